@@ -1,0 +1,7 @@
+find_package(Threads REQUIRED)
+find_package(fmt REQUIRED)
+find_package(tl-expected REQUIRED)
+find_package(nlohmann_json REQUIRED)
+if(LONGHAUL_BUILD_TESTS)
+  find_package(GTest REQUIRED)
+endif()

@@ -1,0 +1,27 @@
+function(longhaul_warnings target)
+  target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic -Wshadow -Wno-missing-field-initializers
+                                           $<$<BOOL:${LONGHAUL_WERROR}>:-Werror>)
+endfunction()
+
+# longhaul_library(NAME DEPENDENCY...): the static library longhaul_NAME, from the .cpp files of this folder.
+function(longhaul_library name)
+  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+  add_library(longhaul_${name} STATIC ${sources})
+  target_include_directories(longhaul_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)
+  target_link_libraries(longhaul_${name} PUBLIC ${ARGN})
+  longhaul_warnings(longhaul_${name})
+endfunction()
+
+# longhaul_test(NAME DEPENDENCY...): the GoogleTest program NAME_test, from the .cpp files of this folder.
+function(longhaul_test name)
+  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+  add_executable(${name}_test ${sources})
+  set_target_properties(${name}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+  target_include_directories(${name}_test PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+  target_compile_definitions(${name}_test PRIVATE LONGHAUL_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
+                                                  LONGHAUL_BINARY_DIR="${PROJECT_BINARY_DIR}")
+  target_compile_options(${name}_test PRIVATE -O0)
+  target_link_libraries(${name}_test PRIVATE GTest::gmock GTest::gtest_main ${ARGN})
+  longhaul_warnings(${name}_test)
+  add_test(NAME ${name} COMMAND ${name}_test)
+endfunction()

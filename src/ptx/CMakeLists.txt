@@ -1,0 +1,1 @@
+longhaul_library(ptx longhaul_base)

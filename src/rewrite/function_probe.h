@@ -1,0 +1,28 @@
+// Learns what a module's function pointers hold.
+//
+// In a whole-program module a function pointer is no address. It is a small offset into a table that ptxas
+// numbers in order of first mention, so a companion module with fewer functions would number them
+// differently.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ptx/ir.h"
+
+namespace longhaul::rewrite {
+
+constexpr std::string_view kProbeKernel = "__longhaul_probe";
+
+struct FunctionProbe {
+  // The original text with one more kernel at its end. Run by one thread, kProbeKernel writes each function's
+  // pointer, as 64 bits, to the array that its only parameter names.
+  std::string ptx;
+  std::vector<std::string> functions;
+};
+
+// `module` is `text`, parsed.
+FunctionProbe make_function_probe(std::string_view text, const ptx::Module& module);
+
+}  // namespace longhaul::rewrite

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "ptx/ir.h"
+#include "rewrite/manifest.h"
+#include "rewrite/refusal.h"
+
+namespace longhaul::rewrite {
+
+struct Options {
+  // Gives every loop a safepoint and cuts strips to a few trips, so that tiny inputs take every path.
+  bool stress = false;
+  // Lets one launched block run several of the program's blocks in turn. See wants_batch() in slice_plan.h.
+  bool batch = false;
+  // False when the original was assembled with `--fmad false`.
+  bool fuse_multiply_add = true;
+  // Registers a thread may use, or 0 for no cap. See register_cap() in slice_plan.h.
+  std::uint32_t max_registers = 0;
+};
+
+struct RewrittenKernel {
+  ptx::Module module;  // The companion: this kernel and what it reaches.
+  Manifest manifest;
+};
+
+// `kernel` must name a kernel that `module` defines.
+Verdict<RewrittenKernel> rewrite_kernel(const ptx::Module& module, std::string_view kernel,
+                                        const Options& options = {});
+
+// True if the kernel has no unbounded loop, so that a launch is short whenever its grid is small.
+// Works on kernels that cannot be sliced too.
+bool has_bounded_threads(const ptx::Module& module, std::string_view kernel);
+
+// Changes with the rewriter's sources and with the options. For cache keys.
+std::string fingerprint(const Options& options);
+
+}  // namespace longhaul::rewrite

@@ -1,0 +1,106 @@
+// The host's half of the slicing protocol: what to launch next, given what the last slice left behind. It
+// makes no driver call, so the runtime and the tests drive the same code.
+//
+//   SlicePlan plan(manifest, shape, parameters);
+//   arena = allocate(plan.arena_bytes());
+//   while (!plan.finished()) {
+//     SliceLaunch slice = plan.next(arena, slice_length);
+//     write slice.upload at arena; zero slice.zeroed_bytes there instead when it is empty
+//     launch the companion kernel with slice.blocks blocks of shape.block threads
+//     plan.absorb(the first kStatusBytes of the arena);
+//   }
+#pragma once
+
+#include <array>
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "base/result.h"
+#include "rewrite/manifest.h"
+
+namespace longhaul::rewrite {
+
+constexpr std::size_t kStatusBytes = 32;
+
+// Slices are cut to this length, which the device's 32-bit clock arithmetic can span.
+constexpr std::chrono::nanoseconds kLongestSlice = std::chrono::seconds(2);
+
+struct JobShape {
+  std::array<std::uint32_t, 3> grid = {1, 1, 1};
+  std::array<std::uint32_t, 3> block = {1, 1, 1};
+  std::uint32_t dynamic_shared_bytes = 0;
+  // The most blocks that the whole device holds at once: of the original or the rewritten kernel, whichever
+  // is more. It must not be too low.
+  std::uint32_t resident_blocks = 1;
+
+  std::uint64_t block_count() const { return std::uint64_t{grid[0]} * grid[1] * grid[2]; }
+  std::uint32_t threads_per_block() const { return block[0] * block[1] * block[2]; }
+};
+
+struct SliceLaunch {
+  std::uint32_t blocks = 0;  // A one-dimensional grid.
+  std::uint32_t dynamic_shared_bytes = 0;
+  // The whole parameter buffer: the program's parameters, then one more that starts at `added_parameter`.
+  std::vector<std::byte> parameters;
+  std::uint32_t added_parameter = 0;
+  // Before the launch, copy `upload` to the start of the arena; if it is empty, clear `zeroed_bytes` there.
+  std::vector<std::byte> upload;
+  std::size_t zeroed_bytes = 0;
+};
+
+class SlicePlan {
+ public:
+  // `parameters` is the original kernel's parameter buffer. `manifest` must outlive the plan.
+  SlicePlan(const Manifest& manifest, const JobShape& shape, std::span<const std::byte> parameters);
+
+  // Device memory for the whole job, aligned to 256 bytes, with any contents.
+  std::size_t arena_bytes() const;
+
+  // A length of zero suspends every thread at its next safepoint.
+  SliceLaunch next(std::uint64_t arena, std::chrono::nanoseconds length);
+
+  // Takes the status of the slice that next() described, once it has ended.
+  Result<void> absorb(std::span<const std::byte, kStatusBytes> status);
+
+  bool finished() const;
+  // Threads that stopped at a safepoint, over all slices so far.
+  std::uint64_t suspensions() const { return suspensions_; }
+  // What the last slice saved.
+  std::uint64_t saved_bytes() const;
+
+ private:
+  struct Layout {
+    std::size_t grid_workspace, parameter_copy, records, slots, rows, end;
+    std::size_t slot_bytes, slots_bytes, rows_bytes;
+  };
+  Layout lay_out() const;
+  std::uint32_t spare_blocks(std::chrono::nanoseconds length) const;
+
+  const Manifest* manifest_;
+  JobShape shape_;
+  std::vector<std::byte> parameters_;
+  std::uint32_t wave_;
+  std::uint32_t batch_;
+  std::uint64_t ticket_count_;
+  Layout layout_;
+
+  std::uint64_t slices_ = 0;
+  std::uint64_t next_ticket_ = 0;
+  std::uint64_t last_tickets_ = 0;
+  std::uint32_t launched_blocks_ = 0;
+  std::uint32_t suspended_blocks_ = 0;
+  std::uint32_t suspended_threads_ = 0;
+  std::uint64_t suspensions_ = 0;
+};
+
+// Whether the grid is so large that Options::batch pays.
+bool wants_batch(const JobShape& shape);
+
+// The most registers that cost no occupancy, for a kernel that natively uses `native_registers`.
+std::uint32_t register_cap(std::uint32_t native_registers, std::uint32_t registers_per_multiprocessor,
+                           std::uint32_t threads_per_multiprocessor);
+
+}  // namespace longhaul::rewrite
