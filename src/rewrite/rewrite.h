@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "ptx/ir.h"
 #include "rewrite/manifest.h"
@@ -29,6 +30,19 @@ struct RewrittenKernel {
 // `kernel` must name a kernel that `module` defines.
 Verdict<RewrittenKernel> rewrite_kernel(const ptx::Module& module, std::string_view kernel,
                                         const Options& options = {});
+
+struct RewrittenModule {
+  struct Kernel {
+    std::string name;
+    Verdict<Manifest> manifest;
+  };
+
+  ptx::Module module;
+  std::vector<Kernel> kernels;
+};
+
+// The whole module with its own variables, and each kernel that can be sliced replaced by its rewritten form.
+RewrittenModule rewrite_module(const ptx::Module& module, const Options& options = {});
 
 // True if the kernel has no unbounded loop, so that a launch is short whenever its grid is small.
 // Works on kernels that cannot be sliced too.
