@@ -1,0 +1,29 @@
+// How a launcher puts a program on the CPU device and sets the device up. Header-only.
+#pragma once
+
+#include <array>
+
+namespace longhaul::cpu_driver {
+
+// The folder of the stand-in libraries, under lib/longhaul. It goes first on the library search path.
+constexpr const char* kLibraryFolder = "cpu";
+
+// These are also preloaded, after the interposer, so that they win over a program's RPATH. A preloaded
+// library answers for its soname and does nothing until it is called.
+constexpr std::array<const char*, 3> kPreloadedLibraries = {"libcuda.so.1", "libcudart.so.13",
+                                                            "libcudart.so.12"};
+
+// A duration as people type it, such as "2s". A longer launch is killed. Unset or "off": no watchdog.
+constexpr const char* kWatchdogVariable = "LONGHAUL_CPU_WATCHDOG";
+
+// "real", the default, or "virtual": 1 ns for each instruction of a warp. `%globaltimer`, the watchdog and
+// event times all follow this clock.
+constexpr const char* kClockVariable = "LONGHAUL_CPU_CLOCK";
+
+// A whole number. Chance then decides which threads run when. Unset: warps take turns.
+constexpr const char* kSeedVariable = "LONGHAUL_CPU_SEED";
+
+// From 1 to 1024; 4 when unset.
+constexpr const char* kMultiprocessorsVariable = "LONGHAUL_CPU_MULTIPROCESSORS";
+
+}  // namespace longhaul::cpu_driver
