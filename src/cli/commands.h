@@ -1,0 +1,36 @@
+// Each subcommand is a struct of arguments and a function that returns the exit code. Only main.cpp knows the
+// command line's syntax, because CLI11 is slow to compile. It prints an Error as "longhaul: MESSAGE".
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/result.h"
+
+namespace longhaul::cli {
+
+struct InspectArguments {
+  std::string file;
+  bool json = false;
+};
+Result<int> inspect_command(const InspectArguments& arguments);
+
+struct RewriteArguments {
+  std::string input;
+  std::string output;
+  bool stress = false;
+};
+Result<int> rewrite_command(const RewriteArguments& arguments);
+
+// Values are as typed, and empty when the option was not given.
+struct RunArguments {
+  std::string slice = "50ms";
+  std::string device = "gpu";
+  std::string watchdog;
+  std::string report;
+  bool strict = false;
+  std::vector<std::string> command;  // The program and its arguments; never empty.
+};
+Result<int> run_command(const RunArguments& arguments);
+
+}  // namespace longhaul::cli

@@ -1,0 +1,23 @@
+// What a cubin, the ELF file of machine code that ptxas writes, says about itself.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/result.h"
+
+namespace longhaul::image {
+
+struct Cubin {
+  std::uint32_t sm = 0;
+  std::uint32_t virtual_sm = 0;  // The target of the PTX that it was assembled from; 0 if it does not say.
+  std::vector<std::string> kernels;
+  std::string ptx;                // From `.nv_debug_ptx_txt`, which line info brings; otherwise empty.
+  std::string assembler_options;  // The ptxas command line, which CUDA 12.8 and later record.
+};
+
+Result<Cubin> read_cubin(std::string_view bytes);
+
+}  // namespace longhaul::image

@@ -1,0 +1,49 @@
+// Picks the PTX that stands for the code which the driver would run.
+//
+// PTX of another virtual architecture will not do, even if it compiles: the source saw another __CUDA_ARCH__,
+// and libraries such as CUB pick launch shapes on the host to match the code that the driver loaded.
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <string>
+#include <vector>
+
+#include "image/entry.h"
+#include "image/image.h"
+#include "ptx/link.h"
+
+namespace longhaul::image {
+
+struct Device {
+  std::uint32_t sm = 0;
+  // The newest PTX that the driver compiles: see newest_ptx_version().
+  std::uint32_t ptx_version = std::numeric_limits<std::uint32_t>::max();
+  // False for a device that runs only PTX, and under CUDA_FORCE_PTX_JIT.
+  bool runs_cubins = true;
+};
+
+// 90 for 13000, as cuDriverGetVersion reports CUDA 13.0.
+std::uint32_t newest_ptx_version(int driver_version);
+
+// Why an image has no PTX to work on.
+struct NoPtx {
+  // "no-ptx", "ptx-of-other-architecture", "ptx-too-new", "no-code-for-device" or "damaged-image".
+  std::string code;
+  std::string reason;  // Worded as rewrite::Refusal is: "it was compiled without PTX".
+  std::string cure;
+};
+
+struct SelectedPtx {
+  std::string text;  // For an -rdc program, all of its files linked into one module.
+  AssemblerOptions options;
+  bool linked = false;
+  std::vector<ptx::Renaming> renamings;  // File-local names that linking had to change.
+};
+
+tl::expected<SelectedPtx, NoPtx> select_ptx(const Image& image, const Device& device);
+
+// With no device at hand: as select_ptx() for the newest device that the image has usable PTX for.
+tl::expected<SelectedPtx, NoPtx> select_newest_ptx(const Image& image);
+
+}  // namespace longhaul::image
