@@ -4,10 +4,15 @@ project(longhaul VERSION 0.1.0 LANGUAGES C CXX)
 include(cmake/Settings.cmake)
 include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)
+if(LONGHAUL_CUDA)
+  include(cmake/CudaPrograms.cmake)
+endif()
 
 # Lowest layer first: a folder depends only on the ones before it.
-set(LONGHAUL_LAYERS base platform ptx image store interpreter rewrite driver cpu_driver cpu_cudart runtime
-                    interpose cli)
+set(LONGHAUL_LAYERS base platform ptx image store interpreter rewrite)
+if(LONGHAUL_CUDA)
+  list(APPEND LONGHAUL_LAYERS driver cpu_driver cpu_cudart runtime interpose cli)
+endif()
 foreach(layer IN LISTS LONGHAUL_LAYERS)
   if(EXISTS ${PROJECT_SOURCE_DIR}/src/${layer}/CMakeLists.txt)
     add_subdirectory(src/${layer})

@@ -1,4 +1,5 @@
 option(LONGHAUL_BUILD_TESTS "Build the tests" ON)
+option(LONGHAUL_CUDA "Build the parts that need the CUDA toolkit" ON)
 option(LONGHAUL_WERROR "Treat compiler warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)

@@ -1,0 +1,46 @@
+# The build step of longhaul_cuda_program(). With SHARED_DIR, a program is compiled there, once for each
+# combination of compiler, flags and sources, and copied to OUTPUT.
+cmake_minimum_required(VERSION 3.22)
+
+function(compile program)
+  list(GET INPUTS 0 source)
+  set(scratch ${program}.tmp)
+  file(REMOVE_RECURSE ${scratch})
+  file(MAKE_DIRECTORY ${scratch})
+  execute_process(COMMAND ${NVCC} ${source} ${FLAGS} --keep --keep-dir ${scratch} -o ${scratch}/program
+                  COMMAND_ERROR_IS_FATAL ANY)
+  if(PTX)
+    file(GLOB kept_ptx ${scratch}/*.ptx)
+    list(GET kept_ptx -1 newest_architecture)
+    file(RENAME ${newest_architecture} ${program}.ptx)
+  endif()
+  # Last, so that an interrupted build leaves nothing that looks finished.
+  file(RENAME ${scratch}/program ${program})
+  file(REMOVE_RECURSE ${scratch})
+endfunction()
+
+if(NOT SHARED_DIR)
+  compile(${OUTPUT})
+  return()
+endif()
+
+file(TIMESTAMP ${NVCC} nvcc_time UTC)
+set(identity "${NVCC};${nvcc_time};${FLAGS};${PTX}")
+foreach(input IN LISTS INPUTS)
+  file(SHA1 ${input} digest)
+  list(APPEND identity ${digest})
+endforeach()
+string(SHA1 identity "${identity}")
+cmake_path(GET OUTPUT FILENAME name)
+set(shared ${SHARED_DIR}/${name}-${identity})
+
+file(LOCK ${shared}.lock)
+if(NOT EXISTS ${shared})
+  compile(${shared})
+endif()
+cmake_path(GET OUTPUT PARENT_PATH folder)
+file(MAKE_DIRECTORY ${folder})
+file(COPY_FILE ${shared} ${OUTPUT})
+if(PTX)
+  file(COPY_FILE ${shared}.ptx ${OUTPUT}.ptx)
+endif()

@@ -1,0 +1,38 @@
+// Messages for the person at the terminal. Each is one line on stderr, "longhaul: ...", sent in one write so
+// that it never interleaves with the program's own output. The text passes through printable() first.
+#pragma once
+
+#include <fmt/core.h>
+
+#include <string_view>
+#include <utility>
+
+namespace longhaul {
+
+// `label` follows the "longhaul: " prefix.
+void log_line(std::string_view label, std::string_view message);
+
+// True when LONGHAUL_DEBUG was set, to anything but "" or "0", at the first call.
+bool debug_log_enabled();
+
+template <class... Args>
+void log_error(fmt::format_string<Args...> format, Args&&... args) {
+  log_line("", fmt::format(format, std::forward<Args>(args)...));
+}
+
+template <class... Args>
+void log_warning(fmt::format_string<Args...> format, Args&&... args) {
+  log_line("warning: ", fmt::format(format, std::forward<Args>(args)...));
+}
+
+template <class... Args>
+void log_note(fmt::format_string<Args...> format, Args&&... args) {
+  log_line("note: ", fmt::format(format, std::forward<Args>(args)...));
+}
+
+template <class... Args>
+void log_debug(fmt::format_string<Args...> format, Args&&... args) {
+  if (debug_log_enabled()) log_line("debug: ", fmt::format(format, std::forward<Args>(args)...));
+}
+
+}  // namespace longhaul

@@ -1,0 +1,1 @@
+longhaul_library(platform longhaul_base Threads::Threads ${CMAKE_DL_LIBS})

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/result.h"
+
+namespace longhaul::platform {
+
+struct Command {
+  // The first is the program, found by find_program().
+  std::vector<std::string> arguments;
+  // Changes to our own environment. An empty optional removes the variable.
+  std::map<std::string, std::optional<std::string>> environment;
+};
+
+struct ExitStatus {
+  // As a shell reports it: 128 + signal for a program that was killed.
+  int code = 0;
+  // Zero when the program exited by itself.
+  int signal = 0;
+
+  friend bool operator==(const ExitStatus&, const ExitStatus&) = default;
+};
+
+struct StartError {
+  std::string message;
+  // As in a shell: 127 when the program is missing, 126 when it cannot be run.
+  int exit_code = 126;
+};
+
+// Runs the program to its end as if it had been started in our place: it has our stdin, stdout, stderr,
+// process group, signal mask and ignored signals. A signal sent to us is passed on, unless the program
+// received it too, and the program is killed if we are. Call it from a process that has only one thread.
+tl::expected<ExitStatus, StartError> run_in_foreground(const Command& command);
+
+// For main(), after run_in_foreground(): dies of the signal that killed the program, else returns its code.
+int mirror_exit_status(ExitStatus status);
+
+struct CapturedRun {
+  ExitStatus status;
+  std::string out;
+  std::string err;
+};
+
+// Runs the program to its end with an empty stdin, and collects what it prints. Any thread may call it.
+Result<CapturedRun> run_and_capture(const Command& command);
+
+}  // namespace longhaul::platform
