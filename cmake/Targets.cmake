@@ -20,6 +20,10 @@ function(longhaul_test name)
   target_include_directories(${name}_test PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   target_compile_definitions(${name}_test PRIVATE LONGHAUL_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
                                                   LONGHAUL_BINARY_DIR="${PROJECT_BINARY_DIR}")
+  if(LONGHAUL_CUDA)
+    target_compile_definitions(${name}_test PRIVATE LONGHAUL_NVCC="${LONGHAUL_NVCC}" LONGHAUL_PTXAS="${LONGHAUL_PTXAS}"
+                                                    LONGHAUL_WORKLOADS_DIR="${PROJECT_BINARY_DIR}/workloads")
+  endif()
   target_compile_options(${name}_test PRIVATE -O0)
   target_link_libraries(${name}_test PRIVATE GTest::gmock GTest::gtest_main ${ARGN})
   longhaul_warnings(${name}_test)
