@@ -10,8 +10,8 @@ namespace longhaul {
 
 using Duration = std::chrono::nanoseconds;
 
-// Reads "50ms", "50 ms", "0.05s", "2S", "100us", "1h30m", "2 minutes". The arithmetic is exact, and rounds
-// to the nearest nanosecond. Zero is valid: a caller that needs a positive length checks for it.
+// Reads "50ms", "50 ms", "0.05s", "2S", "100us", "1h30m", "2 minutes". Rounds to the nearest nanosecond.
+// Zero is valid: a caller that needs a positive length checks for it.
 Result<Duration> parse_duration(std::string_view text);
 
 // For people: "50ms", "1.25s", "1h30m". Keeps three significant digits below a minute, and seconds above.

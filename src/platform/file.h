@@ -26,6 +26,9 @@ struct WriteOptions {
 Result<void> write_file_atomically(const std::string& path, std::string_view bytes,
                                    WriteOptions options = {});
 
+// Creates the file, for its owner alone, when missing. Concurrent appends do not overwrite each other.
+Result<void> append_to_file(const std::string& path, std::string_view bytes);
+
 enum class FileKind { kRegular, kFolder, kOther };
 
 struct FileInfo {
@@ -45,8 +48,8 @@ Result<void> remove_file(const std::string& path);
 // The names inside, sorted, without "." and "..".
 Result<std::vector<std::string>> list_folder(const std::string& path);
 
-// Creates the folder and any missing parents for their owner alone. Fails if the folder belongs to another
-// user, who could then choose what we read from it; if others may merely enter it, that right is taken away.
+// Creates the folder and any missing parents for their owner alone. Fails if it is another user's or
+// everyone may write to it, since they would choose what we read. Lesser rights of others are taken away.
 Result<void> make_private_folder(const std::string& path);
 
 }  // namespace longhaul::platform

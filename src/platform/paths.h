@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -23,6 +24,10 @@ Result<std::string> library_folder();
 
 // $LONGHAUL_CACHE_DIR, else $XDG_CACHE_HOME/longhaul, else ~/.cache/longhaul. Absolute, and not created.
 Result<std::string> user_cache_folder();
+
+// In a build with AddressSanitizer, its runtime. It must come first in the LD_PRELOAD of any program built
+// without it that loads one of our libraries.
+std::optional<std::string> sanitizer_runtime_path();
 
 // Finds a program as a shell does: a name with a slash is a path, and any other is sought on PATH.
 Result<std::string> find_program(const std::string& name);

@@ -32,8 +32,10 @@ struct StartError {
 };
 
 // Runs the program to its end as if it had been started in our place: it has our stdin, stdout, stderr,
-// process group, signal mask and ignored signals. A signal sent to us is passed on, unless the program
-// received it too, and the program is killed if we are. Call it from a process that has only one thread.
+// process group, signal mask and ignored signals. We stop when job control stops it, and it is killed if we
+// are. A signal sent to us is passed on, unless it came from the terminal or the program. One that another
+// process sends to the whole group looks the same as one sent to us alone, so it can arrive twice.
+// Call this from a process that has only one thread.
 tl::expected<ExitStatus, StartError> run_in_foreground(const Command& command);
 
 // For main(), after run_in_foreground(): dies of the signal that killed the program, else returns its code.

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "base/hash.h"
 #include "base/result.h"
@@ -20,7 +21,7 @@ class Cache {
   static Cache for_user(std::string_view name);
 
   // A folder that cannot be created, or that is another user's, gives a cache that holds nothing.
-  explicit Cache(std::string folder, uint64_t max_bytes = kDefaultMaxBytes);
+  explicit Cache(const std::string& folder, uint64_t max_bytes = kDefaultMaxBytes);
 
   // Empty when the entry is missing or damaged.
   std::optional<std::string> get(const ContentHash& key) const;

@@ -1,0 +1,29 @@
+#include "base/log.h"
+
+#include <cerrno>
+#include <cstdio>
+#include <cstdlib>
+#include <string>
+
+#include "base/text.h"
+
+namespace longhaul {
+
+void log_line(std::string_view label, std::string_view message) {
+  // errno belongs to the program that we are a guest in.
+  const int saved_errno = errno;
+  const std::string line = fmt::format("longhaul: {}{}\n", label, printable(message));
+  std::fwrite(line.data(), 1, line.size(), stderr);
+  std::fflush(stderr);
+  errno = saved_errno;
+}
+
+bool debug_log_enabled() {
+  static const bool enabled = [] {
+    const char* value = std::getenv("LONGHAUL_DEBUG");
+    return value != nullptr && *value != '\0' && std::string_view(value) != "0";
+  }();
+  return enabled;
+}
+
+}  // namespace longhaul

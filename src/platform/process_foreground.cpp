@@ -1,0 +1,128 @@
+// The program stays in our process group, so the terminal and the shell's job control reach it directly, also
+// in a pipeline. We block every signal and take them one at a time, which leaves no handler to race with.
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include <csignal>
+#include <cstdio>
+
+#include "platform/process.h"
+#include "platform/spawn.h"
+
+namespace longhaul::platform {
+namespace {
+
+class BlockedSignals {
+ public:
+  BlockedSignals() {
+    ::sigfillset(&all_);
+    ::sigprocmask(SIG_SETMASK, &all_, &original_mask_);
+    // With SIGCHLD ignored, the kernel would discard the exit status.
+    const struct sigaction by_default{};
+    ::sigaction(SIGCHLD, &by_default, &original_child_action_);
+  }
+  BlockedSignals(const BlockedSignals&) = delete;
+  BlockedSignals& operator=(const BlockedSignals&) = delete;
+  ~BlockedSignals() {
+    // What is still pending was meant for the program, and must not replace its exit status.
+    const timespec no_wait{};
+    while (::sigtimedwait(&all_, nullptr, &no_wait) > 0) {
+    }
+    restore();
+  }
+
+  void restore() const {
+    ::sigaction(SIGCHLD, &original_child_action_, nullptr);
+    ::sigprocmask(SIG_SETMASK, &original_mask_, nullptr);
+  }
+
+  siginfo_t next() const {
+    siginfo_t info{};
+    retry_if_interrupted([&] { return ::sigwaitinfo(&all_, &info); });
+    return info;
+  }
+
+ private:
+  sigset_t all_{};
+  sigset_t original_mask_{};
+  struct sigaction original_child_action_{};
+};
+
+void take_default_action(int signal) {
+  sigset_t only{};
+  sigset_t mask{};
+  ::sigemptyset(&only);
+  ::sigaddset(&only, signal);
+  const auto handler = std::signal(signal, SIG_DFL);
+  ::sigprocmask(SIG_UNBLOCK, &only, &mask);
+  std::raise(signal);
+  ::sigprocmask(SIG_SETMASK, &mask, nullptr);
+  std::signal(signal, handler);
+}
+
+bool is_job_control_stop(int signal) { return signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU; }
+
+bool terminal_sent_to_group(const siginfo_t& info) {
+  if (info.si_code != SI_KERNEL) return false;
+  const int signal = info.si_signo;
+  // A hang-up goes to the session's leader alone.
+  if (signal == SIGHUP || signal == SIGCONT) return ::getsid(0) != ::getpid();
+  return signal == SIGINT || signal == SIGQUIT || signal == SIGWINCH || is_job_control_stop(signal);
+}
+
+void forward_signal(const siginfo_t& info, pid_t child) {
+  if (info.si_code <= SI_USER && info.si_pid == child) return;
+  if (terminal_sent_to_group(info) && ::getpgid(child) == ::getpgrp()) return;
+  if (info.si_code == SI_QUEUE) {
+    ::sigqueue(child, info.si_signo, info.si_value);
+  } else {
+    ::kill(child, info.si_signo);
+  }
+}
+
+ExitStatus supervise(pid_t child, const BlockedSignals& signals) {
+  // We stop only once the program has, since it may handle the request. And only if we were asked too:
+  // whoever stops the program alone will continue it alone.
+  int requested_stop = 0;
+  bool child_stopped = false;
+  while (true) {
+    const siginfo_t info = signals.next();
+    if (info.si_signo != SIGCHLD) forward_signal(info, child);
+    if (is_job_control_stop(info.si_signo)) requested_stop = info.si_signo;
+    if (info.si_signo == SIGCONT) requested_stop = 0;
+
+    int status = 0;
+    while (::waitpid(child, &status, WNOHANG | WUNTRACED | WCONTINUED) == child) {
+      if (WIFEXITED(status) || WIFSIGNALED(status)) return decode_wait_status(status);
+      child_stopped = WIFSTOPPED(status);
+    }
+    if (child_stopped && requested_stop != 0) take_default_action(std::exchange(requested_stop, 0));
+  }
+}
+
+}  // namespace
+
+tl::expected<ExitStatus, StartError> run_in_foreground(const Command& command) {
+  const BlockedSignals signals;
+  const pid_t parent = ::getpid();
+  const auto child = spawn(command, [&] {
+    // SIGKILL cannot be passed on, and the program would keep the GPU busy with nobody watching.
+    ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (::getppid() != parent) std::raise(SIGKILL);
+    signals.restore();
+  });
+  if (!child) return tl::unexpected(child.error());
+  return supervise(*child, signals);
+}
+
+int mirror_exit_status(ExitStatus status) {
+  if (status.signal != 0) {
+    std::fflush(nullptr);
+    // A core dump of ours would overwrite the program's.
+    ::prctl(PR_SET_DUMPABLE, 0);
+    take_default_action(status.signal);
+  }
+  return status.code;
+}
+
+}  // namespace longhaul::platform

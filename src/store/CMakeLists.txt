@@ -1,0 +1,1 @@
+longhaul_library(store longhaul_base longhaul_platform)
