@@ -1,0 +1,80 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace longhaul::ptx::syntax {
+
+// Unwinds the parser. It never leaves parse().
+struct SyntaxError {
+  std::uint32_t line = 0;
+  std::string message;
+};
+
+struct Token {
+  enum class Kind : std::uint8_t {
+    End,
+    Name,    // `%r1`, `$L__BB0_1`, `add`, `_`.
+    Dotted,  // `.u32`, `.shared::cta`, `.2d`.
+    Integer,
+    Float32,
+    Float64,
+    String,  // With its quotes.
+    Punctuation,
+  };
+
+  Kind kind = Kind::End;
+  bool is_unsigned = false;
+  std::uint32_t line = 1;
+  std::string_view text;
+  std::uint64_t bits = 0;  // Of a number.
+
+  bool is(Kind wanted) const { return kind == wanted; }
+};
+
+// Input text made fit for an error message: in backquotes, short, and printable.
+std::string quoted(std::string_view text);
+
+// Reads tokens on demand. Their text points into the source.
+class Lexer {
+ public:
+  explicit Lexer(std::string_view source);
+
+  const Token& peek() const { return current_; }
+  const Token& peek_second();
+  bool at(std::string_view text) const { return current_.text == text; }
+  bool at(Token::Kind kind) const { return current_.kind == kind; }
+
+  Token take();
+  bool accept(std::string_view text);
+  void expect(std::string_view text);
+  Token expect(Token::Kind kind, std::string_view what);
+  std::uint32_t expect_u32(std::string_view what);
+
+  [[noreturn]] void fail(std::string message) const;
+  [[noreturn]] void fail_expected(std::string_view what) const;
+
+ private:
+  char ahead(std::size_t distance = 0) const;
+  void skip_blanks();
+  void skip_block_comment();
+  void skip_name();
+  Token scan();
+  Token::Kind scan_dotted();
+  void scan_number(Token& token);
+  void scan_string();
+  void scan_punctuation();
+
+  std::string_view source_;
+  std::size_t position_ = 0;
+  std::uint32_t line_ = 1;
+  Token current_;
+  Token second_;
+  bool has_second_ = false;
+};
+
+// Refuses to go deeper than kMaxNesting, which keeps the parser's recursion off the end of the stack.
+void check_nesting(const Lexer& lexer, std::uint32_t depth);
+
+}  // namespace longhaul::ptx::syntax

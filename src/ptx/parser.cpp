@@ -1,0 +1,258 @@
+#include "ptx/parser.h"
+
+#include <algorithm>
+#include <charconv>
+#include <unordered_map>
+#include <utility>
+
+#include "ptx/body_parser.h"
+#include "ptx/declaration_parser.h"
+#include "ptx/lexer.h"
+#include "ptx/limits.h"
+#include "ptx/scopes.h"
+#include "ptx/string_literal.h"
+#include "ptx/symbols.h"
+
+namespace longhaul::ptx {
+namespace syntax {
+namespace {
+
+std::uint32_t parse_version(Lexer& lexer) {
+  if (!lexer.accept(".version")) lexer.fail_expected("`.version`, with which PTX begins");
+  const std::string_view text = lexer.peek().text;
+  const std::size_t dot = text.find('.');
+  if (!lexer.at(Token::Kind::Float64) || dot > 2 || dot + 2 != text.size()) {
+    lexer.fail_expected("a version such as 8.0");
+  }
+  lexer.take();
+  std::uint32_t major = 0;
+  std::from_chars(text.data(), text.data() + dot, major);
+  return major * 10 + static_cast<std::uint32_t>(text.back() - '0');
+}
+
+void parse_target(Lexer& lexer, Module& module) {
+  lexer.expect(".target");
+  for (bool more = true; more; more = lexer.accept(",")) {
+    const std::string_view name = lexer.expect(Token::Kind::Name, "a target such as sm_90").text;
+    if (name.starts_with("sm_") || name.starts_with("compute_")) {
+      module.target = name;
+    } else {
+      module.target_options.emplace_back(name);
+    }
+  }
+  if (module.sm() == 0) lexer.fail("`.target` names no architecture such as sm_90");
+}
+
+Module parse_preamble(Lexer& lexer) {
+  Module module;
+  module.version = parse_version(lexer);
+  parse_target(lexer, module);
+  return module;
+}
+
+void parse_function_directives(Lexer& lexer, Function& function) {
+  while (lexer.at(Token::Kind::Dotted)) {
+    if (lexer.accept(".noreturn")) {
+      function.signature.no_return = true;
+      continue;
+    }
+    Directive directive{.name = std::string(lexer.take().text.substr(1))};
+    if (directive.name == "pragma") {
+      for (const std::string& text : parse_pragma(lexer)) directive.arguments.push_back('"' + text + '"');
+    } else {
+      for (bool more = lexer.at(Token::Kind::Integer); more; more = lexer.accept(",")) {
+        directive.arguments.emplace_back(lexer.expect(Token::Kind::Integer, "a number").text);
+      }
+    }
+    function.directives.push_back(std::move(directive));
+  }
+}
+
+void skip_section(Lexer& lexer) {
+  if (!lexer.at(Token::Kind::Dotted) && !lexer.at(Token::Kind::Name)) lexer.fail_expected("a section's name");
+  while (lexer.at(Token::Kind::Dotted) || lexer.at(Token::Kind::Name)) lexer.take();
+  lexer.expect("{");
+  while (!lexer.accept("}")) {
+    if (lexer.at(Token::Kind::End)) lexer.fail_expected("`}` to close the section");
+    lexer.take();
+  }
+}
+
+class ModuleParser {
+ public:
+  explicit ModuleParser(std::string_view text) : lexer_(text), module_(parse_preamble(lexer_)) {}
+
+  Module parse() {
+    while (!lexer_.at(Token::Kind::End)) parse_statement();
+    drop_superseded(module_.variables);
+    drop_superseded(module_.functions);
+    std::stable_partition(module_.functions.begin(), module_.functions.end(),
+                          [](const Function& function) { return !function.is_defined(); });
+    const NameMap aliases = remove_aliases();
+    const NameSet names = module_level_names(module_);
+    redirect_uses(module_, aliases);
+    for (Function& function : module_.functions) rename_own_variables(function, names);
+    return std::move(module_);
+  }
+
+ private:
+  struct Place {
+    bool is_function = false;
+    bool is_definition = false;
+    std::size_t index = 0;
+  };
+
+  void parse_statement() {
+    if (lexer_.accept(".address_size")) {
+      if (!lexer_.at("32") && !lexer_.at("64")) lexer_.fail_expected("32 or 64");
+      module_.address_size = lexer_.expect_u32("32 or 64");
+    } else if (lexer_.accept(".file")) {
+      parse_file();
+    } else if (lexer_.accept(".section")) {
+      skip_section(lexer_);
+    } else if (lexer_.accept(".pragma")) {
+      for (std::string& text : parse_pragma(lexer_)) module_.pragmas.push_back(std::move(text));
+    } else if (lexer_.accept(".alias")) {
+      parse_alias();
+    } else if (!lexer_.accept(";")) {
+      const Linkage linkage = parse_linkage(lexer_);
+      if (lexer_.at(".entry") || lexer_.at(".func")) {
+        parse_function(linkage);
+      } else {
+        parse_variables(linkage);
+      }
+    }
+  }
+
+  void parse_file() {
+    SourceFile file{.index = lexer_.expect_u32("a file number")};
+    file.path = decode_string(lexer_.expect(Token::Kind::String, "a path").text);
+    // LLVM may write the folder and the file's name apart.
+    if (lexer_.at(Token::Kind::String)) file.path += '/' + decode_string(lexer_.take().text);
+    while (lexer_.accept(",")) lexer_.expect(Token::Kind::Integer, "a timestamp or a size");
+    module_.files.push_back(std::move(file));
+  }
+
+  void parse_alias() {
+    const Token alias = lexer_.expect(Token::Kind::Name, "a function");
+    lexer_.expect(",");
+    aliases_.emplace_back(alias, lexer_.expect(Token::Kind::Name, "a function"));
+    lexer_.expect(";");
+  }
+
+  void parse_variables(Linkage linkage) {
+    for (Declaration& declaration : parse_declarations(lexer_, scopes_, linkage)) {
+      Variable& variable = declaration.variable;
+      if (variable.space == Space::Reg) {
+        throw SyntaxError{variable.line,
+                          "the register " + quoted(variable.name) + " is outside any function"};
+      }
+      const Place place{false, linkage != Linkage::Extern, module_.variables.size()};
+      if (!record(variable.name, variable.line, place)) continue;
+      scopes_.declare_in_module(variable.name, meaning_of(variable));
+      module_.variables.push_back(std::move(variable));
+    }
+  }
+
+  void parse_function(Linkage linkage) {
+    Function function{.linkage = linkage, .line = lexer_.peek().line};
+    function.is_kernel = lexer_.take().text == ".entry";
+    if (lexer_.at(".attribute")) lexer_.fail("`.attribute` on a function is not supported");
+    if (!function.is_kernel) function.signature.results = parse_parameters(lexer_);
+    function.name = lexer_.expect(Token::Kind::Name, "the function's name").text;
+    function.signature.parameters = parse_parameters(lexer_);
+    parse_function_directives(lexer_, function);
+
+    const bool is_definition = lexer_.at("{");
+    if (!is_definition && !lexer_.accept(";")) lexer_.fail_expected("`{` or `;`");
+    if (!record(function.name, function.line, {true, is_definition, module_.functions.size()})) return;
+    scopes_.declare_in_module(function.name, {.kind = Meaning::Kind::Function, .symbol = function.name});
+    if (is_definition) {
+      parse_body(lexer_, scopes_, function);
+    } else {
+      split_register_parameters(function.signature);
+    }
+    module_.functions.push_back(std::move(function));
+  }
+
+  // Returns false for a declaration that adds nothing.
+  bool record(const std::string& name, std::uint32_t line, Place place) {
+    if (name == "_" || name == "WARP_SZ") throw SyntaxError{line, quoted(name) + " cannot be declared"};
+    const auto [entry, is_new] = places_.try_emplace(name, place);
+    if (is_new) return true;
+    Place& earlier = entry->second;
+    if (earlier.is_function != place.is_function || (earlier.is_definition && place.is_definition)) {
+      throw SyntaxError{line, quoted(name) + " is defined twice"};
+    }
+    if (!place.is_definition) return false;
+    (place.is_function ? module_.functions[earlier.index].name : module_.variables[earlier.index].name)
+        .clear();
+    earlier = place;
+    return true;
+  }
+
+  // record() leaves a declaration nameless once its definition has come.
+  template <class Item>
+  static void drop_superseded(std::vector<Item>& items) {
+    std::erase_if(items, [](const Item& item) { return item.name.empty(); });
+  }
+
+  NameMap remove_aliases() {
+    const auto check = [&](const Token& name, bool defined, std::string_view what) {
+      const auto found = places_.find(std::string(name.text));
+      if (found == places_.end() || !found->second.is_function || found->second.is_definition != defined) {
+        throw SyntaxError{name.line, "in `.alias`, " + quoted(name.text) + " must be " + std::string(what)};
+      }
+    };
+    NameMap new_names;
+    for (const auto& [alias, target] : aliases_) {
+      check(alias, false, "a function with no body");
+      check(target, true, "a function with a body");
+      new_names[std::string(alias.text)] = target.text;
+    }
+    std::erase_if(module_.functions,
+                  [&](const Function& function) { return new_names.contains(function.name); });
+    return new_names;
+  }
+
+  Lexer lexer_;
+  Module module_;
+  Scopes scopes_;
+  std::unordered_map<std::string, Place> places_;
+  std::vector<std::pair<Token, Token>> aliases_;
+};
+
+template <class Reader>
+Result<Module> read_text(std::string_view text, const Reader& reader) {
+  if (text.size() > kMaxTextBytes) {
+    return fail("line 1: the PTX is {} bytes, over the limit of {}; split the module", text.size(),
+                kMaxTextBytes);
+  }
+  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
+    return fail("line 1: the text is in UTF-16 or UTF-32; save it as UTF-8");
+  }
+  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
+  while (text.ends_with('\0')) text.remove_suffix(1);
+  try {
+    return reader(text);
+  } catch (const SyntaxError& error) {
+    return fail("line {}: {}", error.line, error.message);
+  }
+}
+
+}  // namespace
+}  // namespace syntax
+
+Result<Module> parse(std::string_view text) {
+  return syntax::read_text(text,
+                           [](std::string_view source) { return syntax::ModuleParser(source).parse(); });
+}
+
+Result<Module> parse_header(std::string_view text) {
+  return syntax::read_text(text, [](std::string_view source) {
+    syntax::Lexer lexer(source);
+    return syntax::parse_preamble(lexer);
+  });
+}
+
+}  // namespace longhaul::ptx
