@@ -13,11 +13,23 @@ set(LONGHAUL_LAYERS base platform ptx image store interpreter rewrite)
 if(LONGHAUL_CUDA)
   list(APPEND LONGHAUL_LAYERS driver cpu_driver cpu_cudart runtime interpose cli)
 endif()
+
+# All that is installed, without the tests.
+add_custom_target(product)
 foreach(layer IN LISTS LONGHAUL_LAYERS)
   if(EXISTS ${PROJECT_SOURCE_DIR}/src/${layer}/CMakeLists.txt)
     add_subdirectory(src/${layer})
+    get_directory_property(targets DIRECTORY src/${layer} BUILDSYSTEM_TARGETS)
+    add_dependencies(product ${targets})
   endif()
 endforeach()
+
+# The build folder has the installed layout, and its parts find each other by relative paths.
+if(LONGHAUL_CUDA)
+  install(PROGRAMS ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/longhaul DESTINATION bin)
+  install(DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY} DESTINATION lib USE_SOURCE_PERMISSIONS)
+  install(FILES LICENSE DESTINATION share/doc/longhaul)
+endif()
 
 if(LONGHAUL_BUILD_TESTS)
   enable_testing()

@@ -40,7 +40,7 @@ endif()
 if(LONGHAUL_CUDA)
   find_program(LONGHAUL_NVCC nvcc HINTS ENV CUDA_HOME ENV CUDA_PATH PATHS /usr/local/cuda PATH_SUFFIXES bin)
   if(NOT LONGHAUL_NVCC)
-    message(FATAL_ERROR "nvcc was not found. Run scripts/setup to install it, pass -DLONGHAUL_NVCC=PATH, or pass "
+    message(FATAL_ERROR "nvcc was not found. Run scripts/test to install it, pass -DLONGHAUL_NVCC=PATH, or pass "
                         "-DLONGHAUL_CUDA=OFF to build only the libraries that need no CUDA.")
   endif()
   file(REAL_PATH ${LONGHAUL_NVCC} nvcc_file)

@@ -12,6 +12,12 @@ function(longhaul_library name)
   longhaul_warnings(longhaul_${name})
 endfunction()
 
+# Keeps a test out of the user's cache, and makes property tests repeatable.
+function(longhaul_test_environment test)
+  set_property(TEST ${test} APPEND PROPERTY ENVIRONMENT LONGHAUL_CACHE_DIR=${PROJECT_BINARY_DIR}/tests/cache
+                                            RC_PARAMS=seed=1 UBSAN_OPTIONS=print_stacktrace=1)
+endfunction()
+
 # longhaul_test(NAME DEPENDENCY...): the GoogleTest program NAME_test, from the .cpp files of this folder.
 function(longhaul_test name)
   file(GLOB sources CONFIGURE_DEPENDS *.cpp)
@@ -28,4 +34,5 @@ function(longhaul_test name)
   target_link_libraries(${name}_test PRIVATE GTest::gmock GTest::gtest_main ${ARGN})
   longhaul_warnings(${name}_test)
   add_test(NAME ${name} COMMAND ${name}_test)
+  longhaul_test_environment(${name})
 endfunction()

@@ -1,2 +1,2 @@
 longhaul_library(base longhaul::fmt tl::expected longhaul::xxhash)
-set_source_files_properties(version.cpp PROPERTIES COMPILE_DEFINITIONS LONGHAUL_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(longhaul_base PRIVATE LONGHAUL_VERSION="${PROJECT_VERSION}")

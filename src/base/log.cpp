@@ -20,8 +20,8 @@ void log_line(std::string_view label, std::string_view message) {
 
 bool debug_log_enabled() {
   static const bool enabled = [] {
-    const char* value = std::getenv("LONGHAUL_DEBUG");
-    return value != nullptr && *value != '\0' && std::string_view(value) != "0";
+    const char* value = std::getenv("LONGHAUL_LOG");
+    return value != nullptr && std::string_view(value) == "debug";
   }();
   return enabled;
 }

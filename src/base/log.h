@@ -12,7 +12,7 @@ namespace longhaul {
 // `label` follows the "longhaul: " prefix.
 void log_line(std::string_view label, std::string_view message);
 
-// True when LONGHAUL_DEBUG was set, to anything but "" or "0", at the first call.
+// True when LONGHAUL_LOG was "debug" at the first call.
 bool debug_log_enabled();
 
 template <class... Args>

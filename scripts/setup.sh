@@ -1,0 +1,100 @@
+# shellcheck shell=bash
+# Shared by scripts/test, scripts/demo and scripts/lint: installs what is missing, and builds.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+build_packages=(g++ cmake ninja-build python3 libfmt-dev libexpected-dev nlohmann-json3-dev libcli11-dev
+  libzstd-dev liblz4-dev libxxhash-dev libgtest-dev libgmock-dev librapidcheck-dev libbenchmark-dev)
+
+# NVIDIA's own wheels. A workload needs cuRAND, and the referee's launch tracer CUPTI.
+cuda_major=13
+cuda_wheels=(nvidia-cuda-nvcc==13.0.88 nvidia-nvvm==13.0.88 nvidia-cuda-crt==13.0.88
+  nvidia-cuda-runtime==13.0.96 nvidia-cuda-cccl==13.0.85 nvidia-curand==10.4.0.35 nvidia-cuda-cupti==13.0.85)
+own_toolkit=${XDG_DATA_HOME:-$HOME/.local/share}/longhaul/cuda-13.0
+
+say() { printf '== %s\n' "$*" >&2; }
+
+die() {
+  printf '%s: %s\n' "$0" "$*" >&2
+  exit 1
+}
+
+as_root() {
+  if ((EUID == 0)); then
+    "$@"
+  else
+    sudo "$@"
+  fi
+}
+
+install_packages() {
+  if ! command -v dpkg-query >/dev/null; then
+    say "This is not Debian or Ubuntu, so these, or their equivalents, are taken to be installed: $*"
+    return
+  fi
+  local package missing=()
+  for package in "$@"; do
+    [[ $(dpkg-query -W -f '${Status}' "$package" 2>/dev/null) == *"ok installed"* ]] || missing+=("$package")
+  done
+  ((${#missing[@]} > 0)) || return 0
+  ((EUID == 0)) || command -v sudo >/dev/null || die "there is no sudo; as root, run: apt-get install ${missing[*]}"
+  say "Installing ${missing[*]}"
+  # One broken third-party source fails the update, yet the install may still work.
+  as_root apt-get update -qq || true
+  as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" ||
+    die "cannot install ${missing[*]}; see apt's message above"
+}
+
+# Prepared beside its final place and then renamed, so that an interrupted download is never taken for a toolkit.
+install_own_toolkit() {
+  python3 -m pip --version >/dev/null 2>&1 || install_packages python3-pip ca-certificates
+  say "Installing nvcc into $own_toolkit"
+  mkdir -p "$(dirname "$own_toolkit")"
+  local scratch
+  scratch=$(mktemp -d "$own_toolkit.XXXXXX")
+  if ! PIP_ROOT_USER_ACTION=ignore python3 -m pip install --quiet --disable-pip-version-check --no-deps \
+    --only-binary :all: --target "$scratch" "${cuda_wheels[@]}"; then
+    rm -rf "$scratch"
+    die "cannot download nvcc; install the CUDA toolkit $cuda_major yourself, and put its nvcc on PATH"
+  fi
+  # Wheels cannot hold the symbolic links that nvcc and the linker look for.
+  local toolkit=$scratch/nvidia/cu$cuda_major
+  ln -s lib "$toolkit/lib64"
+  ln -s "libcudart.so.$cuda_major" "$toolkit/lib/libcudart.so"
+  ln -s "libcupti.so.$cuda_major" "$toolkit/lib/libcupti.so"
+  mv -T "$toolkit" "$own_toolkit" || [[ -x $own_toolkit/bin/nvcc ]] || die "remove $own_toolkit and try again"
+  rm -rf "$scratch"
+}
+
+# Sets nvcc. A toolkit that is too old is left as it is, and ours goes into a folder of its own.
+find_or_install_nvcc() {
+  for nvcc in "$(command -v nvcc || true)" "${CUDA_HOME:-/usr/local/cuda}/bin/nvcc" "$own_toolkit/bin/nvcc"; do
+    [[ -x $nvcc && $("$nvcc" --version) =~ release\ ([0-9]+) ]] || continue
+    ((BASH_REMATCH[1] < cuda_major)) || return 0
+  done
+  install_own_toolkit
+}
+
+# configure FOLDER [CMAKE_OPTION...]
+configure() {
+  local folder=$1
+  shift
+  install_packages "${build_packages[@]}"
+  find_or_install_nvcc
+  # A folder that exists keeps the generator and the kind of build that its owner chose.
+  local first_time=()
+  [[ -f $folder/CMakeCache.txt ]] || first_time=(-G Ninja -DCMAKE_UNITY_BUILD=ON)
+  cmake -S . -B "$folder" --log-level=WARNING "${first_time[@]}" -DLONGHAUL_NVCC="$nvcc" "$@"
+}
+
+# build FOLDER [TARGET...]
+build() {
+  local folder=$1
+  shift
+  cmake --build "$folder" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" --target "${@:-all}"
+}
+
+# run_tests FOLDER
+run_tests() {
+  ctest --test-dir "$1" --parallel "$(nproc)" --output-on-failure --no-tests=error --timeout 600
+}
