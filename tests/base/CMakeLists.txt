@@ -1,0 +1,1 @@
+longhaul_test(base longhaul_base)

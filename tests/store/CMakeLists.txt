@@ -1,0 +1,1 @@
+longhaul_test(store longhaul_store)
