@@ -14,8 +14,9 @@ struct Cubin {
   std::uint32_t sm = 0;
   std::uint32_t virtual_sm = 0;  // The target of the PTX that it was assembled from; 0 if it does not say.
   std::vector<std::string> kernels;
+  std::vector<std::string> strong_functions;  // Those that override a weak definition in another file.
   std::string ptx;                // From `.nv_debug_ptx_txt`, which line info brings; otherwise empty.
-  std::string assembler_options;  // The ptxas command line, which CUDA 12.8 and later record.
+  std::string assembler_options;  // The ptxas command line, which recent toolkits record.
 };
 
 Result<Cubin> read_cubin(std::string_view bytes);

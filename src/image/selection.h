@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <limits>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "image/entry.h"
@@ -26,16 +27,21 @@ struct Device {
 // 90 for 13000, as cuDriverGetVersion reports CUDA 13.0.
 std::uint32_t newest_ptx_version(int driver_version);
 
+// The image is damaged or passes a limit.
+constexpr std::string_view kUnreadableImage = "unreadable-image";
+
 // Why an image has no PTX to work on.
 struct NoPtx {
-  // "no-ptx", "ptx-of-other-architecture", "ptx-too-new", "no-code-for-device" or "damaged-image".
+  // "no-ptx", "ptx-of-other-architecture", "ptx-too-new", "no-code-for-device", "link-time-optimised" or
+  // kUnreadableImage.
   std::string code;
   std::string reason;  // Worded as rewrite::Refusal is: "it was compiled without PTX".
   std::string cure;
 };
 
 struct SelectedPtx {
-  std::string text;  // For an -rdc program, all of its files linked into one module.
+  std::string text;    // For an -rdc program, one module linked from those of its files that have PTX.
+  std::string target;  // "compute_90".
   AssemblerOptions options;
   bool linked = false;
   std::vector<ptx::Renaming> renamings;  // File-local names that linking had to change.

@@ -68,7 +68,7 @@ class BodyParser {
       scopes_.close();
       labels_.close_scope();
     } else if (lexer_.at(Token::Kind::End)) {
-      lexer_.fail("the text ends inside " + quoted(function_.name) + "; it is cut short or lacks a `}`");
+      lexer_.fail("the text ends inside " + cite(function_.name) + "; it is cut short or lacks a `}`");
     } else if (!lexer_.accept(";")) {
       code_.push_back(instructions_.parse());
       code_.back().source = source_;
@@ -134,7 +134,7 @@ class BodyParser {
     signature.parameters = parse_parameters(lexer_);
     signature.no_return = lexer_.accept(".noreturn");
     if (lexer_.at(Token::Kind::Dotted)) {
-      lexer_.fail(quoted(lexer_.peek().text) + " on a .callprototype is not supported");
+      lexer_.fail(cite(lexer_.peek().text) + " on a .callprototype is not supported");
     }
     lexer_.expect(";");
     split_register_parameters(signature);

@@ -24,7 +24,7 @@ std::optional<Space> accept_space(Lexer& lexer) {
 
 std::uint32_t parse_alignment(Lexer& lexer) {
   if (lexer.at(Token::Kind::Integer) && !std::has_single_bit(lexer.peek().bits)) {
-    lexer.fail("the alignment " + quoted(lexer.peek().text) + " is not a power of two");
+    lexer.fail("the alignment " + cite(lexer.peek().text) + " is not a power of two");
   }
   return lexer.expect_u32("an alignment");
 }
@@ -38,8 +38,7 @@ std::string parse_pointer_attribute(Lexer& lexer) {
 
 void parse_managed_attribute(Lexer& lexer) {
   lexer.expect("(");
-  if (!lexer.accept(".managed"))
-    lexer.fail("the attribute " + quoted(lexer.peek().text) + " is not supported");
+  if (!lexer.accept(".managed")) lexer.fail("the attribute " + cite(lexer.peek().text) + " is not supported");
   lexer.expect(")");
 }
 
@@ -56,7 +55,7 @@ Variable parse_specifiers(Lexer& lexer) {
       variable.managed = true;
     } else if (!space) {
       space = accept_space(lexer);
-      if (!space) lexer.fail("unknown directive " + quoted(lexer.peek().text));
+      if (!space) lexer.fail("unknown directive " + cite(lexer.peek().text));
     } else if (lexer.accept(".ptr")) {
       variable.pointer_attribute = parse_pointer_attribute(lexer);
     } else if (lexer.at(".v2") || lexer.at(".v4") || lexer.at(".v8")) {
@@ -80,7 +79,7 @@ void multiply_length(const Lexer& lexer, Variable& variable, std::uint64_t facto
   const std::uint64_t limit =
       variable.space == Space::Global ? kMaxGlobalVariableBytes : kMaxOtherVariableBytes;
   if (factor != 0 && variable.bytes() > limit / factor) {
-    lexer.fail(quoted(variable.name) + " is larger than the limit of " + std::to_string(limit) + " bytes");
+    lexer.fail(cite(variable.name) + " is larger than the limit of " + std::to_string(limit) + " bytes");
   }
   variable.length = variable.length.value_or(1) * factor;
 }
@@ -109,7 +108,7 @@ void parse_shape_and_value(Lexer& lexer, const Scopes& scopes, Variable& variabl
   const std::uint64_t rows = lexer.accept("=") ? parse_initializer(lexer, scopes, variable) : 0;
   if (open) multiply_length(lexer, variable, rows);
   if (variable.initial_bytes.size() > variable.bytes()) {
-    lexer.fail("the initialiser of " + quoted(variable.name) + " has more values than the variable holds");
+    lexer.fail("the initialiser of " + cite(variable.name) + " has more values than the variable holds");
   }
 }
 

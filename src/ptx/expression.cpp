@@ -101,7 +101,7 @@ Constant fold(const Token& op, Constant left, Constant right) {
   } else if (left.kind == ConstantKind::Float64 && right.kind == ConstantKind::Float64) {
     result = fold_reals(op.text, std::bit_cast<double>(left.bits), std::bit_cast<double>(right.bits));
   }
-  if (!result) throw SyntaxError{op.line, quoted(op.text) + " cannot join constants of these types"};
+  if (!result) throw SyntaxError{op.line, cite(op.text) + " cannot join constants of these types"};
   return *result;
 }
 

@@ -45,7 +45,7 @@ class InitializerParser {
     const Token mask = lexer_.take();
     const int shift = std::countr_zero(mask.bits);
     if (mask.bits == 0 || shift % 8 != 0 || mask.bits >> shift != 0xFF) {
-      lexer_.fail("the mask " + quoted(mask.text) + " does not select one byte");
+      lexer_.fail("the mask " + cite(mask.text) + " does not select one byte");
     }
     lexer_.expect("(");
     const std::uint64_t value = names_something(lexer_.peek())
@@ -67,7 +67,7 @@ class InitializerParser {
     const Meaning* meaning = scopes_.find(name.text).meaning;
     if (meaning == nullptr ||
         (meaning->kind != Meaning::Kind::Variable && meaning->kind != Meaning::Kind::Function)) {
-      throw SyntaxError{name.line, quoted(name.text) + " is not a variable or function declared earlier"};
+      throw SyntaxError{name.line, cite(name.text) + " is not a variable or function declared earlier"};
     }
     relocation.symbol = meaning->symbol;
     if (relocation.generic) lexer_.expect(")");
@@ -98,7 +98,7 @@ std::uint64_t parse_initializer(Lexer& lexer, const Scopes& scopes, Variable& va
   }
   const std::uint64_t items = InitializerParser(lexer, scopes, variable).parse_item(0);
   if (variable.initial_bytes.size() / size_of(variable.type) % variable.vector_width != 0) {
-    lexer.fail("the initialiser of " + quoted(variable.name) + " leaves a vector incomplete");
+    lexer.fail("the initialiser of " + cite(variable.name) + " leaves a vector incomplete");
   }
   return items;
 }

@@ -65,8 +65,8 @@ Instruction InstructionParser::parse() {
   if (!lexer_.at(";")) {
     // A forgotten semicolon is noticed on the next line, but belongs to this one.
     throw SyntaxError{instruction.line,
-                      "expected `,` or `;` in this " + quoted(instruction.opcode) + ", found " +
-                          (lexer_.at(Token::Kind::End) ? "the end of the text" : quoted(lexer_.peek().text))};
+                      "expected `,` or `;` in this " + cite(instruction.opcode) + ", found " +
+                          (lexer_.at(Token::Kind::End) ? "the end of the text" : cite(lexer_.peek().text))};
   }
   lexer_.take();
   return instruction;
@@ -84,7 +84,7 @@ Guard InstructionParser::parse_guard() {
   const Token name = lexer_.peek();
   const Operand predicate = parse_named();
   if (!predicate.is(OperandKind::Register) || registers_[predicate.id] != Type::Pred) {
-    throw SyntaxError{name.line, "the guard " + quoted(name.text) + " is not a predicate register"};
+    throw SyntaxError{name.line, "the guard " + cite(name.text) + " is not a predicate register"};
   }
   return {predicate.id, negated};
 }
@@ -117,7 +117,7 @@ void InstructionParser::parse_call(Instruction& instruction) {
   Operand callee = parse_named();
   const bool indirect = callee.is(OperandKind::Register);
   if (!indirect && (meaning == nullptr || meaning->kind != Meaning::Kind::Function)) {
-    throw SyntaxError{name.line, quoted(name.text) + " is not a function"};
+    throw SyntaxError{name.line, cite(name.text) + " is not a function"};
   }
   Operand arguments{.kind = OperandKind::List};
   if (lexer_.at(",") && lexer_.peek_second().text == "(") {
@@ -157,7 +157,7 @@ Operand InstructionParser::parse_call_targets() {
   const auto is_function = [&](const Operand& target) { return scopes_.is_function(target.name); };
   if (meaning == nullptr || meaning->targets.empty() ||
       !std::all_of(meaning->targets.begin(), meaning->targets.end(), is_function)) {
-    throw SyntaxError{name.line, quoted(name.text) + " is not a .callprototype, .calltargets or call table"};
+    throw SyntaxError{name.line, cite(name.text) + " is not a .callprototype, .calltargets or call table"};
   }
   return copy_targets(*meaning, name);
 }
@@ -166,7 +166,7 @@ Operand InstructionParser::parse_branch_targets() {
   const Token name = lexer_.expect(Token::Kind::Name, "a list of targets");
   const Meaning* meaning = scopes_.find(name.text).meaning;
   if (meaning == nullptr || meaning->kind != Meaning::Kind::BranchTargets) {
-    throw SyntaxError{name.line, quoted(name.text) + " is not a .branchtargets list declared earlier"};
+    throw SyntaxError{name.line, cite(name.text) + " is not a .branchtargets list declared earlier"};
   }
   return copy_targets(*meaning, name);
 }
@@ -236,7 +236,7 @@ Operand InstructionParser::parse_named() {
   if (found.meaning == nullptr) return parse_special(name);
   if (found.meaning->kind == Meaning::Kind::Register) return parse_register(found);
   if (found.meaning->symbol.empty()) {
-    throw SyntaxError{name.line, quoted(name.text) + " is a label, which cannot be used here"};
+    throw SyntaxError{name.line, cite(name.text) + " is a label, which cannot be used here"};
   }
   return {.kind = OperandKind::Symbol, .name = found.meaning->symbol};
 }
@@ -253,7 +253,7 @@ Operand InstructionParser::parse_register(const Scopes::Found& found) {
   }
   if (width > 1) {
     const std::uint32_t component = component_index(lexer_.peek().text).value_or(width);
-    if (component >= width) lexer_.fail("this vector has no component " + quoted(lexer_.peek().text));
+    if (component >= width) lexer_.fail("this vector has no component " + cite(lexer_.peek().text));
     lexer_.take();
     operand.id += component;
   }
@@ -266,7 +266,7 @@ Operand InstructionParser::parse_register(const Scopes::Found& found) {
 Operand InstructionParser::parse_special(const Token& name) {
   if (!is_special_register(name.text)) {
     const std::string what = name.text[0] == '%' ? "the register " : "the name ";
-    throw SyntaxError{name.line, what + quoted(name.text) + " is not declared"};
+    throw SyntaxError{name.line, what + cite(name.text) + " is not declared"};
   }
   Operand operand{.kind = OperandKind::Special, .name = std::string(name.text)};
   if (!lexer_.at(Token::Kind::Dotted)) return operand;

@@ -62,7 +62,7 @@ bool decode_number(std::string_view text, Token& token) {
 
 }  // namespace
 
-std::string quoted(std::string_view text) {
+std::string cite(std::string_view text) {
   constexpr std::size_t kLongest = 80;
   constexpr std::string_view kHex = "0123456789abcdef";
   std::string result = "`";
@@ -98,7 +98,7 @@ bool Lexer::accept(std::string_view text) {
 }
 
 void Lexer::expect(std::string_view text) {
-  if (!accept(text)) fail_expected(quoted(text));
+  if (!accept(text)) fail_expected(cite(text));
 }
 
 Token Lexer::expect(Token::Kind kind, std::string_view what) {
@@ -115,7 +115,7 @@ void Lexer::fail(std::string message) const { throw SyntaxError{current_.line, s
 
 void Lexer::fail_expected(std::string_view what) const {
   fail("expected " + std::string(what) + ", found " +
-       (at(Token::Kind::End) ? "the end of the text" : quoted(current_.text)));
+       (at(Token::Kind::End) ? "the end of the text" : cite(current_.text)));
 }
 
 char Lexer::ahead(std::size_t distance) const {
@@ -205,7 +205,7 @@ void Lexer::scan_number(Token& token) {
   }
   const std::string_view text = source_.substr(start, position_ - start);
   if (!decode_number(text, token)) {
-    throw SyntaxError{line_, quoted(text) + " is not a number that fits in 64 bits"};
+    throw SyntaxError{line_, cite(text) + " is not a number that fits in 64 bits"};
   }
 }
 
@@ -229,7 +229,7 @@ void Lexer::scan_punctuation() {
   } else if (ahead() == '#') {
     throw SyntaxError{line_, "unexpected `#`; run the file through a C preprocessor first"};
   } else {
-    throw SyntaxError{line_, "unexpected character " + quoted(source_.substr(position_, 1))};
+    throw SyntaxError{line_, "unexpected character " + cite(source_.substr(position_, 1))};
   }
 }
 

@@ -34,7 +34,7 @@ struct Token {
 };
 
 // Input text made fit for an error message: in backquotes, short, and printable.
-std::string quoted(std::string_view text);
+std::string cite(std::string_view text);
 
 // Reads tokens on demand. Their text points into the source.
 class Lexer {

@@ -10,7 +10,8 @@
 
 namespace longhaul::ptx {
 
-// A file-local name that another module also used.
+// A file-local name that another module also used. Every such copy is renamed, the first too, because asking
+// the driver for the original name could find any of them.
 struct Renaming {
   std::string name;
   std::string original;

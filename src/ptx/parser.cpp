@@ -144,8 +144,7 @@ class ModuleParser {
     for (Declaration& declaration : parse_declarations(lexer_, scopes_, linkage)) {
       Variable& variable = declaration.variable;
       if (variable.space == Space::Reg) {
-        throw SyntaxError{variable.line,
-                          "the register " + quoted(variable.name) + " is outside any function"};
+        throw SyntaxError{variable.line, "the register " + cite(variable.name) + " is outside any function"};
       }
       const Place place{false, linkage != Linkage::Extern, module_.variables.size()};
       if (!record(variable.name, variable.line, place)) continue;
@@ -177,12 +176,12 @@ class ModuleParser {
 
   // Returns false for a declaration that adds nothing.
   bool record(const std::string& name, std::uint32_t line, Place place) {
-    if (name == "_" || name == "WARP_SZ") throw SyntaxError{line, quoted(name) + " cannot be declared"};
+    if (name == "_" || name == "WARP_SZ") throw SyntaxError{line, cite(name) + " cannot be declared"};
     const auto [entry, is_new] = places_.try_emplace(name, place);
     if (is_new) return true;
     Place& earlier = entry->second;
     if (earlier.is_function != place.is_function || (earlier.is_definition && place.is_definition)) {
-      throw SyntaxError{line, quoted(name) + " is defined twice"};
+      throw SyntaxError{line, cite(name) + " is defined twice"};
     }
     if (!place.is_definition) return false;
     (place.is_function ? module_.functions[earlier.index].name : module_.variables[earlier.index].name)
@@ -201,7 +200,7 @@ class ModuleParser {
     const auto check = [&](const Token& name, bool defined, std::string_view what) {
       const auto found = places_.find(std::string(name.text));
       if (found == places_.end() || !found->second.is_function || found->second.is_definition != defined) {
-        throw SyntaxError{name.line, "in `.alias`, " + quoted(name.text) + " must be " + std::string(what)};
+        throw SyntaxError{name.line, "in `.alias`, " + cite(name.text) + " must be " + std::string(what)};
       }
     };
     NameMap new_names;

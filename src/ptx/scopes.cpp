@@ -39,7 +39,7 @@ void Scopes::declare(const std::string& name, Meaning meaning, std::uint32_t lin
                      std::optional<std::uint32_t> count) {
   std::size_t& latest = (count ? ranges_ : names_).try_emplace(name, kNone).first->second;
   if (latest != kNone && latest >= scope_starts_.back()) {
-    throw SyntaxError{line, quoted(name) + " is declared twice in one scope"};
+    throw SyntaxError{line, cite(name) + " is declared twice in one scope"};
   }
   entries_.push_back({name, std::move(meaning), count, latest, ++serial_});
   latest = entries_.size() - 1;

@@ -1,0 +1,1 @@
+longhaul_library(image longhaul_ptx longhaul::zstd longhaul::lz4)

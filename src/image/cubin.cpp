@@ -1,0 +1,78 @@
+#include "image/cubin.h"
+
+#include <algorithm>
+
+#include "image/bytes.h"
+#include "image/elf.h"
+
+namespace longhaul::image {
+namespace {
+
+// From this version on, the flags hold the SM number one byte higher, and a note holds the virtual one.
+constexpr std::uint8_t kNotesAbiVersion = 8;
+constexpr std::uint8_t kKernelSymbolFlag = 0x10;
+
+struct NoteHeader {
+  std::uint32_t name_bytes, body_bytes, type;
+};
+
+struct TargetNote {
+  std::uint16_t version, virtual_sm;
+};
+
+// The offsets count from the end of this record.
+struct ToolNote {
+  std::uint32_t version, file, tool, release, build, options;
+};
+
+std::string_view first_note(std::string_view section) {
+  const auto header = read_record<NoteHeader>(section);
+  if (!header) return {};
+  const std::uint64_t padded_name = (std::uint64_t{header->name_bytes} + 3) / 4 * 4;
+  return slice(section, sizeof(NoteHeader) + padded_name, header->body_bytes).value_or("");
+}
+
+std::uint32_t noted_virtual_sm(const ElfFile& elf) {
+  for (const std::string_view name : {".note.nv.cuinfo", ".note.nv.cuver"}) {
+    if (const auto note = read_record<TargetNote>(first_note(elf.contents(name)))) return note->virtual_sm;
+  }
+  return 0;
+}
+
+std::string_view noted_options(const ElfFile& elf) {
+  const std::string_view body = first_note(elf.contents(".note.nv.tkinfo"));
+  const auto note = read_record<ToolNote>(body);
+  return note ? text_at(body, sizeof(ToolNote) + note->options) : "";
+}
+
+}  // namespace
+
+Result<Cubin> read_cubin(std::string_view bytes) {
+  const auto elf = read_elf(bytes);
+  if (!elf) return tl::unexpected(elf.error());
+  if (elf->machine != ElfFile::kCudaMachine)
+    return fail("the ELF file holds code for a CPU, and is no cubin");
+
+  Cubin cubin;
+  const bool has_notes = elf->abi_version >= kNotesAbiVersion;
+  cubin.sm = (has_notes ? elf->flags >> 8 : elf->flags) & 0xFF;
+  cubin.virtual_sm = has_notes ? noted_virtual_sm(*elf) : elf->flags >> 16 & 0xFF;
+  cubin.assembler_options = noted_options(*elf);
+
+  std::size_t name_bytes = 0;
+  for (const ElfSymbol& symbol : elf->symbols(".symtab")) {
+    if (!symbol.is_function || !symbol.defined) continue;
+    // Symbols can share one long name, which would be copied without bound.
+    name_bytes += symbol.name.size();
+    if (name_bytes > bytes.size()) return fail("a cubin's symbols are damaged; copy or build it again");
+    if ((symbol.other & kKernelSymbolFlag) != 0) cubin.kernels.emplace_back(symbol.name);
+    if (symbol.is_global) cubin.strong_functions.emplace_back(symbol.name);
+  }
+
+  // The section ends each line with a NUL.
+  cubin.ptx = elf->contents(".nv_debug_ptx_txt");
+  std::replace(cubin.ptx.begin(), cubin.ptx.end(), '\0', '\n');
+  return cubin;
+}
+
+}  // namespace longhaul::image
