@@ -15,9 +15,7 @@ namespace longhaul::interpreter {
 // A device address is the host address of the same byte.
 using Address = std::uint64_t;
 
-inline std::byte* host_pointer(Address address) {
-  return reinterpret_cast<std::byte*>(address);  // NOLINT(performance-no-int-to-ptr)
-}
+inline std::byte* host_pointer(Address address) { return reinterpret_cast<std::byte*>(address); }
 inline Address address_of(const void* pointer) { return reinterpret_cast<Address>(pointer); }
 
 enum class RegionKind : std::uint8_t {

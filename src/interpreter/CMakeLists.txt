@@ -1,0 +1,9 @@
+longhaul_library(interpreter longhaul_ptx Threads::Threads)
+file(GLOB instruction_families CONFIGURE_DEPENDS ops/*.cpp)
+target_sources(longhaul_interpreter PRIVATE ${instruction_families})
+
+# A `mul` and an `add` must round twice, as written.
+target_compile_options(longhaul_interpreter PRIVATE -ffp-contract=off -fno-math-errno)
+
+# Many small files with the same headers build several times faster as one.
+set_target_properties(longhaul_interpreter PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
