@@ -44,7 +44,7 @@ struct Parameter {
 };
 
 struct Safepoint {
-  std::string kind;  // "loop", "barrier", "collective" or "block".
+  std::string kind;  // "loop", "stretch", "barrier", "collective" or "block".
   std::uint32_t ptx_line = 0;
   std::string source_file;  // Empty without line info.
   std::uint32_t source_line = 0;
@@ -66,6 +66,7 @@ struct Manifest {
 
   bool can_batch = false;  // Options::batch would take effect.
   bool batched = false;
+  bool recursive = false;
   bool needs_grid_workspace = false;  // For `grid.sync()`.
   bool needs_parameter_copy = false;  // The address of a parameter escapes.
 

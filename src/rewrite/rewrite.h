@@ -20,6 +20,8 @@ struct Options {
   bool fuse_multiply_add = true;
   // Registers a thread may use, or 0 for no cap. See register_cap() in slice_plan.h.
   std::uint32_t max_registers = 0;
+  // The context's stack size limit. Matters only if Manifest::recursive.
+  std::uint32_t stack_bytes = 1024;
 };
 
 struct RewrittenKernel {

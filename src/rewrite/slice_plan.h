@@ -35,6 +35,8 @@ struct JobShape {
   // The most blocks that the whole device holds at once: of the original or the rewritten kernel, whichever
   // is more. It must not be too low.
   std::uint32_t resident_blocks = 1;
+  // Otherwise `grid.sync()` finds no workspace, and traps as it does natively.
+  bool cooperative = false;
 
   std::uint64_t block_count() const { return std::uint64_t{grid[0]} * grid[1] * grid[2]; }
   std::uint32_t threads_per_block() const { return block[0] * block[1] * block[2]; }
@@ -63,7 +65,7 @@ class SlicePlan {
   SliceLaunch next(std::uint64_t arena, std::chrono::nanoseconds length);
 
   // Takes the status of the slice that next() described, once it has ended.
-  Result<void> absorb(std::span<const std::byte, kStatusBytes> status);
+  Result<void> absorb(std::span<const std::byte, kStatusBytes> bytes);
 
   bool finished() const;
   // Threads that stopped at a safepoint, over all slices so far.
@@ -77,6 +79,7 @@ class SlicePlan {
     std::size_t slot_bytes, slots_bytes, rows_bytes;
   };
   Layout lay_out() const;
+  std::uint32_t slot_count() const;
   std::uint32_t spare_blocks(std::chrono::nanoseconds length) const;
 
   const Manifest* manifest_;

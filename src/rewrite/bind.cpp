@@ -1,0 +1,97 @@
+#include "rewrite/bind.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "rewrite/edit.h"
+#include "rewrite/extract.h"
+
+namespace longhaul::rewrite {
+namespace {
+
+constexpr std::uint64_t kConstantBankBytes = 64 << 10;
+constexpr std::uint64_t kConstantHeadroom = 8 << 10;
+
+bool is_literal(const ptx::Variable& variable) {
+  const std::string& name = variable.name;
+  return variable.relocations.empty() && variable.linkage == ptx::Linkage::Internal &&
+         (name.starts_with("$str") || name.starts_with("_$_str") || name.starts_with("__cudart_") ||
+          name.starts_with("__unnamed_") || name.starts_with("__const_$"));
+}
+
+bool makes_generic_constants(const ptx::Module& module) {
+  bool found = false;
+  for (const Function& function : module.functions) {
+    for_each_instruction(function, [&](const Instruction& instruction) {
+      found = found || (instruction.opcode == "cvta" && instruction.has("const"));
+    });
+  }
+  return found;
+}
+
+void read_constants_as_global(Function& function) {
+  for_each_instruction(function, [](Instruction& instruction) {
+    const auto space = std::ranges::find(instruction.modifiers, "const");
+    if (space == instruction.modifiers.end() || instruction.opcode == "isspacep") return;
+    *space = "global";
+    if (instruction.opcode == "ld") instruction.modifiers.insert(space + 1, "nc");
+  });
+}
+
+// Virtual tables are never written, so they still hold what their initialisers say.
+std::unordered_map<std::string, Binding> function_bindings(const ptx::Module& original) {
+  std::unordered_map<std::string, Binding> bindings;
+  for (const Function& function : original.functions)
+    bindings[function.name] = {Binding::Kind::Function, function.name};
+  for (const ptx::Variable& variable : original.variables) {
+    if (!variable.name.starts_with("_ZTV")) continue;
+    for (const ptx::Relocation& relocation : variable.relocations) {
+      const auto found = bindings.find(relocation.symbol);
+      if (found == bindings.end() || relocation.byte.value_or(0) != 0) continue;
+      found->second.holder = variable.name;
+      found->second.holder_offset = relocation.offset;
+    }
+  }
+  return bindings;
+}
+
+}  // namespace
+
+void bind_to_original(ptx::Module& companion, const ptx::Module& original, Manifest& manifest) {
+  const bool constants_as_global = makes_generic_constants(companion);
+  std::unordered_map<std::string, Binding> bindable = function_bindings(original);
+  std::uint64_t constant_bytes = 0;
+  std::erase_if(companion.variables, [&](ptx::Variable& variable) {
+    if (variable.space == Space::Const && constants_as_global) variable.space = Space::Global;
+    if (variable.space == Space::Const) constant_bytes += variable.bytes();
+    if (is_literal(variable) || (variable.space != Space::Global && variable.space != Space::Const))
+      return false;
+    if (variable.space == Space::Global) {
+      bindable[variable.name] = {Binding::Kind::Variable, variable.name};
+      return true;
+    }
+    manifest.constants.push_back({variable.name, variable.bytes()});
+    variable = byte_array(variable.name, Space::Const, variable.bytes(), variable.effective_alignment());
+    variable.linkage = ptx::Linkage::Visible;
+    return false;
+  });
+
+  const Space space = constant_bytes + kConstantHeadroom <= kConstantBankBytes ? Space::Const : Space::Global;
+  ptx::Variable table = byte_array(std::string(kBindingTable), space, 0, 8);
+  std::unordered_map<std::string, std::int64_t> offsets;
+  for (Function& function : companion.functions) {
+    if (constants_as_global) read_constants_as_global(function);
+    replace_symbols(function, [&](Builder& build, const std::string& name) -> std::optional<Value> {
+      const auto binding = bindable.find(name);
+      if (binding == bindable.end()) return std::nullopt;
+      const auto [entry, is_new] = offsets.try_emplace(name, 8 * manifest.bindings.size());
+      if (is_new) manifest.bindings.push_back(binding->second);
+      return build.load(Type::U64, at(table, entry->second));
+    });
+  }
+  table.length = 8 * manifest.bindings.size();
+  table.linkage = ptx::Linkage::Visible;
+  if (!manifest.bindings.empty()) companion.variables.push_back(table);
+}
+
+}  // namespace longhaul::rewrite

@@ -1,0 +1,154 @@
+// Appends typed instructions to a function, so that no pass pastes PTX text.
+#pragma once
+
+#include <cstdint>
+#include <initializer_list>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ptx/ir.h"
+
+namespace longhaul::rewrite {
+
+using ptx::BlockId;
+using ptx::Function;
+using ptx::Instruction;
+using ptx::Operand;
+using ptx::RegisterId;
+using ptx::Space;
+using ptx::Type;
+
+// An operand, and the type to treat it as. An operation takes its type from its first value.
+struct Value {
+  Operand operand;
+  Type type = Type::U32;
+
+  Value() = default;
+  Value(Operand from, Type as) : operand(std::move(from)), type(as) {}
+  Value(std::int64_t integer);  // NOLINT(google-explicit-constructor): literals read best bare.
+
+  Value as(Type other) const { return {operand, other}; }
+  RegisterId id() const { return operand.id; }
+};
+
+struct Place {
+  Space space = Space::Global;
+  Operand base;  // A register or a symbol.
+  std::int64_t offset = 0;
+};
+
+Operand register_operand(RegisterId id);
+Operand symbol_operand(std::string name, std::int64_t offset = 0);
+Operand label_operand(BlockId block);
+Operand group_operand(Operand::Kind kind, std::vector<Operand> elements);
+Place at(Space space, const Value& base, std::int64_t offset = 0);
+Place at(const ptx::Variable& variable, std::int64_t offset = 0);
+
+Type unsigned_type(std::uint32_t bytes);
+Type bit_type(std::uint32_t bytes);
+
+// How many 32-bit words hold a register of this type.
+std::uint32_t words_in(Type type);
+
+class Builder {
+ public:
+  using Modifiers = std::initializer_list<std::string_view>;
+
+  Builder(Function& function, BlockId block) : function_(&function), block_(block) {}
+  // Starts in a new block.
+  explicit Builder(Function& function) : function_(&function), block_(new_block()) {}
+
+  Function& function() const { return *function_; }
+  BlockId block() const { return block_; }
+  BlockId new_block();
+  void move_to(BlockId block) { block_ = block; }
+
+  Value fresh(Type type);
+  Value value_of(RegisterId id) const;
+
+  // The reference lasts until the next instruction or block is added.
+  Instruction& emit(std::string_view opcode, Modifiers modifiers, std::vector<Operand> operands);
+  void append(Instruction instruction);
+  // `opcode.modifiers result, inputs...`, into a new register.
+  Value compute(Type result, std::string_view opcode, Modifiers modifiers,
+                std::initializer_list<Value> inputs);
+
+  void assign(const Value& target, const Value& source);
+  Value copy(const Value& source);
+  Value special(std::string_view name, Type type = Type::U32);
+  Value address_of(const ptx::Variable& variable);  // 32 bits for shared memory, else 64.
+  Value convert(Type to, const Value& source);
+
+  Value add(const Value& a, const Value& b) { return arithmetic("add", a, b); }
+  Value sub(const Value& a, const Value& b) { return arithmetic("sub", a, b); }
+  Value div(const Value& a, const Value& b) { return arithmetic("div", a, b); }
+  Value min(const Value& a, const Value& b) { return arithmetic("min", a, b); }
+  Value max(const Value& a, const Value& b) { return arithmetic("max", a, b); }
+  Value shr(const Value& a, const Value& b) { return arithmetic("shr", a, b); }
+  Value mul(const Value& a, const Value& b);
+  Value scaled_add(const Value& base, const Value& index, const Value& scale);  // 64 + 32 * 32 bits.
+  Value shl(const Value& a, const Value& b) { return logic("shl", a, b); }
+  Value bit_and(const Value& a, const Value& b) { return logic("and", a, b); }
+  Value bit_or(const Value& a, const Value& b) { return logic("or", a, b); }
+  Value bit_not(const Value& a);
+  Value popcount(const Value& a);
+  Value compare(std::string_view relation, const Value& a, const Value& b);
+  Value select(const Value& condition, const Value& if_true, const Value& if_false);
+  Value truth();
+
+  // A register of any type as 32-bit words, low word first, and back.
+  std::vector<Value> to_words(const Value& source);
+  void from_words(const Value& target, const std::vector<Value>& words);
+
+  Value load(Type type, const Place& place, bool is_volatile = false);
+  void store(const Place& place, const Value& value);
+  Value atomic(std::string_view operation, const Place& place, std::initializer_list<Value> inputs);
+  void fence(std::string_view level) { emit("membar", {level}, {}); }
+
+  Value active_lanes() { return compute(Type::U32, "activemask", {"b32"}, {}); }
+  Value ballot(const Value& predicate, const Value& lanes);
+  // Whether this thread is the lowest of `lanes`, and that lane's `value`.
+  Value leads(const Value& lanes);
+  Value from_leader(const Value& value, const Value& lanes);
+
+  void jump(BlockId target);
+  void branch(const Value& condition, BlockId if_true, BlockId if_false);
+  // Leaves for `target` if the condition holds, and otherwise carries on in a new block.
+  void jump_if(const Value& condition, BlockId target);
+  void trap_if(const Value& condition);
+
+  template <class Body>
+  void when(const Value& condition, const Body& body) {
+    const BlockId inside = new_block();
+    const BlockId after = new_block();
+    branch(condition, inside, after);
+    move_to(inside);
+    body();
+    jump(after);
+    move_to(after);
+  }
+
+  // for (index = first; index < end; index += step) body(index), in unsigned 32 bits.
+  template <class Body>
+  void count(const Value& first, const Value& end, const Value& step, const Body& body) {
+    const Value index = copy(first);
+    when(compare("lt", index, end), [&] {
+      const BlockId top = new_block();
+      jump(top);
+      move_to(top);
+      body(index);
+      assign(index, add(index, step));
+      jump_if(compare("lt", index, end), top);
+    });
+  }
+
+ private:
+  Value arithmetic(std::string_view opcode, const Value& a, const Value& b);
+  Value logic(std::string_view opcode, const Value& a, const Value& b);
+
+  Function* function_;
+  BlockId block_;
+};
+
+}  // namespace longhaul::rewrite

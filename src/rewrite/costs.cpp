@@ -1,0 +1,42 @@
+#include "rewrite/costs.h"
+
+#include <algorithm>
+
+#include "ptx/instructions.h"
+
+namespace longhaul::rewrite {
+
+std::uint64_t cost_of(const Instruction& instruction, const CalleeCost& callee_cost) {
+  const std::uint64_t own = ptx::semantics_of(instruction).cost;
+  return instruction.opcode == "call" ? own + callee_cost(instruction.operands[1].name) : own;
+}
+
+Costs::Costs(const Function& function, const CalleeCost& callee_cost, std::uint64_t budget)
+    : graph(function), forest(graph), of_block(graph.size()), of_loop(forest.loops().size()) {
+  LoopCost outside;
+  const auto around = [&](LoopId loop) -> LoopCost& { return loop == kNone ? outside : of_loop[loop]; };
+  for (const BlockId block : graph.order()) {
+    const std::vector<Instruction>& code = function.blocks[block].code;
+    for (const Instruction& instruction : code) of_block[block] += cost_of(instruction, callee_cost);
+    around(forest.innermost(block)).iteration += of_block[block];
+    around(forest.innermost(block)).instructions += code.size();
+  }
+
+  const Dominators dominators(graph);
+  for (auto loop = static_cast<LoopId>(of_loop.size()); loop-- > 0;) {
+    LoopCost& cost = of_loop[loop];
+    if (cost.inner_loops_bounded) cost.counted = recognise_counted(function, graph, dominators, forest, loop);
+    if (cost.counted) {
+      const std::uint64_t limit = budget / std::max<std::uint64_t>(cost.iteration, 1);
+      const auto trips = constant_trips(function, graph, forest[loop].headers[0], *cost.counted, limit);
+      if (trips) cost.total = *trips * cost.iteration;
+    }
+    LoopCost& parent = around(forest[loop].parent);
+    parent.iteration += cost.total.value_or(cost.iteration);
+    parent.instructions += cost.instructions;
+    parent.inner_loops_bounded = parent.inner_loops_bounded && cost.total;
+  }
+  if (outside.inner_loops_bounded && !forest.too_deep()) total = outside.iteration;
+}
+
+}  // namespace longhaul::rewrite

@@ -1,0 +1,112 @@
+#include "rewrite/counted_barriers.h"
+
+#include "ptx/instructions.h"
+#include "rewrite/edit.h"
+#include "rewrite/fusion.h"
+
+namespace longhaul::rewrite {
+namespace {
+
+constexpr std::int64_t kBarriers = 16;
+constexpr std::int64_t kWarpSize = 32;
+constexpr std::int64_t kAllLanes = 0xffffffff;
+
+// A barrier is 64 bits. The low word has the threads that arrived below the votes so far. The high word has
+// the votes of the last completed round below the number of that round.
+constexpr std::int64_t kFieldBits = 16;
+constexpr std::int64_t kFieldMask = (1 << kFieldBits) - 1;
+
+// Adds one warp, and returns the high word from before.
+Value arrive(Builder& build, const Place& barrier, const Value& threads, const Value& votes) {
+  const BlockId retry = build.new_block();
+  build.jump(retry);
+  build.move_to(retry);
+  const Value old = build.load(Type::U64, barrier, true);
+  const std::vector<Value> words = build.to_words(old);
+  const Value low = build.add(build.add(words[0], kWarpSize), build.shl(votes, kFieldBits));
+  const Value complete = build.compare("ge", build.bit_and(low, kFieldMask), threads);
+  const Value next_round =
+      build.add(build.bit_or(words[1], kFieldMask), build.add(build.shr(low, kFieldBits), 1));
+  const Value updated = build.fresh(Type::U64);
+  build.from_words(updated, {build.select(complete, 0, low), build.select(complete, next_round, words[1])});
+  build.jump_if(build.compare("ne", build.atomic("cas", barrier, {old, updated}), old), retry);
+  return words[1];
+}
+
+// Returns the votes of the round that ends.
+Value await_next_round(Builder& build, const Place& barrier, const Value& round) {
+  const BlockId wait = build.new_block();
+  build.jump(wait);
+  build.move_to(wait);
+  const Value high = build.to_words(build.load(Type::U64, barrier, true))[1];
+  build.jump_if(build.compare("eq", high, round), wait);
+  build.fence("cta");
+  build.emit("bar", {"warp", "sync"}, {Value(kAllLanes).operand});
+  return build.bit_and(high, kFieldMask);
+}
+
+void lower(Builder& build, const Instruction& instruction, const ptx::Variable& table) {
+  const bool reduces = instruction.has("red");
+  const Value id(instruction.operands[reduces ? 1 : 0], Type::U32);
+  const Value threads(instruction.operands[reduces ? 2 : 1], Type::U32);
+  const Place barrier = at(Space::Shared, build.add(build.address_of(table), build.shl(id, 3)));
+
+  build.emit("bar", {"warp", "sync"}, {Value(kAllLanes).operand});
+  const Value lanes = build.ballot(build.truth(), kAllLanes);
+  Value votes = 0;
+  if (reduces) {
+    // For `and`, the votes against.
+    Value vote(instruction.operands[3], Type::Pred);
+    vote.operand.negated = vote.operand.negated != instruction.has("and");
+    votes = build.popcount(build.ballot(vote, kAllLanes));
+  }
+  build.fence("cta");
+  const Value round = build.copy(0);
+  build.when(build.leads(lanes), [&] { build.assign(round, arrive(build, barrier, threads, votes)); });
+  const Value joined = build.from_leader(round, lanes);
+  if (instruction.has("arrive")) return;
+
+  const Value total = await_next_round(build, barrier, joined);
+  if (!reduces) return;
+  const Value result =
+      instruction.has("popc") ? total : build.compare(instruction.has("and") ? "eq" : "ne", total, 0);
+  build.assign({instruction.operands[0], result.type}, result);
+}
+
+}  // namespace
+
+Verdict<void> lower_counted_barriers(SlicedKernel& kernel) {
+  Function& function = kernel.function;
+  std::vector<Position> positions;
+  for (BlockId block = 0; block < function.blocks.size(); ++block) {
+    const std::vector<Instruction>& code = function.blocks[block].code;
+    for (std::size_t index = 0; index < code.size(); ++index) {
+      if (ptx::semantics_of(code[index]).synchronises == ptx::Synchronises::CountedThreads)
+        positions.push_back({block, index});
+    }
+  }
+  if (positions.empty()) return {};
+  const Verdict<std::vector<Cut>> cuts = cut_blocks(function, positions);
+  if (!cuts) return tl::unexpected(cuts.error());
+
+  const ptx::Variable table = byte_array("__longhaul_barriers", Space::Shared, kBarriers * 8, 8);
+  kernel.module.variables.push_back(table);
+  for (const Cut& cut : *cuts) {
+    std::vector<Instruction>& rest = function.blocks[cut.after].code;
+    const Instruction barrier = std::move(rest.front());
+    rest.erase(rest.begin());
+    Builder build(function, cut.before);
+    lower(build, barrier, table);
+    build.jump(cut.after);
+  }
+
+  const BlockId program = split_off(function, {kernel.body, 0});
+  Builder build(function, kernel.body);
+  for (std::int64_t offset = 0; offset < kBarriers * 8; offset += 8)
+    build.store(at(table, offset), Value(0).as(Type::U64));
+  build.emit("bar", {"sync"}, {Value(0).operand});
+  build.jump(program);
+  return {};
+}
+
+}  // namespace longhaul::rewrite

@@ -1,0 +1,49 @@
+#include "rewrite/edit.h"
+
+#include <span>
+
+#include "rewrite/extract.h"
+
+namespace longhaul::rewrite {
+namespace {
+
+void search_cases(Builder& build, const Value& value, std::span<const Case> cases) {
+  if (cases.size() == 1) {
+    build.jump(cases[0].target);
+    return;
+  }
+  const std::span<const Case> lower = cases.first(cases.size() / 2);
+  const std::span<const Case> upper = cases.subspan(lower.size());
+  const BlockId above = build.new_block();
+  build.jump_if(build.compare("ge", value, upper[0].least), above);
+  search_cases(build, value, lower);
+  build.move_to(above);
+  search_cases(build, value, upper);
+}
+
+}  // namespace
+
+void replace_symbols(Function& function, const AddressSource& address_of) {
+  rewrite_instructions(function, [&](Builder& build, Instruction& instruction) {
+    const bool moves_low_half =
+        instruction.opcode == "mov" && (instruction.has("u32") || instruction.has("b32"));
+    const auto replace = [&](Operand& symbol) {
+      std::optional<Value> address = address_of(build, symbol.name);
+      if (!address) return;
+      if (symbol.value != 0) address = build.add(*address, symbol.value);
+      symbol = (moves_low_half ? build.convert(Type::U32, *address) : *address).operand;
+    };
+    if (instruction.opcode != "call") for_each_operand_of(instruction, Operand::Kind::Symbol, replace);
+    build.append(std::move(instruction));
+  });
+}
+
+void switch_on(Builder& build, const Value& value, const std::vector<Case>& cases) {
+  search_cases(build, value, cases);
+}
+
+ptx::Variable byte_array(std::string name, Space space, std::uint64_t bytes, std::uint32_t alignment) {
+  return {.name = std::move(name), .space = space, .alignment = alignment, .length = bytes};
+}
+
+}  // namespace longhaul::rewrite

@@ -1,0 +1,45 @@
+// Edits that several passes make.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "rewrite/flow.h"
+
+namespace longhaul::rewrite {
+
+// Hands each instruction to `rewrite(builder, instruction)`, which appends whatever replaces it.
+template <class Rewrite>
+void rewrite_instructions(Function& function, const Rewrite& rewrite) {
+  const auto blocks = static_cast<BlockId>(function.blocks.size());
+  for (BlockId block = 0; block < blocks; ++block) {
+    std::vector<Instruction> code = std::exchange(function.blocks[block].code, {});
+    function.blocks[block].code.reserve(code.size());
+    Builder build(function, block);
+    for (Instruction& instruction : code) rewrite(build, instruction);
+  }
+}
+
+// Computes a symbol's 64-bit address into a register, or declines.
+using AddressSource = std::function<std::optional<Value>(Builder&, const std::string&)>;
+
+void replace_symbols(Function& function, const AddressSource& address_of);
+
+struct Case {
+  std::uint32_t least = 0;  // Taken from this value up to the next case's.
+  BlockId target = 0;
+};
+
+// Ends the builder's block with a binary search of `cases`, which ascend.
+void switch_on(Builder& build, const Value& value, const std::vector<Case>& cases);
+
+constexpr std::uint64_t round_up(std::uint64_t value, std::uint64_t multiple) {
+  return (value + multiple - 1) / multiple * multiple;
+}
+
+ptx::Variable byte_array(std::string name, Space space, std::uint64_t bytes, std::uint32_t alignment);
+
+}  // namespace longhaul::rewrite

@@ -1,0 +1,146 @@
+#include "rewrite/epilogue.h"
+
+#include "rewrite/extract.h"
+
+namespace longhaul::rewrite {
+namespace {
+
+using protocol::Parameters;
+using protocol::Record;
+using protocol::SlotHeader;
+
+void advance_in_batch(const SlicedKernel& kernel, Builder& build, BlockId gone) {
+  const Frame& frame = kernel.frame;
+  build.assign(frame.blocks_left, build.sub(frame.blocks_left, 1));
+  build.jump_if(build.compare("eq", frame.blocks_left, 0), gone);
+  Value carry = 0;
+  for (std::size_t axis = 0; axis < 3; ++axis) {
+    const Value& index = frame.block_index[axis];
+    const Value step = kernel.parameter(build, Type::U32, offsetof(Parameters, batch_step) + (4 * axis));
+    const Value extent = kernel.parameter(build, Type::U32, offsetof(Parameters, grid) + (4 * axis));
+    const Value sum = build.add(build.add(index, step), carry);
+    carry = build.select(build.compare("ge", sum, extent), 1, 0);
+    // Below the extent, the difference wraps to something larger.
+    build.assign(index, axis == 2 ? sum : build.min(sum, build.sub(sum, extent)));
+  }
+  build.assign(frame.resume_word, 0);
+  build.branch(kernel.slice_is_over(build), kernel.sites.back().suspend, kernel.top);
+}
+
+Value open_slot(const SlicedKernel& kernel, const SavedState& state, Builder& build, const Value& record) {
+  const Value index = build.atomic("add", kernel.status(build, offsetof(protocol::Status, slots)), {1});
+  build.trap_if(build.compare("ge", index, LONGHAUL_PARAMETER(kernel, build, slot_count)));
+  const Value slot = state.slot_address(build, Transfer::Save, index);
+  build.store(field_of(slot, offsetof(SlotHeader, ticket)),
+              build.load(Type::U64, field_of(record, offsetof(Record, ticket)), true));
+  build.store(field_of(slot, offsetof(SlotHeader, shared_saved)), 0);
+  // Two words at a time; the slot is padded for that.
+  build.count(0, threads_in_block(build), 2, [&](const Value& thread) {
+    build.store(resume_word_of(build, slot, thread), Value(0).as(Type::U64));
+  });
+  build.fence("gl");
+  Value published = build.add(index, protocol::kFirstSlot);
+  build.atomic("exch", field_of(record, offsetof(Record, slot)), {published});
+  return published;
+}
+
+// The first warp to ask opens the block's slot, and the others wait for it. Only one lane of each asks, since
+// before Volta a lane could not wait for another of its warp.
+Value find_slot(const SlicedKernel& kernel, const SavedState& state, Builder& build) {
+  const Value lanes = build.active_lanes();
+  const Value slot = build.copy(0);
+  build.when(build.leads(lanes), [&] {
+    const Value record = state.record_address(build);
+    const Place claim = field_of(record, offsetof(Record, slot));
+    build.assign(slot, build.atomic("cas", claim, {protocol::kNoSlot, protocol::kSlotPending}));
+    build.when(build.compare("eq", slot, protocol::kNoSlot),
+               [&] { build.assign(slot, open_slot(kernel, state, build, record)); });
+    const BlockId wait = build.new_block();
+    build.jump(wait);
+    build.move_to(wait);
+    build.assign(slot, build.load(Type::U32, claim, true));
+    build.jump_if(build.compare("eq", slot, protocol::kSlotPending), wait);
+    build.fence("gl");
+  });
+  build.emit("bar", {"warp", "sync"}, {lanes.operand});
+  return state.slot_address(build, Transfer::Save,
+                            build.sub(build.from_leader(slot, lanes), protocol::kFirstSlot));
+}
+
+void count_out(const SlicedKernel& kernel, const SavedState& state, Builder& build) {
+  bool copies_asynchronously = false;
+  for_each_instruction(kernel.function, [&](const Instruction& instruction) {
+    copies_asynchronously = copies_asynchronously || instruction.opcode == "cp";
+  });
+  if (copies_asynchronously) build.emit("cp", {"async", "wait_all"}, {});
+  build.fence("cta");
+  const Place count = field_of(state.record_address(build), offsetof(Record, threads_gone));
+  build.emit(
+      "red", {"global", "add", "u32"},
+      {{.kind = Operand::Kind::Address, .value = count.offset, .elements = {count.base}}, Value(1).operand});
+}
+
+void save_shared_if_last(const SavedState& state, Builder& build) {
+  const Value lanes = build.active_lanes();
+  build.emit("bar", {"warp", "sync"}, {lanes.operand});
+  const Value claimed = build.copy(protocol::kNoSlot);
+  build.when(build.leads(lanes), [&] {
+    build.fence("gl");
+    const Value record = state.record_address(build);
+    const Value gone = build.load(Type::U32, field_of(record, offsetof(Record, threads_gone)), true);
+    build.when(build.compare("eq", gone, threads_in_block(build)), [&] {
+      build.assign(claimed,
+                   build.atomic("exch", field_of(record, offsetof(Record, slot)), {protocol::kNoSlot}));
+      build.fence("gl");
+    });
+  });
+  build.emit("bar", {"warp", "sync"}, {lanes.operand});
+  const Value published = build.from_leader(claimed, lanes);
+  build.when(build.compare("ne", published, protocol::kNoSlot), [&] {
+    const Value slot = state.slot_address(build, Transfer::Save, build.sub(published, protocol::kFirstSlot));
+    const Value rank = build.popcount(build.bit_and(lanes, build.special("%lanemask_lt")));
+    state.move_shared(build, Transfer::Save, slot, rank, build.popcount(lanes));
+    build.store(field_of(slot, offsetof(SlotHeader, shared_saved)), 1);
+  });
+}
+
+}  // namespace
+
+Exits reserve_exits(SlicedKernel& kernel) {
+  if (kernel.batched) kernel.add_site("block", kernel.body, {.line = kernel.function.line});
+  Builder build(kernel.function);
+  return {build.block(), build.new_block()};
+}
+
+void add_epilogue(SlicedKernel& kernel, const SavedState& state, const Exits& exits) {
+  kernel.function.blocks[kernel.finish].code.clear();
+  Builder build(kernel.function, kernel.finish);
+  if (kernel.batched) {
+    advance_in_batch(kernel, build, exits.gone);
+  } else {
+    build.jump(exits.gone);
+  }
+
+  const BlockId last_check = build.new_block();
+  build.move_to(last_check);
+  if (state.has_shared()) save_shared_if_last(state, build);
+  build.emit("exit", {}, {});
+
+  build.move_to(exits.gone);
+  if (state.has_shared()) {
+    count_out(kernel, state, build);
+    // Until the slice is over nobody has suspended, and whoever does will leave later.
+    build.jump_if(kernel.slice_is_over(build), last_check);
+  }
+  build.emit("ret", {}, {});
+
+  build.move_to(exits.suspended);
+  const Value& word = kernel.frame.resume_word;
+  state.move_common(build, Transfer::Save, state.row_address(build, Transfer::Save, word));
+  const Value slot = find_slot(kernel, state, build);
+  build.store(resume_word_of(build, slot, thread_in_block(build)), word);
+  if (state.has_shared()) count_out(kernel, state, build);
+  build.jump(last_check);
+}
+
+}  // namespace longhaul::rewrite

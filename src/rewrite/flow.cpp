@@ -1,0 +1,96 @@
+#include "rewrite/flow.h"
+
+#include <algorithm>
+#include <iterator>
+
+namespace longhaul::rewrite {
+
+std::size_t terminator_index(const ptx::Block& block) {
+  const std::size_t size = block.code.size();
+  return size >= 2 && block.code[size - 2].opcode == "bra" ? size - 2 : size - 1;
+}
+
+void retarget(ptx::Block& block, BlockId from, BlockId to) {
+  for_each_target(block, [&](BlockId& target) {
+    if (target == from) target = to;
+  });
+}
+
+BlockId split_off(Function& function, Position position) {
+  const BlockId rest = Builder(function).block();
+  std::vector<Instruction>& code = function.blocks[position.block].code;
+  const auto cut = code.begin() + static_cast<std::ptrdiff_t>(position.index);
+  function.blocks[rest].code.assign(std::make_move_iterator(cut), std::make_move_iterator(code.end()));
+  code.erase(cut, code.end());
+  return rest;
+}
+
+std::vector<BlockId> postorder(const std::vector<std::vector<BlockId>>& successors) {
+  std::vector<BlockId> order;
+  std::vector<bool> seen(successors.size());
+  std::vector<Position> path = {{0, 0}};
+  seen[0] = true;
+  while (!path.empty()) {
+    auto& [block, next] = path.back();
+    if (next == successors[block].size()) {
+      order.push_back(block);
+      path.pop_back();
+    } else if (const BlockId successor = successors[block][next++]; !seen[successor]) {
+      seen[successor] = true;
+      path.push_back({successor, 0});
+    }
+  }
+  return order;
+}
+
+FlowGraph::FlowGraph(const Function& function)
+    : successors_(function.blocks.size()), predecessors_(function.blocks.size()), rank_(size(), kNone) {
+  for (BlockId block = 0; block < size(); ++block) {
+    std::vector<BlockId>& targets = successors_[block];
+    for_each_target(function.blocks[block], [&](BlockId target) { targets.push_back(target); });
+    // Later blocks first, so that the reverse postorder keeps the written order where it can.
+    std::sort(targets.rbegin(), targets.rend());
+    targets.erase(std::unique(targets.begin(), targets.end()), targets.end());
+  }
+  order_ = postorder(successors_);
+  std::reverse(order_.begin(), order_.end());
+  for (std::uint32_t i = 0; i < order_.size(); ++i) {
+    rank_[order_[i]] = i;
+    for (const BlockId successor : successors_[order_[i]]) predecessors_[successor].push_back(order_[i]);
+  }
+}
+
+// Cooper, Harvey and Kennedy's iteration, on ranks.
+Dominators::Dominators(const FlowGraph& graph) : first_(graph.size(), kNone), size_(graph.size(), 1) {
+  const std::vector<BlockId>& order = graph.order();
+  std::vector<std::uint32_t> parent(order.size(), kNone);
+  parent[0] = 0;
+  const auto meet = [&](std::uint32_t a, std::uint32_t b) {
+    while (a != b) (a > b ? a : b) = parent[std::max(a, b)];
+    return a;
+  };
+  for (bool changed = true; changed;) {
+    changed = false;
+    for (std::uint32_t rank = 1; rank < order.size(); ++rank) {
+      std::uint32_t common = kNone;
+      const std::vector<BlockId>& sources = graph.predecessors(order[rank]);
+      for (std::size_t i = sources.size(); i-- > 0;) {
+        const std::uint32_t source = graph.rank(sources[i]);
+        if (parent[source] != kNone) common = common == kNone ? source : meet(common, source);
+      }
+      changed = changed || parent[rank] != common;
+      parent[rank] = common;
+    }
+  }
+
+  for (std::size_t rank = order.size(); rank-- > 1;) size_[order[parent[rank]]] += size_[order[rank]];
+  std::vector<std::uint32_t> next_free(order.size(), 1);
+  first_[0] = 0;
+  for (std::uint32_t rank = 1; rank < order.size(); ++rank) {
+    first_[order[rank]] = next_free[parent[rank]];
+    next_free[parent[rank]] += size_[order[rank]];
+    next_free[rank] = first_[order[rank]] + 1;
+  }
+}
+
+}  // namespace longhaul::rewrite

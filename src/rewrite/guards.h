@@ -1,0 +1,35 @@
+// Keeps threads from passing a barrier or a collective that a suspended thread would have joined.
+//
+// A suspended thread exits, so the hardware never waits for it. A guard counts who came. If someone is
+// missing, and anyone at all has suspended in this slice, the threads that came agree to suspend too, just
+// before the instruction. Otherwise the missing ones have finished, and the program goes on as it would
+// natively.
+//
+//   bar.sync 0;              ->    n = barrier.red.popc 0, true;
+//                                  if (n != live_threads) {
+//                                    if (barrier.red.or 0, anyone_suspended) suspend;
+//                                    live_threads = n;
+//                                  }
+//
+//   shfl.sync ..., mask;     ->    if (mask & live_lanes & ~vote.sync.ballot(true, mask)) {
+//                                    if (vote.sync.any(anyone_suspended, mask)) suspend;
+//                                  }
+//                                  shfl.sync ..., mask;
+//
+// The first thread to suspend in a slice does so at a poll, after some work, so every slice makes progress.
+#pragma once
+
+#include "rewrite/refusal.h"
+#include "rewrite/sliced_kernel.h"
+
+namespace longhaul::rewrite {
+
+// After all polls are placed.
+Verdict<void> guard_synchronisation(SlicedKernel& kernel);
+
+// A block-wide barrier that reduces `predicate` by "popc" or "or", and that lanes may reach at different
+// times.
+Value reduce_over_block(const SlicedKernel& kernel, Builder& build, std::string_view operation,
+                        const Value& barrier, const Value& predicate);
+
+}  // namespace longhaul::rewrite

@@ -1,0 +1,205 @@
+#include "rewrite/inline_calls.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+#include <unordered_set>
+
+#include "rewrite/edit.h"
+#include "rewrite/extract.h"
+#include "rewrite/fusion.h"
+#include "rewrite/pass_in_registers.h"
+#include "rewrite/software_stack.h"
+
+namespace longhaul::rewrite {
+namespace {
+
+constexpr std::size_t kMostInlinedInstructions = 4'000'000;
+
+// Appends to a subroutine's parameters, and to what it returns, the number of the site that called it. As an
+// ordinary register, it is kept across recursive calls like any other.
+void add_return_site(Function& function) {
+  const Value site = Builder(function, 0).fresh(Type::U32);
+  function.signature.parameters.push_back({.space = Space::Reg, .type = Type::B32, .register_id = site.id()});
+  for_each_instruction(function, [&](Instruction& instruction) {
+    if (instruction.opcode == "ret") instruction.operands.push_back(site.operand);
+  });
+}
+
+class Inliner {
+ public:
+  Inliner(Function& kernel, const std::vector<Function*>& functions, const CallPlan& plan)
+      : kernel_(kernel), plan_(plan) {
+    for (const Function* function : functions) functions_[function->name] = function;
+  }
+
+  bool run() {
+    // Copies are appended, so their own calls are reached in turn.
+    for (BlockId block = 0; block < kernel_.blocks.size(); ++block) {
+      if (copied_ > kMostInlinedInstructions) return false;
+      const std::vector<Instruction>& code = kernel_.blocks[block].code;
+      if (std::any_of(code.begin(), code.end(), [&](const Instruction& each) { return is_inlined(each); }))
+        expand(block);
+    }
+    for (auto& [name, subroutine] : subroutines_) {
+      Builder build(kernel_, subroutine.exit);
+      if (subroutine.results.empty()) {
+        build.emit("trap", {}, {});
+      } else {
+        switch_on(build, subroutine.results.back(), subroutine.sites);
+      }
+    }
+    return true;
+  }
+
+ private:
+  struct Copy {
+    BlockId entry = 0;
+    BlockId exit = 0;  // Open.
+    std::vector<Value> parameters;
+    std::vector<Value> results;  // Empty too if it never returns.
+    std::vector<Case> sites;
+  };
+
+  bool is_inlined(const Instruction& instruction) const {
+    return instruction.opcode == "call" &&
+           plan_.of(instruction.operands[1].name).treatment != Treatment::Call;
+  }
+
+  void expand(BlockId block) {
+    Builder build(kernel_, block);
+    for (Instruction& instruction : std::exchange(kernel_.blocks[block].code, {})) {
+      if (!is_inlined(instruction)) {
+        build.append(std::move(instruction));
+        continue;
+      }
+      const std::string& name = instruction.operands[1].name;
+      const BlockId after = build.new_block();
+      if (plan_.of(name).treatment == Treatment::Inline) {
+        const Copy copy = copy_of(*functions_.at(name));
+        enter(build, copy, instruction, after);
+        Builder(kernel_, copy.exit).jump(after);
+        continue;
+      }
+      if (!subroutines_.contains(name)) subroutines_[name] = copy_of(*functions_.at(name));
+      Copy& subroutine = subroutines_[name];
+      const auto site = static_cast<std::uint32_t>(subroutine.sites.size());
+      subroutine.sites.push_back({site, after});
+      instruction.operands[2].elements.push_back(Value(site).operand);
+      enter(build, subroutine, instruction, after);
+    }
+  }
+
+  static void enter(Builder& build, const Copy& copy, const Instruction& call, BlockId after) {
+    // Through temporaries, since a function that calls itself may pass its parameters in another order.
+    std::vector<Value> arguments;
+    for (const Operand& argument : call.operands[2].elements)
+      arguments.push_back(build.copy({argument, Type::B32}));
+    for (std::size_t i = 0; i < arguments.size(); ++i) build.assign(copy.parameters[i], arguments[i]);
+    build.jump(copy.entry);
+    build.move_to(after);
+    const std::vector<Operand>& results = call.operands[0].elements;
+    for (std::size_t i = 0; i < std::min(results.size(), copy.results.size()); ++i)
+      build.assign({results[i], Type::B32}, copy.results[i]);
+  }
+
+  Copy copy_of(const Function& function) {
+    const auto first_register = static_cast<RegisterId>(kernel_.registers.size());
+    const auto first_block = static_cast<BlockId>(kernel_.blocks.size());
+    kernel_.registers.insert(kernel_.registers.end(), function.registers.begin(), function.registers.end());
+    kernel_.blocks.resize(first_block + function.blocks.size());
+    const std::unordered_map<std::string, std::string> renamed = adopt_variables(function);
+
+    Builder build(kernel_);
+    Copy copy = {.entry = first_block, .exit = build.block()};
+    for (const ptx::Variable& parameter : function.signature.parameters) {
+      copy.parameters.push_back(build.value_of(first_register + parameter.register_id));
+    }
+    for (BlockId block = 0; block < function.blocks.size(); ++block) {
+      build.move_to(first_block + block);
+      for (Instruction instruction : function.blocks[block].code) {
+        relocate(instruction, first_register, first_block, renamed);
+        if (instruction.opcode == "ret") {
+          leave(build, copy, instruction);
+        } else {
+          build.append(std::move(instruction));
+        }
+        ++copied_;
+      }
+    }
+    return copy;
+  }
+
+  static void relocate(Instruction& instruction, RegisterId first_register, BlockId first_block,
+                       const std::unordered_map<std::string, std::string>& renamed) {
+    if (instruction.guard) instruction.guard->predicate += first_register;
+    for_each_operand_of(instruction, Operand::Kind::Register,
+                        [&](Operand& each) { each.id += first_register; });
+    for_each_operand_of(instruction, Operand::Kind::Label, [&](Operand& each) { each.id += first_block; });
+    for_each_operand_of(instruction, Operand::Kind::Symbol, [&](Operand& symbol) {
+      if (const auto found = renamed.find(symbol.name); found != renamed.end()) symbol.name = found->second;
+    });
+  }
+
+  static void leave(Builder& build, Copy& copy, const Instruction& ret) {
+    while (copy.results.size() < ret.operands.size()) copy.results.push_back(build.fresh(Type::U32));
+    for (std::size_t i = 0; i < ret.operands.size(); ++i)
+      build.assign(copy.results[i], {ret.operands[i], Type::B32});
+    build.jump(copy.exit);
+  }
+
+  // Copies of one function are never active together, so they share its local variables. Call parameters
+  // cannot be shared; the result is their new names.
+  std::unordered_map<std::string, std::string> adopt_variables(const Function& function) {
+    std::unordered_map<std::string, std::string> renamed;
+    for (ptx::Variable variable : function.variables) {
+      if (variable.space == Space::Param) {
+        variable.name = renamed[variable.name] =
+            fmt::format("{}_{}", variable.name, kernel_.variables.size());
+      }
+      if (adopted_.insert(variable.name).second) kernel_.variables.push_back(std::move(variable));
+    }
+    return renamed;
+  }
+
+  Function& kernel_;
+  const CallPlan& plan_;
+  std::unordered_map<std::string, const Function*> functions_;
+  std::map<std::string, Copy> subroutines_;
+  std::unordered_set<std::string> adopted_;
+  std::size_t copied_ = 0;
+};
+
+}  // namespace
+
+Verdict<void> inline_calls(ptx::Module& extracted, const CallPlan& plan, std::uint32_t stack_bytes) {
+  if (extracted.functions.size() == 1) return {};
+  Function& kernel = extracted.functions.back();
+  Signatures signatures;
+  std::vector<Function*> moved;
+  for (Function& function : extracted.functions) {
+    signatures[function.name] = function.signature;
+    if (plan.of(function.name).treatment != Treatment::Call) moved.push_back(&function);
+  }
+
+  std::uint32_t serial = 0;
+  for (Function* function : moved) {
+    if (moved.size() > 1) pin_products_at_calls(*function);
+    if (auto passed = pass_in_registers(*function, signatures, plan, serial); !passed) return passed;
+    if (plan.of(function->name).treatment == Treatment::Subroutine) add_return_site(*function);
+  }
+  add_software_stacks(moved, plan, stack_bytes);
+  if (!Inliner(kernel, moved, plan).run()) {
+    return tl::unexpected(Refusal{
+        "too-large", fmt::format("its calls expand to over {} instructions", kMostInlinedInstructions),
+        "split the kernel", kernel.line});
+  }
+  normalise(kernel);
+  std::erase_if(extracted.functions, [&](const Function& function) {
+    return !function.is_kernel && plan.of(function.name).treatment != Treatment::Call;
+  });
+  return {};
+}
+
+}  // namespace longhaul::rewrite

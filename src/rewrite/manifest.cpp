@@ -1,0 +1,33 @@
+#include "rewrite/manifest.h"
+
+#include <nlohmann/json.hpp>
+
+namespace longhaul::rewrite {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Binding, kind, name, holder, holder_offset)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(MirroredConstant, name, bytes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Parameter, offset, bytes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Safepoint, kind, ptx_line, source_file, source_line, saved_bytes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest, version, kernel, parameters, parameter_bytes, safepoints,
+                                   thread_bytes, static_shared_bytes, saves_dynamic_shared,
+                                   least_dynamic_shared_bytes, can_batch, batched, recursive,
+                                   needs_grid_workspace, needs_parameter_copy, bindings, constants)
+
+std::string to_json(const Manifest& manifest) {
+  return nlohmann::json(manifest).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+}
+
+Result<Manifest> manifest_from_json(std::string_view text) {
+  try {
+    const nlohmann::json json = nlohmann::json::parse(text);
+    if (const auto version = json.at("version").get<std::uint32_t>(); version != kManifestVersion) {
+      return fail("the manifest has version {}, and this longhaul reads version {}", version,
+                  kManifestVersion);
+    }
+    return json.get<Manifest>();
+  } catch (const nlohmann::json::exception& error) {
+    return fail("the manifest is damaged: {}", error.what());
+  }
+}
+
+}  // namespace longhaul::rewrite

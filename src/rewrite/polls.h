@@ -1,0 +1,35 @@
+// Makes every thread look at the clock often enough, and seldom enough.
+//
+// A poll reads %globaltimer, so it is exact whatever the data or the GPU, and the same for converged lanes.
+// It takes four instructions. A long loop body polls on its back edge. A short one is protected from that
+// cost:
+//
+//   counted: strip-mined, so that ptxas still sees the loop that it was given
+//
+//     do { body; i += step } while (i < n)     ->    for (;;) {
+//                                                      end = min(n, i + trips * step);
+//                                                      do { body; i += step } while (i < end);
+//                                                      if (!(i < n)) break;
+//                                                      poll;
+//                                                    }
+//
+//   any other: unrolled with its exits kept, and polled after the last copy
+//
+// A loop with few, constant trips is left alone.
+#pragma once
+
+#include "rewrite/costs.h"
+#include "rewrite/refusal.h"
+#include "rewrite/sliced_kernel.h"
+
+namespace longhaul::rewrite {
+
+// How much a loop may cost in all and still go without a poll.
+constexpr std::uint64_t loop_budget(bool stress) { return stress ? 0 : kPollBudget; }
+
+// For code that is long without any unbounded loop.
+Verdict<void> poll_long_stretches(SlicedKernel& kernel, const CalleeCost& callee_cost);
+
+Verdict<void> poll_loops(SlicedKernel& kernel, const CalleeCost& callee_cost);
+
+}  // namespace longhaul::rewrite

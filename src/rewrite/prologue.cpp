@@ -1,0 +1,182 @@
+#include "rewrite/prologue.h"
+
+#include <algorithm>
+
+#include "rewrite/edit.h"
+#include "rewrite/guards.h"
+
+namespace longhaul::rewrite {
+namespace {
+
+using protocol::SlotHeader;
+using protocol::Status;
+
+// The words that the deciding thread passes on.
+enum Message : std::uint8_t { kBlockX, kBlockY, kBlockZ, kBlocks, kStart, kTurn, kMessageWords };
+constexpr std::uint32_t kMessageBytes = 4 * kMessageWords;
+
+ptx::Variable borrow_scratch(ptx::Module& module, Manifest& manifest) {
+  ptx::Variable* best = nullptr;
+  for (ptx::Variable& variable : module.variables) {
+    if (variable.space != Space::Shared || variable.bytes() < kMessageBytes) continue;
+    if (best == nullptr || variable.effective_alignment() > best->effective_alignment()) best = &variable;
+  }
+  if (best != nullptr) {
+    best->alignment = std::max(best->effective_alignment(), 4U);
+    return *best;
+  }
+  manifest.least_dynamic_shared_bytes = kMessageBytes;
+  ptx::Variable dynamic = byte_array("__longhaul_scratch", Space::Shared, 0, 4);
+  dynamic.linkage = ptx::Linkage::Extern;
+  if (module.variable(dynamic.name) == nullptr) module.variables.push_back(dynamic);
+  return dynamic;
+}
+
+class Prologue {
+ public:
+  Prologue(SlicedKernel& kernel, const SavedState& state, ptx::Variable scratch)
+      : kernel_(kernel),
+        frame_(kernel.frame),
+        state_(state),
+        scratch_(std::move(scratch)),
+        build_(kernel.function, 0) {}
+
+  void run(BlockId gone) {
+    kernel_.function.blocks[0].code.clear();
+    const Value thread = thread_in_block(build_);
+    build_.when(build_.compare("eq", thread, 0), [&] { decide(); });
+    synchronise();
+    for (const Message axis : {kBlockX, kBlockY, kBlockZ})
+      build_.assign(frame_.block_index[axis], receive(axis));
+    build_.assign(frame_.blocks_left, receive(kBlocks));
+    build_.assign(frame_.start, receive(kStart));
+    const Value turn = receive(kTurn);
+    if (uses_shared()) synchronise();
+
+    const BlockId unused = build_.new_block();
+    Builder(kernel_.function, unused).emit("ret", {}, {});
+    build_.jump_if(build_.compare("eq", frame_.blocks_left, 0), unused);
+    build_.assign(frame_.resume_word, 0);
+    build_.assign(frame_.cycle_offset, 0);
+    build_.assign(frame_.live_threads, threads_in_block(build_));
+    if (kernel_.guards_collectives) build_.assign(frame_.live_lanes, build_.ballot(build_.truth(), ~0U));
+    if (!kernel_.sites.empty()) build_.when(is_resumed(turn), [&] { restore(turn, thread, gone); });
+    build_.jump(kernel_.top);
+  }
+
+ private:
+  bool uses_shared() const {
+    return std::ranges::any_of(kernel_.module.variables, [](const ptx::Variable& variable) {
+      return variable.space == Space::Shared && variable.name != "__longhaul_scratch";
+    });
+  }
+
+  void synchronise() { build_.emit("bar", {"sync"}, {Value(0).operand}); }
+  void send(Message word, const Value& value) { build_.store(at(scratch_, std::int64_t{4} * word), value); }
+  Value receive(Message word) { return build_.load(Type::U32, at(scratch_, std::int64_t{4} * word)); }
+  Value is_resumed(const Value& turn) {
+    return build_.compare("lt", turn, LONGHAUL_PARAMETER(kernel_, build_, resumed));
+  }
+
+  void decide() {
+    const BlockId decided = build_.new_block();
+    agree_on_start();
+    send(kBlocks, 0);
+    const Value turn = build_.special("%ctaid.x");
+    const Value wave = LONGHAUL_PARAMETER(kernel_, build_, wave);
+    build_.when(build_.compare("ge", turn, wave), [&] {
+      build_.jump_if(kernel_.slice_is_over(build_), decided);
+      build_.assign(
+          turn,
+          build_.add(wave, build_.atomic("add", kernel_.status(build_, offsetof(Status, later_turns)), {1})));
+    });
+    send(kTurn, turn);
+
+    const Value fresh_turn = build_.sub(turn, LONGHAUL_PARAMETER(kernel_, build_, resumed));
+    const Value ticket = build_.scaled_add(LONGHAUL_PARAMETER(kernel_, build_, first_ticket), fresh_turn, 1);
+    if (!kernel_.sites.empty()) {
+      build_.when(is_resumed(turn), [&] {
+        const Value slot = state_.slot_address(build_, Transfer::Restore, turn);
+        build_.assign(ticket, build_.load(Type::U64, field_of(slot, offsetof(SlotHeader, ticket))));
+      });
+      const Value record = state_.record_address(build_);
+      build_.store(field_of(record, offsetof(protocol::Record, slot)), Value(0).as(Type::U64));
+      build_.store(field_of(record, offsetof(protocol::Record, ticket)), ticket);
+    }
+    send_position(kernel_.batched ? open_batch(ticket) : ticket);
+    if (!kernel_.batched) send(kBlocks, 1);
+    build_.jump(decided);
+    build_.move_to(decided);
+  }
+
+  void agree_on_start() {
+    const Place start = kernel_.status(build_, offsetof(Status, start));
+    build_.assign(frame_.start, build_.load(Type::U32, start, true));
+    build_.when(build_.compare("eq", frame_.start, 0), [&] {
+      const Value now = build_.bit_or(build_.sub(build_.special("%globaltimer_lo"), protocol::kStartBias), 1);
+      const Value earlier = build_.atomic("cas", start, {0, now});
+      build_.assign(frame_.start, build_.select(build_.compare("eq", earlier, 0), now, earlier));
+    });
+    send(kStart, frame_.start);
+  }
+
+  // A batch takes every `wave`th block, so that neighbours still run at the same time and share a heavy
+  // region out. Returns its first block.
+  Value open_batch(const Value& ticket) {
+    const Value wave = build_.convert(Type::U64, LONGHAUL_PARAMETER(kernel_, build_, wave));
+    const Value batch = build_.convert(Type::U64, LONGHAUL_PARAMETER(kernel_, build_, batch));
+    const Value group_start = build_.mul(build_.div(ticket, wave), wave);
+    Value first = build_.add(build_.mul(group_start, batch), build_.sub(ticket, group_start));
+    const Value after = build_.sub(build_.sub(LONGHAUL_PARAMETER(kernel_, build_, block_count), first), 1);
+    send(kBlocks, build_.convert(Type::U32, build_.min(batch, build_.add(build_.div(after, wave), 1))));
+    return first;
+  }
+
+  void send_position(const Value& block) {
+    const Value rest = build_.copy(block);
+    for (const Message axis : {kBlockX, kBlockY}) {
+      const Value extent = build_.convert(
+          Type::U64, kernel_.parameter(build_, Type::U32,
+                                       offsetof(protocol::Parameters, grid) + (std::size_t{4} * axis)));
+      const Value quotient = build_.copy(Value(0).as(Type::U64));
+      build_.when(build_.compare("ge", rest, extent),
+                  [&] { build_.assign(quotient, build_.div(rest, extent)); });
+      send(axis, build_.convert(Type::U32, build_.sub(rest, build_.mul(quotient, extent))));
+      build_.assign(rest, quotient);
+    }
+    send(kBlockZ, build_.convert(Type::U32, rest));
+  }
+
+  void restore(const Value& turn, const Value& thread, BlockId gone) {
+    const Value slot = state_.slot_address(build_, Transfer::Restore, turn);
+    build_.assign(frame_.resume_word, build_.load(Type::U32, resume_word_of(build_, slot, thread)));
+    const Value live = build_.compare("ne", frame_.resume_word, 0);
+    if (state_.has_shared()) {
+      // Only a clock that ran backwards could leave it unsaved. Better a fault than a wrong result.
+      build_.trap_if(build_.compare(
+          "eq", build_.load(Type::U32, field_of(slot, offsetof(SlotHeader, shared_saved))), 0));
+      state_.move_shared(build_, Transfer::Restore, slot, thread, threads_in_block(build_));
+    }
+    if (state_.has_shared() || kernel_.guards_barriers) {
+      build_.assign(frame_.live_threads, reduce_over_block(kernel_, build_, "popc", 0, live));
+    }
+    if (kernel_.guards_collectives) build_.assign(frame_.live_lanes, build_.ballot(live, ~0U));
+    build_.jump_if(build_.bit_not(live), gone);
+    state_.move_common(build_, Transfer::Restore,
+                       state_.row_address(build_, Transfer::Restore, frame_.resume_word));
+  }
+
+  SlicedKernel& kernel_;
+  const Frame& frame_;
+  const SavedState& state_;
+  ptx::Variable scratch_;
+  Builder build_;
+};
+
+}  // namespace
+
+void add_prologue(SlicedKernel& kernel, const SavedState& state, BlockId gone, Manifest& manifest) {
+  Prologue(kernel, state, borrow_scratch(kernel.module, manifest)).run(gone);
+}
+
+}  // namespace longhaul::rewrite

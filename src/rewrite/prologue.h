@@ -1,0 +1,16 @@
+// The start of every launched block: it takes a turn (protocol.h), and either starts or resumes a block of
+// the program.
+//
+// One thread decides, and tells the others through a few words of shared memory. These are borrowed from the
+// program, since nothing is in its shared memory yet, and it may use all there is.
+#pragma once
+
+#include "rewrite/manifest.h"
+#include "rewrite/saved_state.h"
+
+namespace longhaul::rewrite {
+
+// A thread that had already finished leaves through `gone`.
+void add_prologue(SlicedKernel& kernel, const SavedState& state, BlockId gone, Manifest& manifest);
+
+}  // namespace longhaul::rewrite

@@ -1,0 +1,83 @@
+// What the host and a rewritten kernel agree on. Changing any of it changes kManifestVersion.
+//
+// A slice is a one-dimensional launch. Each of its blocks takes a *turn*: its own index if that is within the
+// first wave, otherwise the next number from a counter, unless the slice is over. The first turns resume the
+// blocks that the last slice suspended. The others are *tickets* to start a block of the program's grid, or a
+// batch of them.
+//
+// A suspending thread takes a *row* for its registers and local memory. Its block takes a *slot*, for its
+// ticket, a resume word for each thread and its shared memory. Only blocks that were resident when the slice
+// ended can suspend, so one wave's worth is enough. There are two of each, and a slice reads one while it
+// fills the other.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+namespace longhaul::rewrite::protocol {
+
+// The parameter added to the kernel.
+struct Parameters {
+  std::uint64_t status;
+  std::uint64_t records;
+  std::uint64_t slots_in;
+  std::uint64_t slots_out;
+  std::uint64_t rows_in;
+  std::uint64_t rows_out;
+  std::uint64_t grid_workspace;
+  std::uint64_t parameter_copy;
+  std::uint64_t first_ticket;
+  std::uint64_t block_count;
+  std::array<std::uint32_t, 3> grid;
+  std::array<std::uint32_t, 3> batch_step;  // `wave` blocks further on, as grid coordinates.
+  std::uint32_t batch;
+  std::uint32_t wave;
+  std::uint32_t resumed;
+  std::uint32_t time_limit;  // In nanoseconds after Status::start.
+  std::uint32_t slot_count;
+  std::uint32_t slot_bytes;
+  std::uint32_t slot_shared_offset;
+  std::uint32_t row_count;
+  std::uint32_t dynamic_shared_bytes;
+  std::uint32_t padding;
+};
+
+// Zero before each slice.
+struct Status {
+  std::uint32_t start;  // The low word of the clock when the first block came, less kStartBias; never 0.
+  std::uint32_t later_turns;
+  std::uint32_t slots;
+  std::uint32_t rows;
+};
+
+// Keeps the unsigned time since the start from wrapping where two multiprocessors' clocks differ by a tick.
+constexpr std::uint32_t kStartBias = 1 << 22;
+
+// One for each launched block.
+struct Record {
+  std::uint32_t slot;  // kNoSlot, kSlotPending, or kFirstSlot plus its index.
+  std::uint32_t threads_gone;
+  std::uint64_t ticket;
+};
+
+constexpr std::uint32_t kNoSlot = 0;
+constexpr std::uint32_t kSlotPending = 1;
+constexpr std::uint32_t kFirstSlot = 2;
+
+// The resume words follow it.
+struct SlotHeader {
+  std::uint64_t ticket;
+  std::uint32_t shared_saved;
+  std::uint32_t padding;
+};
+
+// A resume word is 0 for a finished thread. Otherwise it holds the safepoint, counted from 1, above the row.
+constexpr std::uint32_t kRowBits = 20;
+constexpr std::uint32_t kMostRows = 1U << kRowBits;
+constexpr std::uint32_t kMostSafepoints = (1U << (32 - kRowBits)) - 1;
+
+// Rows are interleaved word by word in tiles, so that a warp saves and restores whole cache lines.
+constexpr std::uint32_t kRowsInTile = 32;
+constexpr std::uint32_t kWordStride = 4 * kRowsInTile;
+
+}  // namespace longhaul::rewrite::protocol

@@ -1,0 +1,200 @@
+#include "rewrite/resume.h"
+
+#include <algorithm>
+#include <iterator>
+
+#include "rewrite/edit.h"
+#include "rewrite/loops.h"
+
+namespace longhaul::rewrite {
+namespace {
+
+RegisterSet difference(const RegisterSet& a, const RegisterSet& b) {
+  RegisterSet result;
+  std::ranges::set_difference(a, b, std::back_inserter(result));
+  return result;
+}
+
+RegisterSet merged(const RegisterSet& a, const RegisterSet& b) {
+  RegisterSet result;
+  std::ranges::set_union(a, b, std::back_inserter(result));
+  return result;
+}
+
+// One step on the way back: into a loop, or to a safepoint.
+struct Step {
+  BlockId target = 0;
+  std::uint32_t site = kNone;
+  RegisterSet restored;
+  RegisterSet unset;  // Live at the loop's header, but restored further in, if at all.
+  std::uint32_t first_word = 0;
+  std::vector<Step> inside;
+};
+
+class Resumer {
+ public:
+  Resumer(SlicedKernel& kernel, SavedState& state, const RegisterSet& recomputed, BlockId suspended)
+      : kernel_(kernel),
+        state_(state),
+        recomputed_(recomputed),
+        suspended_(suspended),
+        graph_(kernel.function),
+        forest_(graph_),
+        liveness_(kernel.function, graph_),
+        sites_in_(forest_.loops().size() + 1),
+        loops_in_(sites_in_.size()) {}
+
+  void run() {
+    group_sites();
+    const std::vector<Step> steps = plan(kNone, {}, 0);
+    state_.set_register_words(most_words_);
+    // A loop's header may be where its own poll resumes, so headers keep their ids and their code moves.
+    add_dispatch({kernel_.top, terminator_index(kernel_.function.blocks[kernel_.top])}, steps);
+  }
+
+ private:
+  static std::size_t slot_of(LoopId loop) { return loop == kNone ? 0 : loop + 1; }
+
+  // A safepoint at a header is reached from outside that loop.
+  void group_sites() {
+    std::vector<bool> on_a_way(forest_.loops().size());
+    for (std::uint32_t site = 0; site < kernel_.sites.size(); ++site) {
+      const BlockId target = kernel_.sites[site].resume;
+      LoopId loop = forest_.innermost(target);
+      if (forest_.is_header(target)) loop = forest_[loop].parent;
+      sites_in_[slot_of(loop)].push_back(site);
+      for (; loop != kNone && !on_a_way[loop]; loop = forest_[loop].parent) {
+        on_a_way[loop] = true;
+        loops_in_[slot_of(forest_[loop].parent)].push_back(loop);
+      }
+    }
+  }
+
+  RegisterSet needed_at(BlockId block, const RegisterSet& restored) const {
+    RegisterSet needed = difference(difference(liveness_.on_entry(block), recomputed_), restored);
+    std::erase_if(needed, [&](RegisterId id) { return kernel_.frame.holds(id); });
+    return needed;
+  }
+
+  Type type_of(RegisterId id) const { return id == kCarryFlag ? Type::B32 : kernel_.function.registers[id]; }
+
+  std::uint32_t words_for(const RegisterSet& registers) const {
+    std::uint32_t words = 0;
+    for (const RegisterId id : registers) words += words_in(type_of(id));
+    return words;
+  }
+
+  std::vector<Step> plan(LoopId around, const RegisterSet& restored, std::uint32_t first_word) {
+    std::vector<Step> steps;
+    for (const std::uint32_t index : sites_in_[slot_of(around)]) {
+      Site& site = kernel_.sites[index];
+      steps.push_back({.target = site.resume,
+                       .site = index,
+                       .restored = needed_at(site.resume, restored),
+                       .first_word = first_word});
+      site.saved_words = first_word + words_for(steps.back().restored);
+      most_words_ = std::max(most_words_, site.saved_words);
+    }
+    for (const LoopId loop : loops_in_[slot_of(around)]) {
+      Step step = {.target = forest_[loop].headers[0], .first_word = first_word};
+      const RegisterSet needed = needed_at(step.target, restored);
+      step.restored = difference(needed, written_in(kernel_.function, forest_[loop].blocks));
+      step.unset = difference(needed, step.restored);
+      step.inside = plan(loop, merged(restored, step.restored), first_word + words_for(step.restored));
+      steps.push_back(std::move(step));
+    }
+    return steps;
+  }
+
+  // Safepoints are numbered in the order of the walk, so that each loop's are a range.
+  void add_dispatch(Position where, const std::vector<Step>& steps) {
+    const BlockId onward = split_off(kernel_.function, where);
+    Builder build(kernel_.function, where.block);
+    const Value& word = kernel_.frame.resume_word;
+    const BlockId dispatch = build.new_block();
+    build.jump_if(build.compare("ne", word, 0), dispatch);
+    // Tells ptxas that it need not keep the word in a register.
+    build.assign(word, 0);
+    build.jump(onward);
+
+    std::vector<Case> cases;
+    for (const Step& step : steps) {
+      cases.push_back({(numbered_ + 1) << protocol::kRowBits, add_landing(step)});
+      way_.push_back(&step);
+      if (step.site == kNone) {
+        add_dispatch({step.target, 0}, step.inside);
+      } else {
+        add_save(kernel_.sites[step.site], ++numbered_);
+      }
+      way_.pop_back();
+    }
+    build.move_to(dispatch);
+    switch_on(build, word, cases);
+  }
+
+  void write_register(Builder& build, RegisterId id, const std::vector<Value>& words) const {
+    if (id == kCarryFlag) {
+      build.compute(Type::U32, "add", {"cc", "u32"}, {words[0], ~0U});
+    } else {
+      build.from_words(build.value_of(id), words);
+    }
+  }
+
+  BlockId add_landing(const Step& step) {
+    Builder build(kernel_.function);
+    const Value row = state_.row_address(build, Transfer::Restore, kernel_.frame.resume_word);
+    // Left undefined, they would seem live all the way round every outer loop.
+    for (const RegisterId id : step.unset)
+      write_register(build, id, std::vector<Value>(words_in(type_of(id)), 0));
+    std::uint32_t word = state_.common_words() + step.first_word;
+    for (const RegisterId id : step.restored) {
+      std::vector<Value> words;
+      while (words.size() < words_in(type_of(id)))
+        words.push_back(build.load(Type::U32, word_of(row, word++)));
+      write_register(build, id, words);
+    }
+    if (step.site != kNone) build.assign(kernel_.frame.resume_word, 0);
+    build.jump(step.target);
+    return build.block();
+  }
+
+  void add_save(const Site& site, std::uint32_t number) {
+    kernel_.function.blocks[site.suspend].code.clear();
+    Builder build(kernel_.function, site.suspend);
+    const Value index = build.atomic("add", kernel_.status(build, offsetof(protocol::Status, rows)), {1});
+    build.trap_if(build.compare("ge", index, LONGHAUL_PARAMETER(kernel_, build, row_count)));
+    const Value row = state_.row_address(build, Transfer::Save, index);
+    std::uint32_t word = state_.common_words();
+    for (const Step* step : way_) {
+      for (const RegisterId id : step->restored) {
+        const Value value =
+            id == kCarryFlag ? build.compute(Type::U32, "addc", {"u32"}, {0, 0}) : build.value_of(id);
+        for (const Value& part : build.to_words(value)) build.store(word_of(row, word++), part);
+      }
+    }
+    build.assign(kernel_.frame.resume_word, build.bit_or(index, number << protocol::kRowBits));
+    build.jump(suspended_);
+  }
+
+  SlicedKernel& kernel_;
+  SavedState& state_;
+  const RegisterSet& recomputed_;
+  BlockId suspended_;
+  FlowGraph graph_;
+  LoopForest forest_;
+  Liveness liveness_;
+  std::vector<std::vector<std::uint32_t>> sites_in_;  // By slot_of().
+  std::vector<std::vector<LoopId>> loops_in_;
+  std::vector<const Step*> way_;
+  std::uint32_t most_words_ = 0;
+  std::uint32_t numbered_ = 0;
+};
+
+}  // namespace
+
+void add_saves_and_restores(SlicedKernel& kernel, SavedState& state, const RegisterSet& recomputed,
+                            BlockId suspended) {
+  if (!kernel.sites.empty()) Resumer(kernel, state, recomputed, suspended).run();
+}
+
+}  // namespace longhaul::rewrite

@@ -1,0 +1,24 @@
+// Saves the live registers at each safepoint, and builds the way back to it.
+//
+// The way back enters each loop through its header, which keeps the nest reducible for ptxas. A register that
+// a loop never writes is restored before that loop, and so stays invariant in it.
+//
+//   top:      if (resume_word) { restore what `outer` does not write; goto outer; }
+//             ...
+//   outer:    if (resume_word) { restore the rest; resume_word = 0; goto inner; }
+//             ...
+//   inner:    ...
+//             if (slice is over) { save; resume_word = safepoint and row; goto suspended; }
+//             goto inner;
+#pragma once
+
+#include "rewrite/liveness.h"
+#include "rewrite/saved_state.h"
+
+namespace longhaul::rewrite {
+
+// `recomputed` registers are not saved. Every save ends by going to `suspended`.
+void add_saves_and_restores(SlicedKernel& kernel, SavedState& state, const RegisterSet& recomputed,
+                            BlockId suspended);
+
+}  // namespace longhaul::rewrite

@@ -1,0 +1,191 @@
+#include "rewrite/rewrite.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "ptx/instructions.h"
+#include "rewrite/bind.h"
+#include "rewrite/counted_barriers.h"
+#include "rewrite/edit.h"
+#include "rewrite/epilogue.h"
+#include "rewrite/extract.h"
+#include "rewrite/fusion.h"
+#include "rewrite/guards.h"
+#include "rewrite/hoist.h"
+#include "rewrite/inline_calls.h"
+#include "rewrite/launch_registers.h"
+#include "rewrite/polls.h"
+#include "rewrite/prologue.h"
+#include "rewrite/resume.h"
+#include "rewrite/source_digest.h"
+#include "rewrite/support.h"
+
+namespace longhaul::rewrite {
+namespace {
+
+// For `activemask`.
+constexpr std::uint32_t kLeastPtxVersion = 62;
+// Our frames hold PTX's registers, of which there are more than the hardware's.
+constexpr std::uint32_t kStackAllowance = 2;
+
+Verdict<void> check_parameter_space(const ptx::Module& module, const Function& kernel) {
+  const std::uint32_t limit = module.version >= 81 && module.sm() >= 70 ? 32764 : 4352;
+  const std::uint32_t bytes = ptx::lay_out(kernel.signature.parameters).bytes;
+  if (round_up(bytes, 8) + sizeof(protocol::Parameters) <= limit) return {};
+  return tl::unexpected(Refusal{"parameter-space",
+                                fmt::format("its {} bytes of parameters leave no room for {} more", bytes,
+                                            sizeof(protocol::Parameters)),
+                                "pass the largest parameter by pointer", kernel.line});
+}
+
+Verdict<void> check_safepoint_count(const SlicedKernel& kernel) {
+  if (kernel.sites.size() < protocol::kMostSafepoints) return {};
+  return tl::unexpected(Refusal{"too-large",
+                                fmt::format("it needs {} safepoints, and the limit is {}",
+                                            kernel.sites.size(), protocol::kMostSafepoints - 1),
+                                "unroll less, or split the kernel", kernel.function.line});
+}
+
+// Whether each thread can go on to the next block of a batch without regard to the others.
+bool has_independent_threads(const ptx::Module& companion) {
+  bool independent = std::ranges::none_of(
+      companion.variables, [](const ptx::Variable& each) { return each.space == Space::Shared; });
+  for_each_instruction(companion.functions.back(), [&](const Instruction& instruction) {
+    independent = independent && ptx::semantics_of(instruction).synchronises == ptx::Synchronises::Nothing;
+  });
+  return independent;
+}
+
+void cap_registers(Function& kernel, std::uint32_t cap) {
+  if (cap != 0 && kernel.directive("maxnreg") == nullptr)
+    kernel.directives.push_back({"maxnreg", {std::to_string(cap)}});
+}
+
+void describe_parameters(const Function& kernel, Manifest& manifest) {
+  const ptx::ParameterLayout layout = ptx::lay_out(kernel.signature.parameters);
+  for (std::size_t i = 0; i < layout.offsets.size(); ++i) {
+    manifest.parameters.push_back(
+        {layout.offsets[i], static_cast<std::uint32_t>(kernel.signature.parameters[i].bytes())});
+  }
+  manifest.parameter_bytes = layout.bytes;
+}
+
+void describe_state(const SlicedKernel& kernel, const SavedState& state, Manifest& manifest) {
+  for (const Site& site : kernel.sites) {
+    const auto file = std::ranges::find(kernel.module.files, site.source.file, &ptx::SourceFile::index);
+    const bool located = site.source.line != 0 && file != kernel.module.files.end();
+    manifest.safepoints.push_back({site.kind, site.line, located ? file->path : "",
+                                   located ? site.source.line : 0,
+                                   4 * (state.common_words() + site.saved_words)});
+  }
+  std::ranges::stable_sort(manifest.safepoints, {}, &Safepoint::ptx_line);
+  manifest.thread_bytes = 4 * state.row_words();
+  manifest.static_shared_bytes = state.static_shared_bytes();
+  manifest.saves_dynamic_shared = state.has_dynamic_shared();
+}
+
+Verdict<void> place_safepoints(SlicedKernel& kernel, const CalleeCost& callee_cost) {
+  const std::optional<std::uint64_t> total =
+      Costs(kernel.function, callee_cost, loop_budget(kernel.stress)).total;
+  if (total && *total <= kLongestUnpolled) return {};
+  return lower_counted_barriers(kernel)
+      .and_then([&] { return poll_long_stretches(kernel, callee_cost); })
+      .and_then([&] { return poll_loops(kernel, callee_cost); })
+      .and_then([&] { return guard_synchronisation(kernel); })
+      .and_then([&] { return check_safepoint_count(kernel); });
+}
+
+// All but the binding to the original module.
+Verdict<RewrittenKernel> make_resumable(const ptx::Module& module, std::string_view name,
+                                        const Options& options) {
+  RewrittenKernel result = {extract_kernel(module, name), {.kernel = std::string(name)}};
+  auto& [companion, manifest] = result;
+  const auto refused = [](const Verdict<void>& verdict) { return tl::unexpected(verdict.error()); };
+  if (auto checked = check_supported(companion); !checked) return refused(checked);
+  if (auto checked = check_parameter_space(companion, companion.functions.back()); !checked)
+    return refused(checked);
+  describe_parameters(companion.functions.back(), manifest);
+  companion.version = std::max(companion.version, kLeastPtxVersion);
+
+  // ptxas fuses nothing in a debug build, and the companion is no debug build.
+  const bool fuses = options.fuse_multiply_add && std::ranges::count(module.target_options, "debug") == 0;
+  for (Function& function : companion.functions) {
+    if (!fuses) pin_all_products(function);
+    if (function.is_defined()) normalise(function);
+  }
+  const CallPlan plan(companion, loop_budget(options.stress));
+  manifest.recursive = std::ranges::any_of(
+      companion.functions, [&](const Function& each) { return plan.of(each.name).cycle != kNone; });
+  if (auto inlined = inline_calls(companion, plan, kStackAllowance * options.stack_bytes); !inlined)
+    return refused(inlined);
+
+  SlicedKernel kernel(companion, options.stress);
+  manifest.can_batch = has_independent_threads(companion);
+  kernel.batched = manifest.batched = options.batch && manifest.can_batch;
+  if (auto placed = place_safepoints(kernel, plan.callee_cost()); !placed) return refused(placed);
+  virtualise_launch(kernel, manifest);
+  const Exits exits = reserve_exits(kernel);
+  const RegisterSet recomputed = hoist_invariants(kernel);
+  SavedState state(kernel);
+  add_saves_and_restores(kernel, state, recomputed, exits.suspended);
+  add_prologue(kernel, state, exits.gone, manifest);
+  add_epilogue(kernel, state, exits);
+
+  describe_state(kernel, state, manifest);
+  cap_registers(kernel.function, options.max_registers);
+  for (Function& function : companion.functions) {
+    if (function.is_defined()) lay_out_blocks(function);
+  }
+  return result;
+}
+
+}  // namespace
+
+Verdict<RewrittenKernel> rewrite_kernel(const ptx::Module& module, std::string_view kernel,
+                                        const Options& options) {
+  Verdict<RewrittenKernel> result = make_resumable(module, kernel, options);
+  if (result) bind_to_original(result->module, module, result->manifest);
+  return result;
+}
+
+RewrittenModule rewrite_module(const ptx::Module& module, const Options& options) {
+  RewrittenModule result = {.module = module};
+  for (Function& function : result.module.functions) {
+    if (!function.is_kernel || !function.is_defined()) continue;
+    Verdict<RewrittenKernel> rewritten = make_resumable(module, function.name, options);
+    result.kernels.push_back(
+        {function.name, rewritten.map([](const RewrittenKernel& each) { return each.manifest; })});
+    if (!rewritten) continue;
+    function = std::move(rewritten->module.functions.back());
+    result.module.version = rewritten->module.version;
+    // Lifted and added variables go into the kernel, where their names cannot clash with another kernel's.
+    for (ptx::Variable& variable : rewritten->module.variables) {
+      auto own = std::ranges::find(result.module.variables, variable.name, &ptx::Variable::name);
+      if (own != result.module.variables.end()) {
+        own->alignment = std::max(own->alignment, variable.alignment);
+      } else {
+        (variable.linkage == ptx::Linkage::Extern ? result.module.variables : function.variables)
+            .push_back(std::move(variable));
+      }
+    }
+  }
+  return result;
+}
+
+bool has_bounded_threads(const ptx::Module& module, std::string_view kernel) {
+  ptx::Module extracted = extract_kernel(module, kernel);
+  for (Function& function : extracted.functions) {
+    if (!function.is_defined() && !is_system_call(function.name)) return false;
+    if (function.is_defined()) normalise(function);
+  }
+  const std::optional<std::uint64_t> cost = CallPlan(extracted, kPollBudget).of(std::string(kernel)).cost;
+  return cost && *cost <= kLongestUnpolled;
+}
+
+std::string fingerprint(const Options& options) {
+  return fmt::format("{} {} {} {} {} {} {}", source_digest(), kManifestVersion, options.stress, options.batch,
+                     options.fuse_multiply_add, options.max_registers, options.stack_bytes);
+}
+
+}  // namespace longhaul::rewrite

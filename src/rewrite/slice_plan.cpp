@@ -1,0 +1,186 @@
+#include "rewrite/slice_plan.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "rewrite/edit.h"
+#include "rewrite/protocol.h"
+
+namespace longhaul::rewrite {
+namespace {
+
+using std::chrono::nanoseconds;
+using namespace std::chrono_literals;
+
+constexpr std::size_t kArenaAlignment = 256;
+constexpr std::size_t kGridWorkspaceBytes = 64;
+
+// A batch is at most this long, and the grid has at least this many batches for each resident block, so that
+// the last ones end close together.
+constexpr std::uint64_t kLongestBatch = 64;
+constexpr std::uint64_t kLeastBatchWaves = 32;
+
+// Blocks that come after the slice is over only exit, but they still lengthen it, by about this much for each
+// wave.
+constexpr nanoseconds kIdleWaveTime = 2us;
+constexpr nanoseconds kLeastIdleTime = 200us;
+constexpr std::uint64_t kMostSpareBlocks = 1 << 18;
+
+// Restoring more than this would take so much of a short slice that little else got done, so the slice is
+// lengthened by a slow GPU's time for the excess.
+constexpr std::uint64_t kLargeStateBytes = 128 << 20;
+constexpr std::uint64_t kBytesPerNanosecond = 100;
+
+std::uint32_t batch_length(const JobShape& shape) {
+  const std::uint64_t waves = shape.block_count() / std::max(shape.resident_blocks, 1U);
+  return static_cast<std::uint32_t>(std::clamp<std::uint64_t>(waves / kLeastBatchWaves, 1, kLongestBatch));
+}
+
+std::uint64_t count_tickets(std::uint64_t blocks, std::uint64_t wave, std::uint64_t batch) {
+  return (blocks / (wave * batch) * wave) + std::min(wave, blocks % (wave * batch));
+}
+
+std::uint32_t slot_shared_offset(const JobShape& shape) {
+  return static_cast<std::uint32_t>(
+      round_up(sizeof(protocol::SlotHeader) + (4ULL * shape.threads_per_block()), 16));
+}
+
+}  // namespace
+
+SlicePlan::SlicePlan(const Manifest& manifest, const JobShape& shape, std::span<const std::byte> parameters)
+    : manifest_(&manifest),
+      shape_(shape),
+      parameters_(parameters.begin(), parameters.end()),
+      wave_(std::clamp(shape.resident_blocks, 1U, protocol::kMostRows / shape.threads_per_block())),
+      batch_(manifest.batched ? batch_length(shape) : 1),
+      ticket_count_(count_tickets(shape.block_count(), wave_, batch_)),
+      layout_(lay_out()) {
+  parameters_.resize(manifest.parameter_bytes);
+}
+
+std::uint32_t SlicePlan::slot_count() const {
+  return manifest_->safepoints.empty()
+             ? 0
+             : static_cast<std::uint32_t>(std::min<std::uint64_t>(wave_, ticket_count_));
+}
+
+SlicePlan::Layout SlicePlan::lay_out() const {
+  Layout layout = {};
+  const std::uint32_t dynamic = manifest_->saves_dynamic_shared ? shape_.dynamic_shared_bytes : 0;
+  layout.slot_bytes =
+      round_up(std::uint64_t{slot_shared_offset(shape_)} + manifest_->static_shared_bytes + dynamic, 16);
+  layout.slots_bytes = round_up(layout.slot_bytes * slot_count(), kArenaAlignment);
+  const std::uint64_t rows =
+      round_up(std::uint64_t{slot_count()} * shape_.threads_per_block(), protocol::kRowsInTile);
+  layout.rows_bytes = round_up(rows * manifest_->thread_bytes, kArenaAlignment);
+  const std::uint64_t records = slot_count() == 0 ? 0 : std::min(ticket_count_, wave_ + kMostSpareBlocks);
+
+  layout.grid_workspace = kArenaAlignment / 2;
+  layout.parameter_copy = kArenaAlignment;
+  layout.records = round_up(layout.parameter_copy + manifest_->parameter_bytes, kArenaAlignment);
+  layout.slots = round_up(layout.records + (records * sizeof(protocol::Record)), kArenaAlignment);
+  layout.rows = layout.slots + (2 * layout.slots_bytes);
+  layout.end = layout.rows + (2 * layout.rows_bytes);
+  return layout;
+}
+
+std::size_t SlicePlan::arena_bytes() const { return layout_.end; }
+
+std::uint32_t SlicePlan::spare_blocks(nanoseconds length) const {
+  if (length == 0ns) return 0;
+  std::uint64_t spare =
+      std::min<std::uint64_t>((kLeastIdleTime + length / 16) / kIdleWaveTime * wave_, kMostSpareBlocks);
+  if (slices_ > 0) spare = std::min(spare, 2 * (last_tickets_ + wave_));
+  return static_cast<std::uint32_t>(spare);
+}
+
+SliceLaunch SlicePlan::next(std::uint64_t arena, nanoseconds length) {
+  if (length > 0ns && saved_bytes() > kLargeStateBytes)
+    length += nanoseconds((saved_bytes() - kLargeStateBytes) / kBytesPerNanosecond);
+  length = std::min(length, kLongestSlice);
+  const std::uint64_t unfinished = suspended_blocks_ + (ticket_count_ - next_ticket_);
+  launched_blocks_ =
+      static_cast<std::uint32_t>(std::min<std::uint64_t>(unfinished, wave_ + spare_blocks(length)));
+
+  const std::size_t out = slices_ % 2;
+  const std::size_t in = 1 - out;
+  const auto [width, height, depth] = shape_.grid;
+  const protocol::Parameters added = {
+      .status = arena,
+      .records = arena + layout_.records,
+      .slots_in = arena + layout_.slots + (in * layout_.slots_bytes),
+      .slots_out = arena + layout_.slots + (out * layout_.slots_bytes),
+      .rows_in = arena + layout_.rows + (in * layout_.rows_bytes),
+      .rows_out = arena + layout_.rows + (out * layout_.rows_bytes),
+      .grid_workspace = shape_.cooperative ? arena + layout_.grid_workspace : 0,
+      .parameter_copy = arena + layout_.parameter_copy,
+      .first_ticket = next_ticket_,
+      .block_count = shape_.block_count(),
+      .grid = shape_.grid,
+      .batch_step = {wave_ % width, wave_ / width % height, wave_ / width / height},
+      .batch = batch_,
+      .wave = wave_,
+      .resumed = suspended_blocks_,
+      .time_limit = length == 0ns ? 0 : protocol::kStartBias + static_cast<std::uint32_t>(length.count()),
+      .slot_count = slot_count(),
+      .slot_bytes = static_cast<std::uint32_t>(layout_.slot_bytes),
+      .slot_shared_offset = slot_shared_offset(shape_),
+      .row_count = slot_count() * shape_.threads_per_block(),
+      .dynamic_shared_bytes = shape_.dynamic_shared_bytes,
+  };
+
+  SliceLaunch launch = {
+      .blocks = launched_blocks_,
+      .dynamic_shared_bytes = std::max(shape_.dynamic_shared_bytes, manifest_->least_dynamic_shared_bytes),
+      .parameters = parameters_,
+      .added_parameter = static_cast<std::uint32_t>(round_up(parameters_.size(), 8)),
+      .zeroed_bytes = slices_ == 0 ? layout_.grid_workspace + kGridWorkspaceBytes : kStatusBytes};
+  launch.parameters.resize(launch.added_parameter + sizeof added);
+  std::memcpy(&launch.parameters[launch.added_parameter], &added, sizeof added);
+  if (slices_ == 0 && manifest_->needs_parameter_copy) {
+    launch.upload.resize(layout_.parameter_copy);
+    launch.upload.insert(launch.upload.end(), parameters_.begin(), parameters_.end());
+  }
+  return launch;
+}
+
+Result<void> SlicePlan::absorb(std::span<const std::byte, kStatusBytes> bytes) {
+  protocol::Status status = {};
+  std::memcpy(&status, bytes.data(), sizeof status);
+  const std::uint64_t turns = std::uint64_t{std::min(launched_blocks_, wave_)} + status.later_turns;
+  if (status.start == 0 || turns > launched_blocks_ || status.slots > slot_count() ||
+      status.rows < status.slots) {
+    return fail("the state of {} was overwritten during slice {}; check the kernel for writes out of bounds",
+                manifest_->kernel, slices_ + 1);
+  }
+  last_tickets_ = turns - suspended_blocks_;
+  next_ticket_ += last_tickets_;
+  suspended_blocks_ = status.slots;
+  suspended_threads_ = status.rows;
+  suspensions_ += status.rows;
+  ++slices_;
+  return {};
+}
+
+bool SlicePlan::finished() const { return next_ticket_ == ticket_count_ && suspended_blocks_ == 0; }
+
+std::uint64_t SlicePlan::saved_bytes() const {
+  return (std::uint64_t{suspended_threads_} * manifest_->thread_bytes) +
+         (suspended_blocks_ * layout_.slot_bytes);
+}
+
+bool wants_batch(const JobShape& shape) { return batch_length(shape) > 1; }
+
+std::uint32_t register_cap(std::uint32_t native_registers, std::uint32_t registers_per_multiprocessor,
+                           std::uint32_t threads_per_multiprocessor) {
+  // Each of four schedulers has a quarter of the registers, and hands them to warps in eights.
+  constexpr std::uint32_t kLanes = 4 * 32;
+  constexpr std::uint32_t kUnit = 8;
+  constexpr std::uint32_t kMostRegisters = 255;
+  const std::uint32_t per_lane = registers_per_multiprocessor / kLanes;
+  const auto used = static_cast<std::uint32_t>(round_up(std::max(native_registers, 1U), kUnit));
+  const std::uint32_t warps = std::max(std::min(per_lane / used, threads_per_multiprocessor / kLanes), 1U);
+  return std::min(per_lane / warps / kUnit * kUnit, kMostRegisters);
+}
+
+}  // namespace longhaul::rewrite

@@ -1,0 +1,55 @@
+#include "rewrite/sliced_kernel.h"
+
+#include "rewrite/edit.h"
+
+namespace longhaul::rewrite {
+
+SlicedKernel::SlicedKernel(ptx::Module& companion, bool stress_mode)
+    : module(companion),
+      function(companion.functions.back()),
+      stress(stress_mode),
+      body(split_off(function, {0, 0})) {
+  function.signature.parameters.push_back(
+      byte_array("__longhaul_slice", Space::Param, sizeof(protocol::Parameters), 8));
+
+  Builder build(function);
+  finish = build.block();
+  for (ptx::Block& block : function.blocks) {
+    if (!block.code.empty() && (block.code.back().opcode == "ret" || block.code.back().opcode == "exit")) {
+      block.code.back() = {.opcode = "bra", .operands = {label_operand(finish)}};
+    }
+  }
+  build.emit("ret", {}, {});
+  top = build.new_block();
+  Builder(function, top).jump(body);
+  Builder(function, 0).jump(top);
+
+  const auto word = [&] { return build.fresh(Type::U32); };
+  frame = {word(), word(), word(), word(), {word(), word(), word()}, word(), build.fresh(Type::U64)};
+}
+
+BlockId SlicedKernel::add_site(std::string kind, BlockId resume, const Instruction& where) {
+  sites.push_back({.kind = std::move(kind), .resume = resume, .line = where.line, .source = where.source});
+  Builder build(function);
+  build.emit("exit", {}, {});
+  return sites.back().suspend = build.block();
+}
+
+Value SlicedKernel::parameter(Builder& build, Type type, std::size_t offset) const {
+  return build.load(type, at(function.signature.parameters.back(), static_cast<std::int64_t>(offset)));
+}
+
+Place SlicedKernel::status(Builder& build, std::size_t offset) const {
+  return at(Space::Global, LONGHAUL_PARAMETER(*this, build, status), static_cast<std::int64_t>(offset));
+}
+
+Value SlicedKernel::slice_is_over(Builder& build) const {
+  const Value elapsed = build.sub(build.special("%globaltimer_lo"), frame.start);
+  return build.compare("ge", elapsed, LONGHAUL_PARAMETER(*this, build, time_limit));
+}
+
+Value SlicedKernel::anyone_suspended(Builder& build) const {
+  return build.compare("ne", build.load(Type::U32, status(build, offsetof(protocol::Status, rows)), true), 0);
+}
+
+}  // namespace longhaul::rewrite

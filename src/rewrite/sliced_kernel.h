@@ -1,0 +1,75 @@
+// A kernel on its way through the passes, after inlining.
+//
+//   entry:   take a turn, restore what belongs to the whole block       (prologue.h)
+//   top:     values that are recomputed rather than saved               (hoist.h)
+//            if resuming, go to the safepoint                           (resume.h)
+//   body:    the program's code, with safepoints                        (polls.h, guards.h)
+//   finish:  where the program exits                                    (epilogue.h)
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <string>
+#include <vector>
+
+#include "rewrite/flow.h"
+#include "rewrite/protocol.h"
+
+namespace longhaul::rewrite {
+
+struct Site {
+  std::string kind;     // As in Safepoint.
+  BlockId suspend = 0;  // Reached to suspend. It only exits, until the save is filled in.
+  BlockId resume = 0;   // Where the thread carries on.
+  std::uint32_t line = 0;
+  ptx::SourceLocation source;
+  std::uint32_t saved_words = 0;  // Of registers.
+};
+
+// Set by the prologue in every slice, and so never saved at a safepoint.
+struct Frame {
+  Value start;         // Status::start.
+  Value resume_word;   // 0 once the thread is back at its safepoint.
+  Value live_threads;  // How many threads of the block have not finished, as far as is known.
+  Value live_lanes;    // The lanes of the warp that had not finished when the slice began.
+  std::array<Value, 3> block_index;
+  Value blocks_left;   // In the batch, with the current one.
+  Value cycle_offset;  // Makes %clock64 continuous across multiprocessors.
+
+  bool holds(RegisterId id) const { return id >= start.id() && id <= cycle_offset.id(); }
+};
+
+class SlicedKernel {
+ public:
+  // Takes a kernel in normal form, and adds the parameter and the blocks above.
+  SlicedKernel(ptx::Module& companion, bool stress_mode);
+
+  // Adds a safepoint, blamed on `where`, and returns the block to suspend through.
+  BlockId add_site(std::string kind, BlockId resume, const Instruction& where);
+
+  Value parameter(Builder& build, Type type, std::size_t offset) const;
+  Place status(Builder& build, std::size_t offset) const;
+  Value slice_is_over(Builder& build) const;
+  Value anyone_suspended(Builder& build) const;  // In the whole slice.
+
+  ptx::Module& module;
+  Function& function;
+  bool stress;
+  BlockId top = 0;
+  BlockId body = 0;
+  BlockId finish = 0;
+  Frame frame;
+  std::vector<Site> sites;
+
+  bool batched = false;
+  bool counts_cycles = false;
+  bool guards_barriers = false;
+  bool guards_collectives = false;
+};
+
+// Reads a field of protocol::Parameters.
+#define LONGHAUL_PARAMETER(kernel, build, field)                                 \
+  (kernel).parameter(build, unsigned_type(sizeof(protocol::Parameters{}.field)), \
+                     offsetof(protocol::Parameters, field))
+
+}  // namespace longhaul::rewrite

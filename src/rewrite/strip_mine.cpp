@@ -1,0 +1,60 @@
+#include "rewrite/strip_mine.h"
+
+namespace longhaul::rewrite {
+namespace {
+
+Value first_counter(Builder& build, const CountedLoop& loop) {
+  Value counter(register_operand(loop.base), loop.type);
+  for (const Operand& offset : loop.offsets) counter = build.add(counter, {offset, loop.type});
+  return counter;
+}
+
+// The counter's value in the last iteration of the strip, which it takes no later than it takes the bound's.
+Value exact_end(Builder& build, const CountedLoop& loop, std::int64_t further_trips) {
+  const Type type = unsigned_type(ptx::size_of(loop.type));
+  const Value first = first_counter(build, loop).as(type);
+  const Value bound(loop.bound, type);
+  const bool rises = loop.step.value > 0;
+  const auto stride =
+      static_cast<std::int64_t>(rises ? loop.step.value : -static_cast<std::uint64_t>(loop.step.value));
+  const Value distance = rises ? build.sub(bound, first) : build.sub(first, bound);
+  const Value steps = build.min(build.div(distance, stride), further_trips);
+  return build.add(first, build.mul(steps, loop.step.value));
+}
+
+// If the sum wraps around, the strip is only shorter.
+Value ordered_end(Builder& build, const CountedLoop& loop, std::int64_t further_trips) {
+  const Value far = build.add(first_counter(build, loop), build.mul({loop.step, loop.type}, further_trips));
+  const Value bound(loop.bound, loop.type);
+  return loop.relation == "lt" ? build.min(far, bound) : build.max(far, bound);
+}
+
+Value continues(Builder& build, const CountedLoop& loop, const Value& end) {
+  const Value counting = build.compare(loop.relation, {loop.counter, loop.type}, end);
+  if (!loop.also) return counting;
+  const Value also = build.value_of(loop.also->id);
+  return build.bit_and(counting, loop.also->negated ? build.bit_not(also) : also);
+}
+
+}  // namespace
+
+void strip_mine(Function& function, BlockId header, const CountedLoop& loop, std::uint64_t trips,
+                BlockId between) {
+  const BlockId first = split_off(function, {header, 0});
+  Builder build(function, header);
+  const auto further_trips = static_cast<std::int64_t>(trips - 1);
+  const Value end =
+      loop.relation == "ne" ? exact_end(build, loop, further_trips) : ordered_end(build, loop, further_trips);
+  build.jump(first);
+
+  build.move_to(loop.latch == header ? first : loop.latch);
+  std::vector<Instruction>& code = function.blocks[build.block()].code;
+  // Read afresh: an outer loop's poll may have taken the place of the exit.
+  const BlockId taken = code[code.size() - 2].operands[0].id;
+  const BlockId exit = taken == header ? code.back().operands[0].id : taken;
+  code.resize(code.size() - 2);
+  build.jump_if(continues(build, loop, end), first);
+  build.branch(continues(build, loop, {loop.bound, loop.type}), between, exit);
+}
+
+}  // namespace longhaul::rewrite
