@@ -35,3 +35,7 @@ if(LONGHAUL_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)
 endif()
+
+if(EXISTS ${PROJECT_SOURCE_DIR}/fuzz/CMakeLists.txt)
+  add_subdirectory(fuzz)
+endif()
