@@ -1,0 +1,115 @@
+// The library's symbols: every entry point that the toolkit knows, supported or not.
+#include <array>
+#include <exception>
+#include <new>
+#include <optional>
+
+#include "base/log.h"
+#include "cpu_driver/api.h"
+#include "cpu_driver/driver.h"
+#include "driver/entry_points.h"
+
+namespace longhaul::cpu_driver {
+namespace {
+
+using driver::EntryPoint;
+
+constexpr std::size_t kPerThreadSuffixLength = std::string_view("_ptsz").size();
+
+struct Addresses {
+  void* exported;
+  void* implementation;
+};
+const Addresses& addresses_of(const EntryPoint& entry);
+
+// These work before cuInit, in callbacks and after a fork, and need no lock.
+bool is_stateless(std::string_view name) {
+  return name == "cuGetErrorName" || name == "cuGetErrorString" || name == "cuGetProcAddress" ||
+         name == "cuDriverGetVersion";
+}
+
+class ExportedCall {
+ public:
+  explicit ExportedCall(std::string_view symbol) {
+    const EntryPoint* entry = driver::find_entry_point(symbol);
+    const bool per_thread = entry->per_thread;
+    if (per_thread)
+      entry = driver::find_entry_point(symbol.substr(0, symbol.size() - kPerThreadSuffixLength));
+    if (entry != nullptr) implementation_ = addresses_of(*entry).implementation;
+    if (entry == nullptr || implementation_ == nullptr) unsupported(symbol);
+    if (!is_stateless(entry->name)) scope_.emplace(per_thread);
+  }
+
+  void* implementation() const { return implementation_; }
+
+ private:
+  void* implementation_ = nullptr;
+  std::optional<CallScope> scope_;
+};
+
+CUresult status_of_exception(const char* symbol) noexcept {
+  try {
+    throw;
+  } catch (const Failure& failure) {
+    return failure.status;
+  } catch (const std::bad_alloc&) {
+    return CUDA_ERROR_OUT_OF_MEMORY;
+  } catch (const std::exception& error) {
+    log_error("the CPU device failed in {}: {}", symbol, error.what());
+  } catch (...) {
+    log_error("the CPU device failed in {}", symbol);
+  }
+  return CUDA_ERROR_UNKNOWN;
+}
+
+}  // namespace
+
+CUresult api::cuGetProcAddress_v2(const char* name, void** function, int version, cuuint64_t flags,
+                                  CUdriverProcAddressQueryResult* status) {
+  require(name != nullptr && function != nullptr && version <= CUDA_VERSION);
+  require(flags <= CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM);
+  const bool per_thread = flags == CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM;
+  const EntryPoint* entry = driver::select_entry_point(name, version, per_thread);
+  *function = entry != nullptr ? addresses_of(*entry).exported : nullptr;
+  if (entry != nullptr) {
+    answer_if_asked(status, CU_GET_PROC_ADDRESS_SUCCESS);
+  } else if (driver::select_entry_point(name, CUDA_VERSION, per_thread) != nullptr) {
+    answer_if_asked(status, CU_GET_PROC_ADDRESS_VERSION_NOT_SUFFICIENT);
+  } else {
+    answer_if_asked(status, CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND);
+  }
+  return CUDA_SUCCESS;
+}
+
+CUresult api::cuGetProcAddress(const char* name, void** function, int version, cuuint64_t flags) {
+  api::cuGetProcAddress_v2(name, function, version, flags, nullptr);
+  return *function != nullptr ? CUDA_SUCCESS : CUDA_ERROR_NOT_FOUND;
+}
+
+}  // namespace longhaul::cpu_driver
+
+#define LONGHAUL_EXPORT(symbol, name, version, per_thread, Pointer, parameters, arguments) \
+  extern "C" [[gnu::visibility("default")]] CUresult symbol parameters {                   \
+    try {                                                                                  \
+      const longhaul::cpu_driver::ExportedCall exported_call(#symbol);                     \
+      return reinterpret_cast<Pointer>(exported_call.implementation()) arguments;          \
+    } catch (...) {                                                                        \
+      return longhaul::cpu_driver::status_of_exception(#symbol);                           \
+    }                                                                                      \
+  }
+LONGHAUL_ENTRY_POINTS(LONGHAUL_EXPORT)
+#undef LONGHAUL_EXPORT
+
+namespace longhaul::cpu_driver {
+namespace {
+
+const Addresses& addresses_of(const EntryPoint& entry) {
+#define LONGHAUL_ADDRESSES(symbol, ...) \
+  Addresses{reinterpret_cast<void*>(&::symbol), reinterpret_cast<void*>(&api::symbol)},
+  static const Addresses kAddresses[] = {LONGHAUL_ENTRY_POINTS(LONGHAUL_ADDRESSES)};
+#undef LONGHAUL_ADDRESSES
+  return kAddresses[&entry - driver::entry_points().data()];
+}
+
+}  // namespace
+}  // namespace longhaul::cpu_driver

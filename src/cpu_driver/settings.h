@@ -1,0 +1,17 @@
+#pragma once
+
+#include "base/duration.h"
+#include "base/result.h"
+#include "interpreter/device.h"
+
+namespace longhaul::cpu_driver {
+
+struct Settings {
+  interpreter::DeviceOptions device;
+  Duration watchdog{0};  // Zero for none.
+};
+
+// From the variables of environment.h. An empty one counts as unset.
+Result<Settings> read_settings();
+
+}  // namespace longhaul::cpu_driver
