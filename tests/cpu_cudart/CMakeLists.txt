@@ -1,0 +1,6 @@
+if(COMMAND longhaul_stand_in)
+  longhaul_cuda_program(tests/runtime_api runtime_api.cu FLAGS --default-stream per-thread)
+  longhaul_cuda_program(tests/static_runtime_api static_runtime_api.cu STATIC_RUNTIME)
+  longhaul_test(cpu_cudart longhaul_platform)
+  add_dependencies(cpu_cudart_test tests_runtime_api tests_static_runtime_api longhaul_cpu_cuda longhaul_cpu_cudart)
+endif()
