@@ -112,6 +112,7 @@ void start_block(Context& context) {
   block.barriers = {};
   block.shared.resize(grid.kernel->facts().static_shared_bytes + grid.launch->dynamic_shared_bytes);
   block.random.poison(block.shared);
+  block.reserved_shared.assign(context.program().uses_reserved_shared ? kSharedBase : 0, std::byte{0});
   block.warps.resize(block.live_warps);
   context.op = &context.program().code[context.program().routines.back().entry];
   for (std::uint32_t index = 0; index < block.live_warps; ++index) {

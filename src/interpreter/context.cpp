@@ -30,7 +30,8 @@ std::byte* Context::find_in(ptx::Space space, Address address, std::uint32_t byt
   using ptx::Space;
   const Address low = address & kWindowMask;
   if (space == Space::Shared || (space == kGeneric && in_window(address, kSharedWindow))) {
-    return within(block->shared, low - kSharedBase, bytes);
+    return low < kSharedBase ? within(block->reserved_shared, low, bytes)
+                             : within(block->shared, low - kSharedBase, bytes);
   }
   if (space == Space::Local || (space == kGeneric && in_window(address, kLocalWindow)) ||
       (space == Space::Param && low >= kLocalBase)) {

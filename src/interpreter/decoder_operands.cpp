@@ -94,6 +94,7 @@ Row Decoder::special_value(const std::string& name) {
   if (const auto known = special_rows_.find(name); known != special_rows_.end()) return known->second;
   std::optional<SpecialRow> special = find_special_register(name);
   if (!special) reject(fmt::format("it reads {}", name));
+  if (name.starts_with("%reserved_smem")) program_.uses_reserved_shared = true;
   special->row = program_.rows++;
   program_.specials.push_back(*special);
   return special_rows_[name] = special->row;

@@ -145,6 +145,7 @@ struct Program {
   Row rows = kFirstFreeRow;
   std::vector<ConstantRow> constants;
   std::vector<SpecialRow> specials;
+  bool uses_reserved_shared = false;
 };
 
 }  // namespace longhaul::interpreter

@@ -47,7 +47,7 @@ constexpr std::array<SpecialRegister, 8> kVectorRegisters = {{
     {"%cluster_nctaid", always<1>},
 }};
 
-constexpr std::array<SpecialRegister, 18> kScalarRegisters = {{
+constexpr std::array<SpecialRegister, 23> kScalarRegisters = {{
     {"%laneid", [](const Context&, unsigned lane, unsigned) -> Word { return lane; }},
     {"%lanemask_eq", [](const Context&, unsigned lane, unsigned) -> Word { return lane_bit(lane); }},
     {"%lanemask_lt", [](const Context&, unsigned lane, unsigned) -> Word { return lane_bit(lane) - 1; }},
@@ -74,6 +74,11 @@ constexpr std::array<SpecialRegister, 18> kScalarRegisters = {{
      [](const Context& c, unsigned, unsigned) -> Word {
        return kSharedBase + align_up(c.block->shared.size(), 128);
      }},
+    {"%reserved_smem_offset_begin", always<0>},
+    {"%reserved_smem_offset_0", always<0>},
+    {"%reserved_smem_offset_1", always<kSharedBase / 2>},
+    {"%reserved_smem_offset_end", always<kSharedBase>},
+    {"%reserved_smem_offset_cap", always<kSharedBase>},
     {"%cluster_ctarank", always<0>},
     {"%cluster_nctarank", always<1>},
     {"%is_explicit_cluster", always<0>},

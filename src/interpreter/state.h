@@ -72,6 +72,9 @@ struct Block {
   std::uint32_t next_warp = 0;
   std::array<Barrier, 16> barriers;
   std::vector<std::byte> shared;  // From kSharedBase: static, then dynamic.
+  // Below kSharedBase, for cooperative groups, which need it zeroed. Empty unless the kernel asks where it
+  // is.
+  std::vector<std::byte> reserved_shared;
   Random random{0};
 };
 

@@ -98,6 +98,14 @@ TEST(Addresses, ExternSharedArraysAliasDynamicMemory) {
   EXPECT_EQ(machine.launch({.dynamic_shared_bytes = 60}).error().kind, FaultKind::OutOfBounds);
 }
 
+TEST(Addresses, ReservedSharedMemoryStartsZeroedInEachBlock) {
+  EXPECT_EQ(Machine("mov.u32 s, %reserved_smem_offset_1; atom.shared.add.u32 r, [s+284], 1;", {},
+                    {.max_resident_blocks = 1})
+                .run(2, 2),
+            (Words{0, 1, 0, 1}));
+  EXPECT_EQ(Machine("ld.shared.u32 r, [tid];").fault().kind, FaultKind::OutOfBounds);
+}
+
 TEST(SpecialRegisters, DescribeTheLastThread) {
   const std::vector<std::pair<std::string, std::uint32_t>> registers = {{"%tid.y", 2},
                                                                         {"%tid.z", 4},

@@ -76,6 +76,8 @@ TEST(Instructions, IntegerArithmetic) {
       {"max.relu.s32 r, -4, -2", 0},
       {"mov.b32 s, 0x0005FFFF; mov.b32 t, 0x00010002; max.s16x2 r, s, t", 0x00050002},
       {"sad.s32 r, -3, 4, 10", 17},
+      {"mov.b32 s, 0xFF000105; mov.b32 t, 0x01000501; vabsdiff4.u32.u32.u32 r, s, t, s", 0xFE000404},
+      {"mov.b32 s, 0xFF000105; mov.b32 t, 0x01000501; vabsdiff4.s32.s32.s32.add r, s, t, tid", 10},
       {"dp4a.s32.u32 r, 0xFF020304, 0xFF010101, 1", 0xFFFFFF0B},
       {"dp2a.hi.u32.s32 r, 0x00020003, 0xFF050000, 0", 13},
       {"add.cc.u32 s, 0xFFFFFFFF, 1; addc.u32 r, 5, 0", 6},

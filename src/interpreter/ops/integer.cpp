@@ -84,6 +84,18 @@ std::uint64_t dot_product(const Op& op, Inputs x) {
   return x.c;
 }
 
+// `bits` is the width of the elements. With `mode` set, their differences are summed onto `c`.
+std::uint64_t packed_differences(const Op& op, Inputs x) {
+  std::uint64_t result = op.mode != 0 ? x.c : 0;
+  for (unsigned shift = 0; shift < 32; shift += op.bits) {
+    std::uint64_t difference =
+        absolute_difference(op, {x.a >> shift, x.b >> shift, 0, 0}) & low_mask(op.bits);
+    if (op.saturate) difference = std::min(difference, low_mask(op.bits - as_bit(op.is_signed)));
+    result += op.mode != 0 ? difference : difference << shift;
+  }
+  return result;
+}
+
 // a + b + c, with the carry in `c` and out to `p`. As on the GPU, a subtraction adds the complement, so the
 // flag holds the inverse of its borrow.
 template <bool kSubtract>
@@ -163,6 +175,16 @@ void decode_dot_product(Decoder& decoder) {
   decoder.emit(std::move(op), lanewise<dot_product>, 3);
 }
 
+// The only video instructions that nvcc still emits, in the forms that it emits.
+void decode_packed_differences(Decoder& decoder) {
+  Op op = take_integer_op(decoder);
+  if (decoder.take_type() != op.type || decoder.take_type() != op.type) Decoder::reject();
+  op.bits = decoder.opcode() == "vabsdiff4" ? 8 : 16;
+  op.mode = decoder.take("add") ? 1 : 0;
+  op.saturate = op.mode == 0 && decoder.take("sat");
+  decoder.emit(std::move(op), lanewise<packed_differences>, 3);
+}
+
 }  // namespace
 
 Opcodes integer_opcodes() {
@@ -183,6 +205,8 @@ Opcodes integer_opcodes() {
       {"min", decode_scalar_or_halves<least>},
       {"max", decode_scalar_or_halves<greatest>},
       {"sad", decode_integer<absolute_difference, 3>},
+      {"vabsdiff2", decode_packed_differences},
+      {"vabsdiff4", decode_packed_differences},
       {"dp4a", decode_dot_product},
       {"dp2a", decode_dot_product},
   };
