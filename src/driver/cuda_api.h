@@ -6,7 +6,7 @@
 #error "include driver/cuda_api.h before <cuda.h>"
 #endif
 
-#define __CUDA_API_VERSION_INTERNAL  // NOLINT(bugprone-reserved-identifier): the toolkit's own switch
+#define __CUDA_API_VERSION_INTERNAL
 #include <cuda.h>
 #include <cudaTypedefs.h>
 

@@ -1,5 +1,5 @@
-// Every entry point of the CUDA driver that the toolkit knows. The generated driver/entry_point_list.h has the
-// same list as an X macro, with signatures.
+// Every entry point of the CUDA driver that the toolkit knows. The generated driver/entry_point_list.h has
+// the same list as an X macro, with signatures.
 #pragma once
 
 #include <span>

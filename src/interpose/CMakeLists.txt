@@ -1,0 +1,10 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_library(longhaul_interpose MODULE ${sources})
+target_link_libraries(longhaul_interpose PRIVATE longhaul_driver_headers ${CMAKE_DL_LIBS})
+longhaul_warnings(longhaul_interpose)
+add_dependencies(longhaul_interpose longhaul_runtime_library)
+
+# Every child process loads this, and a sanitizer calls dlsym before it is ready, so it needs nothing but libc.
+target_compile_options(longhaul_interpose PRIVATE -fno-exceptions -fno-rtti -fno-sanitize=all -fno-lto)
+target_link_options(longhaul_interpose PRIVATE -fno-sanitize=all -static-libstdc++ -static-libgcc
+                    LINKER:--as-needed LINKER:--exclude-libs,ALL LINKER:-Bsymbolic LINKER:-z,defs)

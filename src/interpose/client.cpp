@@ -1,0 +1,75 @@
+#include "interpose/client.h"
+
+#include <dlfcn.h>
+#include <unistd.h>
+
+#include <array>
+#include <atomic>
+#include <climits>
+#include <cstdio>
+#include <cstring>
+
+namespace longhaul::interpose {
+namespace {
+
+std::atomic<Dlsym> found_dlsym;
+std::atomic<void*> driver_handle;
+std::atomic<const LonghaulRuntime*> loaded_runtime;
+
+[[noreturn]] void give_up(const char* what, const char* cause) {
+  dprintf(STDERR_FILENO, "longhaul: %s: %s; reinstall longhaul\n", what, cause ? cause : "unknown cause");
+  _exit(127);
+}
+
+const LonghaulRuntime* load_runtime() {
+  Dl_info self{};
+  dladdr(&loaded_runtime, &self);
+  const char* slash = self.dli_fname ? std::strrchr(self.dli_fname, '/') : nullptr;
+  const int folder_length = slash ? static_cast<int>(slash + 1 - self.dli_fname) : 0;
+  std::array<char, PATH_MAX> path{};
+  std::snprintf(path.data(), path.size(), "%.*s%s", folder_length, slash ? self.dli_fname : "",
+                LONGHAUL_RUNTIME_LIBRARY);
+
+  void* library = dlopen(path.data(), RTLD_NOW | RTLD_LOCAL);
+  void* entry = library ? system_dlsym()(library, LONGHAUL_RUNTIME_ENTRY) : nullptr;
+  if (!entry) give_up("cannot load the runtime", dlerror());
+  const LonghaulRuntime* table =
+      reinterpret_cast<decltype(&longhaul_runtime)>(entry)(LONGHAUL_RUNTIME_VERSION);
+  if (!table) give_up("cannot start the runtime", path.data());
+  return table;
+}
+
+}  // namespace
+
+Dlsym system_dlsym() {
+  if (const Dlsym known = found_dlsym.load()) return known;
+  // Since glibc 2.34, then the first versions of x86-64 and AArch64.
+  for (const char* version : {"GLIBC_2.34", "GLIBC_2.2.5", "GLIBC_2.17"}) {
+    if (void* address = dlvsym(RTLD_NEXT, "dlsym", version))
+      return found_dlsym = reinterpret_cast<Dlsym>(address);
+  }
+  give_up("cannot find the system's dlsym", dlerror());
+}
+
+void* driver_symbol(const char* symbol) {
+  void* handle = driver_handle.load();
+  if (!handle) {
+    handle = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+    if (!handle) return nullptr;
+    driver_handle = handle;
+  }
+  return system_dlsym()(handle, symbol);
+}
+
+const LonghaulRuntime& runtime() {
+  if (!loaded_runtime.load()) loaded_runtime = load_runtime();
+  return *loaded_runtime.load();
+}
+
+void* hook_for(const char* symbol, void* real) {
+  if (std::strcmp(symbol, "cuGetProcAddress") == 0) return get_proc_address_hook(11030);
+  if (std::strcmp(symbol, "cuGetProcAddress_v2") == 0) return get_proc_address_hook(12000);
+  return runtime().hook_symbol(symbol, real);
+}
+
+}  // namespace longhaul::interpose

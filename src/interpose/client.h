@@ -1,0 +1,25 @@
+// The preloaded library's way to the system's dlsym, to the driver and to the runtime. Nothing here runs
+// until the program asks for a driver call, and nothing takes a lock: the loader may hold its own while it
+// calls us.
+#pragma once
+
+#include "runtime/interface.h"
+
+namespace longhaul::interpose {
+
+using Dlsym = void* (*)(void* handle, const char* symbol);
+Dlsym system_dlsym();
+
+// The driver's own definition. Null if it has none, or if the program has not loaded the driver.
+void* driver_symbol(const char* symbol);
+
+// Loads the runtime. Without it the program would run unprotected, so this ends the process if it cannot.
+const LonghaulRuntime& runtime();
+
+// What the program gets in place of `real`, the driver's definition of `symbol`.
+void* hook_for(const char* symbol, void* real);
+
+// Our cuGetProcAddress, as the given CUDA version declares it.
+void* get_proc_address_hook(int cuda_version);
+
+}  // namespace longhaul::interpose

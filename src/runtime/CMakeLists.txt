@@ -1,0 +1,15 @@
+longhaul_library(runtime longhaul_driver longhaul_rewrite longhaul_image longhaul_store longhaul_platform)
+target_link_libraries(longhaul_runtime PRIVATE nlohmann_json::nlohmann_json)
+
+# It lives in other people's processes, so it shares no symbol with them, not even the C++ library's.
+file(GLOB hook_sources CONFIGURE_DEPENDS hooks/*.cpp)
+set(exports ${CMAKE_CURRENT_SOURCE_DIR}/hooks/exports.map)
+add_library(longhaul_runtime_library SHARED ${hook_sources})
+set_target_properties(longhaul_runtime_library PROPERTIES OUTPUT_NAME longhaul_runtime LINK_DEPENDS ${exports})
+target_link_libraries(longhaul_runtime_library PRIVATE longhaul_runtime)
+target_link_options(longhaul_runtime_library PRIVATE LINKER:--exclude-libs,ALL LINKER:--version-script=${exports}
+                    LINKER:-z,nodelete LINKER:--no-undefined)
+if(NOT LONGHAUL_SANITIZE)
+  target_link_options(longhaul_runtime_library PRIVATE -static-libstdc++ -static-libgcc)
+endif()
+longhaul_warnings(longhaul_runtime_library)

@@ -1,0 +1,167 @@
+#include "runtime/bindings.h"
+
+#include <algorithm>
+#include <optional>
+#include <span>
+
+#include "base/log.h"
+
+namespace longhaul::runtime {
+namespace {
+
+using rewrite::Binding;
+
+// A larger value is an address in the probe's own code, which says nothing about the original's.
+constexpr std::uint64_t kLargestFunctionToken = 1 << 20;
+
+class Binder {
+ public:
+  Binder(Context& context, const Module& original, ModulePtx& ptx, CUmodule companion)
+      : context_(context), api_(context.api), original_(original), ptx_(ptx), companion_(companion) {}
+
+  Verdict<void> fill_table(const std::vector<Binding>& bindings) {
+    if (bindings.empty()) return {};
+    const auto lane = context_.lanes.acquire(0);
+    if (!lane) return reasons::kNoMemory.because(lane.error().message);
+
+    std::vector<std::optional<std::uint64_t>> found;
+    for (const Binding& binding : bindings) {
+      const auto value = look_up(binding, **lane);
+      if (!value) return tl::unexpected(value.error());
+      found.push_back(*value);
+    }
+    if (!std::ranges::all_of(found, [](const auto& value) { return value.has_value(); })) {
+      if (auto probed = probe_functions(bindings, found); !probed) return probed;
+    }
+
+    std::vector<std::uint64_t> values;
+    for (std::size_t i = 0; i < bindings.size(); ++i) {
+      values.push_back(found[i].value_or(0));
+      log_debug("bound {} to {:#x}", bindings[i].name, values.back());
+    }
+    const auto bytes = std::as_bytes(std::span(values));
+    const auto table = companion_variable(std::string(rewrite::kBindingTable), bytes.size());
+    if (!table) return tl::unexpected(table.error());
+    const auto written = (*lane)->write(api_, *table, bytes);
+    if (!written) return reasons::kDriverError.because(written.error().message);
+    return {};
+  }
+
+  Verdict<ConstantCopy> mirror(const rewrite::MirroredConstant& constant) const {
+    const auto from = original_.find_variable(api_, ptx_, constant.name);
+    if (!from) return tl::unexpected(from.error());
+    if (from->bytes < constant.bytes) {
+      return reasons::kMissingSymbol.because(
+          fmt::format("{} has {} bytes, not {}", constant.name, from->bytes, constant.bytes));
+    }
+    return companion_variable(constant.name, constant.bytes).map([&](CUdeviceptr to) {
+      return ConstantCopy{from->address, to, constant.bytes};
+    });
+  }
+
+ private:
+  Verdict<CUdeviceptr> companion_variable(const std::string& name, std::size_t least_bytes) const {
+    CUdeviceptr address = 0;
+    std::size_t bytes = 0;
+    const CUresult result = api_.cuModuleGetGlobal_v2(&address, &bytes, companion_, name.c_str());
+    if (result == CUDA_SUCCESS && bytes >= least_bytes) return address;
+    return reasons::kJitFailed.because(
+        fmt::format("{} has {} bytes, not {}; {}", name, bytes, least_bytes, api_.describe(result)));
+  }
+
+  // Empty for a function that only the probe can tell about.
+  Verdict<std::optional<std::uint64_t>> look_up(const Binding& binding, const Lane& lane) const {
+    if (binding.kind == Binding::Kind::Variable) {
+      const auto variable = original_.find_variable(api_, ptx_, binding.name);
+      if (!variable) return tl::unexpected(variable.error());
+      return variable->address;
+    }
+    if (binding.holder.empty()) return std::nullopt;
+    std::uint64_t value = 0;
+    const auto holder = original_.find_variable(api_, ptx_, binding.holder);
+    if (!holder || binding.holder_offset + sizeof value > holder->bytes) {
+      log_debug("cannot read the pointer to {} from {}", binding.name, binding.holder);
+      return std::nullopt;
+    }
+    const auto read = lane.read(api_, holder->address + binding.holder_offset,
+                                std::as_writable_bytes(std::span(&value, 1)));
+    if (!read) return reasons::kDriverError.because(read.error().message);
+    return value;
+  }
+
+  Verdict<void> probe_functions(const std::vector<Binding>& bindings,
+                                std::vector<std::optional<std::uint64_t>>& found) {
+    const auto probe = ptx_.function_probe();
+    if (!probe) return tl::unexpected(probe.error());
+    const auto values = run_probe(*probe);
+    if (!values) return reasons::kFunctionPointers.because(values.error().message);
+
+    for (std::size_t i = 0; i < bindings.size(); ++i) {
+      if (bindings[i].kind != Binding::Kind::Function) continue;
+      const std::string& name = bindings[i].name;
+      const auto place = std::ranges::find(probe->functions, name);
+      if (place == probe->functions.end())
+        return reasons::kFunctionPointers.because("the probe lacks " + name);
+      const std::uint64_t value = (*values)[static_cast<std::size_t>(place - probe->functions.begin())];
+      if (value > kLargestFunctionToken) {
+        return reasons::kFunctionPointers.because(
+            fmt::format("that of {} is an address, {:#x}", name, value));
+      }
+      if (const std::uint64_t held = found[i].value_or(value); held != value) {
+        return reasons::kFunctionPointers.because(
+            fmt::format("that of {} is {:#x} in a virtual table and {:#x} in the probe", name, held, value));
+      }
+      found[i] = value;
+    }
+    return {};
+  }
+
+  // The probe's module stays loaded: unloading one waits for the whole device.
+  Result<std::vector<std::uint64_t>> run_probe(const rewrite::FunctionProbe& probe) {
+    std::vector<std::uint64_t> values(probe.functions.size());
+    const auto bytes = std::as_writable_bytes(std::span(values));
+    const auto module = jit_compile(api_, probe.ptx, ptx_.jit_options());
+    if (!module) return tl::unexpected(module.error());
+    const auto lease = context_.lanes.acquire(std::max<std::size_t>(bytes.size(), 1));
+    if (!lease) return tl::unexpected(lease.error());
+    Lane& lane = **lease;
+
+    CUfunction kernel = nullptr;
+    void* argument = &lane.arena;
+    auto ran =
+        api_.check(api_.cuModuleGetFunction(&kernel, *module, std::string(rewrite::kProbeKernel).c_str()),
+                   "cuModuleGetFunction");
+    if (ran) {
+      ran = api_.check(api_.cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, lane.stream, &argument, nullptr),
+                       "cuLaunchKernel");
+    }
+    if (ran) ran = lane.read(api_, lane.arena, bytes);
+    if (!ran) return tl::unexpected(ran.error());
+    return values;
+  }
+
+  Context& context_;
+  const driver::Driver& api_;
+  const Module& original_;
+  ModulePtx& ptx_;
+  CUmodule companion_;
+};
+
+}  // namespace
+
+Verdict<std::vector<ConstantCopy>> bind_companion(Context& context, const Module& original, ModulePtx& ptx,
+                                                  CUmodule companion, const rewrite::Manifest& manifest) {
+  Binder binder(context, original, ptx, companion);
+  if (const auto filled = binder.fill_table(manifest.bindings); !filled)
+    return tl::unexpected(filled.error());
+  std::vector<ConstantCopy> copies;
+  for (const rewrite::MirroredConstant& constant : manifest.constants) {
+    if (constant.bytes == 0) continue;
+    const auto copy = binder.mirror(constant);
+    if (!copy) return tl::unexpected(copy.error());
+    copies.push_back(*copy);
+  }
+  return copies;
+}
+
+}  // namespace longhaul::runtime

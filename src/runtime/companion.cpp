@@ -1,0 +1,103 @@
+#include "runtime/companion.h"
+
+#include <chrono>
+#include <utility>
+
+#include "base/duration.h"
+#include "base/log.h"
+
+namespace longhaul::runtime {
+
+Verdict<std::shared_ptr<Companion>> Companion::load(Context& context, const Module& original, ModulePtx& ptx,
+                                                    RewrittenPtx rewritten) {
+  // The rewriter has written the register cap into the PTX.
+  JitOptions options = ptx.jit_options();
+  options.max_registers = 0;
+  const auto began = std::chrono::steady_clock::now();
+  const auto module = jit_compile(context.api, rewritten.text, options);
+  if (!module) return reasons::kJitFailed.because(module.error().message);
+  log_debug("{}: loaded {} bytes of rewritten PTX in {}", rewritten.manifest.kernel, rewritten.text.size(),
+            format_duration(std::chrono::steady_clock::now() - began));
+
+  auto companion = std::make_shared<Companion>(context.api, *module, std::move(rewritten.manifest));
+  if (const auto read = companion->read_attributes(); !read)
+    return reasons::kJitFailed.because(read.error().message);
+  auto constants = bind_companion(context, original, ptx, *module, companion->manifest_);
+  if (!constants) return tl::unexpected(constants.error());
+  companion->constants_ = std::move(*constants);
+  return companion;
+}
+
+Result<void> Companion::read_attributes() {
+  auto read = api_.check(api_.cuModuleGetFunction(&function_, module_, manifest_.kernel.c_str()),
+                         "cuModuleGetFunction");
+  const auto ask = [&](CUfunction_attribute attribute) {
+    int value = 0;
+    if (read) read = api_.check(api_.cuFuncGetAttribute(&value, attribute, function_), "cuFuncGetAttribute");
+    return value;
+  };
+  max_threads_ = ask(CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK);
+  max_dynamic_shared_bytes_ = ask(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
+  if (debug_log_enabled()) {
+    log_debug(
+        "{}: the {}companion has {} registers, {} local and {} shared bytes, up to {} threads; {} "
+        "safepoints, "
+        "{} saved bytes a thread",
+        manifest_.kernel, manifest_.batched ? "batched " : "", ask(CU_FUNC_ATTRIBUTE_NUM_REGS),
+        ask(CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES), ask(CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES), max_threads_,
+        manifest_.safepoints.size(), manifest_.thread_bytes);
+  }
+  return read;
+}
+
+Result<void> Companion::apply(const CacheHints& hints) {
+  if (hints.carveout != hints_.carveout) {
+    const CUresult result = api_.cuFuncSetAttribute(
+        function_, CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT, hints.carveout);
+    if (result != CUDA_SUCCESS) return api_.check(result, "cuFuncSetAttribute");
+    hints_.carveout = hints.carveout;
+  }
+  if (hints.config != hints_.config) {
+    const CUresult result = api_.cuFuncSetCacheConfig(function_, hints.config);
+    if (result != CUDA_SUCCESS) return api_.check(result, "cuFuncSetCacheConfig");
+    hints_.config = hints.config;
+  }
+  return {};
+}
+
+Verdict<std::uint32_t> Companion::fit(std::uint32_t threads, std::uint32_t dynamic_shared_bytes,
+                                      const CacheHints& hints) {
+  if (std::cmp_greater(threads, max_threads_)) {
+    return reasons::kBlockTooLarge.because(
+        fmt::format("it takes {} threads a block, not {}", max_threads_, threads));
+  }
+  // Only ever raised, since a job with a larger need may be under way.
+  if (const int bytes = static_cast<int>(dynamic_shared_bytes); bytes > max_dynamic_shared_bytes_) {
+    if (api_.cuFuncSetAttribute(function_, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, bytes) !=
+        CUDA_SUCCESS) {
+      return reasons::kBlockTooLarge.because(
+          fmt::format("it needs {} bytes of dynamic shared memory", bytes));
+    }
+    max_dynamic_shared_bytes_ = bytes;
+  }
+
+  int blocks = 0;
+  auto asked = apply({});
+  if (asked) {
+    asked = api_.check(api_.cuOccupancyMaxActiveBlocksPerMultiprocessor(
+                           &blocks, function_, static_cast<int>(threads), dynamic_shared_bytes),
+                       "cuOccupancyMaxActiveBlocksPerMultiprocessor");
+  }
+  if (asked) asked = apply(hints);
+  if (!asked) return reasons::kDriverError.because(asked.error().message);
+  if (blocks <= 0)
+    return reasons::kBlockTooLarge.because(fmt::format("not one block of {} threads fits", threads));
+  return static_cast<std::uint32_t>(blocks);
+}
+
+void Companion::unload() {
+  const auto unloaded = api_.check(api_.cuModuleUnload(module_), "cuModuleUnload");
+  if (!unloaded) log_debug("{}: {}", manifest_.kernel, unloaded.error().message);
+}
+
+}  // namespace longhaul::runtime

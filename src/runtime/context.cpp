@@ -1,0 +1,45 @@
+#include "runtime/context.h"
+
+#include "base/log.h"
+#include "platform/environment.h"
+
+namespace longhaul::runtime {
+
+Result<std::shared_ptr<Context>> Context::inspect(const driver::Driver& api, CUcontext handle,
+                                                  const Settings& settings) {
+  const driver::ContextScope scope(api, handle);
+  CUdevice device = 0;
+  int driver_version = 0;
+  auto known = api.check(scope.status(), "cuCtxPushCurrent");
+  if (known) known = api.check(api.cuCtxGetDevice(&device), "cuCtxGetDevice");
+  if (known) known = api.check(api.cuDriverGetVersion(&driver_version), "cuDriverGetVersion");
+  const auto ask = [&](CUdevice_attribute attribute) {
+    int value = 0;
+    if (known) known = api.check(api.cuDeviceGetAttribute(&value, attribute, device), "cuDeviceGetAttribute");
+    return static_cast<std::uint32_t>(value);
+  };
+
+  auto context = std::make_shared<Context>(api, handle);
+  context->limits = {
+      .multiprocessors = ask(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
+      .threads_per_multiprocessor = ask(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR),
+      .registers_per_multiprocessor = ask(CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR),
+      .grid = {ask(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X), ask(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y),
+               ask(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z)},
+      .block = {ask(CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X), ask(CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y),
+                ask(CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z)}};
+  const std::uint32_t major = ask(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
+  context->target = {
+      .sm = major * 10 + ask(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
+      .ptx_version = image::newest_ptx_version(driver_version),
+      .runs_cubins = !settings.cpu_device && platform::get_environment("CUDA_FORCE_PTX_JIT") != "1"};
+  std::size_t stack_bytes = 0;
+  if (known) known = api.check(api.cuCtxGetLimit(&stack_bytes, CU_LIMIT_STACK_SIZE), "cuCtxGetLimit");
+  context->stack_bytes = static_cast<std::uint32_t>(stack_bytes);
+  if (!known) return tl::unexpected(known.error());
+  log_debug("context {}: device {}, sm_{}, {} multiprocessors, driver {}", static_cast<void*>(handle), device,
+            context->target.sm, context->limits.multiprocessors, driver_version);
+  return context;
+}
+
+}  // namespace longhaul::runtime

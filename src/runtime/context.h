@@ -1,0 +1,40 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <memory>
+
+#include "base/result.h"
+#include "driver/driver.h"
+#include "image/selection.h"
+#include "runtime/lane.h"
+#include "runtime/settings.h"
+
+namespace longhaul::runtime {
+
+struct DeviceLimits {
+  std::uint32_t multiprocessors = 0;
+  std::uint32_t threads_per_multiprocessor = 0;
+  std::uint32_t registers_per_multiprocessor = 0;
+  std::array<std::uint32_t, 3> grid{};
+  std::array<std::uint32_t, 3> block{};
+};
+
+// One of the program's contexts, from its first launch until it is destroyed or reset.
+struct Context {
+  Context(const driver::Driver& driver, CUcontext context) : api(driver), handle(context), lanes(driver) {}
+
+  static Result<std::shared_ptr<Context>> inspect(const driver::Driver& api, CUcontext handle,
+                                                  const Settings& settings);
+
+  const driver::Driver& api;
+  CUcontext handle;
+  DeviceLimits limits;
+  image::Device target;
+  LanePool lanes;
+  // As the program set it. The driver also raises its limit to fit a companion, which must not feed back.
+  std::atomic<std::uint32_t> stack_bytes = 0;
+};
+
+}  // namespace longhaul::runtime

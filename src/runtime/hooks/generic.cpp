@@ -1,0 +1,134 @@
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <optional>
+#include <type_traits>
+#include <utility>
+
+#include "base/log.h"
+#include "driver/call_class.h"
+#include "runtime/hooks/hooks.h"
+
+namespace longhaul::runtime::hooks {
+namespace {
+
+// NOLINTBEGIN(readability-identifier-naming)
+enum EntryIndex : std::uint16_t {
+#define LONGHAUL_INDEX(symbol, ...) index_of_##symbol,
+  LONGHAUL_ENTRY_POINTS(LONGHAUL_INDEX)
+#undef LONGHAUL_INDEX
+      kEntryCount
+};
+// NOLINTEND(readability-identifier-naming)
+
+std::array<std::atomic<bool>, kEntryCount> is_stream_ordered;
+
+// Holds a call back until the jobs before it have ended. Out of line, since there are hundreds of callers.
+class Gate {
+ public:
+  // A null `entry` is an unknown call.
+  [[gnu::noinline]] Gate(const driver::EntryPoint* entry, CUstream handle) {
+    if (inside_.is_nested()) return;
+    try {
+      Runtime& runtime = Runtime::instance();
+      if (!entry || !is_stream_ordered[static_cast<std::size_t>(entry - driver::entry_points().data())]) {
+        error_ = runtime.synchronise();
+        return;
+      }
+      const Stream stream = Stream::describe(runtime.api(), handle, entry->per_thread);
+      if (stream.capturing) return;
+      operation_.emplace(runtime.scheduler(), stream);
+      error_ = runtime.scheduler().error_of(stream.context);
+    } catch (const std::exception&) {
+      error_ = error_for_exception();
+    }
+  }
+  Gate(const Gate&) = delete;
+  Gate& operator=(const Gate&) = delete;
+  [[gnu::noinline]] ~Gate() = default;
+
+  CUresult error() const { return error_; }
+
+ private:
+  Inside inside_;
+  std::optional<Scheduler::Operation> operation_;
+  CUresult error_ = CUDA_SUCCESS;
+};
+
+CUstream stream_or(CUstream stream, CUstream /*earlier*/) { return stream; }
+
+template <class Other>
+CUstream stream_or(const Other& /*unused*/, CUstream earlier) {
+  return earlier;
+}
+
+template <std::size_t Index, class... Args>
+CUresult gated(Args... args) {
+  const driver::EntryPoint& entry = driver::entry_points()[Index];
+  CUstream stream = nullptr;
+  ((stream = stream_or(args, stream)), ...);
+  const Gate gate(&entry, stream);
+  if (gate.error() != CUDA_SUCCESS) return gate.error();
+  return reinterpret_cast<CUresult (*)(Args...)>(api().address(entry))(args...);
+}
+
+// The ABIs pass integers and pointers in registers and then on the stack, floating point in registers of its
+// own, and let a function ignore surplus arguments. So one generous signature forwards any driver call.
+template <std::size_t>
+using Word = std::uintptr_t;
+template <std::size_t>
+using Real = double;
+
+constexpr std::size_t kMostUnknownCalls = 256;
+std::array<std::atomic<void*>, kMostUnknownCalls> unknown_calls;
+
+template <class Words, class Reals>
+struct Forwarder;
+
+template <std::size_t... W, std::size_t... R>
+struct Forwarder<std::index_sequence<W...>, std::index_sequence<R...>> {
+  [[gnu::noinline]] static CUresult forward(Word<W>... words, Real<R>... reals, std::size_t slot) {
+    const Gate gate(nullptr, nullptr);
+    if (gate.error() != CUDA_SUCCESS) return gate.error();
+    return reinterpret_cast<CUresult (*)(Word<W>..., Real<R>...)>(unknown_calls[slot].load())(words...,
+                                                                                              reals...);
+  }
+
+  template <std::size_t Slot>
+  static CUresult call(Word<W>... words, Real<R>... reals) {
+    return forward(words..., reals..., Slot);
+  }
+
+  template <std::size_t... Slot>
+  static void* hook(std::size_t slot, std::index_sequence<Slot...> /*unused*/) {
+    static constexpr std::array kHooks = {&call<Slot>...};
+    return reinterpret_cast<void*>(kHooks[slot]);
+  }
+};
+
+}  // namespace
+
+void* generic_hook(const driver::EntryPoint& entry) {
+#define LONGHAUL_GATED(symbol, name, version, per_thread, Pointer, ...) \
+  reinterpret_cast<void*>(static_cast<Pointer>(&gated<index_of_##symbol>)),
+  static void* const hooks[] = {LONGHAUL_ENTRY_POINTS(LONGHAUL_GATED)};
+#undef LONGHAUL_GATED
+  const auto index = static_cast<std::size_t>(&entry - driver::entry_points().data());
+  is_stream_ordered[index] = driver::classify(entry.name) == driver::CallClass::StreamOrdered;
+  return hooks[index];
+}
+
+void* unknown_call_hook(void* real) {
+  using Generous = Forwarder<std::make_index_sequence<20>, std::make_index_sequence<8>>;
+  for (std::size_t slot = 0; slot < kMostUnknownCalls; ++slot) {
+    void* held = nullptr;
+    if (unknown_calls[slot].compare_exchange_strong(held, real) || held == real) {
+      return Generous::hook(slot, std::make_index_sequence<kMostUnknownCalls>());
+    }
+  }
+  log_line("warning: ",
+           "too many driver calls are unknown to keep them in order; rebuild longhaul with a newer CUDA");
+  return real;
+}
+
+}  // namespace longhaul::runtime::hooks

@@ -1,0 +1,105 @@
+#include "runtime/interface.h"
+
+#include <algorithm>
+#include <new>
+#include <string>
+
+#include "base/log.h"
+#include "driver/call_class.h"
+#include "runtime/hooks/hooks.h"
+
+namespace longhaul::runtime::hooks {
+namespace {
+
+thread_local bool inside_hook = false;
+
+void* hook_for_entry(const driver::EntryPoint& entry, void* real) {
+  const driver::CallClass call_class = driver::classify(entry.name);
+  if (call_class == driver::CallClass::Independent) return real;
+  if (!api().address(entry)) return unknown_call_hook(real);
+  if (call_class == driver::CallClass::Custom) {
+    for (const auto find : {find_launch_hook, find_module_hook, find_lifetime_hook}) {
+      if (void* hook = find(entry.symbol)) return hook;
+    }
+  }
+  return generic_hook(entry);
+}
+
+void* hook_symbol(const char* symbol, void* real) {
+  const driver::EntryPoint* entry = driver::find_entry_point(symbol);
+  return entry ? hook_for_entry(*entry, real) : unknown_call_hook(real);
+}
+
+void* driver_answer(const char* name, int cuda_version, bool per_thread) {
+  void* answer = nullptr;
+  const cuuint64_t flags =
+      per_thread ? CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM : CU_GET_PROC_ADDRESS_LEGACY_STREAM;
+  return api().cuGetProcAddress(name, &answer, cuda_version, flags) == CUDA_SUCCESS ? answer : nullptr;
+}
+
+const driver::EntryPoint* per_thread_twin(const driver::EntryPoint& entry) {
+  const driver::EntryPoint* twin = driver::find_entry_point(std::string(entry.symbol) + "_ptsz");
+  return twin ? twin : driver::find_entry_point(std::string(entry.symbol) + "_ptds");
+}
+
+// Which entry point `real` is. Null if the list lacks it.
+const driver::EntryPoint* identify_procedure(const char* name, int cuda_version, bool per_thread,
+                                             const void* real) {
+  const driver::EntryPoint* entry = driver::select_entry_point(name, cuda_version, per_thread);
+  if (!entry) return nullptr;
+  // A caller that was built with a newer toolkit may have been given a newer version of the call.
+  if (cuda_version > CUDA_VERSION && driver_answer(name, CUDA_VERSION, per_thread) != real) return nullptr;
+  // The per-thread variant is younger than the version asked for, so only the driver knows which it gave.
+  const driver::EntryPoint* twin = per_thread ? per_thread_twin(*entry) : nullptr;
+  return twin && driver_answer(name, cuda_version, false) != real ? twin : entry;
+}
+
+void* hook_procedure(const char* name, int cuda_version, int per_thread, void* real) {
+  const driver::EntryPoint* entry = identify_procedure(name, cuda_version, per_thread != 0, real);
+  return entry ? hook_for_entry(*entry, real) : unknown_call_hook(real);
+}
+
+constexpr LonghaulRuntime kInterface = {hook_symbol, hook_procedure};
+
+}  // namespace
+
+const driver::Driver& api() { return **driver::Driver::load(); }
+
+Inside::Inside() : nested_(inside_hook) { inside_hook = true; }
+
+Inside::~Inside() { inside_hook = nested_; }
+
+CUresult error_for_exception() {
+  try {
+    throw;
+  } catch (const std::bad_alloc&) {
+    return CUDA_ERROR_OUT_OF_MEMORY;
+  } catch (const std::exception& error) {
+    log_line("internal error: ", error.what());
+    return CUDA_ERROR_UNKNOWN;
+  }
+}
+
+void* find_hook_among(std::span<const CustomHook> hooks, std::string_view symbol) {
+  const auto found = std::ranges::find(hooks, symbol, &CustomHook::symbol);
+  return found == hooks.end() ? nullptr : found->function;
+}
+
+}  // namespace longhaul::runtime::hooks
+
+extern "C" [[gnu::visibility("default")]] const LonghaulRuntime* longhaul_runtime(unsigned version) {
+  using namespace longhaul;
+  try {
+    if (version > LONGHAUL_RUNTIME_VERSION) {
+      log_error("the runtime library has version {} of its interface, not {}", LONGHAUL_RUNTIME_VERSION,
+                version);
+      return nullptr;
+    }
+    const auto loaded = driver::Driver::load();
+    if (loaded) return &runtime::hooks::kInterface;
+    log_error("{}", loaded.error().message);
+  } catch (const std::exception&) {
+    runtime::hooks::error_for_exception();
+  }
+  return nullptr;
+}

@@ -1,0 +1,217 @@
+// Loading and linking code, and getting handles to its kernels.
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <utility>
+
+#include "base/log.h"
+#include "image/host_file.h"
+#include "platform/file.h"
+#include "runtime/hooks/hooks.h"
+
+namespace longhaul::runtime::hooks {
+namespace {
+
+CUcontext current_context() {
+  CUcontext context = nullptr;
+  return api().cuCtxGetCurrent(&context) == CUDA_SUCCESS ? context : nullptr;
+}
+
+Result<image::Image> image_in_memory(const void* pointer, bool preserved) {
+  auto image = image::image_at(pointer);
+  return image && !preserved ? image::copy_of(*image) : image;
+}
+
+Result<image::Image> image_in_file(const char* path) {
+  return platform::read_file(path, image::kMaxImageBytes).and_then([](const std::string& bytes) {
+    return image::image_in(bytes).map(image::copy_of);
+  });
+}
+
+ModuleSource source_of(Runtime& runtime, const void* handle, Result<image::Image> image,
+                       const JitOptions& options) {
+  log_debug("loaded module {}: {}", handle,
+            image ? fmt::format("{} bytes, {}", image->bytes.size(),
+                                image->storage ? "copied" : "kept by the program")
+                  : image.error().message);
+  if (image) {
+    if (auto linked = runtime.registry().linked_source(*image)) return std::move(*linked);
+  }
+  return {{std::move(image)}, options};
+}
+
+void add_module(Runtime& runtime, CUmodule module, Result<image::Image> image,
+                const JitOptions& options = {}) {
+  runtime.registry().add_module(module, current_context(),
+                                source_of(runtime, module, std::move(image), options));
+}
+
+CUresult load_module_file(CUmodule* module, const char* path) {
+  return after(api().cuModuleLoad(module, path),
+               [&](Runtime& runtime) { add_module(runtime, *module, image_in_file(path)); });
+}
+
+template <auto Real>
+CUresult load_module(CUmodule* module, const void* image) {
+  return after((api().*Real)(module, image),
+               [&](Runtime& runtime) { add_module(runtime, *module, image_in_memory(image, false)); });
+}
+
+CUresult load_module_with_options(CUmodule* module, const void* image, unsigned count, CUjit_option* names,
+                                  void** values) {
+  const JitOptions options = JitOptions::from_call(count, names, values);
+  return after(api().cuModuleLoadDataEx(module, image, count, names, values), [&](Runtime& runtime) {
+    add_module(runtime, *module, image_in_memory(image, false), options);
+  });
+}
+
+bool is_preserved(const CUlibraryOption* names, void* const* values, unsigned count) {
+  for (unsigned i = 0; names && values && i < count; ++i) {
+    if (names[i] == CU_LIBRARY_BINARY_IS_PRESERVED && values[i]) return true;
+  }
+  return false;
+}
+
+CUresult load_library(CUlibrary* library, const void* code, CUjit_option* jit_names, void** jit_values,
+                      unsigned jit_count, CUlibraryOption* names, void** values, unsigned count) {
+  const JitOptions options = JitOptions::from_call(jit_count, jit_names, jit_values);
+  return after(api().cuLibraryLoadData(library, code, jit_names, jit_values, jit_count, names, values, count),
+               [&](Runtime& runtime) {
+                 auto image = image_in_memory(code, is_preserved(names, values, count));
+                 runtime.registry().add_library(*library,
+                                                source_of(runtime, *library, std::move(image), options));
+               });
+}
+
+CUresult load_library_file(CUlibrary* library, const char* path, CUjit_option* jit_names, void** jit_values,
+                           unsigned jit_count, CUlibraryOption* names, void** values, unsigned count) {
+  const JitOptions options = JitOptions::from_call(jit_count, jit_names, jit_values);
+  return after(
+      api().cuLibraryLoadFromFile(library, path, jit_names, jit_values, jit_count, names, values, count),
+      [&](Runtime& runtime) {
+        runtime.registry().add_library(*library, source_of(runtime, *library, image_in_file(path), options));
+      });
+}
+
+CUresult get_function(CUfunction* function, CUmodule module, const char* name) {
+  return after(api().cuModuleGetFunction(function, module, name),
+               [&](Runtime& runtime) { runtime.registry().add_function(*function, module, name); });
+}
+
+CUresult get_kernel(CUkernel* kernel, CUlibrary library, const char* name) {
+  return after(api().cuLibraryGetKernel(kernel, library, name),
+               [&](Runtime& runtime) { runtime.registry().add_kernel(*kernel, library, name); });
+}
+
+CUresult get_library_module(CUmodule* module, CUlibrary library) {
+  return after(api().cuLibraryGetModule(module, library), [&](Runtime& runtime) {
+    runtime.registry().add_module_of_library(*module, library, current_context());
+  });
+}
+
+CUresult get_kernel_function(CUfunction* function, CUkernel kernel) {
+  return after(api().cuKernelGetFunction(function, kernel), [&](Runtime& runtime) {
+    runtime.registry().add_function_of_kernel(*function, kernel, current_context());
+  });
+}
+
+template <auto Real, class... Args>
+CUresult set_attribute(Args... args) {
+  return after((api().*Real)(args...), [](Runtime& runtime) { runtime.attributes_changed(); });
+}
+
+template <auto Real, class Handle, class... Device>
+CUresult set_cache_config(Handle handle, CUfunc_cache config, Device... device) {
+  return after((api().*Real)(handle, config, device...), [&](Runtime& runtime) {
+    runtime.registry().set_cache_config(handle, config);
+    runtime.attributes_changed();
+  });
+}
+
+template <auto Real>
+CUresult create_link(unsigned count, CUjit_option* names, void** values, CUlinkState* link) {
+  const JitOptions options = JitOptions::from_call(count, names, values);
+  return after((api().*Real)(count, names, values, link),
+               [&](Runtime& runtime) { runtime.registry().begin_link(*link, options); });
+}
+
+// A library overrides nothing, and the rewriter refuses a kernel that calls into one, so it is left out.
+void add_link_inputs(Runtime& runtime, CUlinkState link, CUjitInputType type,
+                     const Result<std::string>& bytes, const JitOptions& options) {
+  if (type == CU_JIT_INPUT_LIBRARY) return;
+  auto images = bytes.and_then([&](std::string_view input) {
+    return image::find_images(type == CU_JIT_INPUT_PTX ? input.substr(0, input.find('\0')) : input);
+  });
+  if (images && images->empty()) images = fail("an input of the linker holds no code that longhaul knows");
+  if (!images) {
+    runtime.registry().add_link_input(link, tl::unexpected(images.error()), options);
+    return;
+  }
+  for (const image::Image& image : *images)
+    runtime.registry().add_link_input(link, image::copy_of(image), options);
+}
+
+template <auto Real>
+CUresult add_link_data(CUlinkState link, CUjitInputType type, void* data, std::size_t size, const char* name,
+                       unsigned count, CUjit_option* names, void** values) {
+  const JitOptions options = JitOptions::from_call(count, names, values);
+  return after((api().*Real)(link, type, data, size, name, count, names, values), [&](Runtime& runtime) {
+    add_link_inputs(runtime, link, type, std::string(static_cast<const char*>(data), size), options);
+  });
+}
+
+template <auto Real>
+CUresult add_link_file(CUlinkState link, CUjitInputType type, const char* path, unsigned count,
+                       CUjit_option* names, void** values) {
+  const JitOptions options = JitOptions::from_call(count, names, values);
+  return after((api().*Real)(link, type, path, count, names, values), [&](Runtime& runtime) {
+    add_link_inputs(runtime, link, type, platform::read_file(path, image::kMaxImageBytes), options);
+  });
+}
+
+CUresult complete_link(CUlinkState link, void** cubin, std::size_t* size) {
+  return after(api().cuLinkComplete(link, cubin, size), [&](Runtime& runtime) {
+    if (!cubin || !*cubin) return;
+    if (const auto image = image::image_at(*cubin)) runtime.registry().complete_link(link, *image);
+  });
+}
+
+CUresult destroy_link(CUlinkState link) {
+  const auto original = [&] { return api().cuLinkDestroy(link); };
+  return intercept(original, [&](Runtime& runtime) {
+    runtime.registry().end_link(link);
+    return original();
+  });
+}
+
+}  // namespace
+
+void* find_module_hook(std::string_view symbol) {
+  static const std::array hooks = {
+      LONGHAUL_HOOK(cuModuleLoad, load_module_file),
+      LONGHAUL_HOOK_OF(cuModuleLoadData, load_module),
+      LONGHAUL_HOOK_OF(cuModuleLoadFatBinary, load_module),
+      LONGHAUL_HOOK(cuModuleLoadDataEx, load_module_with_options),
+      LONGHAUL_HOOK(cuLibraryLoadData, load_library),
+      LONGHAUL_HOOK(cuLibraryLoadFromFile, load_library_file),
+      LONGHAUL_HOOK(cuModuleGetFunction, get_function),
+      LONGHAUL_HOOK(cuLibraryGetKernel, get_kernel),
+      LONGHAUL_HOOK(cuLibraryGetModule, get_library_module),
+      LONGHAUL_HOOK(cuKernelGetFunction, get_kernel_function),
+      LONGHAUL_HOOK_OF(cuFuncSetAttribute, set_attribute),
+      LONGHAUL_HOOK_OF(cuKernelSetAttribute, set_attribute),
+      LONGHAUL_HOOK_OF(cuFuncSetCacheConfig, set_cache_config),
+      LONGHAUL_HOOK_OF(cuKernelSetCacheConfig, set_cache_config),
+      LONGHAUL_HOOK_OF(cuLinkCreate, create_link),
+      LONGHAUL_HOOK_OF(cuLinkCreate_v2, create_link),
+      LONGHAUL_HOOK_OF(cuLinkAddData, add_link_data),
+      LONGHAUL_HOOK_OF(cuLinkAddData_v2, add_link_data),
+      LONGHAUL_HOOK_OF(cuLinkAddFile, add_link_file),
+      LONGHAUL_HOOK_OF(cuLinkAddFile_v2, add_link_file),
+      LONGHAUL_HOOK(cuLinkComplete, complete_link),
+      LONGHAUL_HOOK(cuLinkDestroy, destroy_link),
+  };
+  return find_hook_among(hooks, symbol);
+}
+
+}  // namespace longhaul::runtime::hooks

@@ -1,0 +1,28 @@
+/* The C interface of the runtime's shared library, which a process loads once. */
+#pragma once
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define LONGHAUL_RUNTIME_LIBRARY "liblonghaul_runtime.so"
+#define LONGHAUL_RUNTIME_ENTRY "longhaul_runtime"
+
+/* Later versions only add members at the end. */
+#define LONGHAUL_RUNTIME_VERSION 1
+
+/* Each function takes the driver's own pointer for a call, and returns the one to hand to the program: the
+ * same if the call needs no hook. */
+struct LonghaulRuntime {
+  /* For a symbol that the driver exports, such as "cuMemcpyDtoH_v2_ptds". */
+  void* (*hook_symbol)(const char* symbol, void* real);
+  /* For an answer of cuGetProcAddress. */
+  void* (*hook_procedure)(const char* name, int cuda_version, int per_thread, void* real);
+};
+
+/* Null, after a message on stderr, if the library is older than `version` or cannot load the driver. */
+const struct LonghaulRuntime* longhaul_runtime(unsigned version);
+
+#ifdef __cplusplus
+}
+#endif

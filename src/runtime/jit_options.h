@@ -1,0 +1,30 @@
+// The choices that shaped the original's machine code, which its companion must be compiled with too.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "driver/driver.h"
+#include "image/entry.h"
+
+namespace longhaul::runtime {
+
+struct JitOptions {
+  std::uint32_t max_registers = 0;  // 0 for no cap.
+  std::optional<std::uint32_t> optimization_level;
+  std::optional<std::uint32_t> cache_mode;  // A CUjit_cacheMode.
+  bool fuse_multiply_add = true;
+
+  // From the program's call. It keeps nothing that points into the program's memory.
+  static JitOptions from_call(unsigned count, const CUjit_option* names, void* const* values);
+  static JitOptions from_assembler(const image::AssemblerOptions& options);
+
+  // These, with `other` filling in what they leave open.
+  JitOptions combined_with(const JitOptions& other) const;
+};
+
+// Compiles `ptx` into the current context. The error carries the compiler's log.
+Result<CUmodule> jit_compile(const driver::Driver& api, const std::string& ptx, const JitOptions& options);
+
+}  // namespace longhaul::runtime

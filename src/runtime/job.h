@@ -1,0 +1,98 @@
+// One launch as the program sees it, run slice by slice. A job makes no driver call and never waits: whoever
+// calls advance() moves it on.
+#pragma once
+
+#include <array>
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+
+#include "base/duration.h"
+#include "base/result.h"
+#include "rewrite/slice_plan.h"
+
+namespace longhaul::runtime {
+
+using TimePoint = std::chrono::steady_clock::time_point;
+using Clock = TimePoint (*)();
+
+struct SliceEnded {
+  std::uint64_t index = 0;
+  std::uint32_t blocks = 0;
+  Duration time{};
+  std::uint64_t suspensions = 0;
+  std::uint64_t state_bytes = 0;  // Restored or saved, whichever is more.
+  bool overran = false;
+  bool last = false;
+};
+
+class JobObserver {
+ public:
+  virtual ~JobObserver() = default;
+  virtual void on_slice(const SliceEnded& slice) = 0;
+  // The job cannot go on, for a reason that the program would not have met natively.
+  virtual void on_abandoned(const Error& cause) = 0;
+};
+
+// The device's side of one job.
+class SliceRunner {
+ public:
+  struct Progress {
+    enum class Kind : std::uint8_t {
+      Running,
+      Ended,
+      Faulted,  // As the kernel would have natively. The driver tells the program.
+      Failed,
+    };
+
+    Kind kind = Kind::Running;
+    std::array<std::byte, rewrite::kStatusBytes> status{};  // When ended.
+    Duration time{};                                        // By the device's clock; zero if unknown.
+    Error cause;                                            // When failed.
+  };
+
+  virtual ~SliceRunner() = default;
+  virtual std::uint64_t arena() const = 0;
+  // Fails only if the slice did not launch.
+  virtual Result<void> start(const rewrite::SliceLaunch& slice) = 0;
+  virtual Progress poll() = 0;
+};
+
+class Job {
+ public:
+  enum class State : std::uint8_t { New, Running, Finished, Faulted, Abandoned };
+
+  // `runner` keeps the plan's manifest alive. `observer` outlives the job.
+  Job(rewrite::SlicePlan plan, std::unique_ptr<SliceRunner> runner, Duration slice_length,
+      JobObserver& observer, Clock clock);
+
+  // Launches the first slice. After a failure nothing has run, so the original may still be launched.
+  Result<void> start();
+
+  // If the slice has ended, launches the next or ends the job.
+  State advance();
+
+  // When the running slice should end, and the latest that the contract lets it.
+  TimePoint due() const { return started_ + length_; }
+  TimePoint overdue() const { return started_ + longest_allowed(); }
+
+ private:
+  Result<void> launch_slice();
+  State end_slice(const SliceRunner::Progress& progress);
+  State abandon(const Error& cause);
+  Duration longest_allowed() const { return length_ + length_ / 4 + std::chrono::milliseconds(1); }
+
+  std::unique_ptr<SliceRunner> runner_;
+  rewrite::SlicePlan plan_;
+  Duration length_;
+  JobObserver& observer_;
+  Clock clock_;
+
+  State state_ = State::New;
+  TimePoint started_;
+  std::uint64_t slices_ = 0;
+  std::uint32_t blocks_ = 0;
+};
+
+}  // namespace longhaul::runtime

@@ -1,0 +1,227 @@
+#include "runtime/kernel.h"
+
+#include <algorithm>
+
+#include "base/log.h"
+
+namespace longhaul::runtime {
+namespace {
+
+// A grid is small if the device could run it in this many turns.
+constexpr std::uint64_t kSmallGridWaves = 16;
+// Bounds the memory of a program that varies its shared memory without end.
+constexpr std::size_t kMostRememberedFits = 1024;
+
+// What the plan will ask for, which covers the rewritten kernel's scratch space.
+std::uint32_t launched_shared_bytes(const rewrite::Manifest& manifest, const rewrite::JobShape& shape) {
+  const std::vector<std::byte> parameters(manifest.parameter_bytes);
+  return rewrite::SlicePlan(manifest, shape, parameters).next(0, kDefaultSlice).dynamic_shared_bytes;
+}
+
+}  // namespace
+
+Kernel::Kernel(std::shared_ptr<Context> context, CUfunction handle, std::shared_ptr<const Identity> identity,
+               Registry& registry, Ledger& ledger, bool stress)
+    : context_(std::move(context)),
+      handle_(handle),
+      identity_(std::move(identity)),
+      registry_(registry),
+      ledger_(ledger),
+      stress_(stress) {}
+
+Kernel::Route Kernel::route(const Launch& launch, std::uint64_t attribute_epoch) {
+  if (!identity_->module) return pass(reasons::kUnseenModule);
+  if (identity_->context && identity_->context != context_->handle) return {};
+  const std::lock_guard lock(mutex_);
+  const driver::ContextScope scope(context_->api, context_->handle);
+
+  // A limit may also have been raised through a call that has no hook.
+  if (epoch_ != attribute_epoch || !is_valid(launch)) {
+    if (const auto read = read_original(); !read) {
+      log_debug("{}: {}", identity_->name, read.error().message);
+      return {};
+    }
+    epoch_ = attribute_epoch;
+    if (!is_valid(launch)) return {};
+  }
+  if (original_.needs_clusters) return pass(reasons::kCluster);
+  const Verdict<RewrittenPtx>& plain = rewritten({});
+  if (!plain) return pass(Reason::of(plain.error()));
+
+  const auto fit = fit_for(launch);
+  if (!fit) return pass(Reason::of(reasons::kDriverError.because(fit.error().message).value()));
+  const std::uint32_t resident = (*fit)->original_blocks;
+  if (resident == 0 || (launch.cooperative && launch.block_count() > resident)) return {};
+
+  const rewrite::JobShape shape = {.grid = launch.grid,
+                                   .block = launch.block,
+                                   .dynamic_shared_bytes = launch.dynamic_shared_bytes,
+                                   .resident_blocks = resident,
+                                   .cooperative = launch.cooperative};
+  Flavour flavour;
+  if (plain->manifest.recursive)
+    flavour.stack_bytes = std::max(flavour.stack_bytes, context_->stack_bytes.load());
+  flavour.batch = plain->manifest.can_batch && rewrite::wants_batch(shape) &&
+                  companion({.batch = true, .stack_bytes = flavour.stack_bytes}).has_value();
+  return route_flavour(flavour, shape, **fit);
+}
+
+Kernel::Route Kernel::route_flavour(Flavour flavour, rewrite::JobShape shape, Fit& fit) {
+  const auto& loaded = companion(flavour);
+  if (!loaded) return pass(Reason::of(loaded.error()));
+  const auto [known, is_new] = fit.companion_blocks.try_emplace(loaded->get());
+  Verdict<std::uint32_t>& blocks = known->second;
+  if (is_new) {
+    const std::uint32_t shared_bytes = launched_shared_bytes((*loaded)->manifest(), shape);
+    blocks =
+        (*loaded)->fit(shape.threads_per_block(), shared_bytes, original_.hints).map([&](std::uint32_t each) {
+          return each * context_->limits.multiprocessors;
+        });
+    log_debug(
+        "{}: with {} threads and {} dynamic shared bytes, the device holds {} original or {} companion "
+        "blocks",
+        identity_->name, shape.threads_per_block(), shared_bytes, fit.original_blocks, blocks.value_or(0));
+  }
+  if (!blocks) return pass(Reason::of(blocks.error()));
+  shape.resident_blocks = std::max(shape.resident_blocks, *blocks);
+  return {.companion = *loaded, .shape = shape, .tally = &tally(nullptr)};
+}
+
+Result<void> Kernel::read_original() {
+  const driver::Driver& api = context_->api;
+  Original original = {.function = handle_};
+  Result<void> read;
+  if (identity_->is_kernel) {
+    read = api.check(api.cuKernelGetFunction(&original.function, reinterpret_cast<CUkernel>(handle_)),
+                     "cuKernelGetFunction");
+  }
+  const auto ask = [&](CUfunction_attribute attribute) {
+    int value = 0;
+    if (read)
+      read = api.check(api.cuFuncGetAttribute(&value, attribute, original.function), "cuFuncGetAttribute");
+    return static_cast<std::uint32_t>(value);
+  };
+  // An older driver or device may not know these.
+  const auto ask_or = [&](CUfunction_attribute attribute, int otherwise) {
+    int value = 0;
+    return read && api.cuFuncGetAttribute(&value, attribute, original.function) == CUDA_SUCCESS ? value
+                                                                                                : otherwise;
+  };
+  original.registers = ask(CU_FUNC_ATTRIBUTE_NUM_REGS);
+  original.max_threads = ask(CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK);
+  original.max_dynamic_shared_bytes = ask(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
+  original.needs_clusters =
+      context_->target.sm >= 90 && (ask_or(CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH, 0) > 0 ||
+                                    ask_or(CU_FUNC_ATTRIBUTE_CLUSTER_SIZE_MUST_BE_SET, 0) > 0);
+  original.hints.carveout =
+      ask_or(CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT, CU_SHAREDMEM_CARVEOUT_DEFAULT);
+  original.hints.config = registry_.cache_config(original.function)
+                              .value_or(registry_.cache_config(handle_).value_or(CU_FUNC_CACHE_PREFER_NONE));
+  if (!read) return read;
+
+  if (!epoch_ && debug_log_enabled()) {
+    log_debug(
+        "{}: the original has {} registers, {} local and {} shared bytes, up to {} threads, carve-out {}; "
+        "sm_{} from compute_{}",
+        identity_->name, original.registers, ask_or(CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES, -1),
+        ask_or(CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, -1), original.max_threads, original.hints.carveout,
+        ask_or(CU_FUNC_ATTRIBUTE_BINARY_VERSION, -1), ask_or(CU_FUNC_ATTRIBUTE_PTX_VERSION, -1));
+  }
+  if (original.hints != original_.hints || original.function != original_.function) fits_.clear();
+  original_ = original;
+  return {};
+}
+
+bool Kernel::is_valid(const Launch& launch) const {
+  const DeviceLimits& limits = context_->limits;
+  for (std::size_t axis = 0; axis < 3; ++axis) {
+    if (launch.grid[axis] == 0 || launch.grid[axis] > limits.grid[axis]) return false;
+    if (launch.block[axis] == 0 || launch.block[axis] > limits.block[axis]) return false;
+  }
+  return launch.threads_per_block() <= original_.max_threads &&
+         launch.dynamic_shared_bytes <= original_.max_dynamic_shared_bytes;
+}
+
+Result<Kernel::Fit*> Kernel::fit_for(const Launch& launch) {
+  const std::pair key(static_cast<std::uint32_t>(launch.threads_per_block()), launch.dynamic_shared_bytes);
+  if (const auto known = fits_.find(key); known != fits_.end()) return &known->second;
+  const driver::Driver& api = context_->api;
+  int blocks = 0;
+  const auto asked = api.check(api.cuOccupancyMaxActiveBlocksPerMultiprocessor(
+                                   &blocks, original_.function, static_cast<int>(key.first), key.second),
+                               "cuOccupancyMaxActiveBlocksPerMultiprocessor");
+  if (!asked) return tl::unexpected(asked.error());
+  if (fits_.size() >= kMostRememberedFits) fits_.clear();
+  Fit& fit = fits_[key];
+  fit.original_blocks = static_cast<std::uint32_t>(blocks) * context_->limits.multiprocessors;
+  return &fit;
+}
+
+Verdict<ModulePtx*> Kernel::module_ptx() { return identity_->module->ptx_for(context_->target); }
+
+Verdict<RewrittenPtx>& Kernel::rewritten(Flavour flavour) {
+  if (const auto known = rewritten_.find(flavour); known != rewritten_.end()) return known->second;
+  auto result = module_ptx().and_then([&](ModulePtx* ptx) {
+    const DeviceLimits& limits = context_->limits;
+    std::uint32_t cap = rewrite::register_cap(original_.registers, limits.registers_per_multiprocessor,
+                                              limits.threads_per_multiprocessor);
+    // Launch bounds may have overridden the program's own cap.
+    if (const std::uint32_t asked = ptx->jit_options().max_registers;
+        asked >= original_.registers && asked > 0) {
+      cap = cap ? std::min(cap, asked) : asked;
+    }
+    return ptx->rewritten(identity_->name, {.stress = stress_,
+                                            .batch = flavour.batch,
+                                            .fuse_multiply_add = ptx->jit_options().fuse_multiply_add,
+                                            .max_registers = cap,
+                                            .stack_bytes = flavour.stack_bytes});
+  });
+  if (!result) log_debug("{}: not rewritten: {}", identity_->name, result.error().reason);
+  return rewritten_.emplace(flavour, std::move(result)).first->second;
+}
+
+const Verdict<std::shared_ptr<Companion>>& Kernel::companion(Flavour flavour) {
+  if (const auto known = companions_.find(flavour); known != companions_.end()) return known->second;
+  auto result = rewritten(flavour).and_then([&](RewrittenPtx& source) {
+    return Companion::load(*context_, *identity_->module, **module_ptx(),
+                           {std::move(source.text), source.manifest});
+  });
+  if (!result) log_debug("{}: no companion: {}", identity_->name, result.error().reason);
+  return companions_.emplace(flavour, std::move(result)).first->second;
+}
+
+Tally& Kernel::tally(const Reason* why) {
+  const std::lock_guard lock(mutex_);
+  const std::string_view code = why ? why->code : "";
+  auto known = tallies_.find(code);
+  if (known == tallies_.end()) known = tallies_.emplace(code, &ledger_.row(identity_->name, why)).first;
+  return *known->second;
+}
+
+bool Kernel::is_provably_short(const Launch& launch) {
+  const DeviceLimits& limits = context_->limits;
+  const std::uint64_t small_grid =
+      kSmallGridWaves * limits.multiprocessors * limits.threads_per_multiprocessor;
+  // However few its threads, a block takes up a share of a multiprocessor.
+  const std::uint64_t room = std::max<std::uint64_t>(launch.threads_per_block(), 64);
+  if (!identity_->module || launch.block_count() > small_grid / room) return false;
+  const std::lock_guard lock(mutex_);
+  if (!bounded_) {
+    const auto ptx = module_ptx();
+    bounded_ = ptx && (*ptx)->has_bounded_threads(identity_->name);
+  }
+  return *bounded_;
+}
+
+void Kernel::unload() {
+  const std::lock_guard lock(mutex_);
+  const driver::ContextScope scope(context_->api, context_->handle);
+  for (const auto& [flavour, loaded] : companions_) {
+    if (loaded && scope.status() == CUDA_SUCCESS) (*loaded)->unload();
+  }
+  fits_.clear();
+  companions_.clear();
+  rewritten_.clear();
+}
+
+}  // namespace longhaul::runtime

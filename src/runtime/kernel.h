@@ -1,0 +1,96 @@
+// One of the program's kernels in one context. It decides how each launch runs, and remembers enough that a
+// repeated launch asks the driver nothing.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <utility>
+
+#include "rewrite/slice_plan.h"
+#include "runtime/companion.h"
+#include "runtime/launch.h"
+#include "runtime/ledger.h"
+#include "runtime/registry.h"
+
+namespace longhaul::runtime {
+
+// Any thread may use it.
+class Kernel {
+ public:
+  struct Route {
+    // If it is to be sliced:
+    std::shared_ptr<const Companion> companion;
+    rewrite::JobShape shape;
+    // If not, it is counted here, which also says why. Null for a launch that the driver should reject.
+    Tally* tally = nullptr;
+  };
+
+  Kernel(std::shared_ptr<Context> context, CUfunction handle, std::shared_ptr<const Identity> identity,
+         Registry& registry, Ledger& ledger, bool stress);
+
+  const std::shared_ptr<Context>& context() const { return context_; }
+  const std::shared_ptr<const Identity>& identity() const { return identity_; }
+
+  // Rewrites and loads what the launch needs. `attribute_epoch` changes whenever the program sets an
+  // attribute.
+  Route route(const Launch& launch, std::uint64_t attribute_epoch);
+
+  // `why` is null for sliced launches.
+  Tally& tally(const Reason* why);
+
+  bool is_provably_short(const Launch& launch);
+
+  void unload();
+
+ private:
+  struct Original {
+    CUfunction function = nullptr;
+    std::uint32_t registers = 0;
+    std::uint32_t max_threads = 0;
+    std::uint32_t max_dynamic_shared_bytes = 0;
+    bool needs_clusters = false;
+    CacheHints hints;
+  };
+  // For one block size and amount of dynamic shared memory. Counts are for the whole device.
+  struct Fit {
+    std::uint32_t original_blocks = 0;
+    std::map<const Companion*, Verdict<std::uint32_t>> companion_blocks;
+  };
+  // The rewriter's options that differ between launches.
+  struct Flavour {
+    bool batch = false;
+    std::uint32_t stack_bytes = rewrite::Options{}.stack_bytes;
+
+    auto operator<=>(const Flavour&) const = default;
+  };
+
+  Result<void> read_original();
+  bool is_valid(const Launch& launch) const;
+  Result<Fit*> fit_for(const Launch& launch);
+  Verdict<ModulePtx*> module_ptx();
+  Verdict<RewrittenPtx>& rewritten(Flavour flavour);
+  const Verdict<std::shared_ptr<Companion>>& companion(Flavour flavour);
+  Route route_flavour(Flavour flavour, rewrite::JobShape shape, Fit& fit);
+  Route pass(const Reason& why) { return {.tally = &tally(&why)}; }
+
+  std::shared_ptr<Context> context_;
+  CUfunction handle_;
+  std::shared_ptr<const Identity> identity_;
+  Registry& registry_;
+  Ledger& ledger_;
+  bool stress_;
+
+  std::recursive_mutex mutex_;
+  std::optional<std::uint64_t> epoch_;
+  Original original_;
+  std::map<std::pair<std::uint32_t, std::uint32_t>, Fit> fits_;
+  std::map<Flavour, Verdict<RewrittenPtx>> rewritten_;
+  std::map<Flavour, Verdict<std::shared_ptr<Companion>>> companions_;
+  std::optional<bool> bounded_;
+  std::map<std::string, Tally*, std::less<>> tallies_;
+};
+
+}  // namespace longhaul::runtime

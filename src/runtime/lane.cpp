@@ -1,0 +1,132 @@
+#include "runtime/lane.h"
+
+#include <algorithm>
+#include <cstring>
+#include <thread>
+#include <tuple>
+#include <utility>
+
+#include "base/log.h"
+#include "rewrite/slice_plan.h"
+
+namespace longhaul::runtime {
+namespace {
+
+constexpr std::size_t kStatusRoom = 256;
+static_assert(kStatusRoom >= rewrite::kStatusBytes);
+constexpr std::size_t kSmallestArena = 1 << 20;
+
+}  // namespace
+
+Result<void> Lane::finish(const driver::Driver& api) const {
+  CUresult result = api.cuEventRecord(ended, stream);
+  if (result != CUDA_SUCCESS) return api.check(result, "cuEventRecord");
+  while ((result = api.cuEventQuery(ended)) == CUDA_ERROR_NOT_READY) std::this_thread::yield();
+  return api.check(result, "cuEventQuery");
+}
+
+Result<void> Lane::read(const driver::Driver& api, CUdeviceptr from, std::span<std::byte> to) const {
+  for (std::size_t done = 0; done < to.size(); done += kStagingBytes) {
+    const std::size_t bytes = std::min(kStagingBytes, to.size() - done);
+    auto copied =
+        api.check(api.cuMemcpyDtoHAsync_v2(staging, from + done, bytes, stream), "cuMemcpyDtoHAsync");
+    if (copied) copied = finish(api);
+    if (!copied) return copied;
+    std::memcpy(to.data() + done, staging, bytes);
+  }
+  return {};
+}
+
+Result<void> Lane::write(const driver::Driver& api, CUdeviceptr to, std::span<const std::byte> from) const {
+  for (std::size_t done = 0; done < from.size(); done += kStagingBytes) {
+    const std::size_t bytes = std::min(kStagingBytes, from.size() - done);
+    std::memcpy(staging, from.data() + done, bytes);
+    auto copied = api.check(api.cuMemcpyHtoDAsync_v2(to + done, staging, bytes, stream), "cuMemcpyHtoDAsync");
+    if (copied) copied = finish(api);
+    if (!copied) return copied;
+  }
+  return {};
+}
+
+void LanePool::GiveBack::operator()(Lane* lane) const {
+  const std::lock_guard lock(pool->mutex_);
+  pool->idle_.push_back(lane);
+}
+
+Result<LanePool::Lease> LanePool::acquire(std::size_t arena_bytes) {
+  Result<Lease> lane = take_idle(arena_bytes);
+  if (!*lane) lane = create();
+  if (!lane || (*lane)->arena_bytes >= arena_bytes) return lane;
+  if (const auto grown = grow(**lane, arena_bytes); !grown) return tl::unexpected(grown.error());
+  return lane;
+}
+
+// The smallest that is large enough, or else the largest.
+LanePool::Lease LanePool::take_idle(std::size_t arena_bytes) {
+  const std::lock_guard lock(mutex_);
+  for (Lane* lane : idle_) {
+    if (lane->draining) lane->draining = api_.cuEventQuery(lane->ended) == CUDA_ERROR_NOT_READY;
+  }
+  const auto best = std::ranges::min_element(idle_, {}, [&](const Lane* lane) {
+    const bool too_small = lane->arena_bytes < arena_bytes;
+    return std::tuple(lane->draining, too_small,
+                      too_small ? arena_bytes - lane->arena_bytes : lane->arena_bytes);
+  });
+  if (best == idle_.end() || (*best)->draining) return Lease(nullptr, {this});
+  Lease lease(*best, {this});
+  idle_.erase(best);
+  return lease;
+}
+
+Result<LanePool::Lease> LanePool::create() {
+  auto lane = std::make_unique<Lane>();
+  void* pinned = nullptr;
+  auto made =
+      api_.check(api_.cuMemHostAlloc(&pinned, kStatusRoom + Lane::kStagingBytes, 0), "cuMemHostAlloc");
+  if (made) made = api_.check(api_.cuStreamCreate(&lane->stream, CU_STREAM_NON_BLOCKING), "cuStreamCreate");
+  if (made) made = api_.check(api_.cuEventCreate(&lane->begun, CU_EVENT_DEFAULT), "cuEventCreate");
+  if (made) made = api_.check(api_.cuEventCreate(&lane->ended, CU_EVENT_DEFAULT), "cuEventCreate");
+  if (!made) return tl::unexpected(made.error());
+  lane->status = static_cast<std::byte*>(pinned);
+  lane->staging = lane->status + kStatusRoom;
+
+  const std::lock_guard lock(mutex_);
+  lanes_.push_back(std::move(lane));
+  idle_.reserve(lanes_.size());  // Giving a lane back must not throw.
+  return Lease(lanes_.back().get(), {this});
+}
+
+// Doubling keeps all the outgrown arenas of a lane smaller than its present one.
+Result<void> LanePool::grow(Lane& lane, std::size_t arena_bytes) {
+  std::size_t bytes = std::max({arena_bytes, 2 * lane.arena_bytes, kSmallestArena});
+  CUdeviceptr arena = 0;
+  CUresult result = api_.cuMemAlloc_v2(&arena, bytes);
+
+  std::vector<CUdeviceptr> unused;
+  {
+    const std::lock_guard lock(mutex_);
+    if (lane.arena) outgrown_.push_back(std::exchange(lane.arena, 0));
+    lane.arena_bytes = 0;
+    if (result == CUDA_ERROR_OUT_OF_MEMORY) {
+      unused.swap(outgrown_);
+      for (Lane* idle : idle_) {
+        if (idle->arena) unused.push_back(std::exchange(idle->arena, 0));
+        idle->arena_bytes = 0;
+      }
+    }
+  }
+  if (result == CUDA_ERROR_OUT_OF_MEMORY) {
+    for (const CUdeviceptr address : unused) {
+      if (auto freed = api_.check(api_.cuMemFree_v2(address), "cuMemFree"); !freed) return freed;
+    }
+    bytes = arena_bytes;
+    result = api_.cuMemAlloc_v2(&arena, bytes);
+  }
+  if (result != CUDA_SUCCESS) return fail("allocating {} bytes failed with {}", bytes, api_.describe(result));
+  log_debug("allocated an arena of {} bytes at {:#x}", bytes, arena);
+  lane.arena = arena;
+  lane.arena_bytes = bytes;
+  return {};
+}
+
+}  // namespace longhaul::runtime

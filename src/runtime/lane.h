@@ -1,0 +1,59 @@
+// What one job needs on the device, and a context's pool of it. Nothing here is destroyed one by one: freeing
+// memory waits for the whole device, and the driver frees it all with the context.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <vector>
+
+#include "base/result.h"
+#include "driver/driver.h"
+
+namespace longhaul::runtime {
+
+struct Lane {
+  static constexpr std::size_t kStagingBytes = 64 << 10;
+
+  CUstream stream = nullptr;  // Non-blocking, so the program's legacy stream does not hold it up.
+  CUevent begun = nullptr;
+  CUevent ended = nullptr;
+  std::byte* status = nullptr;   // Pinned, rewrite::kStatusBytes long.
+  std::byte* staging = nullptr;  // Pinned, kStagingBytes long.
+  CUdeviceptr arena = 0;
+  std::size_t arena_bytes = 0;
+  bool draining = false;  // Not to be used until `ended` has passed.
+
+  // These wait by polling, since a synchronize would print the program's device output early.
+  Result<void> finish(const driver::Driver& api) const;
+  Result<void> read(const driver::Driver& api, CUdeviceptr from, std::span<std::byte> to) const;
+  Result<void> write(const driver::Driver& api, CUdeviceptr to, std::span<const std::byte> from) const;
+};
+
+class LanePool {
+ public:
+  struct GiveBack {
+    LanePool* pool;
+    void operator()(Lane* lane) const;
+  };
+  using Lease = std::unique_ptr<Lane, GiveBack>;
+
+  explicit LanePool(const driver::Driver& api) : api_(api) {}
+
+  // The context must be current. The pool outlives the lease.
+  Result<Lease> acquire(std::size_t arena_bytes);
+
+ private:
+  Lease take_idle(std::size_t arena_bytes);
+  Result<Lease> create();
+  Result<void> grow(Lane& lane, std::size_t arena_bytes);
+
+  const driver::Driver& api_;
+  std::mutex mutex_;
+  std::vector<std::unique_ptr<Lane>> lanes_;
+  std::vector<Lane*> idle_;
+  std::vector<CUdeviceptr> outgrown_;  // Freed only when memory runs out.
+};
+
+}  // namespace longhaul::runtime

@@ -1,0 +1,130 @@
+#include "runtime/ledger.h"
+
+#include <atomic>
+#include <chrono>
+#include <cstring>
+
+#include "base/demangle.h"
+#include "base/log.h"
+#include "platform/file.h"
+#include "platform/mapped_file.h"
+#include "platform/paths.h"
+#include "runtime/fields.h"
+
+namespace longhaul::runtime {
+namespace {
+
+constexpr const char* kFailureMark = "failed.mark";
+constexpr std::uint64_t kMaxRowBytes = 16 << 20;
+
+// A row's file is this, then the symbol and the reason's code, text and cure as fields.
+struct RowHeader {
+  Counts counts;
+  std::int64_t created_ns = 0;
+};
+
+void add_to(std::uint64_t& count, std::uint64_t amount) {
+  std::atomic_ref(count).fetch_add(amount, std::memory_order_relaxed);
+}
+
+void raise_to(std::uint64_t& count, std::uint64_t value) {
+  const std::atomic_ref shared(count);
+  std::uint64_t seen = shared.load(std::memory_order_relaxed);
+  while (seen < value && !shared.compare_exchange_weak(seen, value, std::memory_order_relaxed)) {
+  }
+}
+
+}  // namespace
+
+std::string Tally::explanation() const {
+  return refusal_ ? fmt::format("{}. To fix: {}", refusal_->reason, refusal_->cure) : "";
+}
+
+void Tally::count_launch() {
+  add_to(counts_->launches, 1);
+  if (refusal_) add_to(counts_->slices, 1);
+}
+
+void Tally::count_time(std::optional<Duration> time) {
+  if (!time) {
+    add_to(counts_->untimed, 1);
+    return;
+  }
+  add_to(counts_->total_ns, static_cast<std::uint64_t>(time->count()));
+  raise_to(counts_->longest_ns, static_cast<std::uint64_t>(time->count()));
+}
+
+void Tally::on_slice(const SliceEnded& slice) {
+  add_to(counts_->slices, 1);
+  add_to(counts_->suspensions, slice.suspensions);
+  count_time(slice.time);
+  if (slice.overran) {
+    add_to(counts_->overruns, 1);
+    raise_to(counts_->overrun_state_bytes, slice.state_bytes);
+  }
+  if (debug_log_enabled()) {
+    log_debug("{}: slice {} of {} blocks took {}, {} suspensions, {} bytes of state{}", symbol_, slice.index,
+              slice.blocks, format_duration(slice.time), slice.suspensions, slice.state_bytes,
+              slice.last ? ", finished" : "");
+  }
+}
+
+void Tally::on_abandoned(const Error& cause) {
+  log_error("{} stopped halfway, so its results are incomplete: {}", demangle(symbol_), cause.message);
+  ledger_.mark_failed();
+}
+
+Tally& Ledger::row(const std::string& symbol, const Reason* why) {
+  const Reason reason = why ? *why : Reason{};
+  const std::lock_guard lock(mutex_);
+  std::pair key(symbol, std::string(reason.code));
+  if (const auto known = rows_.find(key); known != rows_.end()) return known->second;
+  std::optional<Refusal> refusal;
+  if (why) refusal = Refusal{std::string(reason.code), std::string(reason.reason), std::string(reason.cure)};
+  return rows_.try_emplace(std::move(key), *this, symbol, std::move(refusal), place_counts(symbol, reason))
+      .first->second;
+}
+
+Counts* Ledger::place_counts(const std::string& symbol, const Reason& why) {
+  if (!folder_.empty()) {
+    const RowHeader header = {.created_ns =
+                                  Duration(std::chrono::steady_clock::now().time_since_epoch()).count()};
+    const std::string contents = std::string(reinterpret_cast<const char*>(&header), sizeof header) +
+                                 join_fields({symbol, why.code, why.reason, why.cure});
+    const auto mapping = platform::create_mapped_file(folder_, contents);
+    if (mapping) return &static_cast<RowHeader*>(*mapping)->counts;
+    if (unshared_.empty()) log_warning("the report will lack kernels: {}", mapping.error().message);
+  }
+  return &unshared_.emplace_back();
+}
+
+void Ledger::mark_failed() const {
+  if (folder_.empty()) return;
+  const auto written =
+      platform::write_file_atomically(platform::join_path(folder_, kFailureMark), "", {.durable = false});
+  if (!written) log_warning("{}", written.error().message);
+}
+
+Result<LedgerContents> read_ledger(const std::string& folder) {
+  const auto names = platform::list_folder(folder);
+  if (!names) return tl::unexpected(names.error());
+  LedgerContents contents;
+  std::multimap<std::int64_t, LedgerRow> by_age;
+  for (const std::string& name : *names) {
+    contents.failed |= name == kFailureMark;
+    // A process that was killed while it wrote a row had counted nothing in it.
+    const auto bytes = platform::read_file(platform::join_path(folder, name), kMaxRowBytes);
+    if (!bytes || bytes->size() < sizeof(RowHeader)) continue;
+    RowHeader header;
+    std::memcpy(&header, bytes->data(), sizeof header);
+    const auto fields = split_fields(std::string_view(*bytes).substr(sizeof header));
+    if (fields.size() != 4) continue;
+    LedgerRow row = {.symbol = fields[0], .counts = header.counts};
+    if (!fields[1].empty()) row.refusal = Refusal{fields[1], fields[2], fields[3]};
+    by_age.emplace(header.created_ns, std::move(row));
+  }
+  for (auto& entry : by_age) contents.rows.push_back(std::move(entry.second));
+  return contents;
+}
+
+}  // namespace longhaul::runtime

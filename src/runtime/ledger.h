@@ -1,0 +1,91 @@
+// The counts behind the report. Each process keeps each of its rows in a mapped file in the run's folder, so
+// they outlive a crash and cost no system call to update.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "base/duration.h"
+#include "runtime/job.h"
+#include "runtime/reasons.h"
+
+namespace longhaul::runtime {
+
+struct Counts {
+  std::uint64_t launches = 0;
+  std::uint64_t slices = 0;
+  std::uint64_t suspensions = 0;
+  std::uint64_t longest_ns = 0;
+  std::uint64_t total_ns = 0;
+  std::uint64_t untimed = 0;   // Launches that the two times leave out.
+  std::uint64_t overruns = 0;  // Slices that outlasted their length by more than a quarter plus 1 ms.
+  std::uint64_t overrun_state_bytes = 0;  // The most that one of those moved.
+};
+
+// One kernel's launches in one process: those that were sliced, or those that passed through for one reason.
+// Any thread may add to it.
+class Tally : public JobObserver {
+ public:
+  Tally(class Ledger& ledger, std::string symbol, std::optional<Refusal> refusal, Counts* counts)
+      : ledger_(ledger), symbol_(std::move(symbol)), refusal_(std::move(refusal)), counts_(counts) {}
+
+  const std::string& symbol() const { return symbol_; }
+  const std::optional<Refusal>& refusal() const { return refusal_; }
+  // "it is launched in clusters. To fix: launch it without clusters", for a row that has a refusal.
+  std::string explanation() const;
+
+  void count_launch();
+  // For a launch that passed through: how long it ran, if that is known.
+  void count_time(std::optional<Duration> time);
+
+  void on_slice(const SliceEnded& slice) override;
+  void on_abandoned(const Error& cause) override;
+
+ private:
+  Ledger& ledger_;
+  std::string symbol_;
+  std::optional<Refusal> refusal_;
+  Counts* counts_;
+};
+
+class Ledger {
+ public:
+  // With an empty folder the counts stay in memory.
+  explicit Ledger(std::string folder) : folder_(std::move(folder)) {}
+
+  // Lives as long as the ledger. `why` is null for sliced launches.
+  Tally& row(const std::string& symbol, const Reason* why);
+
+  // Keeps the run from exiting 0, whatever the program makes of the error that it was given.
+  void mark_failed() const;
+
+ private:
+  Counts* place_counts(const std::string& symbol, const Reason& why);
+
+  std::string folder_;
+  std::mutex mutex_;
+  std::map<std::pair<std::string, std::string>, Tally> rows_;
+  std::deque<Counts> unshared_;
+};
+
+struct LedgerRow {
+  std::string symbol;
+  std::optional<Refusal> refusal;
+  Counts counts;
+};
+
+struct LedgerContents {
+  std::vector<LedgerRow> rows;  // Of all processes, oldest first.
+  bool failed = false;
+};
+
+Result<LedgerContents> read_ledger(const std::string& folder);
+
+}  // namespace longhaul::runtime

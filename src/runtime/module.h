@@ -1,0 +1,52 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "image/image.h"
+#include "runtime/module_ptx.h"
+
+namespace longhaul::runtime {
+
+// What a module was made from. Recording it decompresses and parses nothing, since most modules never launch
+// a kernel.
+struct ModuleSource {
+  // More than one when the program linked them. An error stands for an input that could not be read.
+  std::vector<Result<image::Image>> images;
+  JitOptions options;
+};
+
+// A module or a library that the program loaded.
+class Module {
+ public:
+  Module(CUmodule module, CUcontext context, ModuleSource source)
+      : module_(module), context_(context), source_(std::move(source)) {}
+  Module(CUlibrary library, ModuleSource source) : library_(library), source_(std::move(source)) {}
+
+  CUlibrary library() const { return library_; }  // Null for a module.
+  CUcontext context() const { return context_; }  // Null for a library, which all contexts share.
+
+  // The PTX that stands for what `device` runs. It lives as long as the module.
+  Verdict<ModulePtx*> ptx_for(const image::Device& device);
+
+  struct Variable {
+    CUdeviceptr address = 0;
+    std::size_t bytes = 0;
+  };
+  // The program's own copy in the current context.
+  Verdict<Variable> find_variable(const driver::Driver& api, const ModulePtx& ptx,
+                                  const std::string& name) const;
+
+ private:
+  CUmodule module_ = nullptr;
+  CUlibrary library_ = nullptr;
+  CUcontext context_ = nullptr;
+  ModuleSource source_;
+
+  std::mutex mutex_;
+  std::map<std::uint32_t, Verdict<std::unique_ptr<ModulePtx>>> ptx_by_sm_;
+};
+
+}  // namespace longhaul::runtime

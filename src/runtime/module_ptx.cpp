@@ -1,0 +1,109 @@
+#include "runtime/module_ptx.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/log.h"
+#include "base/version.h"
+#include "ptx/parser.h"
+#include "ptx/printer.h"
+#include "runtime/fields.h"
+
+namespace longhaul::runtime {
+namespace {
+
+// A cache entry is one of these, then its fields.
+constexpr std::string_view kRefusedEntry = "refused";  // Code, reason, cure.
+constexpr std::string_view kKernelEntry = "kernel";    // Manifest, PTX.
+constexpr std::string_view kProbeEntry = "probe";      // PTX, functions.
+
+std::string refused_entry(const Refusal& refusal) {
+  return join_fields({kRefusedEntry, refusal.code, refusal.reason, refusal.cure});
+}
+
+tl::unexpected<Refusal> refusal_in(const std::vector<std::string>& entry) {
+  if (entry.size() == 4 && entry[0] == kRefusedEntry)
+    return tl::unexpected(Refusal{entry[1], entry[2], entry[3]});
+  return reasons::kUnreadablePtx.because("its rewritten form is garbled");
+}
+
+}  // namespace
+
+ModulePtx::ModulePtx(image::SelectedPtx selected, const JitOptions& requested, store::Cache cache)
+    : selected_(std::move(selected)),
+      jit_options_(requested.combined_with(JitOptions::from_assembler(selected_.options))),
+      cache_(std::move(cache)),
+      digest_(hash_bytes(selected_.text).hex()),
+      has_managed_variables_(selected_.text.find(".managed") != std::string::npos) {}
+
+bool ModulePtx::is_ambiguous(std::string_view name) const {
+  return std::ranges::any_of(selected_.renamings, [&](const ptx::Renaming& renaming) {
+    return renaming.name == name || renaming.original == name;
+  });
+}
+
+template <class Make>
+std::vector<std::string> ModulePtx::cached(std::string_view kind, std::string_view kernel,
+                                           const rewrite::Options& options, const Make& make) {
+  const ContentHash key = hash_parts({version(), kind, rewrite::fingerprint(options), digest_, kernel});
+  if (const auto entry = cache_.get(key)) {
+    log_debug("{}: {} found in the cache", kernel, kind);
+    return split_fields(*entry);
+  }
+  const std::string entry = make();
+  log_debug("{}: {} made afresh", kernel, kind);
+  if (const auto stored = cache_.put(key, entry); !stored) log_debug("{}", stored.error().message);
+  return split_fields(entry);
+}
+
+const Result<ptx::Module>& ModulePtx::parsed() {
+  const std::lock_guard lock(mutex_);
+  if (!parsed_) parsed_ = ptx::parse(selected_.text);
+  return *parsed_;
+}
+
+std::string ModulePtx::rewrite_now(const std::string& kernel, const rewrite::Options& options) {
+  const auto& module = parsed();
+  if (!module) return refused_entry(reasons::kUnreadablePtx.because(module.error().message).value());
+  const ptx::Function* function = module->function(kernel);
+  if (!function || !function->is_kernel || !function->is_defined()) {
+    return refused_entry(reasons::kNotInPtx.because("it came as machine code only").value());
+  }
+  const auto result = rewrite::rewrite_kernel(*module, kernel, options);
+  if (!result) return refused_entry(result.error());
+  return join_fields({kKernelEntry, rewrite::to_json(result->manifest), ptx::print(result->module)});
+}
+
+Verdict<RewrittenPtx> ModulePtx::rewritten(const std::string& kernel, const rewrite::Options& options) {
+  if (is_ambiguous(kernel)) return reasons::kAmbiguousName.because(kernel);
+  auto entry = cached("rewrite", kernel, options, [&] { return rewrite_now(kernel, options); });
+  if (entry.size() != 3 || entry[0] != kKernelEntry) return refusal_in(entry);
+  auto manifest = rewrite::manifest_from_json(entry[1]);
+  if (!manifest) return reasons::kUnreadablePtx.because(manifest.error().message);
+  return RewrittenPtx{std::move(entry[2]), std::move(*manifest)};
+}
+
+Verdict<rewrite::FunctionProbe> ModulePtx::function_probe() {
+  auto entry = cached("function probe", rewrite::kProbeKernel, {}, [&] {
+    const auto& module = parsed();
+    if (!module) return refused_entry(reasons::kUnreadablePtx.because(module.error().message).value());
+    const rewrite::FunctionProbe probe = rewrite::make_function_probe(selected_.text, *module);
+    std::string joined = join_fields({kProbeEntry, probe.ptx});
+    for (const std::string& function : probe.functions) joined += join_fields({function});
+    return joined;
+  });
+  if (entry.size() < 2 || entry[0] != kProbeEntry) return refusal_in(entry);
+  return rewrite::FunctionProbe{std::move(entry[1]), {entry.begin() + 2, entry.end()}};
+}
+
+bool ModulePtx::has_bounded_threads(const std::string& kernel) {
+  const auto entry = cached("loop bound", kernel, {}, [&] {
+    const auto& module = parsed();
+    const ptx::Function* function = module ? module->function(kernel) : nullptr;
+    const bool bounded = function && function->is_defined() && rewrite::has_bounded_threads(*module, kernel);
+    return join_fields({bounded ? "bounded" : "unbounded"});
+  });
+  return !is_ambiguous(kernel) && !entry.empty() && entry[0] == "bounded";
+}
+
+}  // namespace longhaul::runtime

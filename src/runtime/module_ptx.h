@@ -1,0 +1,57 @@
+// A module's PTX, and what the rewriter makes of it. Every result is kept on disk, refusals too, so that a
+// later run parses nothing.
+#pragma once
+
+#include <mutex>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/hash.h"
+#include "image/selection.h"
+#include "rewrite/function_probe.h"
+#include "rewrite/rewrite.h"
+#include "runtime/jit_options.h"
+#include "runtime/reasons.h"
+#include "store/cache.h"
+
+namespace longhaul::runtime {
+
+struct RewrittenPtx {
+  std::string text;
+  rewrite::Manifest manifest;
+};
+
+// Any thread may use it.
+class ModulePtx {
+ public:
+  ModulePtx(image::SelectedPtx selected, const JitOptions& requested, store::Cache cache);
+
+  const JitOptions& jit_options() const { return jit_options_; }
+  bool has_managed_variables() const { return has_managed_variables_; }
+  // Several linked files define it, so the driver cannot be asked for one of them by name.
+  bool is_ambiguous(std::string_view name) const;
+
+  Verdict<RewrittenPtx> rewritten(const std::string& kernel, const rewrite::Options& options);
+  Verdict<rewrite::FunctionProbe> function_probe();
+  bool has_bounded_threads(const std::string& kernel);
+
+ private:
+  template <class Make>
+  std::vector<std::string> cached(std::string_view kind, std::string_view kernel,
+                                  const rewrite::Options& options, const Make& make);
+  const Result<ptx::Module>& parsed();
+  std::string rewrite_now(const std::string& kernel, const rewrite::Options& options);
+
+  image::SelectedPtx selected_;
+  JitOptions jit_options_;
+  store::Cache cache_;
+  std::string digest_;
+  bool has_managed_variables_;
+
+  std::mutex mutex_;
+  std::optional<Result<ptx::Module>> parsed_;
+};
+
+}  // namespace longhaul::runtime

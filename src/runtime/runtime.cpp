@@ -1,0 +1,149 @@
+#include "runtime/runtime.h"
+
+#include <cstdlib>
+#include <utility>
+#include <vector>
+
+#include "base/log.h"
+#include "platform/threads.h"
+
+namespace longhaul::runtime {
+namespace {
+
+constexpr Duration kCollectionPeriod = std::chrono::milliseconds(1);
+
+std::atomic<Runtime*> process_runtime;
+
+TimePoint steady_now() { return std::chrono::steady_clock::now(); }
+
+}  // namespace
+
+Runtime& Runtime::instance() {
+  Runtime* current = process_runtime.load(std::memory_order_acquire);
+  if (current) return *current;
+  // The child has neither the parent's threads, which may hold its locks, nor the use of its contexts.
+  [[maybe_unused]] static const bool forks_handled =
+      (platform::on_fork_in_child([] { process_runtime = nullptr; }), true);
+  std::unique_ptr<Runtime> made(new Runtime(**driver::Driver::load(), Settings::from_environment()));
+  return process_runtime.compare_exchange_strong(current, made.get()) ? *made.release() : *current;
+}
+
+Runtime::Runtime(const driver::Driver& api, Settings settings)
+    : api_(api),
+      settings_(std::move(settings)),
+      ledger_(settings_.ledger_folder),
+      registry_(api),
+      graphs_(api),
+      scheduler_(steady_now),
+      watch_(api, settings_.slicing.patience(), steady_now),
+      background_([this] { return step_in_background(); }),
+      nameless_(std::make_shared<const Identity>(Identity{.name = "(unnamed kernel)"})) {}
+
+std::optional<Duration> Runtime::step_in_background() {
+  const std::optional<Duration> nap = scheduler_.tend();
+  const TimePoint now = steady_now();
+  if (nap && now < next_collection_) return nap;
+  next_collection_ = now + kCollectionPeriod;
+  return watch_.collect() ? nap.value_or(kCollectionPeriod) : nap;
+}
+
+// A job in flight is left as it is, like a native kernel. A static destructor that waits for it still drives
+// it.
+void Runtime::prepare_for_exit() {
+  exiting_ = true;
+  background_.stop();
+  watch_.collect();
+}
+
+Result<std::shared_ptr<Kernel>> Runtime::find_kernel(CUcontext context, CUfunction handle) {
+  unsigned long long id = 0;
+  const CUresult asked = api_.cuCtxGetId(context, &id);
+  if (asked != CUDA_SUCCESS && asked != CUDA_ERROR_NOT_SUPPORTED) return fail("{}", api_.describe(asked));
+
+  std::unique_lock lock(mutex_);
+  const auto known = contexts_.find(context);
+  const bool was_replaced = known != contexts_.end() && known->second.id != id;
+  lock.unlock();
+  if (was_replaced) forget(context);
+  auto identity = registry_.identify(handle);
+  if (!identity) identity = nameless_;
+
+  lock.lock();
+  auto entry = contexts_.find(context);
+  if (entry == contexts_.end()) {
+    auto inspected = Context::inspect(api_, context, settings_);
+    if (!inspected) return tl::unexpected(inspected.error());
+    entry = contexts_.emplace(context, ContextEntry{std::move(*inspected), id}).first;
+    // This late, so that it runs before the handlers with which CUDA shuts down.
+    std::call_once(exit_handler_, [] {
+      std::atexit([] {
+        if (Runtime* current = process_runtime.load()) current->prepare_for_exit();
+      });
+    });
+  }
+  std::shared_ptr<Kernel>& kernel = entry->second.kernels[handle];
+  if (!kernel || kernel->identity() != identity) {
+    kernel = std::make_shared<Kernel>(entry->second.context, handle, std::move(identity), registry_, ledger_,
+                                      settings_.slicing.mode == Slicing::Mode::Stress);
+  }
+  return kernel;
+}
+
+void Runtime::stack_size_changed(std::size_t bytes) {
+  CUcontext current = nullptr;
+  if (api_.cuCtxGetCurrent(&current) != CUDA_SUCCESS) return;
+  const std::lock_guard lock(mutex_);
+  if (const auto entry = contexts_.find(current); entry != contexts_.end()) {
+    entry->second.context->stack_bytes = static_cast<std::uint32_t>(bytes);
+  }
+}
+
+CUresult Runtime::synchronise() {
+  scheduler_.wait_for_all();
+  CUcontext current = nullptr;
+  return api_.cuCtxGetCurrent(&current) == CUDA_SUCCESS ? scheduler_.error_of(current) : CUDA_SUCCESS;
+}
+
+CUresult Runtime::unload(const void* handle, const Original& original) {
+  // An endless kernel must not keep the process from ending, and its variables must not go while it runs.
+  if (exiting_) return scheduler_.has_jobs() ? CUDA_SUCCESS : original();
+  scheduler_.wait_for_all();
+  // Before the driver can give the handle to another thread's module.
+  const std::shared_ptr<Module> module = registry_.remove(handle);
+  std::vector<std::shared_ptr<Kernel>> orphans;
+  if (module) {
+    const std::lock_guard lock(mutex_);
+    for (auto& entry : contexts_) {
+      std::erase_if(entry.second.kernels, [&](const auto& kernel) {
+        if (kernel.second->identity()->module != module) return false;
+        orphans.push_back(kernel.second);
+        return true;
+      });
+    }
+  }
+  for (const auto& kernel : orphans) kernel->unload();
+  return original();
+}
+
+CUresult Runtime::release_context(const std::function<CUcontext()>& which, const Original& original,
+                                  const std::function<bool()>& is_gone) {
+  if (exiting_ && scheduler_.has_jobs()) return CUDA_SUCCESS;
+  scheduler_.wait_for_all();
+  const auto paused = watch_.pause();
+  watch_.collect();
+  CUcontext context = which();
+  const CUresult result = original();
+  if (result == CUDA_SUCCESS && context && is_gone()) forget(context);
+  return result;
+}
+
+void Runtime::forget(CUcontext context) {
+  log_debug("context {} is gone", static_cast<void*>(context));
+  scheduler_.forget(context);
+  watch_.forget(context);
+  registry_.forget(context);
+  const std::lock_guard lock(mutex_);
+  contexts_.erase(context);
+}
+
+}  // namespace longhaul::runtime

@@ -1,0 +1,98 @@
+// The one runtime of a process: it owns the parts, and knows the life cycle of contexts, modules and the
+// process itself. It calls only the driver's own pointers, never a hook.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <set>
+#include <string>
+#include <unordered_map>
+
+#include "runtime/background.h"
+#include "runtime/graphs.h"
+#include "runtime/kernel.h"
+#include "runtime/scheduler.h"
+#include "runtime/unsliced_watch.h"
+
+namespace longhaul::runtime {
+
+class Runtime {
+ public:
+  // Makes the program's call as it was.
+  using Original = std::function<CUresult()>;
+
+  // The driver must have loaded. Never destroyed, and made anew in the child of a fork.
+  static Runtime& instance();
+
+  const driver::Driver& api() const { return api_; }
+  Registry& registry() { return registry_; }
+  Graphs& graphs() { return graphs_; }
+  Scheduler& scheduler() { return scheduler_; }
+
+  CUresult launch(const Launch& launch, const Original& original);
+  CUresult launch_graph(CUgraphExec graph, const Stream& stream, const Original& original);
+  // For launches that cannot be described as one Launch on one stream.
+  CUresult launch_deprecated(std::span<const CUfunction> functions, const Original& original);
+
+  void attributes_changed() { ++attribute_epoch_; }
+  // For the current context.
+  void stack_size_changed(std::size_t bytes);
+
+  // Waits for all jobs. Fails if one in the current context was abandoned.
+  CUresult synchronise();
+
+  // `handle` is a CUmodule or a CUlibrary.
+  CUresult unload(const void* handle, const Original& original);
+  // `which` names the context once nothing is using it. `is_gone` says afterwards whether the call destroyed
+  // it.
+  CUresult release_context(const std::function<CUcontext()>& which, const Original& original,
+                           const std::function<bool()>& is_gone);
+
+ private:
+  struct ContextEntry {
+    std::shared_ptr<Context> context;
+    unsigned long long id = 0;  // A primary context keeps its handle over a reset, but not this.
+    std::unordered_map<CUfunction, std::shared_ptr<Kernel>> kernels;
+  };
+
+  Runtime(const driver::Driver& api, Settings settings);
+  std::optional<Duration> step_in_background();
+  void prepare_for_exit();
+
+  Result<std::shared_ptr<Kernel>> find_kernel(CUcontext context, CUfunction handle);
+  void forget(CUcontext context);
+
+  CUresult run_sliced(Kernel& kernel, const Kernel::Route& route, const Launch& launch, const Stream& stream,
+                      const Original& original);
+  CUresult run_unsliced(Kernel& kernel, Tally& tally, const Launch& launch, const Stream& stream,
+                        const Original& original);
+  CUresult run_suspect(Kernel& kernel, const Reason& why, const Stream& stream, const Original& original);
+  CUresult run_watched(UnslicedWatch::Kernels kernels, const Stream& stream, const Original& original);
+  CUresult refuse(const Tally& tally);
+  bool is_first_mention(const Tally& tally);
+
+  const driver::Driver& api_;
+  Settings settings_;
+  Ledger ledger_;
+  Registry registry_;
+  Graphs graphs_;
+  Scheduler scheduler_;
+  UnslicedWatch watch_;
+  Background background_;
+  std::shared_ptr<const Identity> nameless_;
+  TimePoint next_collection_;  // The background thread's alone.
+
+  std::atomic<std::uint64_t> attribute_epoch_ = 0;
+  std::atomic<bool> exiting_ = false;
+  std::once_flag exit_handler_;
+
+  std::mutex mutex_;
+  std::map<CUcontext, ContextEntry> contexts_;
+  std::set<std::string> mentioned_;
+};
+
+}  // namespace longhaul::runtime

@@ -1,0 +1,42 @@
+// What `longhaul run` tells the runtime in each of the program's processes, through the environment.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/duration.h"
+#include "base/result.h"
+
+namespace longhaul::runtime {
+
+constexpr Duration kDefaultSlice = std::chrono::milliseconds(50);
+
+struct Slicing {
+  enum class Mode : std::uint8_t { Timed, Stress, Off };
+
+  Mode mode = Mode::Timed;
+  Duration length = kDefaultSlice;  // Zero under stress.
+
+  // How long a kernel that is not sliced may run before it earns a warning. Empty for no warnings.
+  std::optional<Duration> patience() const;
+};
+
+// A duration above zero, "off" or "stress".
+Result<Slicing> parse_slicing(std::string_view text);
+
+struct Settings {
+  Slicing slicing;
+  bool strict = false;
+  bool cpu_device = false;
+  std::string ledger_folder;  // Empty when nobody will read the ledger.
+
+  // A value that cannot be read gets a warning and its default.
+  static Settings from_environment();
+  std::map<std::string, std::optional<std::string>> to_environment() const;
+};
+
+}  // namespace longhaul::runtime

@@ -1,0 +1,75 @@
+// Times the launches that pass through, and warns once about each kernel that outlasts a slice, while it
+// runs.
+#pragma once
+
+#include <atomic>
+#include <deque>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <set>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "runtime/ledger.h"
+#include "runtime/stream.h"
+
+namespace longhaul::runtime {
+
+// Any thread may use it.
+class UnslicedWatch {
+ public:
+  // A graph's kernels are timed together.
+  using Kernels = std::vector<Tally*>;
+
+  struct Timing {
+    CUcontext context = nullptr;
+    CUevent begun = nullptr;
+    CUevent ended = nullptr;
+  };
+
+  UnslicedWatch(const driver::Driver& api, std::optional<Duration> patience, Clock clock)
+      : api_(api), patience_(patience), clock_(clock) {}
+
+  // Around a launch. `kernels` is empty if the launch failed.
+  std::optional<Timing> begin(const Stream& stream);
+  void end(const std::optional<Timing>& timing, const Stream& stream, Kernels kernels);
+
+  // Counts the launches that have ended. False if none is left.
+  bool collect();
+
+  // Keeps other threads off the events, for as long as a context may be going away.
+  [[nodiscard]] std::unique_lock<std::recursive_mutex> pause() { return std::unique_lock(collecting_); }
+  void forget(CUcontext context);
+
+ private:
+  struct Watched {
+    Timing timing;
+    Kernels kernels;
+    std::optional<TimePoint> seen_running;
+  };
+  using Queue = std::deque<Watched>;
+
+  bool collect(Watched& launch);
+  void warn(const Kernels& kernels);
+  void recycle(const Timing& timing);
+
+  const driver::Driver& api_;
+  std::optional<Duration> patience_;
+  Clock clock_;
+  std::atomic<std::size_t> outstanding_ = 0;
+
+  // Launches end in order within a stream, so only the first of each queue is polled.
+  std::recursive_mutex collecting_;
+  std::map<std::tuple<CUcontext, CUstream, std::uint64_t>, Queue> queues_;
+  std::set<std::string> warned_;
+
+  // Taken after `collecting_`, and never held across a driver call.
+  std::mutex mutex_;
+  std::vector<std::pair<Stream, Watched>> arrivals_;
+  std::map<CUcontext, std::vector<Timing>> spare_;
+};
+
+}  // namespace longhaul::runtime
