@@ -206,11 +206,14 @@ Value Builder::ballot(const Value& predicate, const Value& lanes) {
   return compute(Type::U32, "vote", {"sync", "ballot", "b32"}, {predicate, lanes});
 }
 
+Value Builder::any_lane(const Value& predicate, const Value& lanes) {
+  return compute(Type::Pred, "vote", {"sync", "any", "pred"}, {predicate, lanes});
+}
+
 Value Builder::leads(const Value& lanes) { return compare("eq", bit_and(lanes, special("%lanemask_lt")), 0); }
 
-Value Builder::from_leader(const Value& value, const Value& lanes) {
-  const Value leader = popcount(bit_and(bit_not(lanes), sub(lanes, 1)));
-  return compute(value.type, "shfl", {"sync", "idx", "b32"}, {value, leader, 31, lanes});
+Value Builder::from_lane(const Value& value, const Value& lane, const Value& lanes) {
+  return compute(value.type, "shfl", {"sync", "idx", "b32"}, {value, lane, 31, lanes});
 }
 
 void Builder::jump(BlockId target) { emit("bra", {}, {label_operand(target)}); }

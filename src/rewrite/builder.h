@@ -108,9 +108,14 @@ class Builder {
 
   Value active_lanes() { return compute(Type::U32, "activemask", {"b32"}, {}); }
   Value ballot(const Value& predicate, const Value& lanes);
+  Value any_lane(const Value& predicate, const Value& lanes);
   // Whether this thread is the lowest of `lanes`, and that lane's `value`.
   Value leads(const Value& lanes);
-  Value from_leader(const Value& value, const Value& lanes);
+  Value from_leader(const Value& value, const Value& lanes) {
+    return from_lane(value, lowest_lane(lanes), lanes);
+  }
+  Value lowest_lane(const Value& lanes) { return popcount(bit_and(bit_not(lanes), sub(lanes, 1))); }
+  Value from_lane(const Value& value, const Value& lane, const Value& lanes);
 
   void jump(BlockId target);
   void branch(const Value& condition, BlockId if_true, BlockId if_false);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ptx/instructions.h"
+#include "rewrite/constant_trips.h"
 
 namespace longhaul::rewrite {
 
@@ -25,10 +26,11 @@ Costs::Costs(const Function& function, const CalleeCost& callee_cost, std::uint6
   const Dominators dominators(graph);
   for (auto loop = static_cast<LoopId>(of_loop.size()); loop-- > 0;) {
     LoopCost& cost = of_loop[loop];
-    if (cost.inner_loops_bounded) cost.counted = recognise_counted(function, graph, dominators, forest, loop);
-    if (cost.counted) {
-      const std::uint64_t limit = budget / std::max<std::uint64_t>(cost.iteration, 1);
-      const auto trips = constant_trips(function, graph, forest[loop].headers[0], *cost.counted, limit);
+    const auto simple =
+        cost.inner_loops_bounded ? SimpleLoop::of(function, graph, dominators, forest, loop) : std::nullopt;
+    if (simple) {
+      cost.counted = recognise_counted(*simple);
+      const auto trips = constant_trips(*simple, budget / std::max<std::uint64_t>(cost.iteration, 1));
       if (trips) cost.total = *trips * cost.iteration;
     }
     LoopCost& parent = around(forest[loop].parent);

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "rewrite/loops.h"
+#include "rewrite/simple_loop.h"
 
 namespace longhaul::rewrite {
 
@@ -24,12 +24,6 @@ struct CountedLoop {
   Operand step;  // An integer other than 0, or, unless the relation is "ne", a register.
 };
 
-std::optional<CountedLoop> recognise_counted(const Function& function, const FlowGraph& graph,
-                                             const Dominators& dominators, const LoopForest& forest,
-                                             LoopId loop);
-
-// The most iterations, if they are fixed by constants and no more than `limit`.
-std::optional<std::uint64_t> constant_trips(const Function& function, const FlowGraph& graph, BlockId header,
-                                            const CountedLoop& loop, std::uint64_t limit);
+std::optional<CountedLoop> recognise_counted(const SimpleLoop& loop);
 
 }  // namespace longhaul::rewrite

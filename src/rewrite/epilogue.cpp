@@ -24,7 +24,10 @@ void advance_in_batch(const SlicedKernel& kernel, Builder& build, BlockId gone) 
     build.assign(index, axis == 2 ? sum : build.min(sum, build.sub(sum, extent)));
   }
   build.assign(frame.resume_word, 0);
-  build.branch(kernel.slice_is_over(build), kernel.sites.back().suspend, kernel.top);
+  build.assign(frame.warp_word, 0);
+  const Value over = kernel.slice_is_over(build);
+  build.branch(kernel.whole_warps ? build.any_lane(over, ~0U) : over, kernel.sites.back().suspend,
+               kernel.top);
 }
 
 Value open_slot(const SlicedKernel& kernel, const SavedState& state, Builder& build, const Value& record) {
@@ -136,7 +139,7 @@ void add_epilogue(SlicedKernel& kernel, const SavedState& state, const Exits& ex
 
   build.move_to(exits.suspended);
   const Value& word = kernel.frame.resume_word;
-  state.move_common(build, Transfer::Save, state.row_address(build, Transfer::Save, word));
+  state.move_common(build, Transfer::Save);
   const Value slot = find_slot(kernel, state, build);
   build.store(resume_word_of(build, slot, thread_in_block(build)), word);
   if (state.has_shared()) count_out(kernel, state, build);

@@ -56,6 +56,8 @@ class Extractor {
   void lift_static_variables(Function& function, std::vector<ptx::Variable>& lifted) {
     std::unordered_map<std::string, std::string> renamed;
     std::vector<ptx::Variable> kept;
+    for (const ptx::Variable& parameter : function.signature.parameters)
+      variable_names_.insert(parameter.name);
     for (ptx::Variable& variable : function.variables) {
       if (variable.space == Space::Param) {
         kept.push_back(std::move(variable));

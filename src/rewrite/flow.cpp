@@ -4,6 +4,21 @@
 #include <iterator>
 
 namespace longhaul::rewrite {
+namespace {
+
+std::vector<std::vector<BlockId>> targets_by_block(const Function& function) {
+  std::vector<std::vector<BlockId>> successors(function.blocks.size());
+  for (BlockId block = 0; block < successors.size(); ++block) {
+    std::vector<BlockId>& targets = successors[block];
+    for_each_target(function.blocks[block], [&](BlockId target) { targets.push_back(target); });
+    // Later blocks first, so that the reverse postorder keeps the written order where it can.
+    std::sort(targets.rbegin(), targets.rend());
+    targets.erase(std::unique(targets.begin(), targets.end()), targets.end());
+  }
+  return successors;
+}
+
+}  // namespace
 
 std::size_t terminator_index(const ptx::Block& block) {
   const std::size_t size = block.code.size();
@@ -43,15 +58,10 @@ std::vector<BlockId> postorder(const std::vector<std::vector<BlockId>>& successo
   return order;
 }
 
-FlowGraph::FlowGraph(const Function& function)
-    : successors_(function.blocks.size()), predecessors_(function.blocks.size()), rank_(size(), kNone) {
-  for (BlockId block = 0; block < size(); ++block) {
-    std::vector<BlockId>& targets = successors_[block];
-    for_each_target(function.blocks[block], [&](BlockId target) { targets.push_back(target); });
-    // Later blocks first, so that the reverse postorder keeps the written order where it can.
-    std::sort(targets.rbegin(), targets.rend());
-    targets.erase(std::unique(targets.begin(), targets.end()), targets.end());
-  }
+FlowGraph::FlowGraph(const Function& function) : FlowGraph(targets_by_block(function)) {}
+
+FlowGraph::FlowGraph(std::vector<std::vector<BlockId>> successors)
+    : successors_(std::move(successors)), predecessors_(size()), rank_(size(), kNone) {
   order_ = postorder(successors_);
   std::reverse(order_.begin(), order_.end());
   for (std::uint32_t i = 0; i < order_.size(); ++i) {
@@ -61,7 +71,8 @@ FlowGraph::FlowGraph(const Function& function)
 }
 
 // Cooper, Harvey and Kennedy's iteration, on ranks.
-Dominators::Dominators(const FlowGraph& graph) : first_(graph.size(), kNone), size_(graph.size(), 1) {
+Dominators::Dominators(const FlowGraph& graph)
+    : immediate_(graph.size(), kNone), first_(graph.size(), kNone), size_(graph.size(), 1) {
   const std::vector<BlockId>& order = graph.order();
   std::vector<std::uint32_t> parent(order.size(), kNone);
   parent[0] = 0;
@@ -87,6 +98,7 @@ Dominators::Dominators(const FlowGraph& graph) : first_(graph.size(), kNone), si
   std::vector<std::uint32_t> next_free(order.size(), 1);
   first_[0] = 0;
   for (std::uint32_t rank = 1; rank < order.size(); ++rank) {
+    immediate_[order[rank]] = order[parent[rank]];
     first_[order[rank]] = next_free[parent[rank]];
     next_free[parent[rank]] += size_[order[rank]];
     next_free[rank] = first_[order[rank]] + 1;

@@ -50,6 +50,8 @@ BlockId split_off(Function& function, Position position);
 class FlowGraph {
  public:
   explicit FlowGraph(const Function& function);
+  // From node 0.
+  explicit FlowGraph(std::vector<std::vector<BlockId>> successors);
 
   std::size_t size() const { return successors_.size(); }
   const std::vector<BlockId>& successors(BlockId block) const { return successors_[block]; }
@@ -69,12 +71,15 @@ class Dominators {
  public:
   explicit Dominators(const FlowGraph& graph);
 
+  // kNone for the entry, and for a block that cannot be reached.
+  BlockId immediate(BlockId block) const { return immediate_[block]; }
   // Every block dominates itself.
   bool dominates(BlockId a, BlockId b) const {
     return first_[a] <= first_[b] && first_[b] < first_[a] + size_[a];
   }
 
  private:
+  std::vector<BlockId> immediate_;
   // Each subtree of the dominator tree is a range of preorder numbers.
   std::vector<std::uint32_t> first_;
   std::vector<std::uint32_t> size_;

@@ -42,9 +42,7 @@ void guard_collective(SlicedKernel& kernel, Builder& build, const Instruction& c
       kind == ptx::Synchronises::WholeWarp ? Value(~0U) : Value(collective.operands.back(), Type::U32);
   const Value present = build.ballot(build.truth(), lanes);
   build.jump_if(none_missing(build.bit_and(kernel.frame.live_lanes, lanes), present), after);
-  build.branch(
-      build.compute(Type::Pred, "vote", {"sync", "any", "pred"}, {kernel.anyone_suspended(build), lanes}),
-      suspend, after);
+  build.branch(build.any_lane(kernel.anyone_suspended(build), lanes), suspend, after);
 }
 
 }  // namespace
@@ -53,7 +51,7 @@ Value reduce_over_block(const SlicedKernel& kernel, Builder& build, std::string_
                         const Value& barrier, const Value& predicate) {
   const Type type = operation == "popc" ? Type::U32 : Type::Pred;
   // Before Volta a warp always arrives as one.
-  const std::string_view opcode = kernel.module.sm() >= 70 ? "barrier" : "bar";
+  const std::string_view opcode = kernel.module.sm() >= 70 && !kernel.whole_warps ? "barrier" : "bar";
   return build.compute(type, opcode, {"red", operation, ptx::name_of(type)}, {barrier, predicate});
 }
 

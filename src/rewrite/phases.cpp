@@ -38,7 +38,7 @@ class Phases {
     std::vector<Position> positions;
     for (std::uint32_t i = 0; i < segments_.size(); ++i) {
       const Segment& segment = segments_[i];
-      if (collectives_exposed_[phase_of(i)] && !segment.collectives.empty()) {
+      if (!kernel_.whole_warps && collectives_exposed_[phase_of(i)] && !segment.collectives.empty()) {
         const bool no_alternative = std::ranges::all_of(collective_blocks[phase_of(i)], [&](BlockId other) {
           return dominators.dominates(other, segment.block) || dominators.dominates(segment.block, other);
         });

@@ -59,9 +59,8 @@ bool ptxas_may_unroll(const LoopCost& cost, const LoopTraits& traits) {
 
 // A block that polls, and then goes on to `header`.
 BlockId add_poll(SlicedKernel& kernel, BlockId header, const Instruction& where) {
-  const BlockId suspend = kernel.add_site("loop", header, where);
   Builder build(kernel.function);
-  build.branch(kernel.slice_is_over(build), suspend, header);
+  kernel.add_poll(build, "loop", header, where);
   return build.block();
 }
 
@@ -199,10 +198,8 @@ Verdict<void> poll_long_stretches(SlicedKernel& kernel, const CalleeCost& callee
       cut_blocks(kernel.function, find_long_stretches(kernel.function, costs, callee_cost));
   if (!cuts) return tl::unexpected(cuts.error());
   for (const Cut& cut : *cuts) {
-    const BlockId suspend =
-        kernel.add_site("stretch", cut.after, kernel.function.blocks[cut.after].code.front());
     Builder build(kernel.function, cut.before);
-    build.branch(kernel.slice_is_over(build), suspend, cut.after);
+    kernel.add_poll(build, "stretch", cut.after, kernel.function.blocks[cut.after].code.front());
   }
   return {};
 }

@@ -57,6 +57,7 @@ class Prologue {
     Builder(kernel_.function, unused).emit("ret", {}, {});
     build_.jump_if(build_.compare("eq", frame_.blocks_left, 0), unused);
     build_.assign(frame_.resume_word, 0);
+    build_.assign(frame_.warp_word, 0);
     build_.assign(frame_.cycle_offset, 0);
     build_.assign(frame_.live_threads, threads_in_block(build_));
     if (kernel_.guards_collectives) build_.assign(frame_.live_lanes, build_.ballot(build_.truth(), ~0U));
@@ -161,9 +162,12 @@ class Prologue {
       build_.assign(frame_.live_threads, reduce_over_block(kernel_, build_, "popc", 0, live));
     }
     if (kernel_.guards_collectives) build_.assign(frame_.live_lanes, build_.ballot(live, ~0U));
+    if (kernel_.whole_warps) {
+      const Value leader = build_.lowest_lane(build_.ballot(live, ~0U));
+      build_.assign(frame_.warp_word, build_.from_lane(frame_.resume_word, leader, ~0U));
+    }
     build_.jump_if(build_.bit_not(live), gone);
-    state_.move_common(build_, Transfer::Restore,
-                       state_.row_address(build_, Transfer::Restore, frame_.resume_word));
+    state_.move_common(build_, Transfer::Restore);
   }
 
   SlicedKernel& kernel_;

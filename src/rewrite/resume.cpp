@@ -110,11 +110,11 @@ class Resumer {
   void add_dispatch(Position where, const std::vector<Step>& steps) {
     const BlockId onward = split_off(kernel_.function, where);
     Builder build(kernel_.function, where.block);
-    const Value& word = kernel_.frame.resume_word;
+    const Value& word = kernel_.whole_warps ? kernel_.frame.warp_word : kernel_.frame.resume_word;
     const BlockId dispatch = build.new_block();
     build.jump_if(build.compare("ne", word, 0), dispatch);
-    // Tells ptxas that it need not keep the word in a register.
-    build.assign(word, 0);
+    // Tells ptxas that it need not keep the words in registers.
+    clear_words(build);
     build.jump(onward);
 
     std::vector<Case> cases;
@@ -132,6 +132,11 @@ class Resumer {
     switch_on(build, word, cases);
   }
 
+  void clear_words(Builder& build) const {
+    build.assign(kernel_.frame.resume_word, 0);
+    if (kernel_.whole_warps) build.assign(kernel_.frame.warp_word, 0);
+  }
+
   void write_register(Builder& build, RegisterId id, const std::vector<Value>& words) const {
     if (id == kCarryFlag) {
       build.compute(Type::U32, "add", {"cc", "u32"}, {words[0], ~0U});
@@ -143,17 +148,19 @@ class Resumer {
   BlockId add_landing(const Step& step) {
     Builder build(kernel_.function);
     const Value row = state_.row_address(build, Transfer::Restore, kernel_.frame.resume_word);
+    const Value warp_row = state_.row_address(build, Transfer::Restore, kernel_.frame.warp_word);
     // Left undefined, they would seem live all the way round every outer loop.
     for (const RegisterId id : step.unset)
       write_register(build, id, std::vector<Value>(words_in(type_of(id)), 0));
     std::uint32_t word = state_.common_words() + step.first_word;
     for (const RegisterId id : step.restored) {
+      const bool uniform = id < kernel_.uniform_registers.size() && kernel_.uniform_registers[id];
       std::vector<Value> words;
       while (words.size() < words_in(type_of(id)))
-        words.push_back(build.load(Type::U32, word_of(row, word++)));
+        words.push_back(build.load(Type::U32, word_of(uniform ? warp_row : row, word++)));
       write_register(build, id, words);
     }
-    if (step.site != kNone) build.assign(kernel_.frame.resume_word, 0);
+    if (step.site != kNone) clear_words(build);
     build.jump(step.target);
     return build.block();
   }

@@ -20,6 +20,7 @@
 #include "rewrite/resume.h"
 #include "rewrite/source_digest.h"
 #include "rewrite/support.h"
+#include "rewrite/uniformity.h"
 
 namespace longhaul::rewrite {
 namespace {
@@ -85,15 +86,13 @@ void describe_state(const SlicedKernel& kernel, const SavedState& state, Manifes
   manifest.saves_dynamic_shared = state.has_dynamic_shared();
 }
 
-Verdict<void> place_safepoints(SlicedKernel& kernel, const CalleeCost& callee_cost) {
+Verdict<void> place_polls(SlicedKernel& kernel, const CalleeCost& callee_cost) {
   const std::optional<std::uint64_t> total =
       Costs(kernel.function, callee_cost, loop_budget(kernel.stress)).total;
   if (total && *total <= kLongestUnpolled) return {};
   return lower_counted_barriers(kernel)
       .and_then([&] { return poll_long_stretches(kernel, callee_cost); })
-      .and_then([&] { return poll_loops(kernel, callee_cost); })
-      .and_then([&] { return guard_synchronisation(kernel); })
-      .and_then([&] { return check_safepoint_count(kernel); });
+      .and_then([&] { return poll_loops(kernel, callee_cost); });
 }
 
 // All but the binding to the original module.
@@ -123,7 +122,10 @@ Verdict<RewrittenKernel> make_resumable(const ptx::Module& module, std::string_v
   SlicedKernel kernel(companion, options.stress);
   manifest.can_batch = has_independent_threads(companion);
   kernel.batched = manifest.batched = options.batch && manifest.can_batch;
-  if (auto placed = place_safepoints(kernel, plan.callee_cost()); !placed) return refused(placed);
+  if (auto placed = place_polls(kernel, plan.callee_cost()); !placed) return refused(placed);
+  suspend_whole_warps_if_uniform(kernel);
+  if (auto guarded = guard_synchronisation(kernel); !guarded) return refused(guarded);
+  if (auto checked = check_safepoint_count(kernel); !checked) return refused(checked);
   virtualise_launch(kernel, manifest);
   const Exits exits = reserve_exits(kernel);
   const RegisterSet recomputed = hoist_invariants(kernel);

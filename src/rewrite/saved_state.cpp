@@ -93,25 +93,29 @@ Value SavedState::record_address(Builder& build) const {
                           sizeof(protocol::Record));
 }
 
-void SavedState::move_common(Builder& build, Transfer transfer, const Value& row) const {
+void SavedState::move_common(Builder& build, Transfer transfer) const {
   const Frame& frame = kernel_.frame;
+  const Value row = row_address(build, transfer, frame.resume_word);
+  const Value warp_row = kernel_.whole_warps && transfer == Transfer::Restore
+                             ? row_address(build, transfer, frame.warp_word)
+                             : row;
   std::uint32_t word = 0;
-  const auto move_word = [&](const Value& value) {
+  const auto move_word = [&](const Value& value, const Value& in_row) {
     if (transfer == Transfer::Save) {
-      build.store(word_of(row, word++), value);
+      build.store(word_of(in_row, word++), value);
     } else {
-      build.assign(value, build.load(Type::U32, word_of(row, word++)));
+      build.assign(value, build.load(Type::U32, word_of(in_row, word++)));
     }
   };
   if (kernel_.batched) {
-    for (const Value& index : frame.block_index) move_word(index);
-    move_word(frame.blocks_left);
+    for (const Value& index : frame.block_index) move_word(index, warp_row);
+    move_word(frame.blocks_left, warp_row);
   }
   if (kernel_.counts_cycles) {
     const Value now = build.special("%clock64", Type::U64);
     const Value seen = build.add(now, frame.cycle_offset);
     const std::vector<Value> words = build.to_words(seen);
-    for (const Value& half : words) move_word(half);
+    for (const Value& half : words) move_word(half, row);
     build.from_words(seen, words);
     build.assign(frame.cycle_offset, build.sub(seen, now));
   }

@@ -30,7 +30,8 @@ class SavedState {
   Value slot_address(Builder& build, Transfer transfer, const Value& index) const;
   Value record_address(Builder& build) const;
 
-  void move_common(Builder& build, Transfer transfer, const Value& row) const;
+  // In the row of Frame::resume_word.
+  void move_common(Builder& build, Transfer transfer) const;
   // Shared among `workers` threads, of which this one is number `rank`.
   void move_shared(Builder& build, Transfer transfer, const Value& slot, const Value& rank,
                    const Value& workers) const;

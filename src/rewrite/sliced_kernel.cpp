@@ -25,7 +25,7 @@ SlicedKernel::SlicedKernel(ptx::Module& companion, bool stress_mode)
   Builder(function, 0).jump(top);
 
   const auto word = [&] { return build.fresh(Type::U32); };
-  frame = {word(), word(), word(), word(), {word(), word(), word()}, word(), build.fresh(Type::U64)};
+  frame = {word(), word(), word(), word(), word(), {word(), word(), word()}, word(), build.fresh(Type::U64)};
 }
 
 BlockId SlicedKernel::add_site(std::string kind, BlockId resume, const Instruction& where) {
@@ -33,6 +33,12 @@ BlockId SlicedKernel::add_site(std::string kind, BlockId resume, const Instructi
   Builder build(function);
   build.emit("exit", {}, {});
   return sites.back().suspend = build.block();
+}
+
+void SlicedKernel::add_poll(Builder& build, std::string kind, BlockId resume, const Instruction& where) {
+  const BlockId suspend = add_site(std::move(kind), resume, where);
+  sites.back().poll = build.block();
+  build.branch(slice_is_over(build), suspend, resume);
 }
 
 Value SlicedKernel::parameter(Builder& build, Type type, std::size_t offset) const {

@@ -21,6 +21,7 @@ struct Site {
   std::string kind;     // As in Safepoint.
   BlockId suspend = 0;  // Reached to suspend. It only exits, until the save is filled in.
   BlockId resume = 0;   // Where the thread carries on.
+  BlockId poll = 0;     // The block that ends by choosing between the two. Not set for a guard.
   std::uint32_t line = 0;
   ptx::SourceLocation source;
   std::uint32_t saved_words = 0;  // Of registers.
@@ -30,6 +31,7 @@ struct Site {
 struct Frame {
   Value start;         // Status::start.
   Value resume_word;   // 0 once the thread is back at its safepoint.
+  Value warp_word;     // With whole warps, the resume word of the first live lane.
   Value live_threads;  // How many threads of the block have not finished, as far as is known.
   Value live_lanes;    // The lanes of the warp that had not finished when the slice began.
   std::array<Value, 3> block_index;
@@ -47,6 +49,9 @@ class SlicedKernel {
   // Adds a safepoint, blamed on `where`, and returns the block to suspend through.
   BlockId add_site(std::string kind, BlockId resume, const Instruction& where);
 
+  // Ends the block with a safepoint that is taken once the slice is over.
+  void add_poll(Builder& build, std::string kind, BlockId resume, const Instruction& where);
+
   Value parameter(Builder& build, Type type, std::size_t offset) const;
   Place status(Builder& build, std::size_t offset) const;
   Value slice_is_over(Builder& build) const;
@@ -62,6 +67,8 @@ class SlicedKernel {
   std::vector<Site> sites;
 
   bool batched = false;
+  bool whole_warps = false;  // See uniformity.h.
+  std::vector<bool> uniform_registers;
   bool counts_cycles = false;
   bool guards_barriers = false;
   bool guards_collectives = false;

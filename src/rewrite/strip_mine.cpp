@@ -1,5 +1,7 @@
 #include "rewrite/strip_mine.h"
 
+#include <bit>
+
 namespace longhaul::rewrite {
 namespace {
 
@@ -15,10 +17,11 @@ Value exact_end(Builder& build, const CountedLoop& loop, std::int64_t further_tr
   const Value first = first_counter(build, loop).as(type);
   const Value bound(loop.bound, type);
   const bool rises = loop.step.value > 0;
-  const auto stride =
-      static_cast<std::int64_t>(rises ? loop.step.value : -static_cast<std::uint64_t>(loop.step.value));
+  const auto step = static_cast<std::uint64_t>(loop.step.value);
+  // Dividing by the next power of two is cheap, and errs towards a shorter strip.
+  const auto shift = static_cast<std::int64_t>(std::bit_width((rises ? step : -step) - 1));
   const Value distance = rises ? build.sub(bound, first) : build.sub(first, bound);
-  const Value steps = build.min(build.div(distance, stride), further_trips);
+  const Value steps = build.min(build.shr(distance, shift), further_trips);
   return build.add(first, build.mul(steps, loop.step.value));
 }
 

@@ -1,0 +1,149 @@
+#include "rewrite/uniformity.h"
+
+#include <algorithm>
+
+#include "ptx/instructions.h"
+#include "rewrite/extract.h"
+
+namespace longhaul::rewrite {
+namespace {
+
+// Whether lanes may get different results from equal inputs.
+bool varies_by_lane(const Instruction& instruction, const ptx::Semantics& semantics) {
+  bool varies = false;
+  for_each_operand_of(instruction, Operand::Kind::Special, [&](const Operand& special) {
+    varies = varies || !(special.name.starts_with("%ntid") ||
+                         ptx::classify_special(special.name) == ptx::SpecialRegister::Launch);
+  });
+  if (instruction.opcode == "ld") {
+    // Others may write memory between two lanes' reads, and a call's results differ.
+    const bool from_call = instruction.operands[1].elements[0].name.starts_with("__longhaul_argument");
+    return from_call || !(instruction.has("param") || instruction.has("const"));
+  }
+  return varies || !(semantics.pure || instruction.opcode == "div" || instruction.opcode == "rem");
+}
+
+// Each block's nearest post-dominator, or kNone if it never finishes.
+std::vector<BlockId> meeting_points(const FlowGraph& graph, BlockId finish) {
+  const auto swapped = [&](BlockId block) {
+    if (block == 0 || block == finish) return finish - block;
+    return block;
+  };
+  std::vector<std::vector<BlockId>> reversed(graph.size());
+  for (const BlockId block : graph.order()) {
+    for (const BlockId source : graph.predecessors(block))
+      reversed[swapped(block)].push_back(swapped(source));
+  }
+  const Dominators post_dominators(FlowGraph(std::move(reversed)));
+  std::vector<BlockId> meeting(graph.size());
+  for (BlockId block = 0; block < graph.size(); ++block)
+    meeting[block] = swapped(post_dominators.immediate(swapped(block)));
+  return meeting;
+}
+
+// A register varies if any of its definitions does, or is reached by only some lanes.
+class Divergence {
+ public:
+  explicit Divergence(const SlicedKernel& kernel)
+      : kernel_(kernel),
+        graph_(kernel.function),
+        meeting_(meeting_points(graph_, kernel.finish)),
+        needs_whole_warp_(graph_.size()),
+        divergent_(graph_.size(), kNone),
+        uniform_(kernel.function.registers.size(), true),
+        readers_(uniform_.size()) {}
+
+  std::optional<std::vector<bool>> uniform_registers() {
+    for (const Site& site : kernel_.sites) needs_whole_warp_[site.poll] = true;
+    for (const BlockId block : graph_.order()) survey(block);
+    while (!pending_.empty()) {
+      const RegisterId id = pending_.back();
+      pending_.pop_back();
+      for (const Position reader : readers_[id]) {
+        const Instruction& instruction = kernel_.function.blocks[reader.block].code[reader.index];
+        if (instruction.opcode != "bra" && instruction.opcode != "brx") {
+          mark_results(instruction);
+        } else if (!diverge(reader.block)) {
+          return std::nullopt;
+        }
+      }
+    }
+    return std::move(uniform_);
+  }
+
+ private:
+  void survey(BlockId block) {
+    const std::vector<Instruction>& code = kernel_.function.blocks[block].code;
+    for (std::size_t index = 0; index < code.size(); ++index) {
+      const ptx::Semantics semantics = ptx::semantics_of(code[index]);
+      ptx::for_each_read(code[index], semantics,
+                         [&](RegisterId id) { readers_[id].push_back({block, index}); });
+      if (semantics.writes_first_operand && varies_by_lane(code[index], semantics)) mark_results(code[index]);
+      // Lanes in another branch could be waiting at a vote for the lanes that wait here.
+      if (semantics.synchronises != ptx::Synchronises::Nothing) needs_whole_warp_[block] = true;
+    }
+  }
+
+  void mark_results(const Instruction& instruction) {
+    ptx::for_each_written(instruction, ptx::semantics_of(instruction), [&](RegisterId id) {
+      if (uniform_[id]) pending_.push_back(id);
+      uniform_[id] = false;
+    });
+  }
+
+  // Lanes that exit are not waited for. In a batch, finishing is not exiting.
+  bool exits(BlockId block) const {
+    if (block == kernel_.finish) return !kernel_.batched;
+    const std::vector<BlockId>& next = graph_.successors(block);
+    return kernel_.function.blocks[block].code.size() == 1 &&
+           (next.empty() || (next == std::vector{kernel_.finish} && exits(next[0])));
+  }
+
+  // Marks what lies between a branch that lanes take differently and the point where they meet again.
+  bool diverge(BlockId branch) {
+    std::vector<BlockId> ahead = graph_.successors(branch);
+    std::erase_if(ahead, [&](BlockId block) { return exits(block); });
+    if (ahead.size() < 2) return true;
+    // Nested in a region that has been marked already.
+    if (divergent_[branch] != kNone) return true;
+    while (!ahead.empty()) {
+      const BlockId block = ahead.back();
+      ahead.pop_back();
+      if (block == meeting_[branch] || divergent_[block] == branch) continue;
+      if (needs_whole_warp_[block]) return false;
+      divergent_[block] = branch;
+      for (const Instruction& instruction : kernel_.function.blocks[block].code) mark_results(instruction);
+      std::ranges::copy(graph_.successors(block), std::back_inserter(ahead));
+    }
+    return true;
+  }
+
+  const SlicedKernel& kernel_;
+  FlowGraph graph_;
+  std::vector<BlockId> meeting_;
+  std::vector<bool> needs_whole_warp_;
+  std::vector<BlockId> divergent_;  // The branch to blame, or kNone.
+  std::vector<bool> uniform_;
+  std::vector<std::vector<Position>> readers_;
+  std::vector<RegisterId> pending_;
+};
+
+}  // namespace
+
+void suspend_whole_warps_if_uniform(SlicedKernel& kernel) {
+  if (kernel.sites.empty() && !kernel.batched) return;
+  std::optional<std::vector<bool>> uniform = Divergence(kernel).uniform_registers();
+  if (!uniform) return;
+  kernel.whole_warps = true;
+  kernel.uniform_registers = std::move(*uniform);
+  for (const Site& site : kernel.sites) {
+    std::vector<Instruction>& code = kernel.function.blocks[site.poll].code;
+    const std::vector<Instruction> ending(code.end() - 2, code.end());
+    code.resize(code.size() - 2);
+    Builder build(kernel.function, site.poll);
+    const Value over = build.value_of(ending[0].guard.value_or(ptx::Guard{}).predicate);
+    build.branch(build.any_lane(over, ~0U), site.suspend, ending[1].operands[0].id);
+  }
+}
+
+}  // namespace longhaul::rewrite

@@ -1,0 +1,16 @@
+// Finds the kernels in which the lanes of a warp reach every safepoint together.
+//
+// ptxas does better with code that it can see is uniform: counters go into uniform registers, and branches
+// need no reconvergence. Resuming each lane on its own hides that. So where it is provable, a warp instead
+// votes at each poll, suspends as one, and takes the way back and its uniform registers from one lane's saved
+// state. Its collectives then need no guards.
+#pragma once
+
+#include "rewrite/sliced_kernel.h"
+
+namespace longhaul::rewrite {
+
+// After the polls are placed, and before the guards. Sets SlicedKernel::whole_warps and uniform_registers.
+void suspend_whole_warps_if_uniform(SlicedKernel& kernel);
+
+}  // namespace longhaul::rewrite
