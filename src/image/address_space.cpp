@@ -22,13 +22,11 @@ AddressSpace::AddressSpace(const ElfFile& elf) {
   std::sort(sections_.begin(), sections_.end(),
             [](const ElfSection& a, const ElfSection& b) { return a.address < b.address; });
 
-  // On every architecture, a relocation of a pointer in data is a symbol, or none, plus an addend.
-  const std::vector<ElfSymbol> symbols = elf.symbols(".dynsym");
+  // Some linkers leave a pointer to local data as zero, and keep its value only in its relocation.
   const std::string_view table = elf.contents(".rela.dyn");
   for (std::size_t i = 0; const auto record = read_record<RelocationRecord>(table, i);
        i += sizeof(RelocationRecord)) {
-    const std::uint64_t base = record->symbol < symbols.size() ? symbols[record->symbol].value : 0;
-    relocated_[record->address] = base + record->addend;
+    if (record->symbol == 0) relocated_[record->address] = record->addend;
   }
 }
 

@@ -18,61 +18,45 @@ using Images = std::vector<Image>;
 
 constexpr std::string_view kWrapperSection = ".nvFatBinSegment";
 
-Result<Image> linked_image(const AddressSpace& space, std::uint64_t wrapper, std::size_t& files_left) {
-  const auto fatbin =
-      leading_fatbin(space.bytes_at(space.pointer_at(wrapper + offsetof(FatbinWrapper, fatbin))));
-  if (!fatbin) return tl::unexpected(fatbin.error());
-  Image image{.format = Format::Fatbin, .bytes = *fatbin};
-  const std::uint64_t list = space.pointer_at(wrapper + offsetof(FatbinWrapper, prelink));
-  if (list == 0) return image;
-  while (const std::uint64_t address = space.pointer_at(list + image.prelink.size() * sizeof list)) {
-    if (files_left-- == 0) return fail("it links more than the limit of {} CUDA files", kMaxPrelinkFatbins);
-    const auto part = leading_fatbin(space.bytes_at(address));
-    if (!part) return tl::unexpected(part.error());
-    image.prelink.push_back(*part);
-  }
-  return image;
-}
-
-// Only the wrappers say which pre-link fatbins went into which linked one.
-Result<Images> linked_images(const ElfFile& elf) {
-  Images images;
+// Where the results of device linking (-rdc) start. Only their wrappers tell them from other fatbins.
+std::unordered_set<const char*> linked_fatbins(const ElfFile& elf) {
+  std::unordered_set<const char*> starts;
   const ElfSection* wrappers = elf.section(kWrapperSection);
-  if (elf.is_object || wrappers == nullptr) return images;
+  if (elf.is_object || wrappers == nullptr) return starts;
   const AddressSpace space(elf);
-  std::size_t files_left = kMaxPrelinkFatbins;
   for (std::size_t offset = 0; const auto wrapper = read_record<FatbinWrapper>(wrappers->bytes, offset);
        offset += alignof(FatbinWrapper)) {
-    if (wrapper->version != FatbinWrapper::kLinkedVersion ||
-        !wrappers->bytes.substr(offset).starts_with(kWrapperMagic)) {
-      continue;
+    if (wrapper->version == FatbinWrapper::kLinkedVersion &&
+        wrappers->bytes.substr(offset).starts_with(kWrapperMagic)) {
+      const std::uint64_t field = wrappers->address + offset + offsetof(FatbinWrapper, fatbin);
+      starts.insert(space.bytes_at(space.pointer_at(field)).data());
     }
-    auto image = linked_image(space, wrappers->address + offset, files_left);
-    if (!image) return tl::unexpected(image.error());
-    images.push_back(std::move(*image));
   }
-  return images;
+  return starts;
 }
 
 Result<Images> images_in_elf(std::string_view file) {
   const auto elf = read_elf(file);
   if (!elf) return tl::unexpected(elf.error());
   if (elf->machine == ElfFile::kCudaMachine) return Images{{Format::Cubin, file}};
+  const auto fatbins = split_fatbins(elf->contents(".nv_fatbin"));
+  if (!fatbins) return tl::unexpected(fatbins.error());
+  const auto prelink = split_fatbins(elf->contents("__nv_relfatbin"));
+  if (!prelink) return tl::unexpected(prelink.error());
 
-  Result<Images> images = linked_images(*elf);
-  if (!images) return images;
-  std::unordered_set<const char*> seen;
-  for (const Image& image : *images) {
-    seen.insert(image.bytes.data());
-    for (const std::string_view part : image.prelink) seen.insert(part.data());
+  // A wrapper's list of pre-link fatbins is filled in only as the program starts. So each linked fatbin, and
+  // there is rarely more than one, is given all of them.
+  const auto linked = linked_fatbins(*elf);
+  if (linked.size() * prelink->size() > kMaxPrelinkFatbins) {
+    return fail("it links more than the limit of {} CUDA files", kMaxPrelinkFatbins);
   }
-  for (const ElfSection& section : elf->sections) {
-    if (section.name != ".nv_fatbin" && section.name != "__nv_relfatbin") continue;
-    const auto fatbins = split_fatbins(section.bytes);
-    if (!fatbins) return tl::unexpected(fatbins.error());
-    for (const std::string_view fatbin : *fatbins) {
-      if (seen.insert(fatbin.data()).second) images->push_back({Format::Fatbin, fatbin});
-    }
+  Images images;
+  for (const std::string_view fatbin : *fatbins) {
+    images.push_back({Format::Fatbin, fatbin});
+    if (linked.contains(fatbin.data())) images.back().prelink = *prelink;
+  }
+  if (linked.empty()) {
+    for (const std::string_view fatbin : *prelink) images.push_back({Format::Fatbin, fatbin});
   }
   return images;
 }

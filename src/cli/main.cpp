@@ -1,0 +1,107 @@
+#include <CLI/CLI.hpp>
+#include <cstdio>
+#include <exception>
+#include <new>
+#include <string>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "base/version.h"
+#include "cli/commands.h"
+
+namespace longhaul::cli {
+namespace {
+
+constexpr int kFailureExitCode = 1;
+constexpr int kUsageExitCode = 2;
+
+CLI::App* add_run(CLI::App& app, RunArguments& arguments) {
+  CLI::App* run =
+      app.add_subcommand("run", "Run a CUDA program with its long kernels cut into short launches");
+  run->add_option("--slice", arguments.slice, "The length of a launch, such as 50ms; or off, or stress")
+      ->type_name("DURATION")
+      ->capture_default_str();
+  run->add_option("--device", arguments.device, "gpu, or cpu to interpret the kernels")
+      ->type_name("DEVICE")
+      ->capture_default_str();
+  run->add_option("--watchdog", arguments.watchdog, "On the CPU device, kill a launch that lasts longer")
+      ->type_name("DURATION");
+  run->add_option("--report", arguments.report, "Write what happened to each kernel, as JSON")
+      ->type_name("FILE");
+  run->add_flag("--strict", arguments.strict, "Fail the launch of a kernel that cannot be sliced");
+  run->add_option("PROGRAM", arguments.command, "The program and its arguments, after --")
+      ->type_name("")
+      ->required();
+  run->positionals_at_end();
+  return run;
+}
+
+CLI::App* add_inspect(CLI::App& app, InspectArguments& arguments) {
+  CLI::App* inspect = app.add_subcommand("inspect", "List a file's kernels, and whether each can be sliced");
+  inspect->add_option("FILE", arguments.file, "An executable, library, object file, fatbin, cubin or PTX")
+      ->type_name("")
+      ->required();
+  inspect->add_flag("--json", arguments.json, "Print JSON");
+  return inspect;
+}
+
+CLI::App* add_rewrite(CLI::App& app, RewriteArguments& arguments) {
+  CLI::App* rewrite = app.add_subcommand("rewrite", "Write PTX with its kernels made resumable");
+  rewrite->add_option("IN.ptx", arguments.input, "The PTX to read")->type_name("")->required();
+  rewrite->add_option("-o,--output", arguments.output, "Where to write the result")
+      ->type_name("OUT.ptx")
+      ->required();
+  rewrite->add_flag("--stress", arguments.stress,
+                    "Put a safepoint in every loop, as `run --slice stress` does");
+  return rewrite;
+}
+
+int report_usage_error(const CLI::App& app, const CLI::ParseError& error) {
+  if (error.get_exit_code() == 0) return app.exit(error);
+  const auto chosen = app.get_subcommands();
+  if (!chosen.empty()) {
+    log_error("{}; see `longhaul {} --help`", error.what(), chosen.front()->get_name());
+  } else if (app.remaining().empty()) {
+    log_error("name a command: run, inspect or rewrite; see `longhaul --help`");
+  } else {
+    log_error("{} is not a command; use run, inspect or rewrite, or see `longhaul --help`",
+              quote(app.remaining().front()));
+  }
+  return kUsageExitCode;
+}
+
+Result<int> dispatch(int argc, char** argv) {
+  CLI::App app("Runs a CUDA program's long kernels as short launches, with the same result.", "longhaul");
+  app.set_version_flag("--version", "longhaul " + std::string(version()));
+  app.require_subcommand(1);
+  RunArguments run_arguments;
+  InspectArguments inspect_arguments;
+  RewriteArguments rewrite_arguments;
+  const CLI::App* run = add_run(app, run_arguments);
+  const CLI::App* inspect = add_inspect(app, inspect_arguments);
+  add_rewrite(app, rewrite_arguments);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return report_usage_error(app, error);
+  }
+  if (run->parsed()) return run_command(run_arguments);
+  if (inspect->parsed()) return inspect_command(inspect_arguments);
+  return rewrite_command(rewrite_arguments);
+}
+
+}  // namespace
+}  // namespace longhaul::cli
+
+int main(int argc, char** argv) {
+  try {
+    const longhaul::Result<int> exit_code = longhaul::cli::dispatch(argc, argv);
+    if (exit_code) return *exit_code;
+    longhaul::log_line("", exit_code.error().message);
+  } catch (const std::bad_alloc&) {
+    std::fputs("longhaul: out of memory; free some, or use a smaller input\n", stderr);
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "longhaul: internal error: %s; please report it\n", error.what());
+  }
+  return longhaul::cli::kFailureExitCode;
+}

@@ -1,0 +1,209 @@
+// `inspect` and `rewrite`, as a user runs them.
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <nlohmann/json.hpp>
+
+#include "base/version.h"
+#include "image/fatbin_builder.h"
+#include "platform/file.h"
+#include "platform/process.h"
+#include "platform/temporary_folder.h"
+
+namespace longhaul::cli {
+namespace {
+
+const std::string kOneKernel = R"(.version 8.0
+.target sm_90
+.address_size 64
+.file 1 "count.cu"
+.visible .entry _Z5countPj(.param .u64 out) {
+  .reg .b32 x; .reg .b64 address; .reg .pred more;
+  ld.param.u64 address, [out];
+  ld.global.u32 x, [address];
+again:
+  .loc 1 12 3
+  mad.lo.u32 x, x, 1664525, 1013904223;
+  setp.ne.u32 more, x, 0;
+  @more bra again;
+  st.global.u32 [address], x;
+  ret;
+}
+)";
+const std::string kUnknownKernel = ".visible .entry odd() {\nagain: frobnicate.b32; bra again; }\n";
+
+class Files : public testing::Test {
+ protected:
+  static platform::CapturedRun longhaul(std::vector<std::string> arguments) {
+    arguments.insert(arguments.begin(), LONGHAUL_BINARY_DIR "/bin/longhaul");
+    return platform::run_and_capture({arguments}).value();
+  }
+
+  static nlohmann::json kernels_of(const std::string& file) {
+    const auto run = longhaul({"inspect", file, "--json"});
+    EXPECT_EQ(run.status.code, 0);
+    EXPECT_EQ(run.err, "");
+    return nlohmann::json::parse(run.out).at("kernels");
+  }
+
+  static void expect_one_line(const platform::CapturedRun& run, int code, const std::string& part) {
+    EXPECT_EQ(run.status, platform::ExitStatus{code}) << part;
+    EXPECT_EQ(run.out, "");
+    EXPECT_TRUE(run.err.starts_with("longhaul: ") && std::ranges::count(run.err, '\n') == 1) << run.err;
+    EXPECT_NE(run.err.find(part), std::string::npos) << run.err;
+  }
+
+  static std::string read(const std::string& file) { return platform::read_file(file, 1 << 24).value(); }
+
+  std::string path(std::string_view name) const { return folder_.path_of(name); }
+
+  std::string write(std::string_view name, std::string_view bytes) const {
+    EXPECT_TRUE(platform::write_file_atomically(path(name), bytes, {.durable = false}));
+    return path(name);
+  }
+
+  std::string assemble(const std::string& file) const {
+    const auto run =
+        platform::run_and_capture({{LONGHAUL_PTXAS, "-arch=sm_90", file, "-o", path("out.cubin")}}).value();
+    EXPECT_EQ(run.status.code, 0) << run.err;
+    return path("out.cubin");
+  }
+
+ private:
+  platform::TemporaryFolder folder_ = platform::TemporaryFolder::create().value();
+};
+
+TEST_F(Files, InspectGivesSafepointsOrTheReasonAndCure) {
+  const auto kernels = kernels_of(write("two.ptx", kOneKernel + kUnknownKernel));
+  ASSERT_EQ(kernels.size(), 2U);
+  const auto& count = kernels[0];
+  EXPECT_EQ(count.at("name"), "count(unsigned int*)");
+  EXPECT_EQ(count.at("symbol"), "_Z5countPj");
+  EXPECT_EQ(count.at("sliceable"), true);
+  EXPECT_TRUE(count.at("reason").is_null());
+  EXPECT_GE(count.at("saved_bytes_per_thread"), 4);
+  EXPECT_EQ(count.at("safepoints").at(0).at("source_file"), "count.cu");
+  EXPECT_EQ(count.at("safepoints").at(0).at("source_line"), 12);
+
+  const auto& odd = kernels[1];
+  EXPECT_EQ(odd.at("sliceable"), false);
+  EXPECT_EQ(odd.at("reason_code"), "unknown-instruction");
+  EXPECT_EQ(odd.at("reason_ptx_line"), 18);
+  EXPECT_TRUE(odd.at("cure").is_string());
+
+  const std::string text = longhaul({"inspect", path("two.ptx")}).out;
+  EXPECT_TRUE(text.starts_with("count(unsigned int*)\n  sliceable")) << text;
+  EXPECT_NE(text.find("frobnicate"), std::string::npos);
+  EXPECT_TRUE(text.ends_with("1 of 2 kernels can be sliced.\n"));
+}
+
+TEST_F(Files, InspectReadsPrograms) {
+  for (const char* program :
+       {LONGHAUL_WORKLOADS_DIR "/sqrt_sum", LONGHAUL_BINARY_DIR "/tests/linked_program"}) {
+    const auto kernels = kernels_of(program);
+    ASSERT_EQ(kernels.size(), 1U) << program;
+    EXPECT_EQ(kernels[0].at("sliceable"), true) << kernels;
+    EXPECT_FALSE(kernels[0].at("safepoints").empty());
+  }
+}
+
+TEST_F(Files, InspectNamesKernelsThatHaveNoUsablePtx) {
+  // With line info, ptxas would put the PTX into the cubin.
+  const std::string cubin =
+      assemble(write("one.ptx", ".version 8.0\n.target sm_90\n.visible .entry _Z5countPj() { ret; }"));
+  const auto kernel = kernels_of(cubin).at(0);
+  EXPECT_EQ(kernel.at("name"), "count(unsigned int*)");
+  EXPECT_EQ(kernel.at("reason_code"), "no-ptx");
+  EXPECT_EQ(kernel.at("cure"), "rebuild it with PTX: add -gencode arch=compute_90,code=compute_90 to nvcc");
+
+  const std::string fatbin =
+      image::make_fatbin({{image::TestEntry::kCubin, 90, read(cubin)}, {.code = kOneKernel + "?"}});
+  const auto twice = kernels_of(write("twice.fatbin", fatbin + fatbin));
+  ASSERT_EQ(twice.size(), 1U);
+  EXPECT_EQ(twice[0].at("reason_code"), "unreadable-ptx");
+}
+
+TEST_F(Files, InspectKeepsHostileTextAsText) {
+  std::string text = kOneKernel;
+  text.replace(text.find("count.cu"), 8, R"(\033[2J\042\377.cu)");
+  const std::string file = write("odd.ptx", text);
+  EXPECT_EQ(longhaul({"inspect", file}).out.find('\033'), std::string::npos);
+  EXPECT_EQ(kernels_of(file).at(0).at("safepoints").at(0).at("source_file"), "\033[2J\"\uFFFD.cu");
+}
+
+TEST_F(Files, RewriteWritesWhatPtxasAccepts) {
+  const std::string input = write("in.ptx", kOneKernel);
+  for (const auto& command :
+       {std::vector<std::string>{"rewrite", input, "-o", path("out.ptx")},
+        std::vector<std::string>{"rewrite", "--stress", input, "-o", path("out.ptx")}}) {
+    const auto run = longhaul(command);
+    EXPECT_EQ(std::tie(run.status.code, run.out, run.err), std::tuple(0, "", ""));
+    EXPECT_NE(read(path("out.ptx")).find("%globaltimer"), std::string::npos);
+    assemble(path("out.ptx"));
+  }
+}
+
+TEST_F(Files, RewriteWarnsOfAKernelThatItLeaves) {
+  expect_one_line(longhaul({"rewrite", write("in.ptx", kOneKernel + kUnknownKernel), "-o", path("out.ptx")}),
+                  0, "odd is left as it was");
+  EXPECT_NE(read(path("out.ptx")).find("frobnicate.b32"), std::string::npos);
+}
+
+TEST_F(Files, HowAFileWasSavedChangesNothing) {
+  std::string windows = "\xEF\xBB\xBF/* größe */";
+  for (const char c : kOneKernel) windows += c == '\n' ? "\r\n" : std::string(1, c);
+  const std::string plain = write("plain.ptx", kOneKernel);
+  const std::string other = write("my kernel (ü).ptx", windows);
+  EXPECT_EQ(kernels_of(other), kernels_of(plain));
+  longhaul({"rewrite", plain, "-o", path("a.ptx")});
+  longhaul({"rewrite", other, "-o", path("b b.ptx")});
+  EXPECT_EQ(read(path("b b.ptx")), read(path("a.ptx")));
+}
+
+TEST_F(Files, BadFilesGetOneLineAndLeaveTheOutputAlone) {
+  const std::string fatbin = image::make_fatbin({{.code = kOneKernel, .flags = image::TestEntry::kZstd}});
+  std::string bomb = fatbin;
+  image::poke(bomb, 16 + 56, std::uint64_t{1} << 40);
+  const std::string huge = write("huge", "");
+  std::filesystem::resize_file(huge, std::uint64_t{5} << 30);
+
+  struct Case {
+    std::string file, inspect_says, rewrite_says;
+  };
+  const std::vector<Case> cases = {
+      {path("missing\n.ptx"), "missing\\n.ptx", "missing\\n.ptx"},
+      {path(""), "cannot read", "cannot read"},
+      {write("empty", ""), "no CUDA code", "line 1: expected `.version`"},
+      {write("notes.txt", "hello\n"), "no CUDA code", "line 1: expected `.version`"},
+      {LONGHAUL_BINARY_DIR "/bin/longhaul", "no CUDA code", "not PTX"},
+      {write("short.fatbin", fatbin.substr(0, 100)), "truncated", "not PTX"},
+      {write("short", read(LONGHAUL_WORKLOADS_DIR "/sqrt_sum").substr(0, 9000)), "cut short", "not PTX"},
+      {write("bomb.fatbin", bomb), "over the limit", "not PTX"},
+      {huge, "limit", "limit"},
+      {write("bad.ptx", kOneKernel + ".entry k() {\nbra nowhere; }"), "line 18: the label",
+       "line 18: the label"},
+      {write("deep.ptx", kOneKernel + ".entry k() " + std::string(99999, '{')), "nesting", "nesting"},
+      {write("wide.ptx", std::string("\xFF\xFE.\0v\0e\0", 8)), "save it as UTF-8", "save it as UTF-8"},
+  };
+  const std::string output = write("out.ptx", "precious");
+  for (const Case& bad : cases) {
+    expect_one_line(longhaul({"inspect", "--json", bad.file}), 1, bad.inspect_says);
+    expect_one_line(longhaul({"rewrite", bad.file, "-o", output}), 1, bad.rewrite_says);
+  }
+  EXPECT_EQ(read(output), "precious");
+  expect_one_line(longhaul({"rewrite", write("in.ptx", kOneKernel), "-o", path("no/out.ptx")}), 1,
+                  "no/out.ptx");
+}
+
+TEST_F(Files, BadCommandLinesGetOneLine) {
+  expect_one_line(longhaul({}), 2, "name a command");
+  expect_one_line(longhaul({"inspcet", "a.ptx"}), 2, "'inspcet' is not a command");
+  expect_one_line(longhaul({"inspect"}), 2, "FILE is required");
+  expect_one_line(longhaul({"inspect", "a.ptx", "--jsno"}), 2, "--jsno");
+  expect_one_line(longhaul({"rewrite", "a.ptx"}), 2, "--output is required");
+  EXPECT_EQ(longhaul({"--version"}).out, "longhaul " + std::string(version()) + "\n");
+}
+
+}  // namespace
+}  // namespace longhaul::cli

@@ -1,0 +1,183 @@
+#include "image/image.h"
+
+#include <gtest/gtest.h>
+
+#include <array>
+#include <tuple>
+
+#include "image/fatbin_builder.h"
+#include "image/host_file.h"
+#include "image/selection.h"
+
+namespace longhaul::image {
+namespace {
+
+std::string ptx_for(const std::string& target, const std::string& items = "") {
+  return ".version 8.0\n.target sm_" + target + "\n" + items;
+}
+
+TestEntry ptx_entry(std::uint32_t sm, std::uint64_t flags = 0) {
+  return {TestEntry::kPtx, sm, ptx_for(std::to_string(sm)), flags};
+}
+
+TestEntry cubin_entry(std::uint32_t sm, std::uint32_t virtual_sm, std::uint64_t flags = 0) {
+  return {TestEntry::kCubin, sm, make_empty_cubin(sm, virtual_sm), flags};
+}
+
+std::string outcome(const tl::expected<SelectedPtx, NoPtx>& selection) {
+  return selection ? selection->target : selection.error().code;
+}
+
+TEST(Image, ReadsEveryCompression) {
+  const std::string text = ptx_for("90", std::string(5000, ' ') + "// end");
+  for (const std::uint64_t flags : {std::uint64_t{0}, TestEntry::kLz4, TestEntry::kZstd}) {
+    const std::string fatbin =
+        make_fatbin({cubin_entry(80, 80), {TestEntry::kPtx, 90, text, flags, "--fmad false"}});
+    const std::vector<Entry> entries = entries_of(image_at(fatbin.data()).value()).value();
+    ASSERT_EQ(entries.size(), 2U);
+    EXPECT_EQ(target_name(entries[0]), "sm_80");
+    EXPECT_EQ(target_name(entries[1]), "compute_90");
+    EXPECT_EQ(entries[1].version, 80U);
+    EXPECT_FALSE(entries[1].options.fuse_multiply_add);
+    EXPECT_EQ(contents_of(entries[1]).value(), text);
+  }
+}
+
+TEST(Image, ReadsAssemblerOptions) {
+  const std::vector<std::tuple<std::string, bool, std::uint32_t, bool>> cases = {
+      {"", true, 0, false},
+      {" --fmad false -maxrregcount=40 --generate-line-info ", false, 40, false},
+      {"-maxrregcount 32 -arch sm_90a -fmad=true", true, 32, false},
+      {"-g --dont-merge-basicblocks", false, 0, true},
+      {"-O0", false, 0, false},
+      {"--opt-level=0 -O 3", true, 0, false},
+  };
+  for (const auto& [text, fuses, registers, debug] : cases) {
+    const AssemblerOptions options = parse_assembler_options(text);
+    EXPECT_EQ(std::tie(options.fuse_multiply_add, options.max_registers, options.debug),
+              std::tie(fuses, registers, debug))
+        << text;
+  }
+}
+
+TEST(Image, DebugPtxIsNeverFused) {
+  const std::string fatbin = make_fatbin({{TestEntry::kPtx, 90, ptx_for("90, debug")}});
+  EXPECT_FALSE(select_newest_ptx(image_in(fatbin).value()).value().options.fuse_multiply_add);
+}
+
+TEST(Image, SizesWhatAPointerPointsTo) {
+  for (const std::string& bytes : {make_fatbin({ptx_entry(90)}), make_empty_cubin(90, 90), ptx_for("90")}) {
+    const std::string memory = bytes + std::string(1, '\0') + "other data";
+    EXPECT_EQ(image_at(memory.data()).value().bytes, bytes);
+  }
+  EXPECT_EQ(image_at("").value().bytes, "");
+  EXPECT_FALSE(image_at(nullptr));
+}
+
+TEST(Image, FollowsWrappersAndCopies) {
+  struct Wrapper {
+    std::uint32_t magic, version;
+    const void* fatbin;
+    const void* more;
+  };
+  Image copy;
+  {
+    const std::string whole = make_fatbin({cubin_entry(90, 90)});
+    const std::string first =
+        make_fatbin({{TestEntry::kPtx, 90, ptx_for("90", ".func f(.reg .f32 x) { mul.f32 x, x, x; }")}});
+    const std::string second =
+        make_fatbin({{TestEntry::kPtx, 90, ptx_for("90", ".func g(.reg .f64 x) { mul.f64 x, x, x; }"), 0,
+                      "--fmad false"}});
+    const std::string foreign = make_fatbin({cubin_entry(90, 90)});
+    const std::array<const char*, 4> list = {first.data(), foreign.data(), second.data(), nullptr};
+    const Wrapper plain{0x466243B1, 1, first.data(), "a file's name"};
+    EXPECT_EQ(image_at(&plain).value().bytes, first);
+    const Wrapper linked{0x466243B1, 2, whole.data(), static_cast<const void*>(list.data())};
+    copy = copy_of(image_at(&linked).value());
+  }
+  const SelectedPtx selected = select_ptx(copy, {.sm = 90}).value();
+  EXPECT_TRUE(selected.linked);
+  EXPECT_TRUE(selected.options.fuse_multiply_add);
+  EXPECT_NE(selected.text.find("mul.f32"), std::string::npos);
+  EXPECT_NE(selected.text.find("mul.rn.f64"), std::string::npos);
+}
+
+TEST(Image, SelectsThePtxOfTheCodeThatWouldRun) {
+  constexpr auto kA = TestEntry::kOnlyThisSm;
+  constexpr auto kF = TestEntry::kFamily;
+  const std::vector<std::tuple<std::vector<TestEntry>, Device, std::string>> cases = {
+      {{cubin_entry(90, 90), ptx_entry(90)}, {90}, "compute_90"},
+      {{ptx_entry(52), ptx_entry(80), ptx_entry(100)}, {90}, "compute_80"},
+      {{cubin_entry(80, 80), ptx_entry(80), ptx_entry(86)}, {89}, "compute_80"},
+      {{cubin_entry(80, 80), ptx_entry(80), ptx_entry(86)}, {90}, "compute_86"},
+      {{cubin_entry(86, 75), ptx_entry(75), ptx_entry(86)}, {86}, "compute_75"},
+      {{cubin_entry(90, 90, kA), ptx_entry(90), ptx_entry(90, kA)}, {90}, "compute_90a"},
+      {{cubin_entry(90, 90, kA), ptx_entry(90), ptx_entry(90, kA)}, {100}, "compute_90"},
+      {{ptx_entry(90), ptx_entry(100, kF)}, {103}, "compute_100f"},
+      {{ptx_entry(90), ptx_entry(100, kF)}, {120}, "compute_90"},
+      {{cubin_entry(90, 90), ptx_entry(75)}, {.sm = 90, .runs_cubins = false}, "compute_75"},
+      {{cubin_entry(90, 90), ptx_entry(75)}, {90}, "ptx-of-other-architecture"},
+      {{cubin_entry(90, 90, kA), ptx_entry(90)}, {90}, "ptx-of-other-architecture"},
+      {{cubin_entry(90, 90)}, {90}, "no-ptx"},
+      {{cubin_entry(90, 90), ptx_entry(90)}, {90, 78}, "ptx-too-new"},
+      {{cubin_entry(86, 86), ptx_entry(90)}, {80}, "no-code-for-device"},
+      {{{TestEntry::kLtoIr, 90, "ir"}, ptx_entry(90)}, {90}, "link-time-optimised"},
+      {{{TestEntry::kCubin, 90, "junk"}, ptx_entry(90)}, {90}, "unreadable-image"},
+  };
+  for (std::size_t i = 0; i < cases.size(); ++i) {
+    const auto& [entries, device, expected] = cases[i];
+    const std::string fatbin = make_fatbin(entries);
+    EXPECT_EQ(outcome(select_ptx(image_in(fatbin).value(), device)), expected) << "case " << i;
+  }
+}
+
+TEST(Image, SelectsTheNewestUsablePtxWithoutADevice) {
+  const std::string fatbin = make_fatbin({ptx_entry(75), ptx_entry(80), cubin_entry(90, 90)});
+  EXPECT_EQ(outcome(select_newest_ptx(image_in(fatbin).value())), "compute_80");
+}
+
+TEST(Image, KnowsEachDriversPtxVersion) {
+  const std::vector<std::pair<int, std::uint32_t>> cases = {
+      {10020, 65}, {11040, 74}, {12000, 80}, {12050, 85}, {12060, 85}, {12080, 87}, {12090, 88}, {13000, 90}};
+  for (const auto& [driver, version] : cases) EXPECT_EQ(newest_ptx_version(driver), version) << driver;
+}
+
+std::string first_error(std::string_view file) {
+  const auto images = find_images(file);
+  if (!images) return images.error().message;
+  for (const Image& image : *images) {
+    if (const auto selection = select_newest_ptx(image); !selection) return selection.error().reason;
+  }
+  return "";
+}
+
+TEST(Image, RefusesDamageAndExcess) {
+  const std::string good = make_fatbin({ptx_entry(90, TestEntry::kZstd)});
+  const std::vector<std::tuple<std::size_t, std::uint64_t, std::string>> cases = {
+      {8, ~std::uint64_t{0}, "over the limit of 4294967296"},
+      {8, 4096, "a fatbin is truncated"},
+      {16 + 8, 4096, "entry 1 of a fatbin is truncated or damaged"},
+      {16 + 56, std::uint64_t{1} << 40, "over the limit of 1073741824"},
+      {16 + 56, std::uint64_t{1} << 29, "the compressed code for compute_90 is damaged"},
+      {16 + 56, 5, "the compressed code for compute_90 is damaged"},
+  };
+  ASSERT_EQ(first_error(good), "");
+  for (const auto& [offset, value, message] : cases) {
+    std::string bad = good;
+    poke(bad, offset, value);
+    EXPECT_NE(first_error(bad).find(message), std::string::npos) << first_error(bad);
+  }
+  for (std::size_t size = 4; size < good.size(); ++size) {
+    EXPECT_NE(first_error(good.substr(0, size)).find("truncated"), std::string::npos) << size;
+  }
+}
+
+TEST(Image, TellsPtxFromOtherText) {
+  EXPECT_EQ(find_images("// note\n" + ptx_for("90")).value().size(), 1U);
+  EXPECT_EQ(find_images(".entry broken").value().size(), 1U);
+  EXPECT_TRUE(find_images("print(sys.version)\n").value().empty());
+  EXPECT_TRUE(find_images("").value().empty());
+}
+
+}  // namespace
+}  // namespace longhaul::image
