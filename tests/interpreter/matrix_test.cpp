@@ -21,9 +21,9 @@ float product_at(unsigned row, unsigned column) {
 
 template <class Source>
 void put_halves(std::uint32_t* place, unsigned outer, unsigned inner, const Source& value) {
-  std::vector<std::uint16_t> halves;
+  std::vector<std::uint16_t> halves(outer * inner);
   for (unsigned i = 0; i < outer * inner; ++i)
-    halves.push_back(static_cast<std::uint16_t>(narrow(kHalf, value(i / inner, i % inner))));
+    halves[i] = static_cast<std::uint16_t>(narrow(kHalf, value(i / inner, i % inner)));
   std::memcpy(place, halves.data(), 2 * halves.size());
 }
 
