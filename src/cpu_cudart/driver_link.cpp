@@ -1,6 +1,7 @@
 #include "cpu_cudart/driver_link.h"
 
 #include <mutex>
+#include <string>
 
 #include "base/log.h"
 #include "driver/entry_points.h"
@@ -30,7 +31,7 @@ void* resolve(std::string_view symbol, bool per_thread) {
   }
   void* address = nullptr;
   get_proc_address(
-      entry->name.data(), &address, entry->version,
+      std::string(entry->name).c_str(), &address, entry->version,
       entry->per_thread ? CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM : CU_GET_PROC_ADDRESS_DEFAULT,
       nullptr);
   require(address != nullptr, cudaErrorCallRequiresNewerDriver);

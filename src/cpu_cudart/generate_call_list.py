@@ -36,7 +36,9 @@ def signature(parameters: list[str]) -> str:
 
 
 def macro(name: str, columns: str, rows: list[str]) -> str:
-    return f"// X({columns})\n" + " \\\n".join([f"#define {name}(X)", *(f"  X({row})" for row in rows)]) + "\n"
+    return (
+        f"// X({columns})\n" + " \\\n".join([f"#define {name}(X)", *(f"  X({row})" for row in rows)]) + "\n"
+    )
 
 
 def render(folder: Path) -> str:
@@ -56,8 +58,14 @@ def render(folder: Path) -> str:
                 "symbol, name, (parameters), (arguments)",
                 [f"{name}_{suffix}, {name}, {signature(calls[name])}" for name, suffix in suffixes.items()],
             ),
-            macro("LONGHAUL_RUNTIME_GRAPHICS_CALLS", "name", list(read_calls(read_headers(folder, GRAPHICS_HEADERS)))),
-            macro("LONGHAUL_RUNTIME_ERRORS", "name", ERROR.findall(read_headers(folder, ("driver_types.h",)))),
+            macro(
+                "LONGHAUL_RUNTIME_GRAPHICS_CALLS",
+                "name",
+                list(read_calls(read_headers(folder, GRAPHICS_HEADERS))),
+            ),
+            macro(
+                "LONGHAUL_RUNTIME_ERRORS", "name", ERROR.findall(read_headers(folder, ("driver_types.h",)))
+            ),
         ]
     )
 

@@ -88,6 +88,7 @@ CUresult api::cuGetProcAddress(const char* name, void** function, int version, c
 
 }  // namespace longhaul::cpu_driver
 
+// NOLINTBEGIN(bugprone-macro-parentheses): `arguments` brings its own.
 #define LONGHAUL_EXPORT(symbol, name, version, per_thread, Pointer, parameters, arguments) \
   extern "C" [[gnu::visibility("default")]] CUresult symbol parameters {                   \
     try {                                                                                  \
@@ -97,6 +98,7 @@ CUresult api::cuGetProcAddress(const char* name, void** function, int version, c
       return longhaul::cpu_driver::status_of_exception(#symbol);                           \
     }                                                                                      \
   }
+// NOLINTEND(bugprone-macro-parentheses)
 LONGHAUL_ENTRY_POINTS(LONGHAUL_EXPORT)
 #undef LONGHAUL_EXPORT
 

@@ -26,11 +26,11 @@ TEST(CpuDriverExports, EveryEntryPointIsExportedAndFoundByItsVersion) {
   ASSERT_GT(driver::entry_points().size(), 500U);
   for (const driver::EntryPoint& entry : driver::entry_points()) {
     void* address = nullptr;
-    EXPECT_OK(cuGetProcAddress(entry.name.data(), &address, entry.version,
+    EXPECT_OK(cuGetProcAddress(std::string(entry.name).c_str(), &address, entry.version,
                                entry.per_thread ? CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM : 0,
                                nullptr));
     EXPECT_NE(address, nullptr) << entry.symbol;
-    EXPECT_EQ(address, library->symbol(entry.symbol.data())) << entry.symbol;
+    EXPECT_EQ(address, library->symbol(std::string(entry.symbol).c_str())) << entry.symbol;
   }
 }
 
