@@ -1,0 +1,164 @@
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <string>
+
+#include "differential/generator/generator.h"
+#include "differential/harness/check.h"
+#include "platform/file.h"
+#include "platform/process.h"
+#include "platform/temporary_folder.h"
+#include "ptx/parser.h"
+#include "ptx/printer.h"
+
+namespace longhaul::differential {
+namespace {
+
+constexpr std::uint64_t kSeeds = 150;
+
+const std::vector<Case>& fixtures() {
+  static const std::vector<Case> kAll =
+      read_cases(LONGHAUL_SOURCE_DIR "/tests/differential/fixtures").value();
+  return kAll;
+}
+
+const Case& fixture(const std::string& name) {
+  const auto found = std::ranges::find(fixtures(), name, &Case::name);
+  return fixtures().at(static_cast<std::size_t>(found - fixtures().begin()));
+}
+
+Result<Tally> interpret(const Case& subject, const CheckOptions& options) {
+  return check_case(*make_interpreter(subject, options.seed), subject, options);
+}
+
+std::string failure_of(const Result<Tally>& tally) { return tally ? "" : tally.error().message; }
+
+class Fixture : public testing::TestWithParam<std::size_t> {};
+
+TEST_P(Fixture, KeepsItsResult) {
+  EXPECT_EQ(failure_of(interpret(fixtures()[GetParam()], {.seed = GetParam()})), "");
+}
+
+INSTANTIATE_TEST_SUITE_P(Differential, Fixture, testing::Range(std::size_t{0}, fixtures().size()),
+                         [](const auto& each) { return fixtures()[each.param].name; });
+
+TEST(GeneratedKernels, KeepTheirResults) {
+  Tally total;
+  for (std::uint64_t seed = 1; seed <= kSeeds; ++seed) {
+    const Result<Tally> tally = interpret(generate_case(seed), {.seed = seed, .every_rewrite = false});
+    EXPECT_EQ(failure_of(tally), "") << "see it again with: differential --seeds " << seed;
+    total.suspensions += tally ? tally->suspensions : 0;
+    total.batched_jobs += tally ? tally->batched_jobs : 0;
+    total.refusals += tally ? tally->refusals : 0;
+  }
+  EXPECT_GT(total.suspensions, 100 * kSeeds);
+  EXPECT_GT(total.batched_jobs, 0U);
+  EXPECT_LT(total.refusals, kSeeds / 10);
+}
+
+TEST(GeneratedKernels, CoverEveryConstruct) {
+  std::string all;
+  for (std::uint64_t seed = 1; seed <= kSeeds; ++seed) all += generate_case(seed).ptx;
+  for (const char* construct :
+       {"brx.idx",         "exit;",      ".callprototype", "Bottom",       "Node",          "Counted",
+        "bar.red",         "bar.arrive", "HighWarps",      "barrier.sync", "bar.warp.sync", "shfl.sync",
+        "match.any",       "Thinning",   "redux.sync",     "cvta.local",   "cvta.shared",   "cvta.param",
+        ".extern .shared", "red.shared", "addc",           ".b128",        ".f16x2",        ".u8",
+        " mul.f32"}) {
+    EXPECT_NE(all.find(construct), std::string::npos) << construct;
+  }
+}
+
+// Each sabotages the rewrite in a way that the harness exists to notice.
+struct Sabotage {
+  const char* fixture;
+  const char* symptom;
+  void (*apply)(ptx::Instruction&);
+};
+
+bool accesses(const ptx::Instruction& instruction, const char* opcode, const char* modifier) {
+  return instruction.line == 0 && instruction.opcode == opcode && instruction.has(modifier);
+}
+
+void drop(ptx::Instruction& instruction) { instruction = {.opcode = "membar", .modifiers = {"cta"}}; }
+
+constexpr Sabotage kSabotages[] = {
+    // Local memory is not restored.
+    {"local_array", "words differ",
+     [](ptx::Instruction& each) { accesses(each, "st", "local") ? drop(each) : void(); }},
+    // Shared memory is not restored.
+    {"shared_largest", "words differ",
+     [](ptx::Instruction& each) { accesses(each, "st", "shared") && each.has("v2") ? drop(each) : void(); }},
+    // A barrier lets threads pass although others have suspended.
+    {"barrier_after_divergent_loop", "words differ",
+     [](ptx::Instruction& each) {
+       if (!accesses(each, "barrier", "or")) return;
+       each = {.opcode = "mov",
+               .modifiers = {"pred"},
+               .operands = {each.operands[0], {.kind = ptx::Operand::Kind::Integer}}};
+     }},
+    // The loop never advances.
+    {"loop_single_thread", "livelock",
+     [](ptx::Instruction& each) { each.opcode == "shr" && each.line != 0 ? drop(each) : void(); }},
+};
+
+TEST(Harness, NoticesASabotagedRewrite) {
+  for (const Sabotage& sabotage : kSabotages) {
+    const auto spoil = [&](rewrite::RewrittenKernel& rewritten) {
+      for (ptx::Block& block : rewritten.module.functions.back().blocks)
+        std::ranges::for_each(block.code, sabotage.apply);
+      return Result<void>();
+    };
+    const std::string failure = failure_of(interpret(fixture(sabotage.fixture), {.on_rewrite = spoil}));
+    EXPECT_NE(failure.find(sabotage.symptom), std::string::npos) << sabotage.fixture << ": " << failure;
+  }
+}
+
+TEST(Harness, FailsOnAnUnexpectedVerdictOrNoSuspension) {
+  Case refused = fixture("refused_mbarrier");
+  refused.refusal = "clusters";
+  EXPECT_EQ(failure_of(interpret(refused, {})), "the refusal is mbarrier, not clusters");
+
+  Case loopless = fixture("grid_large_and_short");
+  loopless.bounded = false;
+  EXPECT_EQ(failure_of(interpret(loopless, {})),
+            "stress: no thread suspended, though the slices had no length");
+}
+
+TEST(Harness, RejectsABadLaunchLine) {
+  for (const char* text :
+       {"", "// launch: block=0", "// launch: grid=1,2,3,4", "// launch: out=x", "// launch: fast"}) {
+    EXPECT_FALSE(parse_case("bad", text)) << text;
+  }
+}
+
+#ifdef LONGHAUL_PTXAS
+Result<void> assemble(const std::string& ptx) {
+  const auto folder = platform::TemporaryFolder::create();
+  DIFFERENTIAL_TRY(folder);
+  const std::string path = folder->path_of("kernel.ptx");
+  DIFFERENTIAL_TRY(platform::write_file_atomically(path, ptx, {.durable = false}));
+  const auto run = platform::run_and_capture(
+      {{LONGHAUL_PTXAS, "-arch=sm_90", path, "-o", folder->path_of("kernel.cubin")}});
+  DIFFERENTIAL_TRY(run);
+  if (run->status.code != 0) return fail("{}", run->err);
+  return {};
+}
+
+TEST(Ptxas, AcceptsASampleBeforeAndAfterTheRewrite) {
+  std::vector<Case> sample;
+  for (std::size_t i = 0; i < fixtures().size(); i += 10) sample.push_back(fixtures()[i]);
+  for (std::uint64_t seed = 1; seed <= 8; ++seed) sample.push_back(generate_case(seed));
+  bool stress = false;
+  for (const Case& subject : sample) {
+    Result<void> assembled = assemble(subject.ptx);
+    stress = !stress;
+    const auto rewritten = rewrite::rewrite_kernel(ptx::parse(subject.ptx).value(), "k", {.stress = stress});
+    if (assembled && rewritten) assembled = assemble(ptx::print(rewritten->module));
+    EXPECT_TRUE(assembled) << subject.name << ": " << assembled.error().message;
+  }
+}
+#endif
+
+}  // namespace
+}  // namespace longhaul::differential

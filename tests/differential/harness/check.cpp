@@ -1,0 +1,161 @@
+#include "differential/harness/check.h"
+
+#include <algorithm>
+
+#include "differential/harness/companion.h"
+#include "differential/harness/random.h"
+
+namespace longhaul::differential {
+namespace {
+
+using std::chrono::nanoseconds;
+
+enum class Lengths : std::uint8_t { Zero, Random };
+
+// A native run, for sliced ones to match.
+struct Reference {
+  Dim3 grid = {1, 1, 1};
+  Output output;
+  nanoseconds duration{0};
+};
+
+tl::unexpected<Error> within(std::string_view context, const Error& error) {
+  return fail("{}: {}", context, error.message);
+}
+
+class Checker {
+ public:
+  Checker(const Original& original, const CheckOptions& options)
+      : original_(original), subject_(original.subject()), options_(options), random_(options.seed) {}
+
+  Result<Tally> check() {
+    if (!subject_.refusal.empty()) return check_refusal();
+    const auto reference = run_natively(original_.launch().grid);
+    DIFFERENTIAL_TRY(reference);
+    for (const bool stress : {true, false}) {
+      const bool picked_batch = random_.percent(40);
+      for (const bool batch : {false, true}) {
+        if (!options_.every_rewrite && batch != picked_batch) continue;
+        const auto checked = check_rewrite(
+            {.stress = stress, .batch = batch, .max_registers = original_.fit().register_cap}, *reference);
+        if (!checked) {
+          return within(fmt::format("{}{}", stress ? "stress" : "plain", batch ? ", batch" : ""),
+                        checked.error());
+        }
+      }
+    }
+    if (options_.witness != nullptr && !subject_.inexact && !subject_.fills_device) {
+      if (const auto agreed = ask_witness(*reference); !agreed) return within("witness", agreed.error());
+    }
+    return tally_;
+  }
+
+ private:
+  Result<Tally> check_refusal() const {
+    const auto rewritten = rewrite::rewrite_kernel(original_.source(), original_.launch().kernel);
+    if (!rewritten && rewritten.error().code == subject_.refusal) return Tally{.refusals = 1};
+    return fail("the refusal is {}, not {}", rewritten ? "none" : rewritten.error().code, subject_.refusal);
+  }
+
+  Result<Reference> run_natively(const Dim3& grid) const {
+    auto output = original_.run(grid);
+    if (!output) return within("native", output.error());
+    if (std::ranges::all_of(output->at("out"), [](std::byte byte) { return byte == std::byte{0}; })) {
+      return fail("native: the output is all zeros, which proves nothing");
+    }
+    return Reference{grid, std::move(*output), original_.executor().last_duration()};
+  }
+
+  Result<void> ask_witness(const Reference& reference) {
+    const auto output = Original::load(*options_.witness, subject_).and_then([&](const Original& original) {
+      return original.run(reference.grid);
+    });
+    options_.witness->release();
+    DIFFERENTIAL_TRY(output);
+    ++tally_.witnessed;
+    return compare(reference.output, *output);
+  }
+
+  Result<void> check_rewrite(const rewrite::Options& options, const Reference& reference) {
+    auto rewritten = rewrite::rewrite_kernel(original_.source(), original_.launch().kernel, options);
+    if (!rewritten) {
+      const std::string& code = rewritten.error().code;
+      ++tally_.refusals;
+      if (code == subject_.tolerated_refusal) return {};
+      return fail("refused ({}): {}", code, rewritten.error().reason);
+    }
+    const bool batched = rewritten->manifest.batched;
+    if (options_.every_rewrite && options.batch && !batched) return {};
+    if (options_.on_rewrite) DIFFERENTIAL_TRY(options_.on_rewrite(*rewritten));
+    const auto companion = Companion::load(original_, *rewritten);
+    DIFFERENTIAL_TRY(companion);
+
+    if (!subject_.is_long || !options.stress) {
+      const auto suspensions = check_job(*companion, reference, Lengths::Zero);
+      DIFFERENTIAL_TRY(suspensions);
+      // Without stress, a loop of a few trips ends before it looks at the clock.
+      const bool must_suspend = !subject_.bounded && (options.stress || subject_.is_long);
+      if (must_suspend && *suspensions == 0)
+        return fail("no thread suspended, though the slices had no length");
+    }
+    DIFFERENTIAL_TRY(check_job(*companion, reference, Lengths::Random));
+    return batched && subject_.any_grid ? check_large_grid(*companion) : Result<void>();
+  }
+
+  Result<void> check_large_grid(const Companion& companion) {
+    rewrite::JobShape shape = companion.shape(subject_.grid);
+    while (!rewrite::wants_batch(shape)) shape.grid[0] += 1 + random_.below(shape.grid[0]);
+    if (shape.block_count() * shape.threads_per_block() > original_.executor().affordable_threads())
+      return {};
+    const auto reference = run_natively(shape.grid);
+    DIFFERENTIAL_TRY(reference);
+    ++tally_.batched_jobs;
+    if (subject_.bounded) DIFFERENTIAL_TRY(check_job(companion, *reference, Lengths::Zero));
+    DIFFERENTIAL_TRY(check_job(companion, *reference, Lengths::Random));
+    return {};
+  }
+
+  // Returns the number of suspensions.
+  Result<std::uint64_t> check_job(const Companion& companion, const Reference& reference, Lengths lengths) {
+    const auto next_length = [&] {
+      if (lengths == Lengths::Zero || random_.percent(10)) return nanoseconds(0);
+      const auto longest = static_cast<std::uint64_t>(reference.duration.count()) >> random_.below(6);
+      return nanoseconds(random_.below(longest + 1));
+    };
+    const std::string context =
+        fmt::format("{} lengths, grid {},{},{}", lengths == Lengths::Zero ? "zero" : "random",
+                    reference.grid[0], reference.grid[1], reference.grid[2]);
+    const auto run =
+        companion.run(reference.grid, next_length, random_.pick<std::uint8_t>({0x01, 0x7F, 0xA5, 0xFF}));
+    if (!run) return within(context, run.error());
+    if (const auto same = compare(reference.output, run->output); !same) {
+      return within(is_repeatable(reference) ? context : "the original disagrees with itself", same.error());
+    }
+    ++tally_.jobs;
+    tally_.slices += run->slices;
+    tally_.suspensions += run->suspensions;
+    return run->suspensions;
+  }
+
+  bool is_repeatable(const Reference& reference) const {
+    const auto again = original_.run(reference.grid);
+    return again && compare(reference.output, *again);
+  }
+
+  const Original& original_;
+  const Case& subject_;
+  const CheckOptions& options_;
+  Random random_;
+  Tally tally_;
+};
+
+}  // namespace
+
+Result<Tally> check_case(Executor& executor, const Case& subject, const CheckOptions& options) {
+  const auto original = Original::load(executor, subject);
+  Result<Tally> tally = original ? Checker(*original, options).check() : within("load", original.error());
+  executor.release();
+  return tally;
+}
+
+}  // namespace longhaul::differential

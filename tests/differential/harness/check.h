@@ -1,0 +1,40 @@
+// Runs a kernel natively and then rewritten, and compares all that it wrote.
+//
+//   const Case subject = *parse_case("name", ptx);
+//   const Result<Tally> tally = check_case(*make_interpreter(subject, seed), subject, {.seed = seed});
+#pragma once
+
+#include <cstdint>
+#include <functional>
+
+#include "differential/harness/original.h"
+#include "rewrite/rewrite.h"
+
+namespace longhaul::differential {
+
+struct CheckOptions {
+  std::uint64_t seed = 0;  // Decides the slice lengths and the arena's garbage.
+  // Whether to try batching both on and off, with stress both on and off. If not, the seed picks one rewrite
+  // with stress and one without.
+  bool every_rewrite = true;
+  // Runs the original too, and must agree with the main executor unless the case allows otherwise.
+  Executor* witness = nullptr;
+  // Sees each rewrite before it is loaded, and may change it or fail it.
+  std::function<Result<void>(rewrite::RewrittenKernel&)> on_rewrite;
+};
+
+struct Tally {
+  std::uint64_t jobs = 0;
+  std::uint64_t batched_jobs = 0;  // On a grid for which wants_batch() holds.
+  std::uint64_t slices = 0;
+  std::uint64_t suspensions = 0;
+  std::uint64_t refusals = 0;  // That the case allows.
+  std::uint64_t witnessed = 0;
+};
+
+// Each rewrite runs with slices of no length, which stop at every safepoint, and with random short ones.
+// Besides a wrong result, it fails on a refusal that the case does not expect, on a livelock, and when a
+// kernel with loops never suspends.
+Result<Tally> check_case(Executor& executor, const Case& subject, const CheckOptions& options = {});
+
+}  // namespace longhaul::differential

@@ -1,0 +1,172 @@
+#include "differential/harness/companion.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "ptx/printer.h"
+#include "rewrite/function_probe.h"
+
+namespace longhaul::differential {
+namespace {
+
+// After the arena, where a GPU would not notice an overrun.
+constexpr std::size_t kGuardBytes = 256;
+
+Result<DeviceRange> require_variable(Executor& executor, ModuleId module, const std::string& name) {
+  if (const std::optional<DeviceRange> range = executor.variable(module, name)) return *range;
+  return fail("a module lacks the variable {}, which the manifest names", name);
+}
+
+Result<std::uint64_t> read_pointer(Executor& executor, std::uint64_t address) {
+  return executor.read({address, sizeof address}).map([](const std::vector<std::byte>& bytes) {
+    std::uint64_t pointer = 0;
+    std::memcpy(&pointer, bytes.data(), sizeof pointer);
+    return pointer;
+  });
+}
+
+// Finds what the original's names stand for.
+class Resolver {
+ public:
+  explicit Resolver(const Original& original) : original_(original), executor_(original.executor()) {}
+
+  Result<std::uint64_t> value_of(const rewrite::Binding& binding) {
+    const bool is_variable = binding.kind == rewrite::Binding::Kind::Variable;
+    if (!is_variable && binding.holder.empty()) return probed(binding.name);
+    const auto range =
+        require_variable(executor_, original_.module(), is_variable ? binding.name : binding.holder);
+    DIFFERENTIAL_TRY(range);
+    if (is_variable) return range->address;
+    return read_pointer(executor_, range->address + binding.holder_offset);
+  }
+
+ private:
+  Result<std::uint64_t> probed(const std::string& function) {
+    if (functions_.empty()) DIFFERENTIAL_TRY(run_probe());
+    const auto place = std::ranges::find(functions_, function);
+    if (place == functions_.end()) return fail("the probe lacks the function {}", function);
+    return read_pointer(executor_, pointers_ + (8 * static_cast<std::uint64_t>(place - functions_.begin())));
+  }
+
+  Result<void> run_probe() {
+    rewrite::FunctionProbe probe = rewrite::make_function_probe(original_.subject().ptx, original_.source());
+    const auto module = executor_.load(probe.ptx);
+    DIFFERENTIAL_TRY(module);
+    const auto pointers = executor_.allocate(8 * (probe.functions.size() + 1));
+    DIFFERENTIAL_TRY(pointers);
+    functions_ = std::move(probe.functions);
+    pointers_ = pointers->address;
+    const auto argument = std::as_bytes(std::span(&pointers_, 1));
+    return executor_.launch(*module, {.kernel = std::string(rewrite::kProbeKernel),
+                                      .parameters = {argument.begin(), argument.end()},
+                                      .parameter_offsets = {0}});
+  }
+
+  const Original& original_;
+  Executor& executor_;
+  std::vector<std::string> functions_;
+  std::uint64_t pointers_ = 0;
+};
+
+}  // namespace
+
+Result<Companion> Companion::load(const Original& original, const rewrite::RewrittenKernel& rewritten) {
+  // A cached manifest takes the same way.
+  auto manifest = rewrite::manifest_from_json(rewrite::to_json(rewritten.manifest));
+  DIFFERENTIAL_TRY(manifest);
+  Companion companion(original, std::move(*manifest));
+  const auto module = original.executor().load(ptx::print(rewritten.module));
+  if (!module) return fail("the companion does not load: {}", module.error().message);
+  companion.module_ = *module;
+
+  KernelLaunch launch = original.launch();
+  launch.shared_bytes = std::max(launch.shared_bytes, companion.manifest_.least_dynamic_shared_bytes);
+  const auto fit = original.executor().fit(*module, launch);
+  DIFFERENTIAL_TRY(fit);
+  if (fit->resident_blocks == 0) return fail("not one block of the companion fits on the device");
+  companion.resident_blocks_ = std::max(fit->resident_blocks, original.fit().resident_blocks);
+  DIFFERENTIAL_TRY(companion.fill_bindings());
+  return companion;
+}
+
+Result<void> Companion::fill_bindings() const {
+  if (manifest_.bindings.empty()) return {};
+  Resolver resolver(*original_);
+  std::vector<std::uint64_t> values;
+  for (const rewrite::Binding& binding : manifest_.bindings) {
+    const auto value = resolver.value_of(binding);
+    DIFFERENTIAL_TRY(value);
+    values.push_back(*value);
+  }
+  const auto table = require_variable(original_->executor(), module_, std::string(rewrite::kBindingTable));
+  DIFFERENTIAL_TRY(table);
+  return original_->executor().write(table->address, std::as_bytes(std::span(values)));
+}
+
+Result<void> Companion::mirror_constants() const {
+  Executor& executor = original_->executor();
+  for (const rewrite::MirroredConstant& constant : manifest_.constants) {
+    const auto from = require_variable(executor, original_->module(), constant.name);
+    DIFFERENTIAL_TRY(from);
+    const auto to = require_variable(executor, module_, constant.name);
+    DIFFERENTIAL_TRY(to);
+    const auto bytes = executor.read({from->address, constant.bytes});
+    DIFFERENTIAL_TRY(bytes);
+    DIFFERENTIAL_TRY(executor.write(to->address, *bytes));
+  }
+  return {};
+}
+
+rewrite::JobShape Companion::shape(const Dim3& grid) const {
+  return {.grid = grid,
+          .block = original_->launch().block,
+          .dynamic_shared_bytes = original_->launch().shared_bytes,
+          .resident_blocks = resident_blocks_,
+          .cooperative = original_->launch().cooperative};
+}
+
+Result<void> Companion::run_slice(rewrite::SlicePlan& plan, std::uint64_t arena,
+                                  std::chrono::nanoseconds length) const {
+  Executor& executor = original_->executor();
+  rewrite::SliceLaunch slice = plan.next(arena, length);
+  DIFFERENTIAL_TRY(slice.upload.empty() ? executor.fill({arena, slice.zeroed_bytes}, 0)
+                                        : executor.write(arena, slice.upload));
+  KernelLaunch launch = {.grid = {slice.blocks, 1, 1},
+                         .block = original_->launch().block,
+                         .shared_bytes = slice.dynamic_shared_bytes,
+                         .parameters = std::move(slice.parameters),
+                         .parameter_offsets = original_->launch().parameter_offsets};
+  launch.parameter_offsets.push_back(slice.added_parameter);
+  DIFFERENTIAL_TRY(executor.launch(module_, launch));
+  const auto status = executor.read({arena, rewrite::kStatusBytes});
+  DIFFERENTIAL_TRY(status);
+  return plan.absorb(std::span(*status).first<rewrite::kStatusBytes>());
+}
+
+Result<SlicedRun> Companion::run(const Dim3& grid,
+                                 const std::function<std::chrono::nanoseconds()>& next_length,
+                                 std::uint8_t garbage) const {
+  Executor& executor = original_->executor();
+  rewrite::SlicePlan plan(manifest_, shape(grid), original_->launch().parameters);
+  const auto arena = executor.allocate(plan.arena_bytes() + kGuardBytes);
+  DIFFERENTIAL_TRY(arena);
+  DIFFERENTIAL_TRY(executor.fill(*arena, garbage));
+  DIFFERENTIAL_TRY(original_->reset());
+  DIFFERENTIAL_TRY(mirror_constants());
+
+  std::uint64_t slices = 0;
+  while (!plan.finished()) {
+    if (++slices > kMostSlices) return fail("livelock: the job is unfinished after {} slices", kMostSlices);
+    const auto ran = run_slice(plan, arena->address, next_length());
+    if (!ran) return fail("slice {}: {}", slices, ran.error().message);
+  }
+
+  const auto guard = executor.read({arena->address + plan.arena_bytes(), kGuardBytes});
+  DIFFERENTIAL_TRY(guard);
+  if (*guard != std::vector(kGuardBytes, std::byte{garbage})) return fail("the job wrote beyond its arena");
+  auto output = original_->output();
+  DIFFERENTIAL_TRY(output);
+  return SlicedRun{std::move(*output), slices, plan.suspensions()};
+}
+
+}  // namespace longhaul::differential

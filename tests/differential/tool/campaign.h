@@ -1,0 +1,36 @@
+// A list of cases, checked by worker processes, so that a crash, a hang or a GPU fault costs only one case.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "differential/harness/case.h"
+
+namespace longhaul::differential {
+
+struct Campaign {
+  bool on_gpu = false;
+  std::vector<Case> fixtures;
+  std::uint64_t schedules = 1;  // Runs of each fixture.
+  std::uint64_t first_seed = 0;
+  std::uint64_t seed_count = 0;
+  std::uint64_t jobs = 1;
+  std::string failures_folder;
+  std::uint64_t case_seconds = 0;
+
+  // The fixtures come first.
+  std::uint64_t fixture_runs() const { return fixtures.size() * schedules; }
+  std::uint64_t size() const { return fixture_runs() + seed_count; }
+  Case case_at(std::uint64_t index) const;
+  std::uint64_t seed_at(std::uint64_t index) const;
+};
+
+// A worker prints `begin INDEX` for each case, and then `pass` with the fields of its Tally or `fail` with
+// the reason. It checks every `jobs`-th case from `first`, and starts none after `seconds`.
+int work(const Campaign& campaign, std::uint64_t first, std::uint64_t seconds);
+
+// Starts workers by adding options to `command`, prints the summary, and returns the exit code.
+int supervise(const Campaign& campaign, const std::vector<std::string>& command, std::uint64_t seconds);
+
+}  // namespace longhaul::differential

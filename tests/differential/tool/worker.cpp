@@ -1,0 +1,94 @@
+#include <condition_variable>
+#include <cstdio>
+#include <cstdlib>
+#include <mutex>
+#include <thread>
+
+#include "base/text.h"
+#include "differential/harness/check.h"
+#include "differential/tool/campaign.h"
+#include "differential/tool/gpu_executor.h"
+#include "platform/environment.h"
+#include "platform/file.h"
+#include "platform/paths.h"
+#include "ptx/printer.h"
+
+namespace longhaul::differential {
+namespace {
+
+void say(const std::string& line) {
+  fmt::print("{}\n", line);
+  (void)std::fflush(stdout);
+}
+
+// Ends the process unless it is destroyed in time. Nothing less stops a compiler or a pass that loops.
+class Alarm {
+ public:
+  explicit Alarm(std::uint64_t seconds)
+      : thread_([seconds](const std::stop_token& stop) {
+          std::mutex mutex;
+          std::unique_lock lock(mutex);
+          std::condition_variable_any().wait_for(lock, stop, std::chrono::seconds(seconds),
+                                                 [] { return false; });
+          if (stop.stop_requested()) return;
+          say(fmt::format("fail it still ran after {} s", seconds));
+          std::_Exit(EXIT_FAILURE);
+        }) {}
+
+ private:
+  std::jthread thread_;
+};
+
+void check_one(const Campaign& campaign, std::uint64_t index, Executor* gpu) {
+  const Alarm alarm(campaign.case_seconds);
+  const Case subject = campaign.case_at(index);
+  const std::uint64_t seed = campaign.seed_at(index);
+  const std::unique_ptr<Executor> interpreter = make_interpreter(subject, seed);
+  ptx::Module last_rewrite;
+  const CheckOptions options = {.seed = seed,
+                                .every_rewrite = index < campaign.fixture_runs(),
+                                .witness = gpu != nullptr ? interpreter.get() : nullptr,
+                                .on_rewrite = [&](const rewrite::RewrittenKernel& rewritten) {
+                                  last_rewrite = rewritten.module;
+                                  return Result<void>();
+                                }};
+  const auto tally = check_case(gpu != nullptr ? *gpu : *interpreter, subject, options);
+  if (tally) {
+    say(fmt::format("pass {} {} {} {} {} {}", tally->jobs, tally->batched_jobs, tally->slices,
+                    tally->suspensions, tally->refusals, tally->witnessed));
+    return;
+  }
+  if (!last_rewrite.functions.empty() && platform::make_private_folder(campaign.failures_folder)) {
+    (void)platform::write_file_atomically(
+        platform::join_path(campaign.failures_folder, subject.name + ".rewritten"), ptx::print(last_rewrite),
+        {.durable = false});
+  }
+  say("fail " + printable(tally.error().message));
+}
+
+}  // namespace
+
+int work(const Campaign& campaign, std::uint64_t first, std::uint64_t seconds) {
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(seconds);
+  std::unique_ptr<Executor> gpu;
+  if (campaign.on_gpu) {
+    // No kernel is compiled twice, and the workers would queue for the cache's lock.
+    platform::set_environment("CUDA_CACHE_DISABLE", "1");
+    auto opened = make_gpu();
+    if (!opened) {
+      fmt::print(stderr, "{}\n", opened.error().message);
+      return EXIT_FAILURE;
+    }
+    gpu = std::move(*opened);
+  }
+  for (std::uint64_t index = first; index < campaign.size(); index += campaign.jobs) {
+    say(fmt::format("begin {}", index));
+    check_one(campaign, index, gpu.get());
+    // The driver's own clean-up would wait for a hung kernel.
+    if (gpu && gpu->lost()) std::_Exit(EXIT_FAILURE);
+    if (std::chrono::steady_clock::now() > deadline) break;
+  }
+  return EXIT_SUCCESS;
+}
+
+}  // namespace longhaul::differential
