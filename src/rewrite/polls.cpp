@@ -64,6 +64,17 @@ BlockId add_poll(SlicedKernel& kernel, BlockId header, const Instruction& where)
   return build.block();
 }
 
+// 0 until `poll` has been reached, so that even a loop of two trips suspends.
+Value none_at_first(SlicedKernel& kernel, BlockId poll, std::int64_t later) {
+  Value value = Builder(kernel.function, poll).fresh(Type::U32);
+  for (const auto& [block, number] : {std::pair(kernel.top, Value(0)), std::pair(poll, Value(later))}) {
+    Builder(kernel.function, block).assign(value, number);
+    std::vector<Instruction>& code = kernel.function.blocks[block].code;
+    std::rotate(code.begin(), code.end() - 1, code.end());
+  }
+  return value;
+}
+
 // The last copy's back edges go to `poll`.
 void unroll(Function& function, const Loop& loop, std::uint64_t copies, BlockId poll) {
   BlockId next_header = poll;
@@ -125,7 +136,10 @@ Verdict<void> poll_loop(SlicedKernel& kernel, const Costs& costs, LoopId id) {
       back_branch(kernel.function, latches_of(costs.graph, costs.forest, id, header).back());
   // Guards resume inside the loop, which would cost a strip what it saves.
   if (cost.counted && !traits.synchronises && strip > 2) {
-    strip_mine(kernel.function, header, *cost.counted, strip, add_poll(kernel, header, where));
+    const BlockId poll = add_poll(kernel, header, where);
+    const auto further_trips = static_cast<std::int64_t>(strip - 1);
+    strip_mine(kernel.function, header, *cost.counted,
+               kernel.stress ? none_at_first(kernel, poll, further_trips) : further_trips, poll);
   } else if (loop.children.empty() && !traits.synchronises && !traits.calls && !traits.keeps_rolled &&
              copies > 1) {
     unroll(kernel.function, loop, copies, add_poll(kernel, header, where));

@@ -12,7 +12,7 @@ Value first_counter(Builder& build, const CountedLoop& loop) {
 }
 
 // The counter's value in the last iteration of the strip, which it takes no later than it takes the bound's.
-Value exact_end(Builder& build, const CountedLoop& loop, std::int64_t further_trips) {
+Value exact_end(Builder& build, const CountedLoop& loop, const Value& further_trips) {
   const Type type = unsigned_type(ptx::size_of(loop.type));
   const Value first = first_counter(build, loop).as(type);
   const Value bound(loop.bound, type);
@@ -26,7 +26,7 @@ Value exact_end(Builder& build, const CountedLoop& loop, std::int64_t further_tr
 }
 
 // If the sum wraps around, the strip is only shorter.
-Value ordered_end(Builder& build, const CountedLoop& loop, std::int64_t further_trips) {
+Value ordered_end(Builder& build, const CountedLoop& loop, const Value& further_trips) {
   const Value far = build.add(first_counter(build, loop), build.mul({loop.step, loop.type}, further_trips));
   const Value bound(loop.bound, loop.type);
   return loop.relation == "lt" ? build.min(far, bound) : build.max(far, bound);
@@ -41,13 +41,14 @@ Value continues(Builder& build, const CountedLoop& loop, const Value& end) {
 
 }  // namespace
 
-void strip_mine(Function& function, BlockId header, const CountedLoop& loop, std::uint64_t trips,
+void strip_mine(Function& function, BlockId header, const CountedLoop& loop, const Value& further_trips,
                 BlockId between) {
   const BlockId first = split_off(function, {header, 0});
   Builder build(function, header);
-  const auto further_trips = static_cast<std::int64_t>(trips - 1);
-  const Value end =
-      loop.relation == "ne" ? exact_end(build, loop, further_trips) : ordered_end(build, loop, further_trips);
+  const Value more = is_plain_register(further_trips.operand)
+                         ? build.convert(unsigned_type(ptx::size_of(loop.type)), further_trips)
+                         : further_trips;
+  const Value end = loop.relation == "ne" ? exact_end(build, loop, more) : ordered_end(build, loop, more);
   build.jump(first);
 
   build.move_to(loop.latch == header ? first : loop.latch);
