@@ -28,6 +28,9 @@ struct Context {
   static Result<std::shared_ptr<Context>> inspect(const driver::Driver& api, CUcontext handle,
                                                   const Settings& settings);
 
+  // After a kernel's fault every call fails, which is no reason to call the next kernel unsliceable.
+  bool has_faulted() const;
+
   const driver::Driver& api;
   CUcontext handle;
   DeviceLimits limits;

@@ -92,9 +92,7 @@ SliceRunner::Progress DeviceRunner::poll() {
 }
 
 SliceRunner::Progress DeviceRunner::failure(Error cause) {
-  // A fault is sticky, so every call reports it.
-  const CUresult state = api_.cuStreamQuery(lane_->stream);
-  const bool faulted = state != CUDA_SUCCESS && state != CUDA_ERROR_NOT_READY;
+  const bool faulted = context_->has_faulted();
   log_debug("{}: {}", companion_->manifest().kernel, cause.message);
   return {.kind = faulted ? Progress::Kind::Faulted : Progress::Kind::Failed, .cause = std::move(cause)};
 }

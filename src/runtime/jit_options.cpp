@@ -92,8 +92,8 @@ Result<CUmodule> jit_compile(const driver::Driver& api, const std::string& ptx, 
   const CUresult result = api.cuModuleLoadDataEx(&module, ptx.c_str(), static_cast<unsigned>(names.size()),
                                                  names.data(), values.data());
   if (remarks[0] != '\0') log_debug("JIT log: {}", log_on_one_line(remarks));
-  if (result != CUDA_SUCCESS) return fail("{} {}", api.describe(result), log_on_one_line(errors));
-  return module;
+  if (result == CUDA_SUCCESS) return module;
+  return fail("{}{}{}", api.describe(result), errors[0] == '\0' ? "" : ": ", log_on_one_line(errors));
 }
 
 }  // namespace longhaul::runtime

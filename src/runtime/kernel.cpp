@@ -49,7 +49,7 @@ Kernel::Route Kernel::route(const Launch& launch, std::uint64_t attribute_epoch)
   if (!plain) return pass(Reason::of(plain.error()));
 
   const auto fit = fit_for(launch);
-  if (!fit) return pass(Reason::of(reasons::kDriverError.because(fit.error().message).value()));
+  if (!fit) return pass_unless_faulted(reasons::kDriverError.because(fit.error().message).value());
   const std::uint32_t resident = (*fit)->original_blocks;
   if (resident == 0 || (launch.cooperative && launch.block_count() > resident)) return {};
 
@@ -68,7 +68,7 @@ Kernel::Route Kernel::route(const Launch& launch, std::uint64_t attribute_epoch)
 
 Kernel::Route Kernel::route_flavour(Flavour flavour, rewrite::JobShape shape, Fit& fit) {
   const auto& loaded = companion(flavour);
-  if (!loaded) return pass(Reason::of(loaded.error()));
+  if (!loaded) return pass_unless_faulted(loaded.error());
   const auto [known, is_new] = fit.companion_blocks.try_emplace(loaded->get());
   Verdict<std::uint32_t>& blocks = known->second;
   if (is_new) {
@@ -82,9 +82,14 @@ Kernel::Route Kernel::route_flavour(Flavour flavour, rewrite::JobShape shape, Fi
         "blocks",
         identity_->name, shape.threads_per_block(), shared_bytes, fit.original_blocks, blocks.value_or(0));
   }
-  if (!blocks) return pass(Reason::of(blocks.error()));
+  if (!blocks) return pass_unless_faulted(blocks.error());
   shape.resident_blocks = std::max(shape.resident_blocks, *blocks);
   return {.companion = *loaded, .shape = shape, .tally = &tally(nullptr)};
+}
+
+Kernel::Route Kernel::pass_unless_faulted(const Refusal& refusal) {
+  const std::lock_guard lock(mutex_);
+  return !tallies_.contains(refusal.code) && context_->has_faulted() ? Route{} : pass(Reason::of(refusal));
 }
 
 Result<void> Kernel::read_original() {

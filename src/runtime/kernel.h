@@ -38,6 +38,9 @@ class Kernel {
   // attribute.
   Route route(const Launch& launch, std::uint64_t attribute_epoch);
 
+  // For a failure that came from the driver.
+  Route pass_unless_faulted(const Refusal& refusal);
+
   // `why` is null for sliced launches.
   Tally& tally(const Reason* why);
 

@@ -68,17 +68,20 @@ Verdict<Module::Variable> Module::find_variable(const driver::Driver& api, const
   if (ptx.is_ambiguous(name)) return reasons::kAmbiguousName.because(name);
   Variable found;
   CUresult result = CUDA_ERROR_NOT_FOUND;
-  if (!library_) {
-    result = api.cuModuleGetGlobal_v2(&found.address, &found.bytes, module_, name.c_str());
-  } else {
+  CUmodule module = module_;
+  if (library_) {
     if (ptx.has_managed_variables()) {
       result = api.cuLibraryGetManaged(&found.address, &found.bytes, library_, name.c_str());
     }
     if (result != CUDA_SUCCESS)
       result = api.cuLibraryGetGlobal(&found.address, &found.bytes, library_, name.c_str());
+    // The module's call is the one known to find static variables too.
+    if (result != CUDA_SUCCESS && api.cuLibraryGetModule(&module, library_) != CUDA_SUCCESS) module = nullptr;
   }
-  if (result != CUDA_SUCCESS)
+  if (module) result = api.cuModuleGetGlobal_v2(&found.address, &found.bytes, module, name.c_str());
+  if (result != CUDA_SUCCESS) {
     return reasons::kMissingSymbol.because(fmt::format("{}, {}", name, api.describe(result)));
+  }
   return found;
 }
 

@@ -63,8 +63,8 @@ CUresult Runtime::run_sliced(Kernel& kernel, const Kernel::Route& route, const L
   if (!lane) {
     operation.reset();
     const Refusal refusal = reasons::kNoMemory.because(lane.error().message).value();
-    const Reason why = Reason::of(refusal);
-    return run_unsliced(kernel, kernel.tally(&why), launch, stream, original);
+    Tally* tally = kernel.pass_unless_faulted(refusal).tally;
+    return tally ? run_unsliced(kernel, *tally, launch, stream, original) : original();
   }
 
   const auto started = start_job(*operation, kernel, route, std::move(plan), std::move(*lane), stream.handle,

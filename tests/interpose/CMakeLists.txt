@@ -1,0 +1,20 @@
+if(NOT COMMAND longhaul_stand_in)
+  return()
+endif()
+
+foreach(neighbour IN ITEMS first_neighbour second_neighbour)
+  add_library(${neighbour} SHARED programs/neighbour.cpp)
+  set_target_properties(${neighbour} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  target_link_libraries(${neighbour} PRIVATE ${CMAKE_DL_LIBS})
+endforeach()
+
+add_executable(lookups programs/lookups.cpp)
+set_target_properties(lookups PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+target_link_options(lookups PRIVATE LINKER:--no-as-needed)
+target_link_libraries(lookups PRIVATE first_neighbour second_neighbour longhaul_driver_headers ${CMAKE_DL_LIBS})
+target_compile_options(lookups PRIVATE -O0)
+longhaul_warnings(lookups)
+
+longhaul_test(interpose longhaul_platform)
+target_compile_definitions(interpose_test PRIVATE LONGHAUL_NM="${CMAKE_NM}")
+add_dependencies(interpose_test lookups longhaul_interpose longhaul_cpu_cuda)

@@ -1,0 +1,54 @@
+#include <gtest/gtest.h>
+
+#include <sstream>
+#include <string>
+
+#include "platform/preload.h"
+#include "platform/process.h"
+
+namespace longhaul {
+namespace {
+
+#define LONGHAUL_LIBRARY(name) LONGHAUL_BINARY_DIR "/lib/longhaul/" name
+
+TEST(Interposer, HooksOnlyTheDriversCalls) {
+  platform::Command command = {{LONGHAUL_BINARY_DIR "/tests/lookups", LONGHAUL_LIBRARY("cpu/libcuda.so.1")},
+                               {{"LONGHAUL_LOG", "debug"}}};
+  platform::add_preloaded_libraries(command, {LONGHAUL_LIBRARY("liblonghaul_interpose.so")});
+  const auto result = platform::run_and_capture(command).value();
+  EXPECT_EQ(result.out,
+            "depth: 2\n"
+            "cuInit with no driver: none\n"
+            "error: set\n"
+            "runtime: absent\n"
+            "cuMemFree_v2: liblonghaul_runtime.so\n"
+            "cuLaunchKernel: liblonghaul_runtime.so\n"
+            "cuGetProcAddress_v2: liblonghaul_interpose.so\n"
+            "cuGetExportTable: libcuda.so.1\n"
+            "cuNothing: none\n"
+            "another library's cuMemFree_v2: libfirst_neighbour.so\n"
+            "cuNeighbour: libfirst_neighbour.so\n"
+            "runtime: loaded\n"
+            "disagreements: 0\n"
+            "cuFuture: liblonghaul_runtime.so\n"
+            "forwarded: 600 1023\n");
+  // Every listed call was looked up, so every one that is classed as custom has its hook.
+  EXPECT_EQ(result.err, "longhaul: debug: cuFuture is unknown, so it waits for all jobs\n");
+}
+
+TEST(Interposer, TheLibrariesExportNothingElse) {
+  const auto others = [](const char* library) {
+    const auto listed = platform::run_and_capture({{LONGHAUL_NM, "-DP", "--defined-only", library}}).value();
+    std::istringstream lines(listed.out);
+    std::string names;
+    for (std::string line; std::getline(lines, line);) {
+      if (!line.starts_with("cu")) names += line.substr(0, line.find(' ') + 1);
+    }
+    return names;
+  };
+  EXPECT_EQ(others(LONGHAUL_LIBRARY("liblonghaul_interpose.so")), "dlsym ");
+  EXPECT_EQ(others(LONGHAUL_LIBRARY("liblonghaul_runtime.so")), "longhaul_runtime ");
+}
+
+}  // namespace
+}  // namespace longhaul

@@ -1,0 +1,17 @@
+# Programs for other suites to run. The .cu files are also workloads for referee/judge.
+if(NOT COMMAND longhaul_stand_in)
+  return()
+endif()
+
+foreach(name IN ITEMS virtual_calls function_pointers)
+  longhaul_cuda_program(tests/${name} ${name}.cu FLAGS -I${PROJECT_SOURCE_DIR}/workloads
+                        DEPENDS ${PROJECT_SOURCE_DIR}/workloads/workload.cuh)
+endforeach()
+
+# With no run path it takes whichever libcuda the loader finds, so the same file runs on a GPU.
+add_executable(scenarios scenarios.cpp)
+set_target_properties(scenarios PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests SKIP_BUILD_RPATH ON)
+target_link_libraries(scenarios PRIVATE longhaul_cpu_cuda longhaul::cuda_headers Threads::Threads)
+target_compile_options(scenarios PRIVATE -O0)
+longhaul_warnings(scenarios)
+configure_file(scenarios.ptx ${PROJECT_BINARY_DIR}/tests/scenarios.ptx COPYONLY)

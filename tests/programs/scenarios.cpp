@@ -1,0 +1,426 @@
+// Small driver-API programs in one executable: `scenarios NAME`. Each checks itself and prints "ok", natively
+// as well as under longhaul. It links to libcuda, so it also exercises the exported hooks.
+#include <cuda.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+#include <cstdint>
+#include <cstdio>
+#include <cstdlib>
+#include <fstream>
+#include <map>
+#include <sstream>
+#include <string>
+#include <thread>
+
+#define REQUIRE(condition) require((condition), #condition, __LINE__)
+#define OK(call) REQUIRE((call) == CUDA_SUCCESS)
+
+namespace {
+
+constexpr std::uint32_t kTrips = 40'000;
+
+void require(bool holds, const char* text, int line) {
+  if (holds) return;
+  std::fprintf(stderr, "scenarios.cpp:%d: %s\n", line, text);
+  std::_Exit(3);
+}
+
+std::uint32_t churned(std::uint32_t x, std::uint32_t trips, std::uint32_t increment = 1) {
+  for (; trips > 0; --trips) x = x * 5 + increment;
+  return x;
+}
+
+std::string kernel_file;
+
+std::string kernel_text() {
+  std::ostringstream text;
+  text << std::ifstream(kernel_file).rdbuf();
+  return text.str();
+}
+
+// Mapped memory, so that the host can look at it without a call.
+struct Word {
+  Word() {
+    void* memory = nullptr;
+    OK(cuMemHostAlloc(&memory, 16, CU_MEMHOSTALLOC_DEVICEMAP));
+    OK(cuMemHostGetDevicePointer(&device, memory, 0));
+    host = static_cast<volatile std::uint32_t*>(memory);
+    *host = 0;
+  }
+
+  volatile std::uint32_t* host = nullptr;
+  CUdeviceptr device = 0;
+};
+
+CUcontext context;
+CUmodule module;
+
+void start() {
+  OK(cuInit(0));
+  OK(cuDevicePrimaryCtxRetain(&context, 0));
+  OK(cuCtxSetCurrent(context));
+  std::string text = kernel_text();
+  OK(cuModuleLoadData(&module, text.c_str()));
+  std::ranges::fill(text, '?');  // The program may reuse the buffer.
+}
+
+CUfunction function(const char* name) {
+  CUfunction found = nullptr;
+  OK(cuModuleGetFunction(&found, module, name));
+  return found;
+}
+
+CUstream new_stream(unsigned flags) {
+  CUstream stream = nullptr;
+  OK(cuStreamCreate(&stream, flags));
+  return stream;
+}
+
+struct Arguments {
+  Arguments(const Word& word, std::uint32_t trips) : address(word.device), count(trips) {}
+  void** pointers() { return (list = {&address, &count}).data(); }
+
+  CUdeviceptr address;
+  std::uint32_t count;
+  std::array<void*, 2> list{};
+};
+
+CUresult launch(CUfunction kernel, const Word& word, std::uint32_t count, CUstream stream = nullptr,
+                unsigned shared_bytes = 0) {
+  return cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, shared_bytes, stream, Arguments(word, count).pointers(),
+                        nullptr);
+}
+
+CUresult launch(const char* name, const Word& word, std::uint32_t count, CUstream stream = nullptr) {
+  return launch(function(name), word, count, stream);
+}
+
+void churn_once(CUfunction kernel, std::uint32_t increment = 1) {
+  const Word word;
+  OK(launch(kernel, word, kTrips));
+  OK(cuCtxSynchronize());
+  REQUIRE(*word.host == churned(0, kTrips, increment));
+}
+
+void plain() { churn_once(function("churn")); }
+
+void later_calls() {
+  const Word word;
+  const Word copy;
+  CUstream stream = new_stream(CU_STREAM_NON_BLOCKING);
+  CUevent event = nullptr;
+  OK(cuEventCreate(&event, 0));
+  std::uint32_t expected = 0;
+  const auto churn = [&](CUstream on) {
+    OK(launch("churn", word, kTrips, on));
+    expected = churned(expected, kTrips);
+  };
+
+  churn(stream);
+  OK(cuMemcpyDtoDAsync(copy.device, word.device, 4, stream));
+  OK(cuStreamSynchronize(stream));
+  REQUIRE(*copy.host == expected);
+
+  churn(stream);
+  OK(cuEventRecord(event, stream));
+  OK(cuEventSynchronize(event));
+  REQUIRE(*word.host == expected);
+
+  churn(stream);
+  std::array<Word, 2> words = {copy, word};
+  const CUhostFn copy_on_host = [](void* data) {
+    *static_cast<Word*>(data)[0].host = *static_cast<Word*>(data)[1].host;
+  };
+  OK(cuLaunchHostFunc(stream, copy_on_host, words.data()));
+  OK(cuStreamSynchronize(stream));
+  REQUIRE(*copy.host == expected);
+
+  churn(nullptr);
+  std::uint32_t fetched = 0;
+  OK(cuMemcpyDtoH(&fetched, word.device, 4));
+  REQUIRE(fetched == expected);
+
+  CUdeviceptr memory = 0;
+  OK(cuMemAlloc(&memory, 4));
+  churn(stream);
+  OK(cuMemFree(memory));
+  REQUIRE(*word.host == expected);
+}
+
+void default_streams() {
+  const Word word;
+  const std::array<CUstream, 5> streams = {new_stream(CU_STREAM_DEFAULT), nullptr, CU_STREAM_PER_THREAD,
+                                           CU_STREAM_LEGACY, new_stream(CU_STREAM_DEFAULT)};
+  for (CUstream stream : streams) OK(launch("churn", word, kTrips, stream));
+  OK(cuStreamSynchronize(streams.back()));
+  REQUIRE(*word.host == churned(0, streams.size() * kTrips));
+}
+
+// With the per-thread entry points, the null stream of one thread does not wait for another's.
+void per_thread_streams() {
+  void* address = nullptr;
+  OK(cuGetProcAddress("cuLaunchKernel", &address, 7000, CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM,
+                      nullptr));
+  const Word word;
+  const auto launch_here = [&](const char* name, std::uint32_t count) {
+    OK(cuCtxSetCurrent(context));
+    OK(reinterpret_cast<decltype(&cuLaunchKernel)>(address)(function(name), 1, 1, 1, 1, 1, 1, 0, nullptr,
+                                                            Arguments(word, count).pointers(), nullptr));
+  };
+  function("churn");  // Loading it lazily would wait for the spinning kernel.
+  launch_here("await", churned(0, kTrips));
+  std::thread(launch_here, "churn", kTrips).join();
+  OK(cuCtxSynchronize());
+}
+
+void independent_streams() {
+  const Word word;
+  CUfunction churn = function("churn");
+  CUstream waiting = new_stream(CU_STREAM_NON_BLOCKING);
+  OK(launch("await", word, churned(0, 2 * kTrips), waiting));
+  OK(launch(churn, word, kTrips));
+  OK(cuStreamSynchronize(nullptr));
+  REQUIRE(cuStreamQuery(waiting) == CUDA_ERROR_NOT_READY);
+  OK(launch(churn, word, kTrips));
+  while (cuStreamQuery(waiting) == CUDA_ERROR_NOT_READY) std::this_thread::yield();
+  OK(cuStreamQuery(waiting));
+}
+
+void threads_share_a_stream() {
+  const Word word;
+  const auto work = [&] {
+    OK(cuCtxSetCurrent(context));
+    for (int i = 0; i < 5; ++i) OK(launch("churn", word, kTrips));
+  };
+  std::thread other(work);
+  work();
+  other.join();
+  OK(cuCtxSynchronize());
+  REQUIRE(*word.host == churned(0, 10 * kTrips));
+}
+
+void host_spins() {
+  const Word word;
+  OK(launch("churn", word, kTrips));
+  while (*word.host == 0) std::this_thread::yield();
+  REQUIRE(*word.host == churned(0, kTrips));
+  OK(cuCtxSynchronize());
+}
+
+void module_variables() {
+  CUdeviceptr increment = 0;
+  CUdeviceptr calls = 0;
+  OK(cuModuleGetGlobal(&increment, nullptr, module, "increment"));
+  OK(cuModuleGetGlobal(&calls, nullptr, module, "calls"));
+  for (const std::uint32_t value : {7U, 9U}) {
+    OK(cuMemcpyHtoD(increment, &value, 4));
+    churn_once(function("churn"), value);
+  }
+  std::uint32_t count = 0;
+  OK(cuMemcpyDtoH(&count, calls, 4));
+  REQUIRE(count == 2);
+}
+
+void ways_to_load() {
+  OK(cuModuleUnload(module));
+  OK(cuModuleLoad(&module, kernel_file.c_str()));
+  plain();
+
+  // The driver may hand the same handles out again, for other code.
+  OK(cuModuleUnload(module));
+  std::string text = kernel_text();
+  text.replace(text.find("increment = 1"), 13, "increment = 3");
+  OK(cuModuleLoadDataEx(&module, text.c_str(), 0, nullptr, nullptr));
+  churn_once(function("churn"), 3);
+
+  CUlibrary library = nullptr;
+  CUkernel kernel = nullptr;
+  CUfunction in_context = nullptr;
+  OK(cuLibraryLoadFromFile(&library, kernel_file.c_str(), nullptr, nullptr, 0, nullptr, nullptr, 0));
+  OK(cuLibraryGetKernel(&kernel, library, "churn"));
+  churn_once(reinterpret_cast<CUfunction>(kernel));
+  OK(cuKernelGetFunction(&in_context, kernel));
+  churn_once(in_context);
+
+  OK(cuDevicePrimaryCtxReset(0));
+  OK(cuDevicePrimaryCtxRetain(&context, 0));
+  OK(cuCtxSetCurrent(context));
+  churn_once(reinterpret_cast<CUfunction>(kernel));
+  OK(cuLibraryGetModule(&module, library));
+  plain();
+  OK(cuLibraryUnload(library));
+}
+
+void ways_to_launch() {
+  const Word word;
+  CUfunction churn = function("churn");
+  Arguments arguments(word, kTrips);
+  std::size_t size = 12;
+  std::array<void*, 5> extra = {CU_LAUNCH_PARAM_BUFFER_POINTER, &arguments, CU_LAUNCH_PARAM_BUFFER_SIZE,
+                                &size, CU_LAUNCH_PARAM_END};
+  OK(cuLaunchKernel(churn, 1, 1, 1, 1, 1, 1, 0, nullptr, nullptr, extra.data()));
+  OK(cuLaunchCooperativeKernel(churn, 1, 1, 1, 1, 1, 1, 0, nullptr, arguments.pointers()));
+  CUlaunchAttribute priority = {.id = CU_LAUNCH_ATTRIBUTE_PRIORITY};
+  const CUlaunchConfig config = {1, 1, 1, 1, 1, 1, 0, nullptr, &priority, 1};
+  OK(cuLaunchKernelEx(&config, churn, arguments.pointers(), nullptr));
+  arguments.count = 1;
+  OK(cuCtxSynchronize());
+  REQUIRE(*word.host == churned(0, 3 * kTrips));
+}
+
+void large_shared_memory() {
+  constexpr int kBytes = 60 << 10;
+  const Word word;
+  CUfunction kernel = function("churn_shared");
+  OK(launch(kernel, word, kTrips, nullptr, 64));
+  REQUIRE(launch(kernel, word, kTrips, nullptr, kBytes) == CUDA_ERROR_INVALID_VALUE);
+  OK(cuFuncSetAttribute(kernel, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, kBytes));
+  OK(cuFuncSetAttribute(kernel, CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT, 50));
+  OK(launch(kernel, word, kTrips, nullptr, kBytes));
+  OK(cuFuncSetAttribute(kernel, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 64));
+  REQUIRE(launch(kernel, word, kTrips, nullptr, kBytes) == CUDA_ERROR_INVALID_VALUE);
+  OK(cuCtxSynchronize());
+  REQUIRE(*word.host == churned(0, 2 * kTrips));
+}
+
+void raised_stack_limit() {
+  const Word word;
+  OK(launch("recurse", word, 4));
+  OK(cuCtxSetLimit(CU_LIMIT_STACK_SIZE, 64 << 10));
+  REQUIRE(*word.host == 10);
+  OK(launch("recurse", word, 500));
+  OK(cuCtxSynchronize());
+  REQUIRE(*word.host == 125'250);
+}
+
+void invalid_launches() {
+  const Word word;
+  CUfunction churn = function("churn");
+  Arguments arguments(word, 1);
+  using Shape = std::array<unsigned, 4>;
+  for (const auto& [x, y, width, depth] :
+       {Shape{0, 1, 1, 1}, {1, 70000, 1, 1}, {1, 1, 1025, 1}, {1, 1, 1, 65}, {1, 1, 64, 32}}) {
+    REQUIRE(cuLaunchKernel(churn, x, y, 1, width, 1, depth, 0, nullptr, arguments.pointers(), nullptr) ==
+            CUDA_ERROR_INVALID_VALUE);
+  }
+  REQUIRE(cuLaunchKernel(churn, 1, 1, 1, 1, 1, 1, 0, nullptr, nullptr, nullptr) == CUDA_ERROR_INVALID_VALUE);
+  REQUIRE(cuLaunchCooperativeKernel(churn, 1 << 20, 1, 1, 32, 1, 1, 0, nullptr, arguments.pointers()) ==
+          CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE);
+  plain();
+}
+
+void late_fault() {
+  const Word word;
+  CUfunction churn = function("churn");
+  OK(launch("trap_late", word, kTrips));
+  REQUIRE(cuStreamSynchronize(nullptr) == CUDA_ERROR_LAUNCH_FAILED);
+  REQUIRE(*word.host == 1);
+  REQUIRE(launch(churn, word, 1) == CUDA_ERROR_LAUNCH_FAILED);
+  OK(cuDevicePrimaryCtxReset(0));
+  start();
+  plain();
+}
+
+void exit_in_flight() { OK(launch("await", Word(), 1)); }
+
+void wait_at_exit() {
+  static const Word word;
+  std::atexit([] {
+    OK(cuCtxSynchronize());
+    REQUIRE(*word.host == churned(0, kTrips));
+  });
+  OK(launch("churn", word, kTrips));
+}
+
+void fork_in_flight() {
+  const Word word;
+  OK(launch("await", word, 1));
+  const pid_t child = fork();
+  if (child == 0) std::exit(cuCtxSynchronize() == CUDA_SUCCESS ? 1 : 0);
+  int status = -1;
+  REQUIRE(waitpid(child, &status, 0) == child && status == 0);
+  *word.host = 1;
+  plain();
+}
+
+void crash() {
+  plain();
+  std::raise(SIGKILL);
+}
+
+// A job on another stream runs through the capture, which longhaul's own calls must not invalidate.
+void graph() {
+  const Word word;
+  const Word other;
+  CUstream stream = new_stream(CU_STREAM_NON_BLOCKING);
+  CUstream beside = new_stream(CU_STREAM_NON_BLOCKING);
+  CUgraph captured = nullptr;
+  CUgraphExec executable = nullptr;
+  OK(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+  OK(launch(function("churn_shared"), other, kTrips, beside, 4));
+  OK(launch("churn", word, kTrips, stream));
+  OK(cuStreamEndCapture(stream, &captured));
+  OK(cuGraphInstantiate(&executable, captured, 0));
+  OK(launch(function("churn_shared"), word, kTrips, stream, 4));
+  OK(cuGraphLaunch(executable, stream));
+  OK(cuGraphLaunch(executable, stream));
+  OK(cuCtxSynchronize());
+  REQUIRE(*word.host == churned(0, 3 * kTrips) && *other.host == churned(0, kTrips));
+}
+
+// Ignores errors, as careless programs do.
+void stubborn() {
+  const Word word;
+  for (int i = 0; i < 2; ++i) std::printf("%d ", launch("stubborn", word, kTrips));
+  OK(cuCtxSynchronize());
+  std::printf("%u ", *word.host);
+}
+
+void stubborn_but_brief() {
+  OK(launch("stubborn_but_brief", Word(), 0));
+  OK(cuCtxSynchronize());
+}
+
+void stubborn_in_huge_grid() {
+  const CUresult result = cuLaunchKernel(function("stubborn_but_brief"), 1 << 30, 1, 1, 32, 1, 1, 0, nullptr,
+                                         Arguments(Word(), 0).pointers(), nullptr);
+  std::printf("%d ", result);
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+#define SCENARIO(name) {#name, name}
+  const std::map<std::string, void (*)()> scenarios = {SCENARIO(plain),
+                                                       SCENARIO(later_calls),
+                                                       SCENARIO(default_streams),
+                                                       SCENARIO(per_thread_streams),
+                                                       SCENARIO(independent_streams),
+                                                       SCENARIO(threads_share_a_stream),
+                                                       SCENARIO(host_spins),
+                                                       SCENARIO(module_variables),
+                                                       SCENARIO(ways_to_load),
+                                                       SCENARIO(ways_to_launch),
+                                                       SCENARIO(large_shared_memory),
+                                                       SCENARIO(invalid_launches),
+                                                       SCENARIO(raised_stack_limit),
+                                                       SCENARIO(late_fault),
+                                                       SCENARIO(exit_in_flight),
+                                                       SCENARIO(wait_at_exit),
+                                                       SCENARIO(fork_in_flight),
+                                                       SCENARIO(crash),
+                                                       SCENARIO(graph),
+                                                       SCENARIO(stubborn),
+                                                       SCENARIO(stubborn_but_brief),
+                                                       SCENARIO(stubborn_in_huge_grid)};
+  REQUIRE(argc == 2 && scenarios.contains(argv[1]));
+  alarm(60);  // A deadlock ends as a failure.
+  kernel_file = std::string(argv[0]) + ".ptx";
+  start();
+  scenarios.at(argv[1])();
+  std::puts("ok");
+}

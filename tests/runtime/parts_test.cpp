@@ -1,0 +1,175 @@
+// What no program can reach on the CPU device.
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <nlohmann/json.hpp>
+
+#include "platform/file.h"
+#include "platform/temporary_folder.h"
+#include "runtime/lane.h"
+#include "runtime/launch.h"
+#include "runtime/registry.h"
+#include "runtime/report.h"
+
+namespace longhaul::runtime {
+namespace {
+
+using testing::HasSubstr;
+
+ModuleSource source_of(std::initializer_list<std::string_view> texts) {
+  ModuleSource source;
+  for (const std::string_view text : texts)
+    source.images.push_back(image::image_in(text).map(image::copy_of));
+  return source;
+}
+
+class OnCpuDriver : public testing::Test {
+ protected:
+  void SetUp() override {
+    ASSERT_EQ(::cuInit(0), CUDA_SUCCESS);
+    ASSERT_EQ(api_.cuCtxCreate_v2(&context_, 0, 0), CUDA_SUCCESS);
+  }
+  void TearDown() override { EXPECT_EQ(api_.cuCtxDestroy_v2(context_), CUDA_SUCCESS); }
+
+  const driver::Driver& api_ = *driver::Driver::load().value();
+  CUcontext context_ = nullptr;
+};
+
+TEST_F(OnCpuDriver, HandlesFromNoHookedCallAreIdentified) {
+  const std::string text = platform::read_file(LONGHAUL_BINARY_DIR "/tests/scenarios.ptx", 1 << 20).value();
+  CUmodule module = nullptr;
+  CUlibrary library = nullptr;
+  CUkernel kernel = nullptr;
+  CUfunction of_module = nullptr;
+  CUfunction of_kernel = nullptr;
+  ASSERT_EQ(api_.cuModuleLoadData(&module, text.c_str()), CUDA_SUCCESS);
+  ASSERT_EQ(api_.cuLibraryLoadData(&library, text.c_str(), nullptr, nullptr, 0, nullptr, nullptr, 0),
+            CUDA_SUCCESS);
+  ASSERT_EQ(api_.cuModuleGetFunction(&of_module, module, "await"), CUDA_SUCCESS);
+  ASSERT_EQ(api_.cuLibraryGetKernel(&kernel, library, "churn"), CUDA_SUCCESS);
+  ASSERT_EQ(api_.cuKernelGetFunction(&of_kernel, kernel), CUDA_SUCCESS);
+
+  const auto unseen = Registry(api_).identify(of_module);
+  EXPECT_EQ(unseen->name, "await");
+  EXPECT_EQ(unseen->module, nullptr);
+
+  Registry registry(api_);
+  registry.add_module(module, context_, source_of({text}));
+  registry.add_library(library, source_of({text}));
+  EXPECT_EQ(registry.identify(of_module)->module->context(), context_);
+  for (CUfunction handle : {reinterpret_cast<CUfunction>(kernel), of_kernel}) {
+    const auto identity = registry.identify(handle);
+    ASSERT_TRUE(identity && identity->module);
+    EXPECT_EQ(identity->name, "churn");
+    EXPECT_EQ(identity->module->library(), library);
+    EXPECT_EQ(identity->is_kernel, handle != of_kernel);
+  }
+  EXPECT_EQ(api_.cuLibraryUnload(library), CUDA_SUCCESS);
+}
+
+TEST_F(OnCpuDriver, ALinkedCubinStandsForItsInputs) {
+  const ModuleSource inputs =
+      source_of({".version 7.4\n.target sm_70\n.address_size 64\n.extern .func helper();\n"
+                 ".visible .entry outer() { call helper, (); ret; }",
+                 ".version 7.4\n.target sm_70\n.address_size 64\n.visible .func helper() { ret; }"});
+  const image::Image cubin = {.format = image::Format::Cubin, .bytes = "the linker's output"};
+  Registry registry(api_);
+  auto* const link = reinterpret_cast<CUlinkState>(16);
+  registry.begin_link(link, {.max_registers = 40});
+  for (const auto& input : inputs.images) registry.add_link_input(link, input, {});
+  registry.complete_link(link, cubin);
+  registry.end_link(link);
+  EXPECT_FALSE(registry.linked_source({.format = image::Format::Cubin, .bytes = "another"}));
+
+  ModuleSource source = registry.linked_source(cubin).value();
+  Module linked(CUlibrary{}, source);
+  ModulePtx* ptx = linked.ptx_for({.sm = 90}).value();
+  EXPECT_EQ(ptx->jit_options().max_registers, 40U);
+  EXPECT_TRUE(ptx->rewritten("outer", {}));
+  EXPECT_EQ(ptx->rewritten("helper", {}).error().code, "no-ptx");
+
+  source.images.emplace_back(fail("garbage"));
+  EXPECT_EQ(Module(CUlibrary{}, source).ptx_for({.sm = 90}).error().code, "damaged-image");
+}
+
+TEST_F(OnCpuDriver, ArenasAreReusedAndOutliveAFailedAllocation) {
+  LanePool pool(api_);
+  const CUdeviceptr first = pool.acquire(100).value()->arena;
+  auto held = pool.acquire(200).value();
+  EXPECT_EQ(held->arena, first);
+  EXPECT_NE(pool.acquire(200).value()->arena, first);
+  EXPECT_THAT(pool.acquire(std::size_t{1} << 50).error().message, HasSubstr("OUT_OF_MEMORY"));
+  EXPECT_GE(pool.acquire(3 << 20).value()->arena_bytes, 3U << 20);
+  EXPECT_EQ(api_.cuMemsetD8_v2(held->arena, 0, 200), CUDA_SUCCESS);
+}
+
+TEST(Launch, AnAttributeThatCannotBeHonouredIsAnObstacle) {
+  const struct {
+    int id;
+    int value;
+    std::string_view code;
+  } cases[] = {{CU_LAUNCH_ATTRIBUTE_PRIORITY, -1, ""},
+               {CU_LAUNCH_ATTRIBUTE_COOPERATIVE, 1, ""},
+               {CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, 2, "cluster-launch"},
+               {CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, 0, ""},
+               {CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, 1, "programmatic-launch"},
+               {CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN, 1, "launch-attribute"}};
+  for (const auto& [id, value, code] : cases) {
+    const CUlaunchAttribute attributes[] = {
+        {.id = static_cast<CUlaunchAttributeID>(id), .value = {.priority = value}},
+        {.id = CU_LAUNCH_ATTRIBUTE_IGNORE}};
+    Launch launch;
+    launch.take_attributes(attributes);
+    EXPECT_EQ(launch.obstacle ? launch.obstacle->code : "", code) << id;
+    EXPECT_EQ(launch.cooperative, id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE);
+  }
+}
+
+TEST(JitOptions, FollowTheOriginalsCompilation) {
+  const auto from = [](const char* text) {
+    return JitOptions::from_assembler(image::parse_assembler_options(text));
+  };
+  EXPECT_TRUE(from("").fuse_multiply_add);
+  for (const char* text : {"--fmad false", "-O0", "--opt-level=0", "-g"})
+    EXPECT_FALSE(from(text).fuse_multiply_add) << text;
+  EXPECT_EQ(from("-v -O2").optimization_level, 2U);
+  EXPECT_EQ(from("-dlcm=cg").cache_mode, std::uint32_t{CU_JIT_CACHE_OPTION_CG});
+
+  const CUjit_option names[] = {CU_JIT_MAX_REGISTERS, CU_JIT_OPTIMIZATION_LEVEL};
+  void* const values[] = {reinterpret_cast<void*>(48), nullptr};
+  const JitOptions combined = JitOptions::from_call(2, names, values).combined_with(from("-maxrregcount 64"));
+  EXPECT_EQ(combined.max_registers, 48U);
+  EXPECT_FALSE(combined.fuse_multiply_add);
+}
+
+TEST(Report, MergesProcessesAndExplainsOverruns) {
+  const auto folder = platform::TemporaryFolder::create().value();
+  Ledger parent(folder.path());
+  Ledger child(folder.path());
+  for (Ledger* ledger : {&parent, &child}) {
+    Tally& tally = ledger->row("_Z1fPi", nullptr);
+    tally.count_launch();
+    tally.on_slice({.time = std::chrono::milliseconds(ledger == &parent ? 70 : 2),
+                    .suspensions = 3,
+                    .state_bytes = 300 << 20,
+                    .overran = ledger == &parent});
+  }
+  parent.row("odd\"\xff", nullptr).count_launch();
+  child.row("odd\"\xff", &reasons::kCluster).count_launch();
+  child.row("never_launched", nullptr);
+
+  const LedgerContents contents = read_ledger(folder.path()).value();
+  EXPECT_FALSE(contents.failed);
+  const auto kernels = nlohmann::json::parse(render_report(contents.rows)).at("kernels");
+  ASSERT_EQ(kernels.size(), 2U);
+  EXPECT_EQ(kernels[0], nlohmann::json::parse(R"json({"name": "f(int*)", "sliced": true, "reason": null,
+    "launches": 2, "slices": 2, "suspensions": 6, "longest_slice_ms": 70, "total_ms": 72, "symbol": "_Z1fPi",
+    "reason_code": null, "cure": null,
+    "note": "1 of 2 slices overran, while moving up to 300 MiB of saved state"})json"));
+  EXPECT_EQ(kernels[1].at("sliced"), false);
+  EXPECT_EQ(kernels[1].at("reason_code"), "cluster-launch");
+  EXPECT_EQ(kernels[1].at("launches"), 2);
+}
+
+}  // namespace
+}  // namespace longhaul::runtime

@@ -1,0 +1,256 @@
+// `longhaul run` as a user meets it, on the CPU device with its virtual clock.
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <csignal>
+#include <nlohmann/json.hpp>
+#include <string>
+#include <vector>
+
+#include "cpu_driver/environment.h"
+#include "platform/file.h"
+#include "platform/process.h"
+#include "platform/temporary_folder.h"
+
+namespace longhaul {
+namespace {
+
+using testing::HasSubstr;
+using testing::Not;
+using Words = std::vector<std::string>;
+
+constexpr const char* kScenarios = LONGHAUL_BINARY_DIR "/tests/scenarios";
+
+std::size_t occurrences(const std::string& text, const std::string& part) {
+  std::size_t count = 0;
+  for (auto at = text.find(part); at != std::string::npos; at = text.find(part, at + 1)) ++count;
+  return count;
+}
+
+class LonghaulRun : public testing::Test {
+ protected:
+  platform::CapturedRun run_exactly(const Words& arguments) {
+    platform::Command command = {{longhaul_, "run"}, environment_};
+    command.arguments.insert(command.arguments.end(), arguments.begin(), arguments.end());
+    return platform::run_and_capture(command).value();
+  }
+
+  platform::CapturedRun run(Words options, const Words& program) {
+    if (std::ranges::count(options, "--slice") == 0) options.insert(options.end(), {"--slice", "20us"});
+    options.insert(options.end(), {"--device", "cpu", "--report", report_, "--"});
+    options.insert(options.end(), program.begin(), program.end());
+    return run_exactly(options);
+  }
+
+  nlohmann::json kernels() const {
+    return nlohmann::json::parse(platform::read_file(report_, 1 << 20).value()).at("kernels");
+  }
+
+  nlohmann::json kernel(const std::string& name) const {
+    for (const nlohmann::json& entry : kernels()) {
+      const std::string full = entry.at("name");
+      if (full.substr(0, full.find('(')) == name) return entry;
+    }
+    throw std::runtime_error(name + " is not in the report: " + kernels().dump());
+  }
+
+  platform::TemporaryFolder folder_ = platform::TemporaryFolder::create().value();
+  std::string longhaul_ = LONGHAUL_BINARY_DIR "/bin/longhaul";
+  std::string report_ = folder_.path_of("the report.json");
+  decltype(platform::Command::environment) environment_ = {{cpu_driver::kClockVariable, "virtual"}};
+};
+
+struct Scenario {
+  const char* name;
+  const char* kernel;
+  int launches;
+};
+
+void PrintTo(const Scenario& scenario, std::ostream* out) { *out << scenario.name; }
+
+class RunScenario : public LonghaulRun, public testing::WithParamInterface<Scenario> {};
+
+TEST_P(RunScenario, HoldsUnslicedAndSliced) {
+  const Scenario& scenario = GetParam();
+  for (const Words& options : {Words{"--slice", "off"}, Words{"--strict"}}) {
+    const auto result = run(options, {kScenarios, scenario.name});
+    ASSERT_EQ(result.out, "ok\n") << options[0] << "\n" << result.err;
+    EXPECT_EQ(result.status.code, 0) << result.err;
+    EXPECT_THAT(result.err, Not(HasSubstr("warning")));
+    EXPECT_EQ(kernel(scenario.kernel).at("launches"), scenario.launches);
+  }
+  const auto sliced = kernel(scenario.kernel);
+  EXPECT_EQ(sliced.at("sliced"), true);
+  EXPECT_GT(sliced.at("slices"), 2 * scenario.launches);
+  EXPECT_GT(sliced.at("suspensions"), 0);
+}
+
+INSTANTIATE_TEST_SUITE_P(
+    , RunScenario,
+    testing::Values(Scenario{"later_calls", "churn", 5}, Scenario{"default_streams", "churn", 5},
+                    Scenario{"per_thread_streams", "churn", 1}, Scenario{"independent_streams", "churn", 2},
+                    Scenario{"threads_share_a_stream", "churn", 10}, Scenario{"host_spins", "churn", 1},
+                    Scenario{"module_variables", "churn", 2}, Scenario{"ways_to_load", "churn", 6},
+                    Scenario{"ways_to_launch", "churn", 3},
+                    Scenario{"large_shared_memory", "churn_shared", 2},
+                    Scenario{"invalid_launches", "churn", 1}, Scenario{"late_fault", "trap_late", 1},
+                    Scenario{"wait_at_exit", "churn", 1}, Scenario{"fork_in_flight", "churn", 1}),
+    testing::PrintToStringParamName());
+
+TEST_F(LonghaulRun, ExitsWithAnEndlessJobInFlight) {
+  const auto result = run({}, {kScenarios, "exit_in_flight"});
+  EXPECT_EQ(result.status.code, 0) << result.err;
+  EXPECT_EQ(kernel("await").at("launches"), 1);
+}
+
+TEST_F(LonghaulRun, CallsThroughPointersThatAnotherKernelMade) {
+  for (const auto& [program, caller] :
+       {std::pair("virtual_calls", "call_methods"), {"function_pointers", "call_pointers"}}) {
+    const Words command = {std::string(LONGHAUL_BINARY_DIR "/tests/") + program, "0.00001"};
+    const auto native = run({"--slice", "off"}, command);
+    const auto sliced = run({"--slice", "stress", "--strict"}, command);
+    EXPECT_EQ(sliced.status.code, 0) << sliced.err;
+    EXPECT_THAT(native.out, HasSubstr("values"));
+    EXPECT_EQ(sliced.out, native.out);
+    // More than the kernel's own loops could give, so the callees suspended.
+    EXPECT_GT(kernel(caller).at("slices"), 12);
+  }
+}
+
+TEST_F(LonghaulRun, RecursionFollowsTheStackLimit) {
+  const auto result = run({"--slice", "stress", "--strict"}, {kScenarios, "raised_stack_limit"});
+  EXPECT_EQ(result.out, "ok\n") << result.err;
+  EXPECT_GT(kernel("recurse").at("suspensions"), 0);
+}
+
+TEST_F(LonghaulRun, SlicingOutlivesAWatchdog) {
+  const auto native = run({"--watchdog", "50us", "--slice", "off"}, {kScenarios, "plain"});
+  EXPECT_NE(native.status.code, 0);
+  EXPECT_EQ(kernel("churn").at("reason_code"), "off");
+  EXPECT_EQ(run({"--watchdog", "50us"}, {kScenarios, "plain"}).out, "ok\n");
+  EXPECT_LT(kernel("churn").at("longest_slice_ms"), 0.05);
+  EXPECT_GT(kernel("churn").at("total_ms"), 0.05);
+}
+
+TEST_F(LonghaulRun, WarnsOnceAboutALongUnslicedKernel) {
+  const auto result = run({}, {kScenarios, "stubborn"});
+  EXPECT_EQ(result.out, "0 0 80000 ok\n");
+  EXPECT_EQ(occurrences(result.err, "\n"), 1U) << result.err;
+  const auto entry = kernel("stubborn");
+  EXPECT_EQ(entry.at("sliced"), false);
+  EXPECT_EQ(entry.at("reason_code"), "grid-id");
+  EXPECT_EQ(entry.at("slices"), 2);
+  EXPECT_GT(entry.at("longest_slice_ms"), 0.02);
+  for (const char* field : {"name", "reason", "cure"})
+    EXPECT_THAT(result.err, HasSubstr(entry.at(field).get<std::string>()));
+
+  EXPECT_EQ(run({"--slice", "1h"}, {kScenarios, "stubborn"}).err, "");
+}
+
+TEST_F(LonghaulRun, StrictFailsTheLaunchAndTheRunUnlessProvablyShort) {
+  const auto refused = run({"--strict"}, {kScenarios, "stubborn"});
+  EXPECT_EQ(refused.out, "800 800 0 ok\n");
+  EXPECT_EQ(refused.status.code, 1);
+  EXPECT_EQ(occurrences(refused.err, "\n"), 1U) << refused.err;
+  EXPECT_THAT(refused.err, HasSubstr("--strict forbids launching stubborn"));
+  EXPECT_EQ(kernel("stubborn").at("launches"), 0);
+
+  EXPECT_EQ(run({"--strict"}, {kScenarios, "stubborn_but_brief"}).status.code, 0);
+  EXPECT_EQ(run({"--strict"}, {kScenarios, "stubborn_in_huge_grid"}).out, "800 ok\n");
+  EXPECT_THAT(run({"--strict"}, {kScenarios, "graph"}).err, HasSubstr("launched from a CUDA graph"));
+}
+
+TEST_F(LonghaulRun, GraphsPassThroughInOrderAndAreReported) {
+  const auto result = run({}, {kScenarios, "graph"});
+  EXPECT_EQ(result.out, "ok\n") << result.err;
+  EXPECT_EQ(occurrences(result.err, "warning: churn has run"), 1U) << result.err;
+  EXPECT_EQ(kernel("churn").at("reason_code"), "graph");
+  EXPECT_EQ(kernel("churn").at("launches"), 2);
+  EXPECT_GT(kernel("churn_shared").at("suspensions"), 0);
+}
+
+TEST_F(LonghaulRun, ReportsAllProcessesEvenThoseThatCrash) {
+  const auto result = run({}, {"sh", "-c", R"("$0" plain; exec "$0" crash)", kScenarios});
+  EXPECT_EQ(result.status.signal, SIGKILL);
+  ASSERT_EQ(kernels().size(), 1U);
+  EXPECT_EQ(kernel("churn").at("launches"), 2);
+}
+
+TEST_F(LonghaulRun, IsAQuietGuest) {
+  environment_["LD_PRELOAD"] = "libm.so.6";
+  environment_["ASAN_OPTIONS"] = "verify_asan_link_order=0:detect_leaks=0";
+  const auto result = run({}, {"sh", "-c", R"(echo "$1 $LD_PRELOAD"; exit 7)", "sh", "--slice"});
+  EXPECT_EQ(result.status.code, 7);
+  EXPECT_THAT(result.out, testing::StartsWith("--slice "));
+  EXPECT_THAT(result.out, HasSubstr("libm.so.6:"));
+  EXPECT_EQ(result.err, "");
+  EXPECT_EQ(kernels().size(), 0U);
+}
+
+TEST_F(LonghaulRun, CachesKernelsAndRefusalsAndRebuildsDamagedOnes) {
+  environment_["LONGHAUL_CACHE_DIR"] = folder_.path_of("cache");
+  environment_["LONGHAUL_LOG"] = "debug";
+  const auto rewrites = [&](const Words& options, const char* scenario) {
+    const auto result = run(options, {kScenarios, scenario});
+    EXPECT_THAT(result.out, testing::EndsWith("ok\n"));
+    return occurrences(result.err, "made afresh");
+  };
+  for (const char* scenario : {"plain", "stubborn"}) {
+    EXPECT_EQ(rewrites({}, scenario), 1U);
+    EXPECT_EQ(rewrites({"--slice", "30us"}, scenario), 0U);
+  }
+  EXPECT_EQ(rewrites({"--slice", "stress"}, "stubborn"), 1U);
+
+  const char* damage = R"(find "$0" -type f -size +0 -exec truncate -s -9 {} +)";
+  ASSERT_EQ(platform::run_and_capture({{"sh", "-c", damage, folder_.path_of("cache")}})->status.code, 0);
+  EXPECT_EQ(rewrites({}, "plain"), 1U);
+  EXPECT_EQ(rewrites({}, "plain"), 0U);
+}
+
+TEST_F(LonghaulRun, WorksFromAFolderWithSpacesAndColons) {
+  const std::string tree = folder_.path_of("my tools: $LIB");
+  const char* copy = R"(mkdir -p "$1/bin" && cp "$0/bin/longhaul" "$1/bin" && cp -R "$0/lib" "$1")";
+  ASSERT_EQ(platform::run_and_capture({{"sh", "-c", copy, LONGHAUL_BINARY_DIR, tree}})->status.code, 0);
+  longhaul_ = tree + "/bin/longhaul";
+  const auto result = run({}, {kScenarios, "plain"});
+  EXPECT_EQ(result.out + result.err, "ok\n");
+  EXPECT_GT(kernel("churn").at("suspensions"), 0);
+
+  ASSERT_TRUE(platform::remove_file(tree + "/lib/longhaul/liblonghaul_interpose.so"));
+  const auto broken = run({}, {kScenarios, "plain"});
+  EXPECT_EQ(broken.out, "");
+  EXPECT_THAT(broken.err, HasSubstr("liblonghaul_interpose.so' is missing"));
+}
+
+TEST_F(LonghaulRun, BadInputGetsOneLineAndStartsNothing) {
+  environment_["CUDA_VISIBLE_DEVICES"] = "";
+  const struct {
+    Words arguments;
+    const char* says;
+  } cases[] = {
+      {{"--slice", "50", "--", "echo"}, "unit"},
+      {{"--slice", "soon", "--", "echo"}, "'soon'"},
+      {{"--slice", "0ms", "--", "echo"}, "'0ms'"},
+      {{"--slice", "off", "--strict", "--", "echo"}, "drop one"},
+      {{"--device", "tpu", "--", "echo"}, "tpu"},
+      {{"--watchdog", "2s", "--", "echo"}, "--device cpu"},
+      {{"--device", "cpu", "--watchdog", "2", "--", "echo"}, "unit"},
+      {{"--device", "cpu", "--watchdog", "0s", "--", "echo"}, "'0s'"},
+      {{"--device", "cpu", "--report", folder_.path_of("none/r.json"), "--", "echo"}, "none/r.json"},
+      {{"--device", "cpu", "--report", folder_.path(), "--", "echo"}, "--report"},
+      {{"--", "./no such program"}, "no such program"},
+      {{"--", "echo"}, "add --device cpu"},
+      {{"--device", "cpu", "--", LONGHAUL_BINARY_DIR "/tests/static_runtime_api"}, "-cudart shared"},
+  };
+  for (const auto& [arguments, says] : cases) {
+    const auto result = run_exactly(arguments);
+    EXPECT_NE(result.status.code, 0) << says;
+    EXPECT_EQ(result.out, "") << says;
+    EXPECT_EQ(occurrences(result.err, "\n"), 1U) << result.err;
+    EXPECT_THAT(result.err, HasSubstr(says));
+  }
+}
+
+}  // namespace
+}  // namespace longhaul
