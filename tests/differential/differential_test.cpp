@@ -4,10 +4,8 @@
 #include <string>
 
 #include "differential/generator/generator.h"
+#include "differential/harness/assemble.h"
 #include "differential/harness/check.h"
-#include "platform/file.h"
-#include "platform/process.h"
-#include "platform/temporary_folder.h"
 #include "ptx/parser.h"
 #include "ptx/printer.h"
 
@@ -133,28 +131,16 @@ TEST(Harness, RejectsABadLaunchLine) {
 }
 
 #ifdef LONGHAUL_PTXAS
-Result<void> assemble(const std::string& ptx) {
-  const auto folder = platform::TemporaryFolder::create();
-  DIFFERENTIAL_TRY(folder);
-  const std::string path = folder->path_of("kernel.ptx");
-  DIFFERENTIAL_TRY(platform::write_file_atomically(path, ptx, {.durable = false}));
-  const auto run = platform::run_and_capture(
-      {{LONGHAUL_PTXAS, "-arch=sm_90", path, "-o", folder->path_of("kernel.cubin")}});
-  DIFFERENTIAL_TRY(run);
-  if (run->status.code != 0) return fail("{}", run->err);
-  return {};
-}
-
 TEST(Ptxas, AcceptsASampleBeforeAndAfterTheRewrite) {
   std::vector<Case> sample;
   for (std::size_t i = 0; i < fixtures().size(); i += 10) sample.push_back(fixtures()[i]);
   for (std::uint64_t seed = 1; seed <= 8; ++seed) sample.push_back(generate_case(seed));
   bool stress = false;
   for (const Case& subject : sample) {
-    Result<void> assembled = assemble(subject.ptx);
+    Result<void> assembled = assemble(LONGHAUL_PTXAS, subject.ptx);
     stress = !stress;
     const auto rewritten = rewrite::rewrite_kernel(ptx::parse(subject.ptx).value(), "k", {.stress = stress});
-    if (assembled && rewritten) assembled = assemble(ptx::print(rewritten->module));
+    if (assembled && rewritten) assembled = assemble(LONGHAUL_PTXAS, ptx::print(rewritten->module));
     EXPECT_TRUE(assembled) << subject.name << ": " << assembled.error().message;
   }
 }

@@ -5,7 +5,9 @@
 namespace longhaul::differential {
 
 void if_else(Routine& r, const Scope& scope) {
-  const Scope inner = narrow(r, scope);
+  // A branch with no room for a loop may part the lanes and still leave every safepoint uniform.
+  const Scope inner =
+      r.program.keeps_step && r.random.percent(50) ? scope.alone().share(scope.budget) : narrow(r, scope);
   const std::string otherwise = r.new_name("Else");
   const std::string end = r.new_name("EndIf");
   r.emit_if(condition(r, inner, r.random.between(2, 3)), "bra", {otherwise});

@@ -97,6 +97,7 @@ void lane_exchange(Routine& r, const Scope& scope) {
 void split_lanes(Routine& r, const Scope& scope) {
   const std::string guard = condition(r, scope.alone(), r.random.between(2, 4));
   const std::string chosen = ballot(r, guard, scope.mask);
+  if (r.random.percent(20)) return r.emit_if(guard, "redux.sync.add.u32", {r.hash, r.hash, chosen});
   const std::string others = r.new_name("OtherLanes");
   const std::string end = r.new_name("EndLanes");
   r.emit_if(negated(guard), "bra", {others});

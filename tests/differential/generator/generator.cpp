@@ -41,7 +41,11 @@ void choose_character(Program& program) {
   program.enabled_statements = random.next();
   program.enabled_statements |= random.next();
   program.statements_left = static_cast<int>(random.between(4, 18));
-  if (random.percent(15)) {
+  program.keeps_step = random.percent(30);
+  if (random.percent(program.threads < 32 ? 50 : 10)) {
+    program.is_independent = true;
+    program.has_tiles = false;
+  } else if (random.percent(15)) {
     program.meetings = Meetings::BarriersAnywhere;
     program.roaming_meeting = program.has_tiles ? "barrier.sync" : "barrier.red.popc.u32";
   } else if (random.percent(10)) {

@@ -51,6 +51,8 @@ struct Program {
 
   Meetings meetings = Meetings::InTeams;
   std::string roaming_meeting;  // The one opcode of a kernel that does not meet in teams.
+  bool is_independent = false;  // Threads never meet, so that blocks can be batched.
+  bool keeps_step = false;      // Loops seldom diverge, so that warps can often suspend as one.
   bool has_exits = false;
   bool has_tiles = false;
   bool has_loops = true;

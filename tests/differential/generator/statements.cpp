@@ -106,7 +106,8 @@ void statement(Routine& r, const Scope& scope) {
   for (const StatementKind& kind : kStatementKinds) {
     const bool enabled = (r.program.enabled_statements >> (&kind - kStatementKinds) & 1) != 0 ||
                          (kind.needs & kNeverDisabled) != 0;
-    if (enabled && kind.team <= scope.team && (kind.needs & ~met) == 0) {
+    const Team widest = r.program.is_independent ? Team::Thread : scope.team;
+    if (enabled && kind.team <= widest && (kind.needs & ~met) == 0) {
       choices.insert(choices.end(), kind.weight, &kind);
     }
   }

@@ -67,7 +67,7 @@ void roaming_exchange(Routine& r) {
 }  // namespace
 
 Scope narrow(Routine& r, const Scope& scope) {
-  if (scope.team == Team::Thread || r.random.percent(55)) return scope;
+  if (scope.team == Team::Thread || r.random.percent(r.program.keeps_step ? 96 : 50)) return scope;
   if (r.random.percent(55)) return scope.alone();
   return scope.team > Team::Lanes && r.random.percent(60) ? whole_warp(r, scope) : lane_group(r, scope);
 }

@@ -33,7 +33,7 @@ class Checker {
     const auto reference = run_natively(original_.launch().grid);
     DIFFERENTIAL_TRY(reference);
     for (const bool stress : {true, false}) {
-      const bool picked_batch = random_.percent(40);
+      const bool picked_batch = random_.percent(60);
       for (const bool batch : {false, true}) {
         if (!options_.every_rewrite && batch != picked_batch) continue;
         const auto checked = check_rewrite(
@@ -99,14 +99,18 @@ class Checker {
         return fail("no thread suspended, though the slices had no length");
     }
     DIFFERENTIAL_TRY(check_job(*companion, reference, Lengths::Random));
-    return batched && subject_.any_grid ? check_large_grid(*companion) : Result<void>();
+    return batched && subject_.any_grid && !subject_.is_long ? check_large_grid(*companion) : Result<void>();
   }
 
   Result<void> check_large_grid(const Companion& companion) {
     rewrite::JobShape shape = companion.shape(subject_.grid);
-    while (!rewrite::wants_batch(shape)) shape.grid[0] += 1 + random_.below(shape.grid[0]);
-    if (shape.block_count() * shape.threads_per_block() > original_.executor().affordable_threads())
-      return {};
+    const auto is_affordable = [&](std::uint32_t times) {
+      return times * shape.block_count() * shape.threads_per_block() <=
+             original_.executor().affordable_threads();
+    };
+    while (!rewrite::wants_batch(shape)) shape.grid[0] += 1 + random_.below(1 + (shape.grid[0] / 4));
+    if (!is_affordable(1)) return {};
+    if (const std::uint32_t times = random_.between(1, 4); is_affordable(times)) shape.grid[0] *= times;
     const auto reference = run_natively(shape.grid);
     DIFFERENTIAL_TRY(reference);
     ++tally_.batched_jobs;

@@ -59,6 +59,9 @@ class Executor {
   // Of the last launch, on the device's clock. Ask after a read().
   virtual std::chrono::nanoseconds last_duration() = 0;
 
+  // The lines that kernels printed since the last call, sorted. Empty if they went to stdout instead.
+  virtual std::optional<std::string> take_printed() { return std::nullopt; }
+
   // The most threads of a grid that is still quick to run.
   virtual std::uint64_t affordable_threads() const = 0;
   // True once a fault or a hang has left the executor of no use to this process.

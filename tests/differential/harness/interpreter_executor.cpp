@@ -1,5 +1,6 @@
 #include <algorithm>
-#include <cstring>
+#include <set>
+#include <utility>
 
 #include "differential/harness/executor.h"
 #include "differential/harness/random.h"
@@ -28,7 +29,7 @@ interpreter::DeviceOptions random_device(const Case& subject, std::uint64_t seed
 
 class InterpreterExecutor final : public Executor {
  public:
-  explicit InterpreterExecutor(interpreter::DeviceOptions options) : device_(std::move(options)) {}
+  explicit InterpreterExecutor(interpreter::DeviceOptions options) : device_(capturing(std::move(options))) {}
 
   Result<ModuleId> load(const std::string& ptx) override {
     auto source = ptx::parse(ptx);
@@ -106,7 +107,18 @@ class InterpreterExecutor final : public Executor {
   std::chrono::nanoseconds last_duration() override { return last_duration_; }
   std::uint64_t affordable_threads() const override { return 4096; }
 
+  std::optional<std::string> take_printed() override {
+    std::string text;
+    for (const std::string& line : std::exchange(printed_, {})) text += line;
+    return text;
+  }
+
  private:
+  interpreter::DeviceOptions capturing(interpreter::DeviceOptions options) {
+    options.print = [this](std::string_view text) { printed_.emplace(text); };
+    return options;
+  }
+
   Result<const interpreter::Kernel*> find_kernel(ModuleId module, const std::string& name) const {
     if (const interpreter::Kernel* kernel = modules_[module]->kernel(name)) return kernel;
     return fail("the module has no kernel named {}", name);
@@ -119,6 +131,7 @@ class InterpreterExecutor final : public Executor {
     return std::span(interpreter::host_pointer(range.address), range.bytes);
   }
 
+  std::multiset<std::string> printed_;
   interpreter::Device device_;
   std::vector<std::unique_ptr<interpreter::LoadedModule>> modules_;
   std::vector<interpreter::Address> allocations_;

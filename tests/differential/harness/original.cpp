@@ -30,7 +30,7 @@ std::uint32_t word_at(const std::vector<std::byte>& bytes, std::size_t offset) {
 
 Result<void> compare(const Output& expected, const Output& actual) {
   for (const auto& [name, wanted] : expected) {
-    // ptxas may drop a variable that nothing uses.
+    // Executors differ: ptxas may drop a variable that nothing uses, and a GPU's text is not captured.
     const auto found = actual.find(name);
     if (found == actual.end() || found->second == wanted) continue;
     const std::vector<std::byte>& seen = found->second;
@@ -128,6 +128,10 @@ Result<Output> Original::output() const {
   auto out = executor_->read(out_);
   DIFFERENTIAL_TRY(out);
   Output output = {{"out", std::move(*out)}};
+  if (const std::optional<std::string> printed = executor_->take_printed()) {
+    const auto bytes = std::as_bytes(std::span(*printed));
+    output["printf"].assign(bytes.begin(), bytes.end());
+  }
   for (const Variable& variable : variables_) {
     if (!variable.is_output) continue;
     auto bytes = executor_->read(variable.range);

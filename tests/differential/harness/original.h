@@ -9,7 +9,7 @@
 
 namespace longhaul::differential {
 
-// All that a run leaves behind: the output array, named "out", and the module's global variables.
+// All that a run leaves behind: the array "out", the text "printf", and the module's global variables.
 using Output = std::map<std::string, std::vector<std::byte>>;
 
 // Names the first word that differs.

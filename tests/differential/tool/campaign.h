@@ -17,6 +17,7 @@ struct Campaign {
   std::uint64_t seed_count = 0;
   std::uint64_t jobs = 1;
   std::string failures_folder;
+  std::string ptxas;  // If set, it must accept each rewrite.
   std::uint64_t case_seconds = 0;
 
   // The fixtures come first.

@@ -63,6 +63,7 @@ void add_options(CLI::App& app, Arguments& arguments, Campaign& campaign) {
   app.add_option("--schedules", campaign.schedules, "Runs of each fixture")->check(CLI::Range(1, 1'000'000));
   app.add_option("--jobs", campaign.jobs, "Worker processes")->check(CLI::Range(1, 256));
   app.add_option("--failures", campaign.failures_folder, "Where the PTX of failed cases goes");
+  app.add_option("--ptxas", campaign.ptxas, "Also assemble each rewrite with this program");
   app.add_option("--case-seconds", campaign.case_seconds, "A case that takes longer fails")
       ->check(CLI::Range(std::uint64_t{1}, kWeek));
   app.add_option("--seconds", arguments.seconds, "Start no case after this long")

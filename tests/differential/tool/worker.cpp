@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "base/text.h"
+#include "differential/harness/assemble.h"
 #include "differential/harness/check.h"
 #include "differential/tool/campaign.h"
 #include "differential/tool/gpu_executor.h"
@@ -50,7 +51,8 @@ void check_one(const Campaign& campaign, std::uint64_t index, Executor* gpu) {
                                 .witness = gpu != nullptr ? interpreter.get() : nullptr,
                                 .on_rewrite = [&](const rewrite::RewrittenKernel& rewritten) {
                                   last_rewrite = rewritten.module;
-                                  return Result<void>();
+                                  if (campaign.ptxas.empty()) return Result<void>();
+                                  return assemble(campaign.ptxas, ptx::print(last_rewrite));
                                 }};
   const auto tally = check_case(gpu != nullptr ? *gpu : *interpreter, subject, options);
   if (tally) {
