@@ -106,6 +106,10 @@ std::uint32_t Device::resident_blocks(const Kernel& kernel, std::uint32_t thread
   return options_.max_resident_blocks == 0 ? blocks : std::min(blocks, options_.max_resident_blocks);
 }
 
+std::uint32_t Device::lingering_blocks(const Kernel& kernel, std::uint64_t dynamic_shared_bytes) const {
+  return blocks_per_multiprocessor(kernel, 1, dynamic_shared_bytes) * std::max(limits().multiprocessors, 1U);
+}
+
 std::optional<Fault> Device::check(const Kernel& kernel, const Launch& launch) const {
   std::optional<std::string> problem = shape_problem(kernel.facts(), launch, limits());
   if (!problem) problem = memory_problem(kernel.facts(), launch, limits());
@@ -138,7 +142,9 @@ LaunchResult Device::launch(const Kernel& kernel, const Launch& launch) {
                      .constant_bytes = symbols.constant_bytes,
                      .parameters = {parameters.begin(), parameters.end()}};
   const std::uint32_t threads = launch.block[0] * launch.block[1] * launch.block[2];
-  return run_grid(grid, resident_blocks(kernel, threads, launch.dynamic_shared_bytes),
+  return run_grid(grid,
+                  {resident_blocks(kernel, threads, launch.dynamic_shared_bytes),
+                   lingering_blocks(kernel, launch.dynamic_shared_bytes)},
                   worker_count(options_));
 }
 

@@ -117,6 +117,8 @@ class Device {
   // How many blocks of one launch run at once. The others start in index order, as these end.
   std::uint32_t resident_blocks(const Kernel& kernel, std::uint32_t threads_per_block,
                                 std::uint64_t dynamic_shared_bytes) const;
+  // More blocks than that are resident once some of their warps have exited, up to this many.
+  std::uint32_t lingering_blocks(const Kernel& kernel, std::uint64_t dynamic_shared_bytes) const;
 
   // The FaultKind::InvalidLaunch that launch() would give, if any.
   std::optional<Fault> check(const Kernel& kernel, const Launch& launch) const;

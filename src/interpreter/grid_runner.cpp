@@ -38,13 +38,19 @@ class DefaultFloatEnvironment {
 // threads.
 class GridRunner {
  public:
-  GridRunner(const Grid& grid, std::uint32_t resident_blocks, std::uint32_t workers)
+  GridRunner(const Grid& grid, Residency residency, std::uint32_t workers)
       : grid_(&grid),
         block_count_(std::uint64_t{grid.launch->grid[0]} * grid.launch->grid[1] * grid.launch->grid[2]),
         start_time_(grid.device->now()),
-        queue_(std::min<std::uint64_t>(resident_blocks, block_count_)),
-        helpers_wanted_(std::min<std::size_t>(workers, queue_.size()) - 1),
-        random_(grid.seed) {}
+        warps_per_block_(
+            ((grid.launch->block[0] * grid.launch->block[1] * grid.launch->block[2]) + kWarpSize - 1) /
+            kWarpSize),
+        free_warps_(residency.whole_blocks * warps_per_block_),
+        free_blocks_(residency.lingering_blocks),
+        helpers_wanted_(std::min<std::uint64_t>({workers, residency.whole_blocks, block_count_}) - 1),
+        random_(grid.seed) {
+    make_places();
+  }
 
   LaunchResult run() {
     work(true);
@@ -57,6 +63,7 @@ class GridRunner {
   struct Turn {
     std::unique_ptr<Block> block;
     bool is_new = false;
+    std::uint32_t warps = 0;  // Live when the turn began.
     std::uint32_t budget = kBlockBudget;
   };
 
@@ -65,7 +72,7 @@ class GridRunner {
     Context context(*grid_);
     Turn turn;  // Outlives a fault, whose report reads the block.
     try {
-      while ((turn = next_turn(std::move(turn.block))).block) {
+      while ((turn = next_turn(std::move(turn))).block) {
         take_turn(context, turn);
         if (is_caller && context.warp_instructions > kInstructionsBeforeHelpers) start_helpers();
       }
@@ -93,24 +100,40 @@ class GridRunner {
   }
 
   // Takes back the block of the last turn. No block in the result means that this worker is not needed again.
-  Turn next_turn(std::unique_ptr<Block> last) {
+  Turn next_turn(Turn last) {
     const std::scoped_lock lock(mutex_);
-    if (last) {
-      if (last->live_warps == 0) spares_.push_back(std::exchange(last, nullptr));
-      queue_.push_back(std::move(last));
+    if (last.block) {
+      free_warps_ += last.warps - last.block->live_warps;
+      if (last.block->live_warps == 0) {
+        ++free_blocks_;
+        spares_.push_back(std::move(last.block));
+      } else {
+        queue_.push_back(std::move(last.block));
+      }
+      make_places();
     }
     Turn turn;
-    while (!fault_ && !turn.block && !queue_.empty()) {
+    if (!fault_ && !queue_.empty()) {
       if (grid_->device->options().seed) {
         std::swap(queue_.front(), queue_[random_.below(queue_.size())]);
         turn.budget = random_.length(13);
       }
       turn.block = std::move(queue_.front());
       queue_.pop_front();
-      turn.is_new = !turn.block && next_block_ < block_count_;
+      turn.is_new = !turn.block;
+      turn.warps = turn.is_new ? warps_per_block_ : turn.block->live_warps;
       if (turn.is_new) turn.block = admit_block();
     }
     return turn;
+  }
+
+  // As on a GPU, a warp's place is free as soon as it exits, even if its block goes on.
+  void make_places() {
+    for (; placed_ < block_count_ && free_blocks_ > 0 && free_warps_ >= warps_per_block_; ++placed_) {
+      --free_blocks_;
+      free_warps_ -= warps_per_block_;
+      queue_.emplace_back();
+    }
   }
 
   std::unique_ptr<Block> admit_block() {
@@ -155,10 +178,14 @@ class GridRunner {
   const Grid* grid_;
   std::uint64_t block_count_;
   std::uint64_t start_time_;
+  std::uint32_t warps_per_block_;
   std::atomic<std::uint64_t> warp_instructions_ = 0;
   std::atomic<std::uint64_t> thread_instructions_ = 0;
 
   std::mutex mutex_;
+  std::uint32_t free_warps_;
+  std::uint32_t free_blocks_;
+  std::uint64_t placed_ = 0;
   std::deque<std::unique_ptr<Block>> queue_;  // Null for a place that the next block may take.
   std::vector<std::unique_ptr<Block>> spares_;
   std::uint64_t next_block_ = 0;
@@ -171,8 +198,8 @@ class GridRunner {
 
 }  // namespace
 
-LaunchResult run_grid(const Grid& grid, std::uint32_t resident_blocks, std::uint32_t workers) {
-  return GridRunner(grid, resident_blocks, workers).run();
+LaunchResult run_grid(const Grid& grid, Residency residency, std::uint32_t workers) {
+  return GridRunner(grid, residency, workers).run();
 }
 
 }  // namespace longhaul::interpreter

@@ -6,7 +6,12 @@
 
 namespace longhaul::interpreter {
 
-// Runs every block, at most `resident_blocks` at a time, on the calling thread and up to `workers - 1` more.
-LaunchResult run_grid(const Grid& grid, std::uint32_t resident_blocks, std::uint32_t workers);
+struct Residency {
+  std::uint32_t whole_blocks = 1;
+  std::uint32_t lingering_blocks = 1;
+};
+
+// Runs every block, on the calling thread and up to `workers - 1` more.
+LaunchResult run_grid(const Grid& grid, Residency residency, std::uint32_t workers);
 
 }  // namespace longhaul::interpreter

@@ -10,6 +10,7 @@ namespace longhaul::rewrite {
 namespace {
 
 constexpr std::uint64_t kConstantBankBytes = 64 << 10;
+constexpr std::int64_t kFirstInventedPointer = 0x7000'0000;
 constexpr std::uint64_t kConstantHeadroom = 8 << 10;
 
 bool is_literal(const ptx::Variable& variable) {
@@ -38,16 +39,24 @@ void read_constants_as_global(Function& function) {
   });
 }
 
-// Virtual tables are never written, so they still hold what their initialisers say.
+bool has_one_kernel(const ptx::Module& module) {
+  return std::ranges::count(module.functions, true, &Function::is_kernel) == 1;
+}
+
+// Virtual tables are never written, so they still hold what their initialisers say. In a module with several
+// kernels the probe is cheaper than a second copy of the image.
 std::unordered_map<std::string, Binding> function_bindings(const ptx::Module& original) {
   std::unordered_map<std::string, Binding> bindings;
   for (const Function& function : original.functions)
     bindings[function.name] = {Binding::Kind::Function, function.name};
   for (const ptx::Variable& variable : original.variables) {
-    if (!variable.name.starts_with("_ZTV")) continue;
+    const bool is_table = variable.name.starts_with("_ZTV");
+    if (!is_table && !has_one_kernel(original)) continue;
     for (const ptx::Relocation& relocation : variable.relocations) {
       const auto found = bindings.find(relocation.symbol);
       if (found == bindings.end() || relocation.byte.value_or(0) != 0) continue;
+      if (!is_table && !found->second.holder.empty()) continue;
+      found->second.holder_may_change = !is_table;
       found->second.holder = variable.name;
       found->second.holder_offset = relocation.offset;
     }
@@ -79,11 +88,18 @@ void bind_to_original(ptx::Module& companion, const ptx::Module& original, Manif
   const Space space = constant_bytes + kConstantHeadroom <= kConstantBankBytes ? Space::Const : Space::Global;
   ptx::Variable table = byte_array(std::string(kBindingTable), space, 0, 8);
   std::unordered_map<std::string, std::int64_t> offsets;
+  std::unordered_map<std::string, std::int64_t> invented;
+  const bool alone = has_one_kernel(original);
   for (Function& function : companion.functions) {
     if (constants_as_global) read_constants_as_global(function);
     replace_symbols(function, [&](Builder& build, const std::string& name) -> std::optional<Value> {
       const auto binding = bindable.find(name);
       if (binding == bindable.end()) return std::nullopt;
+      if (binding->second.kind == Binding::Kind::Function && binding->second.holder.empty() && alone) {
+        // No other code can make or use this pointer, so any distinct value will do.
+        const auto number = invented.try_emplace(name, invented.size()).first->second;
+        return build.copy(Value(kFirstInventedPointer + (8 * number)).as(Type::U64));
+      }
       const auto [entry, is_new] = offsets.try_emplace(name, 8 * manifest.bindings.size());
       if (is_new) manifest.bindings.push_back(binding->second);
       return build.load(Type::U64, at(table, entry->second));

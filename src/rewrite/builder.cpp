@@ -147,7 +147,7 @@ std::vector<Value> Builder::to_words(const Value& source) {
   const std::uint32_t bytes = size_of(source.type);
   if (bytes == 1) return {convert(Type::U32, source.as(Type::U8))};
   if (bytes == 2) return {convert(Type::U32, copy(source).as(Type::U16))};
-  if (bytes == 4) return {source.as(Type::B32)};
+  if (bytes == 4) return {source.as(Type::U32)};
 
   const Type half = unsigned_type(bytes / 2);
   const Value low = fresh(half);
@@ -204,6 +204,11 @@ Value Builder::atomic(std::string_view operation, const Place& place, std::initi
 
 Value Builder::ballot(const Value& predicate, const Value& lanes) {
   return compute(Type::U32, "vote", {"sync", "ballot", "b32"}, {predicate, lanes});
+}
+
+Value Builder::reduce_over_block(std::string_view operation, const Value& barrier, const Value& predicate) {
+  const Type type = operation == "popc" ? Type::U32 : Type::Pred;
+  return compute(type, "bar", {"red", operation, name_of(type)}, {barrier, predicate});
 }
 
 Value Builder::any_lane(const Value& predicate, const Value& lanes) {

@@ -108,6 +108,8 @@ class Builder {
 
   Value active_lanes() { return compute(Type::U32, "activemask", {"b32"}, {}); }
   Value ballot(const Value& predicate, const Value& lanes);
+  // An aligned barrier for the whole block, which reduces `predicate` by "popc" or "or".
+  Value reduce_over_block(std::string_view operation, const Value& barrier, const Value& predicate);
   Value any_lane(const Value& predicate, const Value& lanes);
   // Whether this thread is the lowest of `lanes`, and that lane's `value`.
   Value leads(const Value& lanes);

@@ -38,6 +38,7 @@ Costs::Costs(const Function& function, const CalleeCost& callee_cost, std::uint6
     parent.instructions += cost.instructions;
     parent.inner_loops_bounded = parent.inner_loops_bounded && cost.total;
   }
+  single_pass = outside.iteration;
   if (outside.inner_loops_bounded && !forest.too_deep()) total = outside.iteration;
 }
 

@@ -37,6 +37,7 @@ struct Costs {
   LoopForest forest;
   std::vector<std::uint64_t> of_block;
   std::vector<LoopCost> of_loop;
+  std::uint64_t single_pass = 0;       // With every unbounded loop run once.
   std::optional<std::uint64_t> total;  // Set if every loop is bounded.
 };
 

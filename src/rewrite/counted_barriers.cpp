@@ -2,7 +2,6 @@
 
 #include "ptx/instructions.h"
 #include "rewrite/edit.h"
-#include "rewrite/fusion.h"
 
 namespace longhaul::rewrite {
 namespace {
@@ -33,7 +32,7 @@ Value arrive(Builder& build, const Place& barrier, const Value& threads, const V
   return words[1];
 }
 
-// Returns the votes of the round that ends.
+// Returns the high word that ends the wait.
 Value await_next_round(Builder& build, const Place& barrier, const Value& round) {
   const BlockId wait = build.new_block();
   build.jump(wait);
@@ -42,7 +41,7 @@ Value await_next_round(Builder& build, const Place& barrier, const Value& round)
   build.jump_if(build.compare("eq", high, round), wait);
   build.fence("cta");
   build.emit("bar", {"warp", "sync"}, {Value(kAllLanes).operand});
-  return build.bit_and(high, kFieldMask);
+  return high;
 }
 
 void lower(Builder& build, const Instruction& instruction, const ptx::Variable& table) {
@@ -66,8 +65,13 @@ void lower(Builder& build, const Instruction& instruction, const ptx::Variable& 
   const Value joined = build.from_leader(round, lanes);
   if (instruction.has("arrive")) return;
 
-  const Value total = await_next_round(build, barrier, joined);
+  const Value ended = await_next_round(build, barrier, joined);
   if (!reduces) return;
+  // Other warps may have used the barrier again, and overwritten the votes. Better a fault than a wrong
+  // result.
+  build.trap_if(
+      build.compare("ne", build.shr(build.sub(build.bit_or(ended, kFieldMask), joined), kFieldBits), 1));
+  const Value total = build.bit_and(ended, kFieldMask);
   const Value result =
       instruction.has("popc") ? total : build.compare(instruction.has("and") ? "eq" : "ne", total, 0);
   build.assign({instruction.operands[0], result.type}, result);
@@ -75,7 +79,7 @@ void lower(Builder& build, const Instruction& instruction, const ptx::Variable& 
 
 }  // namespace
 
-Verdict<void> lower_counted_barriers(SlicedKernel& kernel) {
+void lower_counted_barriers(SlicedKernel& kernel) {
   Function& function = kernel.function;
   std::vector<Position> positions;
   for (BlockId block = 0; block < function.blocks.size(); ++block) {
@@ -85,13 +89,11 @@ Verdict<void> lower_counted_barriers(SlicedKernel& kernel) {
         positions.push_back({block, index});
     }
   }
-  if (positions.empty()) return {};
-  const Verdict<std::vector<Cut>> cuts = cut_blocks(function, positions);
-  if (!cuts) return tl::unexpected(cuts.error());
+  if (positions.empty()) return;
 
   const ptx::Variable table = byte_array("__longhaul_barriers", Space::Shared, kBarriers * 8, 8);
   kernel.module.variables.push_back(table);
-  for (const Cut& cut : *cuts) {
+  for (const Cut& cut : cut_blocks(function, positions)) {
     std::vector<Instruction>& rest = function.blocks[cut.after].code;
     const Instruction barrier = std::move(rest.front());
     rest.erase(rest.begin());
@@ -106,7 +108,6 @@ Verdict<void> lower_counted_barriers(SlicedKernel& kernel) {
     build.store(at(table, offset), Value(0).as(Type::U64));
   build.emit("bar", {"sync"}, {Value(0).operand});
   build.jump(program);
-  return {};
 }
 
 }  // namespace longhaul::rewrite

@@ -5,12 +5,11 @@
 // other.
 #pragma once
 
-#include "rewrite/refusal.h"
 #include "rewrite/sliced_kernel.h"
 
 namespace longhaul::rewrite {
 
 // Before loops are polled, in a kernel that will have safepoints.
-Verdict<void> lower_counted_barriers(SlicedKernel& kernel);
+void lower_counted_barriers(SlicedKernel& kernel);
 
 }  // namespace longhaul::rewrite

@@ -23,6 +23,13 @@ std::string canonical_relation(std::string_view relation, bool negated, bool swa
   return less != swapped ? "lt" : "gt";
 }
 
+// By steps small enough that no strip of them overflows.
+bool nears_bound(std::string_view relation, std::int64_t step, Type type) {
+  const std::int64_t largest =
+      (std::int64_t{1} << ((8 * ptx::size_of(type)) - 2)) / static_cast<std::int64_t>(kLongestStrip);
+  return step >= (relation == "lt" ? 1 : -largest) && step <= (relation == "gt" ? -1 : largest);
+}
+
 class Recogniser {
  public:
   explicit Recogniser(const SimpleLoop& loop) : loop_(loop) {}
@@ -116,6 +123,9 @@ class Recogniser {
     std::optional<Affine> first = evaluate(loop.counter.id, *written);
     const std::optional<Operand> step = first ? step_of(first->base, *type) : std::nullopt;
     if (!first || !step || (loop.relation == "ne" && !step->is(Operand::Kind::Integer))) return std::nullopt;
+
+    if (step->is(Operand::Kind::Integer) && !nears_bound(loop.relation, step->value, *type))
+      return std::nullopt;
 
     loop.base = first->base;
     loop.offsets = std::move(first->invariants);

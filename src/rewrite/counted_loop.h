@@ -9,6 +9,8 @@
 
 namespace longhaul::rewrite {
 
+constexpr std::uint64_t kLongestStrip = 1024;
+
 // The loop goes round again only while `counter relation bound`, and `also` if there is one.
 struct CountedLoop {
   BlockId latch = 0;

@@ -38,6 +38,16 @@ void replace_symbols(Function& function, const AddressSource& address_of) {
   });
 }
 
+std::vector<Cut> cut_blocks(Function& function, const std::vector<Position>& positions) {
+  std::vector<Cut> cuts(positions.size());
+  for (std::size_t i = positions.size(); i-- > 0;) {
+    cuts[i] = {positions[i].block, split_off(function, positions[i])};
+    if (i + 1 < cuts.size() && positions[i + 1].block == positions[i].block)
+      cuts[i + 1].before = cuts[i].after;
+  }
+  return cuts;
+}
+
 void switch_on(Builder& build, const Value& value, const std::vector<Case>& cases) {
   search_cases(build, value, cases);
 }

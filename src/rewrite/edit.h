@@ -28,6 +28,14 @@ using AddressSource = std::function<std::optional<Value>(Builder&, const std::st
 
 void replace_symbols(Function& function, const AddressSource& address_of);
 
+struct Cut {
+  BlockId before = 0;  // Left open.
+  BlockId after = 0;   // Starts with the instruction at the position.
+};
+
+// `positions` ascend.
+std::vector<Cut> cut_blocks(Function& function, const std::vector<Position>& positions);
+
 struct Case {
   std::uint32_t least = 0;  // Taken from this value up to the next case's.
   BlockId target = 0;

@@ -2,7 +2,8 @@
 //
 // In a whole-program module a function pointer is no address. It is a small offset into a table that ptxas
 // numbers in order of first mention, so a companion module with fewer functions would number them
-// differently.
+// differently. A module with only one kernel has no table, and its pointers are offsets into that kernel's
+// code, which no probe can tell.
 #pragma once
 
 #include <string>

@@ -3,277 +3,212 @@
 #include <algorithm>
 #include <map>
 #include <span>
-#include <unordered_map>
-#include <utility>
 
-#include "ptx/instructions.h"
+#include "rewrite/edit.h"
 #include "rewrite/extract.h"
-#include "rewrite/liveness.h"
+#include "rewrite/products.h"
 
 namespace longhaul::rewrite {
 namespace {
 
-bool is_floating(const Instruction& instruction) {
-  if (instruction.modifiers.empty()) return false;
-  const std::string& type = instruction.modifiers.back();
-  return type.starts_with("f16") || type.starts_with("f32") || type == "f64" || type.starts_with("bf16");
-}
+constexpr int kMostAssemblies = 128;
 
-bool is_unrounded(const Instruction& instruction) {
-  return is_floating(instruction) && !instruction.has("rn") && !instruction.has("rz") &&
-         !instruction.has("rm") && !instruction.has("rp");
-}
-
-bool is_product(const Instruction& instruction) {
-  return (instruction.opcode == "mul" || instruction.opcode == "div") && is_unrounded(instruction) &&
-         !instruction.guard && instruction.operands[0].is(Operand::Kind::Register);
-}
-
-bool is_sum(const Instruction& instruction) {
-  return (instruction.opcode == "add" || instruction.opcode == "sub") && is_unrounded(instruction);
-}
-
-bool forwards(const Instruction& instruction) {
-  return (instruction.opcode == "mov" || (instruction.opcode == "neg" && is_floating(instruction))) &&
-         !instruction.guard && instruction.operands[0].is(Operand::Kind::Register) &&
-         instruction.operands[1].is(Operand::Kind::Register);
-}
-
-enum class EndsBlock : std::uint8_t { No, Perhaps, Yes };
-
-EndsBlock ends_block_for_ptxas(const Instruction& instruction) {
-  const std::string& opcode = instruction.opcode;
-  if (opcode == "call") return EndsBlock::Yes;
-  if (opcode == "div" || opcode == "rem" || opcode == "sqrt" || opcode == "rcp") {
-    if (is_floating(instruction) && is_unrounded(instruction)) return EndsBlock::No;
-    const bool by_register = instruction.operands.back().is(Operand::Kind::Register);
-    return is_floating(instruction) && by_register ? EndsBlock::Yes : EndsBlock::Perhaps;
-  }
-  return instruction.guard ? EndsBlock::Perhaps : EndsBlock::No;
-}
-
-struct Product {
-  struct Sum {
-    std::size_t index = 0;
-    std::size_t operand = 0;
-    bool negated = false;
-  };
-
-  std::size_t index = 0;
-  std::vector<Sum> sums;
-  bool has_other_use = false;
-  std::vector<RegisterId> holders_at_end;
+struct Doubt {
+  std::size_t function = 0;
+  Product product;
 };
 
-std::vector<Product> trace_products(std::span<const Instruction> code) {
-  struct Holder {
-    std::size_t product;
-    bool negated;
+Instruction& instruction_at(ptx::Module& module, std::size_t function, Position position) {
+  return module.functions[function].blocks[position.block].code[position.index];
+}
+
+void round_to_nearest(Instruction& instruction) {
+  if (!instruction.has("rn")) instruction.modifiers.insert(instruction.modifiers.begin(), "rn");
+}
+
+// A division cannot be marked, so its sums are.
+void unfuse(ptx::Module& module, const Doubt& doubt) {
+  if (Instruction& product = instruction_at(module, doubt.function, doubt.product.position);
+      product.opcode == "mul") {
+    round_to_nearest(product);
+    return;
+  }
+  for (const Product::Sum& sum : doubt.product.sums)
+    round_to_nearest(instruction_at(module, doubt.function, sum.position));
+}
+
+bool meets_unbounded_loop(const Product& product, const Costs& costs) {
+  const auto unbounded_around = [&](BlockId block) {
+    LoopId loop = costs.forest.innermost(block);
+    while (loop != kNone && costs.of_loop[loop].total) loop = costs.forest[loop].parent;
+    return loop;
   };
-  std::vector<Product> products;
-  std::unordered_map<RegisterId, Holder> holders;
-  for (std::size_t index = 0; index < code.size(); ++index) {
-    const Instruction& instruction = code[index];
-    std::optional<Holder> result;
-    if (!holders.empty()) {
-      const ptx::Semantics semantics = ptx::semantics_of(instruction);
-      const auto note_use = [&](RegisterId id, std::size_t operand) {
-        const auto held = holders.find(id);
-        if (held == holders.end()) return;
-        const auto [product, negated] = held->second;
-        if (operand != 0 && is_sum(instruction)) {
-          products[product].sums.push_back({index, operand, negated});
-        } else if (operand != 0 && forwards(instruction)) {
-          result = Holder{product, negated != (instruction.opcode == "neg")};
-        } else {
-          products[product].has_other_use = true;
-        }
-      };
-      for (std::size_t i = semantics.writes_first_operand ? 1 : 0; i < instruction.operands.size(); ++i) {
-        ptx::for_each_operand(instruction.operands[i], [&](const Operand& part) {
-          if (part.is(Operand::Kind::Register)) note_use(part.id, i);
-        });
-      }
-      ptx::for_each_written(instruction, semantics, [&](RegisterId id) {
-        if (instruction.guard) note_use(id, 0);
-        holders.erase(id);
-      });
-    }
-    if (is_product(instruction)) {
-      result = Holder{products.size(), false};
-      products.push_back({.index = index});
-    }
-    if (result) holders[instruction.operands[0].id] = *result;
-  }
-  for (const auto& [id, holder] : holders) products[holder.product].holders_at_end.push_back(id);
-  return products;
+  const LoopId home = unbounded_around(product.position.block);
+  return std::ranges::any_of(product.blocks_entered, [&](BlockId block) {
+    return unbounded_around(block) != home ||
+           (costs.forest.is_header(block) && costs.forest.innermost(block) == home);
+  });
 }
 
-EndsBlock strongest_end(std::span<const Instruction> code, const Product& product) {
-  EndsBlock strongest = EndsBlock::No;
-  for (std::size_t index = product.index + 1; !product.sums.empty() && index < product.sums.back().index;
-       ++index) {
-    strongest = std::max(strongest, ends_block_for_ptxas(code[index]));
+// Also rounds the products that cross a call which is about to be inlined.
+std::vector<Doubt> find_doubts(ptx::Module& module, const CallPlan& plan, std::uint64_t loop_budget) {
+  const auto is_moved = [&](const Function& function) {
+    return plan.of(function.name).treatment != Treatment::Call;
+  };
+  const bool inlines = std::ranges::count_if(module.functions, is_moved) > 1;
+  std::vector<Doubt> doubts;
+  for (std::size_t index = 0; index < module.functions.size(); ++index) {
+    if (!is_moved(module.functions[index])) continue;
+    const Costs costs(module.functions[index], plan.callee_cost(), loop_budget);
+    if (!inlines && costs.total && *costs.total <= kLongestUnpolled) continue;
+    // Constant arguments may fold an inlined function's branches, and long code is polled between any two
+    // blocks.
+    const bool any_edge_matters = inlines || costs.single_pass > kLongestUnpolled;
+    for (Product& product : find_products(module.functions[index], costs.graph)) {
+      Instruction& instruction = instruction_at(module, index, product.position);
+      if (inlines && product.is_passed && instruction.opcode == "mul") round_to_nearest(instruction);
+      const bool disturbed =
+          product.outlives_synchronisation || (inlines && product.outlives_call) ||
+          (any_edge_matters ? !product.blocks_entered.empty() : meets_unbounded_loop(product, costs));
+      if (product.may_fuse() && disturbed) doubts.push_back({index, std::move(product)});
+    }
   }
-  return strongest;
+  return doubts;
 }
 
-// Works out liveness only if some product makes it matter.
-class Escapes {
+class Oracle {
  public:
-  explicit Escapes(const Function& function) : function_(function) {}
+  Oracle(const ptx::Module& module, const MachineCodeOf& assemble)
+      : module_(module), assemble_(assemble), native_(assemble(module)) {}
 
-  bool from(BlockId block, const Product& product) {
-    if (product.holders_at_end.empty()) return false;
-    if (!graph_) graph_.emplace(function_);
-    if (!liveness_) liveness_.emplace(function_, *graph_);
-    for (const BlockId next : graph_->successors(block)) {
-      for (const RegisterId id : product.holders_at_end) {
-        if (contains(liveness_->on_entry(next), id)) return true;
-      }
+  // Adds to `fused`, by halving. False if the assembler fails or has been asked too often.
+  bool find_fused(std::span<const Doubt> doubts, std::vector<const Doubt*>& fused) {
+    if (!native_ || ++assemblies_ > kMostAssemblies) return false;
+    ptx::Module trial = module_;
+    for (const Doubt& doubt : doubts) unfuse(trial, doubt);
+    const std::optional<std::string> code = assemble_(trial);
+    if (!code || code == native_) return code.has_value();
+    if (doubts.size() == 1) {
+      fused.push_back(doubts.data());
+      return true;
     }
-    return false;
+    return find_fused(doubts.first(doubts.size() / 2), fused) &&
+           find_fused(doubts.subspan(doubts.size() / 2), fused);
   }
 
  private:
-  const Function& function_;
-  std::optional<FlowGraph> graph_;
-  std::optional<Liveness> liveness_;
+  const ptx::Module& module_;
+  const MachineCodeOf& assemble_;
+  std::optional<std::string> native_;
+  int assemblies_ = 1;
 };
 
-Refusal uncertain_fusion(const Instruction& product, std::string where, std::string cure) {
-  return {"fused-arithmetic",
-          "a floating-point product is added " + std::move(where) +
-              ", where slicing could change how it is rounded",
-          std::move(cure) + "write it with fmaf() or __fmul_rn(), or build with --fmad=false", product.line};
-}
+// Rewrites one function so that the given products are computed at their sums.
+class Fuser {
+ public:
+  explicit Fuser(Function& function) : function_(function) {}
 
-// The products of one block that ptxas fuses across one of its cuts.
-Verdict<std::vector<Product>> fused_across(const Function& function, std::span<const Position> cuts,
-                                           Escapes& escapes) {
-  const std::vector<Instruction>& code = function.blocks[cuts[0].block].code;
-  std::vector<Product> crossing;
-  for (Product& product : trace_products(code)) {
-    const auto cut = std::partition_point(cuts.begin(), cuts.end(),
-                                          [&](Position at) { return at.index <= product.index; });
-    if (product.has_other_use || product.sums.empty() || cut == cuts.end() ||
-        product.sums.back().index < cut->index)
-      continue;
-    const EndsBlock end = strongest_end(code, product);
-    if (end == EndsBlock::Yes || escapes.from(cut->block, product)) continue;
-    if (end == EndsBlock::Perhaps) {
-      return tl::unexpected(uncertain_fusion(
-          code[product.index], "after both a safepoint and a division or predicated instruction", ""));
+  // False if some sum already has a fused product, or may get another value in the product's place.
+  bool add(const Product& product) {
+    Instruction repeat = function_.blocks[product.position.block].code[product.position.index];
+    for (Operand& factor : std::span(repeat.operands).subspan(1)) {
+      if (!factor.is(Operand::Kind::Register)) continue;
+      const Value kept = Builder(function_, 0).fresh(function_.registers[factor.id]);
+      captures_.emplace(key(product.position), std::pair(kept, Value(factor, kept.type)));
+      factor = kept.operand;
     }
-    std::erase_if(product.sums, [&](const Product::Sum& sum) { return sum.index < cut->index; });
-    crossing.push_back(std::move(product));
+    return product.is_sole_source && std::ranges::all_of(product.sums, [&](const Product::Sum& sum) {
+             return sums_.try_emplace(key(sum.position), sum, repeat).second;
+           });
   }
-  return crossing;
-}
 
-// Rebuilds one block as a chain, and appends its cuts.
-void cut_block(Function& function, std::span<const Position> positions, const std::vector<Product>& crossing,
-               std::vector<Cut>& cuts) {
-  std::map<std::size_t, const Product*> product_at;
-  for (const Product& product : crossing) product_at[product.index] = &product;
-  std::multimap<std::size_t, std::pair<Product::Sum, Instruction>> repeats;
+  void apply() {
+    Key place = {kNone, 0};
+    rewrite_instructions(function_, [&](Builder& build, Instruction& instruction) {
+      place = build.block() == place.first ? Key(place.first, place.second + 1) : Key(build.block(), 0);
+      for (auto [each, end] = captures_.equal_range(place); each != end; ++each)
+        build.assign(each->second.first, each->second.second);
+      if (const auto found = sums_.find(place); found != sums_.end())
+        fuse(build, instruction, found->second.first, found->second.second);
+      build.append(std::move(instruction));
+    });
+  }
 
-  Builder build(function, positions[0].block);
-  std::vector<Instruction> code = std::exchange(function.blocks[build.block()].code, {});
-  auto position = positions.begin();
-  for (std::size_t index = 0; index < code.size(); ++index) {
-    for (; position != positions.end() && position->index == index; ++position) {
-      cuts.push_back({build.block(), build.new_block()});
-      build.move_to(cuts.back().after);
-    }
-    for (auto [each, end] = repeats.equal_range(index); each != end; ++each) {
-      auto& [sum, product] = each->second;
-      const Value value = build.fresh(function.registers[product.operands[0].id]);
-      product.operands[0] = code[index].operands[sum.operand] = value.operand;
-      const std::string type = product.modifiers.back();
+ private:
+  using Key = std::pair<BlockId, std::size_t>;
+  static Key key(Position position) { return {position.block, position.index}; }
+
+  static Operand negated(Builder& build, const Operand& operand, const Instruction& sum) {
+    const Type type = build.value_of(sum.operands[0].id).type;
+    return build.compute(type, "neg", {sum.modifiers.back()}, {Value(operand, type)}).operand;
+  }
+
+  static void fuse(Builder& build, Instruction& sum, const Product::Sum& use, Instruction product) {
+    const bool subtracts = sum.opcode == "sub";
+    if (product.opcode == "div") {
+      // There is no fused form to write, but beside its sum ptxas fuses it.
+      product.operands[0] = build.fresh(build.value_of(product.operands[0].id).type).operand;
+      const Operand quotient = product.operands[0];
       build.append(std::move(product));
-      if (sum.negated) build.emit("neg", {type}, {value.operand, value.operand});
+      sum.operands[use.operand] = use.negated ? negated(build, quotient, sum) : quotient;
+      return;
     }
-    if (const auto found = product_at.find(index); found != product_at.end()) {
-      Instruction product = code[index];
-      for (Operand& factor : std::span(product.operands).subspan(1)) {
-        if (factor.is(Operand::Kind::Register)) factor = build.copy(build.value_of(factor.id)).operand;
-      }
-      for (const Product::Sum& sum : found->second->sums) repeats.emplace(sum.index, std::pair(sum, product));
-    }
-    build.append(std::move(code[index]));
+    const bool negative = use.negated != (subtracts && use.operand == 2);
+    const Operand& addend = sum.operands[3 - use.operand];
+    sum.operands = {
+        sum.operands[0], negative ? negated(build, product.operands[1], sum) : product.operands[1],
+        product.operands[2], subtracts && use.operand == 1 ? negated(build, addend, sum) : addend};
+    sum.opcode = "fma";
+    round_to_nearest(sum);
   }
-}
 
-void pin(Instruction& product) {
-  if (product.opcode == "mul") product.modifiers.insert(product.modifiers.begin(), "rn");
+  Function& function_;
+  std::multimap<Key, std::pair<Value, Value>> captures_;
+  std::map<Key, std::pair<Product::Sum, Instruction>> sums_;
+};
+
+tl::unexpected<Refusal> unsettled(std::string reason, std::uint32_t line) {
+  return tl::unexpected(
+      Refusal{"fused-arithmetic", std::move(reason) + ", so slicing could change how it is rounded",
+              "write the sum with fmaf() or the product with __fmul_rn(), or build with --fmad=false", line});
 }
 
 }  // namespace
 
-Verdict<std::vector<Cut>> cut_blocks(Function& function, const std::vector<Position>& positions) {
-  std::vector<std::pair<std::span<const Position>, std::vector<Product>>> work;
-  Escapes escapes(function);
-  for (auto first = positions.begin(); first != positions.end();) {
-    const auto last =
-        std::find_if(first, positions.end(), [&](Position at) { return at.block != first->block; });
-    Verdict<std::vector<Product>> crossing = fused_across(function, {first, last}, escapes);
-    if (!crossing) return tl::unexpected(crossing.error());
-    work.emplace_back(std::span(first, last), std::move(*crossing));
-    first = last;
+Verdict<void> settle_fusion(ptx::Module& extracted, const CallPlan& plan, std::uint64_t loop_budget,
+                            const MachineCodeOf& assemble) {
+  const std::vector<Doubt> doubts = find_doubts(extracted, plan, loop_budget);
+  const auto line_of = [&](const Doubt& doubt) {
+    return instruction_at(extracted, doubt.function, doubt.product.position).line;
+  };
+  std::vector<const Doubt*> fused;
+  if (assemble && !doubts.empty() && !Oracle(extracted, assemble).find_fused(doubts, fused)) {
+    return unsettled(
+        "the driver's compiler could not tell whether it fuses a floating-point product into a distant sum",
+        line_of(doubts[0]));
   }
-  std::vector<Cut> cuts;
-  for (const auto& [in_block, crossing] : work) cut_block(function, in_block, crossing, cuts);
-  return cuts;
-}
 
-void pin_products_at_calls(Function& function) {
-  const FlowGraph graph(function);
-  const LoopForest forest(graph);
-  Escapes escapes(function);
-  for (const BlockId block : graph.order()) {
-    std::vector<Instruction>& code = function.blocks[block].code;
-    for (const Product& product : trace_products(code)) {
-      // Constant arguments may fold an inlined function's branches, and so join its blocks.
-      const bool leaves_block =
-          !function.is_kernel && forest.innermost(block) == kNone && escapes.from(block, product);
-      const bool is_result =
-          std::ranges::any_of(function.signature.results, [&](const ptx::Variable& result) {
-            return result.space == Space::Reg &&
-                   std::ranges::count(product.holders_at_end, result.register_id) != 0;
-          });
-      if (product.has_other_use || leaves_block || is_result ||
-          strongest_end(code, product) == EndsBlock::Yes) {
-        pin(code[product.index]);
-      }
+  std::map<std::size_t, Fuser> fusers;
+  for (const Doubt& doubt : doubts) {
+    if (std::ranges::count(fused, &doubt) == 0) {
+      unfuse(extracted, doubt);
+    } else if (!fusers.try_emplace(doubt.function, extracted.functions[doubt.function])
+                    .first->second.add(doubt.product)) {
+      return unsettled(
+          "the compiler fuses a floating-point product into a sum on only some paths, or in only some "
+          "iterations",
+          line_of(doubt));
     }
   }
-}
-
-void pin_all_products(Function& function) {
-  for_each_instruction(function, [](Instruction& instruction) {
-    const bool fusible = instruction.opcode == "mul" ? is_unrounded(instruction) : is_sum(instruction);
-    if (fusible) instruction.modifiers.insert(instruction.modifiers.begin(), "rn");
-  });
-}
-
-Verdict<void> check_carried_products(const Function& function, const Loop& loop) {
-  std::vector<Instruction> twice;
-  for (int copy = 0; copy < 2; ++copy) {
-    for (const BlockId block : loop.blocks) {
-      const std::vector<Instruction>& code = function.blocks[block].code;
-      twice.insert(twice.end(), code.begin(), code.end());
-    }
-  }
-  const std::size_t second = twice.size() / 2;
-  for (const Product& product : trace_products(twice)) {
-    if (product.index < second && !product.has_other_use && !product.sums.empty() &&
-        product.sums.back().index >= second) {
-      return tl::unexpected(uncertain_fusion(twice[product.index], "in the next iteration of a short loop",
-                                             "put `#pragma unroll 1` on the loop, "));
-    }
-  }
+  for (auto& [index, fuser] : fusers) fuser.apply();
   return {};
+}
+
+void forbid_fusion(Function& function) {
+  for_each_instruction(function, [](Instruction& instruction) {
+    if (is_sum(instruction) || (instruction.opcode == "mul" && is_product(instruction)))
+      round_to_nearest(instruction);
+  });
 }
 
 }  // namespace longhaul::rewrite

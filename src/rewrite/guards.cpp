@@ -1,21 +1,55 @@
 #include "rewrite/guards.h"
 
 #include "ptx/instructions.h"
-#include "rewrite/fusion.h"
+#include "rewrite/edit.h"
 #include "rewrite/phases.h"
 
 namespace longhaul::rewrite {
 namespace {
 
+constexpr const char* kMeetingFunction = "__longhaul_meet";
+
+// The unaligned `barrier.red` faults or hangs when a warp reaches it in parts (seen on an H100). So where
+// lanes may be at different barrier instructions, they meet in one function, at one aligned barrier.
+void add_meeting_function(ptx::Module& module) {
+  Function function = {.name = kMeetingFunction, .blocks = {{}}};
+  Builder build(function, 0);
+  const auto formal = [&](std::vector<ptx::Variable>& list) {
+    Value value = build.fresh(Type::U32);
+    list.push_back({.space = Space::Reg, .type = Type::B32, .register_id = value.id()});
+    return value;
+  };
+  const Value barrier = formal(function.signature.parameters);
+  const Value vote = formal(function.signature.parameters);
+  build.emit("bar", {"warp", "sync"}, {Value(~0U).operand});
+  build.assign(formal(function.signature.results),
+               build.reduce_over_block("popc", barrier, build.compare("ne", vote, 0)));
+  build.emit("ret", {}, {});
+  module.functions.insert(module.functions.begin(), std::move(function));
+}
+
+Value count_votes(Builder& build, bool in_function, const Value& barrier, const Value& vote) {
+  if (!in_function) return build.reduce_over_block("popc", barrier, vote);
+  const Operand arguments =
+      group_operand(Operand::Kind::List, {build.copy(barrier).operand, build.select(vote, 1, 0).operand});
+  Value count = build.fresh(Type::U32);
+  build.emit(
+      "call", {},
+      {group_operand(Operand::Kind::List, {count.operand}), symbol_operand(kMeetingFunction), arguments});
+  return count;
+}
+
 // `build` is at the start of the guard, which is also where a thread resumes.
-void guard_barrier(SlicedKernel& kernel, Builder& build, const Instruction& barrier, BlockId after) {
+void guard_barrier(SlicedKernel& kernel, Builder& build, const Instruction& barrier, bool in_function,
+                   BlockId after) {
   kernel.guards_barriers = true;
   const BlockId suspend = kernel.add_site("barrier", build.block(), barrier);
   const bool reduces = barrier.has("red");
   const Value id(barrier.operands[reduces ? 1 : 0], Type::U32);
-  const Value arrived = reduce_over_block(kernel, build, "popc", id, build.truth());
+  const Value arrived = count_votes(build, in_function, id, build.truth());
   build.jump_if(build.compare("eq", arrived, kernel.frame.live_threads), after);
-  build.jump_if(reduce_over_block(kernel, build, "or", id, kernel.anyone_suspended(build)), suspend);
+  build.jump_if(build.compare("ne", count_votes(build, in_function, id, kernel.anyone_suspended(build)), 0),
+                suspend);
   build.assign(kernel.frame.live_threads, arrived);
   build.jump(after);
 
@@ -25,14 +59,17 @@ void guard_barrier(SlicedKernel& kernel, Builder& build, const Instruction& barr
 
 void guard_collective(SlicedKernel& kernel, Builder& build, const Instruction& collective, BlockId after) {
   kernel.guards_collectives = true;
-  const BlockId suspend = kernel.add_site("collective", build.block(), collective);
+
   const auto none_missing = [&](const Value& expected, const Value& present) {
     return build.compare("eq", build.bit_and(expected, build.bit_not(present)), 0);
   };
   const ptx::Synchronises kind = ptx::semantics_of(collective).synchronises;
-  if (kind == ptx::Synchronises::ActiveLanes) {
+  const bool waits = kind != ptx::Synchronises::ActiveLanes;
+  const BlockId suspend = kernel.add_site("collective", waits ? build.block() : after, collective);
+  if (!waits) {
     // Missing lanes are usually just in another branch, and may not be waited for. Stopping here lets those
-    // that suspended in a loop converge again first, as they would have.
+    // that suspended in a loop converge again first, as they would have. Only once, or lanes that wait for
+    // these could stall them.
     build.jump_if(none_missing(kernel.frame.live_lanes, build.active_lanes()), after);
     build.jump_if(build.bit_not(kernel.slice_is_over(build)), after);
     build.branch(kernel.anyone_suspended(build), suspend, after);
@@ -47,29 +84,20 @@ void guard_collective(SlicedKernel& kernel, Builder& build, const Instruction& c
 
 }  // namespace
 
-Value reduce_over_block(const SlicedKernel& kernel, Builder& build, std::string_view operation,
-                        const Value& barrier, const Value& predicate) {
-  const Type type = operation == "popc" ? Type::U32 : Type::Pred;
-  // Before Volta a warp always arrives as one.
-  const std::string_view opcode = kernel.module.sm() >= 70 && !kernel.whole_warps ? "barrier" : "bar";
-  return build.compute(type, opcode, {"red", operation, ptx::name_of(type)}, {barrier, predicate});
-}
-
-Verdict<void> guard_synchronisation(SlicedKernel& kernel) {
-  if (kernel.sites.empty()) return {};
-  const Verdict<std::vector<Cut>> cuts = cut_blocks(kernel.function, find_exposed_synchronisation(kernel));
-  if (!cuts) return tl::unexpected(cuts.error());
-  for (const Cut& cut : *cuts) {
+void guard_synchronisation(SlicedKernel& kernel) {
+  if (kernel.sites.empty()) return;
+  const Exposure exposure = find_exposed_synchronisation(kernel);
+  for (const Cut& cut : cut_blocks(kernel.function, exposure.positions)) {
     const Instruction guarded = kernel.function.blocks[cut.after].code.front();
     Builder build(kernel.function);
     Builder(kernel.function, cut.before).jump(build.block());
     if (ptx::semantics_of(guarded).synchronises == ptx::Synchronises::Block) {
-      guard_barrier(kernel, build, guarded, cut.after);
+      guard_barrier(kernel, build, guarded, exposure.splits_warps_at_barriers, cut.after);
     } else {
       guard_collective(kernel, build, guarded, cut.after);
     }
   }
-  return {};
+  if (exposure.splits_warps_at_barriers) add_meeting_function(kernel.module);
 }
 
 }  // namespace longhaul::rewrite

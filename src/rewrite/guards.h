@@ -5,9 +5,9 @@
 // before the instruction. Otherwise the missing ones have finished, and the program goes on as it would
 // natively.
 //
-//   bar.sync 0;              ->    n = barrier.red.popc 0, true;
+//   bar.sync 0;              ->    n = bar.red.popc 0, true;
 //                                  if (n != live_threads) {
-//                                    if (barrier.red.or 0, anyone_suspended) suspend;
+//                                    if (bar.red.popc 0, anyone_suspended) suspend;
 //                                    live_threads = n;
 //                                  }
 //
@@ -19,17 +19,11 @@
 // The first thread to suspend in a slice does so at a poll, after some work, so every slice makes progress.
 #pragma once
 
-#include "rewrite/refusal.h"
 #include "rewrite/sliced_kernel.h"
 
 namespace longhaul::rewrite {
 
 // After all polls are placed.
-Verdict<void> guard_synchronisation(SlicedKernel& kernel);
-
-// A block-wide barrier that reduces `predicate` by "popc" or "or", and that lanes may reach at different
-// times.
-Value reduce_over_block(const SlicedKernel& kernel, Builder& build, std::string_view operation,
-                        const Value& barrier, const Value& predicate);
+void guard_synchronisation(SlicedKernel& kernel);
 
 }  // namespace longhaul::rewrite

@@ -8,7 +8,6 @@
 
 #include "rewrite/edit.h"
 #include "rewrite/extract.h"
-#include "rewrite/fusion.h"
 #include "rewrite/pass_in_registers.h"
 #include "rewrite/software_stack.h"
 
@@ -185,7 +184,6 @@ Verdict<void> inline_calls(ptx::Module& extracted, const CallPlan& plan, std::ui
 
   std::uint32_t serial = 0;
   for (Function* function : moved) {
-    if (moved.size() > 1) pin_products_at_calls(*function);
     if (auto passed = pass_in_registers(*function, signatures, plan, serial); !passed) return passed;
     if (plan.of(function->name).treatment == Treatment::Subroutine) add_return_site(*function);
   }

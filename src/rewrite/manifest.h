@@ -25,10 +25,12 @@ struct Binding {
 
   Kind kind = Kind::Variable;
   std::string name;
-  // For a function in a virtual table, the table's name and the byte offset at which its pointer can be read.
-  // When `holder` is empty, only the probe (function_probe.h) can tell.
+  // For a function that an initialiser names, the variable and the byte offset at which its pointer can be
+  // read. When `holder` is empty, only the probe (function_probe.h) can tell.
   std::string holder;
   std::uint64_t holder_offset = 0;
+  // The program may have overwritten the holder, so it must be read from a fresh load of the original image.
+  bool holder_may_change = false;
 };
 
 // A `__constant__` variable that the companion module has a copy of, under the same name. It must be copied

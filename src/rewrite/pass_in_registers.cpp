@@ -14,6 +14,7 @@ namespace {
 
 using Words = std::vector<Value>;
 
+constexpr std::string_view kVariablePrefix = "__longhaul_argument";
 constexpr std::uint64_t kLargestArgument = 1 << 16;
 
 std::size_t words_of(const ptx::Variable& variable) { return (variable.bytes() + 3) / 4; }
@@ -104,7 +105,7 @@ class RegisterPasser {
   }
 
   ptx::Variable new_variable(ptx::Variable like, Space space) {
-    like.name = fmt::format("__longhaul_argument{}", ++serial_);
+    like.name = fmt::format("{}{}", kVariablePrefix, ++serial_);
     like.space = space;
     like.pointer_attribute.clear();
     function_.variables.push_back(like);
@@ -357,6 +358,11 @@ class RegisterPasser {
 };
 
 }  // namespace
+
+bool reads_call_result(const Instruction& instruction) {
+  return instruction.opcode == "ld" && instruction.has("param") &&
+         instruction.operands[1].elements[0].name.starts_with(kVariablePrefix);
+}
 
 Verdict<void> pass_in_registers(Function& function, const Signatures& signatures, const CallPlan& plan,
                                 std::uint32_t& serial) {

@@ -20,6 +20,9 @@ namespace longhaul::rewrite {
 // As they were written.
 using Signatures = std::unordered_map<std::string, ptx::Signature>;
 
+// Whether the instruction loads from one of the variables that this pass gives to calls.
+bool reads_call_result(const Instruction& instruction);
+
 // `serial` numbers the variables that it makes, across functions.
 Verdict<void> pass_in_registers(Function& function, const Signatures& signatures, const CallPlan& plan,
                                 std::uint32_t& serial);

@@ -1,7 +1,6 @@
 #include "rewrite/phases.h"
 
 #include <algorithm>
-#include <map>
 #include <numeric>
 #include <unordered_map>
 #include <utility>
@@ -26,28 +25,40 @@ class Phases {
       : kernel_(kernel), graph_(kernel.function), first_segment_(graph_.size()) {
     find_segments();
     join_segments();
-    mark_exposed();
   }
 
-  std::vector<Position> exposed() {
-    std::map<std::uint32_t, std::vector<BlockId>> collective_blocks;
-    for (std::uint32_t i = 0; i < segments_.size(); ++i) {
-      if (!segments_[i].collectives.empty()) collective_blocks[phase_of(i)].push_back(segments_[i].block);
-    }
-    const Dominators dominators(graph_);
-    std::vector<Position> positions;
+  Exposure exposed() {
+    struct Phase {
+      bool polls = false;
+      bool divergent_collective = false;
+      int barriers = 0;
+      bool divergent_barrier = false;
+    };
+    std::vector<Phase> phases(segments_.size());
+    for (const Site& site : kernel_.sites) phases[phase_of(first_segment_[site.resume])].polls = true;
     for (std::uint32_t i = 0; i < segments_.size(); ++i) {
       const Segment& segment = segments_[i];
-      if (!kernel_.whole_warps && collectives_exposed_[phase_of(i)] && !segment.collectives.empty()) {
-        const bool no_alternative = std::ranges::all_of(collective_blocks[phase_of(i)], [&](BlockId other) {
-          return dominators.dominates(other, segment.block) || dominators.dominates(segment.block, other);
-        });
-        add_collectives(segment, no_alternative, positions);
-      }
-      if (segment.closing_barrier && polls_[phase_of(i)])
-        positions.push_back({segment.block, *segment.closing_barrier});
+      Phase& phase = phases[phase_of(i)];
+      const bool divergent = kernel_.divergent_blocks[segment.block];
+      phase.divergent_collective = phase.divergent_collective || (divergent && !segment.collectives.empty());
+      if (!segment.closing_barrier) continue;
+      const Instruction& barrier = kernel_.function.blocks[segment.block].code[*segment.closing_barrier];
+      const bool unaligned =
+          barrier.opcode == "barrier" && !barrier.has("aligned") && kernel_.module.sm() >= 70;
+      ++phase.barriers;
+      phase.divergent_barrier = phase.divergent_barrier || (divergent && unaligned);
     }
-    return positions;
+
+    Exposure exposure;
+    for (std::uint32_t i = 0; i < segments_.size(); ++i) {
+      const Segment& segment = segments_[i];
+      const Phase& phase = phases[phase_of(i)];
+      if (!phase.polls) continue;
+      if (!kernel_.whole_warps) add_collectives(segment, !phase.divergent_collective, exposure.positions);
+      if (segment.closing_barrier) exposure.positions.push_back({segment.block, *segment.closing_barrier});
+      if (phase.barriers > 1 && phase.divergent_barrier) exposure.splits_warps_at_barriers = true;
+    }
+    return exposure;
   }
 
  private:
@@ -108,31 +119,9 @@ class Phases {
     return next.empty() || next == std::vector{kernel_.finish};
   }
 
-  void mark_exposed() {
-    polls_.resize(segments_.size());
-    collectives_exposed_.resize(segments_.size());
-    std::vector<bool> seen(graph_.size());
-    std::vector<BlockId> pending;
-    for (const Site& site : kernel_.sites) {
-      polls_[phase_of(first_segment_[site.resume])] = true;
-      pending.push_back(site.resume);
-    }
-    // A suspended lane that has no collective ahead of it would not have joined one.
-    while (!pending.empty()) {
-      const BlockId block = pending.back();
-      pending.pop_back();
-      if (seen[block]) continue;
-      seen[block] = true;
-      const Segment& segment = segments_[first_segment_[block]];
-      if (!segment.collectives.empty()) collectives_exposed_[phase_of(first_segment_[block])] = true;
-      if (!segment.closing_barrier) std::ranges::copy(graph_.successors(block), std::back_inserter(pending));
-    }
-  }
-
   // Lanes that pass one guard together stay together to the end of the segment, so a later collective on the
-  // same lanes needs none. That holds unless they passed different guards, in alternative branches.
-  // `bar.warp.sync` carries no data and is paired loosely in real programs, so it always has its own.
-  void add_collectives(const Segment& segment, bool no_alternative, std::vector<Position>& positions) const {
+  // same lanes needs none. That holds only if lanes cannot pair across different instructions.
+  void add_collectives(const Segment& segment, bool in_step, std::vector<Position>& positions) const {
     const std::vector<Instruction>& code = kernel_.function.blocks[segment.block].code;
     std::unordered_map<RegisterId, Operand> values;
     std::int64_t unknowns = 0;
@@ -145,7 +134,7 @@ class Phases {
       std::optional<Operand> lanes;
       if (kind == Synchronises::WholeWarp) lanes = Value(~0U).operand;
       if (kind == Synchronises::MaskedLanes) lanes = value_of(collective.operands.back(), values);
-      const bool may_follow = kind == Synchronises::WholeWarp || (no_alternative && !collective.has("warp"));
+      const bool may_follow = kind == Synchronises::WholeWarp || in_step;
       if (lanes && lanes == guarded_lanes && may_follow) continue;
       positions.push_back({segment.block, index});
       guarded_lanes = lanes;
@@ -175,16 +164,11 @@ class Phases {
   std::vector<std::uint32_t> first_segment_;
   std::vector<Segment> segments_;
   std::vector<std::uint32_t> parent_;
-  // These three are valid for the segment that stands for its phase.
-  std::vector<std::uint32_t> next_phase_;
-  std::vector<bool> polls_;
-  std::vector<bool> collectives_exposed_;
+  std::vector<std::uint32_t> next_phase_;  // Valid for the segment that stands for its phase.
 };
 
 }  // namespace
 
-std::vector<Position> find_exposed_synchronisation(const SlicedKernel& kernel) {
-  return Phases(kernel).exposed();
-}
+Exposure find_exposed_synchronisation(const SlicedKernel& kernel) { return Phases(kernel).exposed(); }
 
 }  // namespace longhaul::rewrite

@@ -11,7 +11,11 @@
 
 namespace longhaul::rewrite {
 
-// In ascending order.
-std::vector<Position> find_exposed_synchronisation(const SlicedKernel& kernel);
+struct Exposure {
+  std::vector<Position> positions;        // Ascending.
+  bool splits_warps_at_barriers = false;  // Lanes of one warp may meet at different ones of these barriers.
+};
+
+Exposure find_exposed_synchronisation(const SlicedKernel& kernel);
 
 }  // namespace longhaul::rewrite

@@ -7,7 +7,6 @@
 #include <unordered_map>
 
 #include "ptx/instructions.h"
-#include "rewrite/fusion.h"
 #include "rewrite/strip_mine.h"
 
 namespace longhaul::rewrite {
@@ -16,45 +15,27 @@ namespace {
 // From this many instructions on, a body can carry a poll in every iteration.
 constexpr std::uint64_t kAmortisingInstructions = 192;
 constexpr std::uint64_t kMostCopies = 16;
-constexpr std::uint64_t kLongestStrip = 1024;
 constexpr std::uint64_t kStressStrip = 3;
 constexpr std::uint64_t kStressCopies = 2;
-// ptxas 12 and 13 unroll loops of up to about 25 instructions.
-constexpr std::uint64_t kLargestUnrolledByPtxas = 48;
 
 struct LoopTraits {
   bool synchronises = false;
   bool calls = false;
   bool keeps_rolled = false;  // `.pragma "nounroll"`.
-  bool compares_floats = false;
-  std::size_t exits = 0;
 };
 
-LoopTraits traits_of(const Function& function, const Costs& costs, LoopId loop) {
+LoopTraits traits_of(const Function& function, const Loop& loop) {
   LoopTraits traits;
-  for (const BlockId block : costs.forest[loop].blocks) {
-    const std::vector<Instruction>& code = function.blocks[block].code;
-    const auto leaves = std::ranges::count_if(
-        costs.graph.successors(block), [&](BlockId next) { return !costs.forest.contains(loop, next); });
-    traits.exits += leaves;
-    for (const Instruction& instruction : code) {
+  for (const BlockId block : loop.blocks) {
+    for (const Instruction& instruction : function.blocks[block].code) {
       traits.synchronises =
           traits.synchronises || ptx::semantics_of(instruction).synchronises != ptx::Synchronises::Nothing;
       traits.calls = traits.calls || instruction.opcode == "call";
       traits.keeps_rolled =
           traits.keeps_rolled || (instruction.opcode == ".pragma" && instruction.has("nounroll"));
-      if (leaves != 0 && instruction.opcode == "setp") {
-        traits.compares_floats = ptx::is_float(ptx::type_of(instruction).value_or(Type::B32));
-      }
     }
   }
   return traits;
-}
-
-bool ptxas_may_unroll(const LoopCost& cost, const LoopTraits& traits) {
-  if (cost.instructions > kLargestUnrolledByPtxas || traits.keeps_rolled || traits.exits != 1) return false;
-  if (!cost.counted) return !traits.compares_floats;
-  return !cost.counted->also && cost.counted->step.is(Operand::Kind::Integer);
 }
 
 // A block that polls, and then goes on to `header`.
@@ -113,17 +94,14 @@ void poll_back_edges(SlicedKernel& kernel, const Costs& costs, LoopId loop) {
   }
 }
 
-Verdict<void> poll_loop(SlicedKernel& kernel, const Costs& costs, LoopId id) {
+void poll_loop(SlicedKernel& kernel, const Costs& costs, LoopId id) {
   const Loop& loop = costs.forest[id];
   const LoopCost& cost = costs.of_loop[id];
   if (!cost.inner_loops_bounded || loop.headers.size() != 1 || cost.instructions >= kAmortisingInstructions) {
     poll_back_edges(kernel, costs, id);
-    return {};
+    return;
   }
-  const LoopTraits traits = traits_of(kernel.function, costs, id);
-  if (ptxas_may_unroll(cost, traits)) {
-    if (auto checked = check_carried_products(kernel.function, loop); !checked) return checked;
-  }
+  const LoopTraits traits = traits_of(kernel.function, loop);
 
   const std::uint64_t affordable = kPollBudget / std::max<std::uint64_t>(cost.iteration, 1);
   const std::uint64_t strip =
@@ -139,84 +117,16 @@ Verdict<void> poll_loop(SlicedKernel& kernel, const Costs& costs, LoopId id) {
     const BlockId poll = add_poll(kernel, header, where);
     const auto further_trips = static_cast<std::int64_t>(strip - 1);
     strip_mine(kernel.function, header, *cost.counted,
-               kernel.stress ? none_at_first(kernel, poll, further_trips) : further_trips, poll);
+               kernel.stress ? none_at_first(kernel, poll, further_trips) : further_trips, strip, poll);
   } else if (loop.children.empty() && !traits.synchronises && !traits.calls && !traits.keeps_rolled &&
              copies > 1) {
     unroll(kernel.function, loop, copies, add_poll(kernel, header, where));
   } else {
     poll_back_edges(kernel, costs, id);
   }
-  return {};
-}
-
-// The outermost bounded loop around the block, or kNone.
-LoopId bounded_loop_around(const Costs& costs, BlockId block) {
-  LoopId bounded = kNone;
-  for (LoopId loop = costs.forest.innermost(block); loop != kNone && costs.of_loop[loop].total;
-       loop = costs.forest[loop].parent) {
-    bounded = loop;
-  }
-  return bounded;
-}
-
-// Parameter variables hold the arguments from the first store to the last load of a call sequence.
-bool opens_call_sequence(const Instruction& instruction) {
-  return instruction.opcode == "st" && instruction.has("param");
-}
-
-std::vector<Position> find_long_stretches(const Function& function, const Costs& costs,
-                                          const CalleeCost& callee_cost) {
-  std::vector<Position> positions;
-  std::vector<std::uint64_t> spent_after(costs.graph.size());
-  for (const BlockId block : costs.graph.order()) {
-    std::uint64_t spent = 0;
-    for (const BlockId source : costs.graph.predecessors(block)) spent = std::max(spent, spent_after[source]);
-    if (const LoopId loop = bounded_loop_around(costs, block); loop != kNone) {
-      spent_after[block] =
-          spent + (costs.forest[loop].headers[0] == block ? costs.of_loop[loop].total.value_or(0) : 0);
-      continue;
-    }
-    const std::vector<Instruction>& code = function.blocks[block].code;
-    const std::size_t end = terminator_index(function.blocks[block]);
-    if (spent + costs.of_block[block] <= kLongestUnpolled) {
-      spent_after[block] = spent + costs.of_block[block];
-      continue;
-    }
-    // Only a block's start, and what comes before its first call or opens a later one, is outside call
-    // sequences.
-    bool passing_arguments = false;
-    bool after_call = false;
-    for (std::size_t index = 0; index <= end; ++index) {
-      const Instruction& instruction = code[index];
-      const bool starts_call = opens_call_sequence(instruction) || instruction.opcode == "call";
-      const bool outside = !passing_arguments && (!after_call || starts_call);
-      if (spent > kLongestUnpolled && outside && index != end) {
-        positions.push_back({block, index});
-        spent = 0;
-      }
-      passing_arguments = (passing_arguments || starts_call) && instruction.opcode != "call";
-      after_call = after_call || instruction.opcode == "call";
-      spent += cost_of(instruction, callee_cost);
-    }
-    spent_after[block] = spent;
-  }
-  std::ranges::stable_sort(positions, {}, &Position::block);
-  return positions;
 }
 
 }  // namespace
-
-Verdict<void> poll_long_stretches(SlicedKernel& kernel, const CalleeCost& callee_cost) {
-  const Costs costs(kernel.function, callee_cost, loop_budget(kernel.stress));
-  const Verdict<std::vector<Cut>> cuts =
-      cut_blocks(kernel.function, find_long_stretches(kernel.function, costs, callee_cost));
-  if (!cuts) return tl::unexpected(cuts.error());
-  for (const Cut& cut : *cuts) {
-    Builder build(kernel.function, cut.before);
-    kernel.add_poll(build, "stretch", cut.after, kernel.function.blocks[cut.after].code.front());
-  }
-  return {};
-}
 
 Verdict<void> poll_loops(SlicedKernel& kernel, const CalleeCost& callee_cost) {
   const Costs costs(kernel.function, callee_cost, loop_budget(kernel.stress));
@@ -227,8 +137,7 @@ Verdict<void> poll_loops(SlicedKernel& kernel, const CalleeCost& callee_cost) {
   }
   // Outer loops go first, so that the copies of an inner loop inherit their polled back edges.
   for (LoopId loop = 0; loop < costs.of_loop.size(); ++loop) {
-    if (costs.of_loop[loop].total) continue;
-    if (auto polled = poll_loop(kernel, costs, loop); !polled) return polled;
+    if (!costs.of_loop[loop].total) poll_loop(kernel, costs, loop);
   }
   return {};
 }

@@ -27,9 +27,6 @@ namespace longhaul::rewrite {
 // How much a loop may cost in all and still go without a poll.
 constexpr std::uint64_t loop_budget(bool stress) { return stress ? 0 : kPollBudget; }
 
-// For code that is long without any unbounded loop.
-Verdict<void> poll_long_stretches(SlicedKernel& kernel, const CalleeCost& callee_cost);
-
 Verdict<void> poll_loops(SlicedKernel& kernel, const CalleeCost& callee_cost);
 
 }  // namespace longhaul::rewrite

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "rewrite/edit.h"
-#include "rewrite/guards.h"
 
 namespace longhaul::rewrite {
 namespace {
@@ -84,7 +83,8 @@ class Prologue {
     agree_on_start();
     send(kBlocks, 0);
     const Value turn = build_.special("%ctaid.x");
-    const Value wave = LONGHAUL_PARAMETER(kernel_, build_, wave);
+    const Value wave =
+        build_.max(LONGHAUL_PARAMETER(kernel_, build_, wave), LONGHAUL_PARAMETER(kernel_, build_, resumed));
     build_.when(build_.compare("ge", turn, wave), [&] {
       build_.jump_if(kernel_.slice_is_over(build_), decided);
       build_.assign(
@@ -159,7 +159,7 @@ class Prologue {
       state_.move_shared(build_, Transfer::Restore, slot, thread, threads_in_block(build_));
     }
     if (state_.has_shared() || kernel_.guards_barriers) {
-      build_.assign(frame_.live_threads, reduce_over_block(kernel_, build_, "popc", 0, live));
+      build_.assign(frame_.live_threads, build_.reduce_over_block("popc", 0, live));
     }
     if (kernel_.guards_collectives) build_.assign(frame_.live_lanes, build_.ballot(live, ~0U));
     if (kernel_.whole_warps) {

@@ -1,14 +1,14 @@
 // What the host and a rewritten kernel agree on. Changing any of it changes kManifestVersion.
 //
 // A slice is a one-dimensional launch. Each of its blocks takes a *turn*: its own index if that is within the
-// first wave, otherwise the next number from a counter, unless the slice is over. The first turns resume the
-// blocks that the last slice suspended. The others are *tickets* to start a block of the program's grid, or a
-// batch of them.
+// first wave or the blocks to resume, otherwise the next number from a counter, unless the slice is over. The
+// first turns resume the blocks that the last slice suspended. The others are *tickets* to start a block of
+// the program's grid, or a batch of them.
 //
 // A suspending thread takes a *row* for its registers and local memory. Its block takes a *slot*, for its
-// ticket, a resume word for each thread and its shared memory. Only blocks that were resident when the slice
-// ended can suspend, so one wave's worth is enough. There are two of each, and a slice reads one while it
-// fills the other.
+// ticket, a resume word for each thread and its shared memory. Blocks start in order, so only those that were
+// resident when the slice ended can suspend, and the device bounds their number; beyond it the kernel traps.
+// There are two sets of rows and slots, and a slice reads one while it fills the other.
 #pragma once
 
 #include <array>

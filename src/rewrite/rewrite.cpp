@@ -3,8 +3,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
 
 #include "ptx/instructions.h"
+#include "ptx/printer.h"
 #include "rewrite/bind.h"
 #include "rewrite/counted_barriers.h"
 #include "rewrite/edit.h"
@@ -19,6 +21,7 @@
 #include "rewrite/prologue.h"
 #include "rewrite/resume.h"
 #include "rewrite/source_digest.h"
+#include "rewrite/stretches.h"
 #include "rewrite/support.h"
 #include "rewrite/uniformity.h"
 
@@ -90,9 +93,26 @@ Verdict<void> place_polls(SlicedKernel& kernel, const CalleeCost& callee_cost) {
   const std::optional<std::uint64_t> total =
       Costs(kernel.function, callee_cost, loop_budget(kernel.stress)).total;
   if (total && *total <= kLongestUnpolled) return {};
-  return lower_counted_barriers(kernel)
-      .and_then([&] { return poll_long_stretches(kernel, callee_cost); })
-      .and_then([&] { return poll_loops(kernel, callee_cost); });
+  lower_counted_barriers(kernel);
+  poll_long_stretches(kernel, callee_cost, loop_budget(kernel.stress));
+  return poll_loops(kernel, callee_cost);
+}
+
+void lay_out_functions(ptx::Module& module) {
+  for (Function& function : module.functions) {
+    if (function.is_defined()) lay_out_blocks(function);
+  }
+}
+
+MachineCodeOf assembler_for(const ptx::Module& original, const Options& options) {
+  if (!options.assemble) return {};
+  return [&](ptx::Module trial) {
+    Manifest unused;
+    trial.files.clear();  // Line information would put the text itself into the result.
+    lay_out_functions(trial);
+    bind_to_original(trial, original, unused);
+    return options.assemble(ptx::print(trial));
+  };
 }
 
 // All but the binding to the original module.
@@ -110,21 +130,25 @@ Verdict<RewrittenKernel> make_resumable(const ptx::Module& module, std::string_v
   // ptxas fuses nothing in a debug build, and the companion is no debug build.
   const bool fuses = options.fuse_multiply_add && std::ranges::count(module.target_options, "debug") == 0;
   for (Function& function : companion.functions) {
-    if (!fuses) pin_all_products(function);
+    if (!fuses) forbid_fusion(function);
     if (function.is_defined()) normalise(function);
   }
   const CallPlan plan(companion, loop_budget(options.stress));
   manifest.recursive = std::ranges::any_of(
       companion.functions, [&](const Function& each) { return plan.of(each.name).cycle != kNone; });
+  if (auto settled =
+          settle_fusion(companion, plan, loop_budget(options.stress), assembler_for(module, options));
+      !settled)
+    return refused(settled);
   if (auto inlined = inline_calls(companion, plan, kStackAllowance * options.stack_bytes); !inlined)
     return refused(inlined);
 
-  SlicedKernel kernel(companion, options.stress);
   manifest.can_batch = has_independent_threads(companion);
+  SlicedKernel kernel(companion, options.stress);
   kernel.batched = manifest.batched = options.batch && manifest.can_batch;
   if (auto placed = place_polls(kernel, plan.callee_cost()); !placed) return refused(placed);
   suspend_whole_warps_if_uniform(kernel);
-  if (auto guarded = guard_synchronisation(kernel); !guarded) return refused(guarded);
+  guard_synchronisation(kernel);
   if (auto checked = check_safepoint_count(kernel); !checked) return refused(checked);
   virtualise_launch(kernel, manifest);
   const Exits exits = reserve_exits(kernel);
@@ -136,9 +160,8 @@ Verdict<RewrittenKernel> make_resumable(const ptx::Module& module, std::string_v
 
   describe_state(kernel, state, manifest);
   cap_registers(kernel.function, options.max_registers);
-  for (Function& function : companion.functions) {
-    if (function.is_defined()) lay_out_blocks(function);
-  }
+  companion.functions.push_back(std::move(kernel.function));
+  lay_out_functions(companion);
   return result;
 }
 
@@ -153,6 +176,7 @@ Verdict<RewrittenKernel> rewrite_kernel(const ptx::Module& module, std::string_v
 
 RewrittenModule rewrite_module(const ptx::Module& module, const Options& options) {
   RewrittenModule result = {.module = module};
+  std::map<std::string, Function> helpers;
   for (Function& function : result.module.functions) {
     if (!function.is_kernel || !function.is_defined()) continue;
     Verdict<RewrittenKernel> rewritten = make_resumable(module, function.name, options);
@@ -161,6 +185,10 @@ RewrittenModule rewrite_module(const ptx::Module& module, const Options& options
     if (!rewritten) continue;
     function = std::move(rewritten->module.functions.back());
     result.module.version = rewritten->module.version;
+    for (const Function& helper : rewritten->module.functions) {
+      if (!helper.is_kernel && module.function(helper.name) == nullptr)
+        helpers.try_emplace(helper.name, helper);
+    }
     // Lifted and added variables go into the kernel, where their names cannot clash with another kernel's.
     for (ptx::Variable& variable : rewritten->module.variables) {
       auto own = std::ranges::find(result.module.variables, variable.name, &ptx::Variable::name);
@@ -172,6 +200,7 @@ RewrittenModule rewrite_module(const ptx::Module& module, const Options& options
       }
     }
   }
+  for (auto& [name, helper] : helpers) result.module.functions.push_back(std::move(helper));
   return result;
 }
 
@@ -186,8 +215,9 @@ bool has_bounded_threads(const ptx::Module& module, std::string_view kernel) {
 }
 
 std::string fingerprint(const Options& options) {
-  return fmt::format("{} {} {} {} {} {} {}", source_digest(), kManifestVersion, options.stress, options.batch,
-                     options.fuse_multiply_add, options.max_registers, options.stack_bytes);
+  return fmt::format("{} {} {} {} {} {} {} {}", source_digest(), kManifestVersion, options.stress,
+                     options.batch, options.fuse_multiply_add, options.max_registers, options.stack_bytes,
+                     static_cast<bool>(options.assemble));
 }
 
 }  // namespace longhaul::rewrite

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -22,6 +24,9 @@ struct Options {
   std::uint32_t max_registers = 0;
   // The context's stack size limit. Matters only if Manifest::recursive.
   std::uint32_t stack_bytes = 1024;
+  // Turns PTX into machine code for the device, or gives nothing if it fails. It is called only when a
+  // product's rounding is in doubt (fusion.h), and must be set for a kernel that is to run on a GPU.
+  std::function<std::optional<std::string>(const std::string& ptx)> assemble;
 };
 
 struct RewrittenKernel {

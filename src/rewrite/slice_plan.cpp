@@ -59,9 +59,18 @@ SlicePlan::SlicePlan(const Manifest& manifest, const JobShape& shape, std::span<
 }
 
 std::uint32_t SlicePlan::slot_count() const {
-  return manifest_->safepoints.empty()
-             ? 0
-             : static_cast<std::uint32_t>(std::min<std::uint64_t>(wave_, ticket_count_));
+  if (manifest_->safepoints.empty()) return 0;
+  return static_cast<std::uint32_t>(
+      std::min<std::uint64_t>(std::max(wave_, shape_.lingering_blocks), ticket_count_));
+}
+
+// A multiprocessor's places for warps, which a wave fills but for less than one block.
+std::uint32_t SlicePlan::row_count() const {
+  const std::uint64_t places =
+      (std::uint64_t{wave_} + shape_.multiprocessors) * round_up(shape_.threads_per_block(), 32);
+  return static_cast<std::uint32_t>(
+      std::min({places, std::uint64_t{slot_count()} * shape_.threads_per_block(),
+                std::uint64_t{protocol::kMostRows}}));
 }
 
 SlicePlan::Layout SlicePlan::lay_out() const {
@@ -70,10 +79,10 @@ SlicePlan::Layout SlicePlan::lay_out() const {
   layout.slot_bytes =
       round_up(std::uint64_t{slot_shared_offset(shape_)} + manifest_->static_shared_bytes + dynamic, 16);
   layout.slots_bytes = round_up(layout.slot_bytes * slot_count(), kArenaAlignment);
-  const std::uint64_t rows =
-      round_up(std::uint64_t{slot_count()} * shape_.threads_per_block(), protocol::kRowsInTile);
+  const std::uint64_t rows = round_up(row_count(), protocol::kRowsInTile);
   layout.rows_bytes = round_up(rows * manifest_->thread_bytes, kArenaAlignment);
-  const std::uint64_t records = slot_count() == 0 ? 0 : std::min(ticket_count_, wave_ + kMostSpareBlocks);
+  const std::uint64_t records =
+      slot_count() == 0 ? 0 : std::min(ticket_count_, slot_count() + kMostSpareBlocks);
 
   layout.grid_workspace = kArenaAlignment / 2;
   layout.parameter_copy = kArenaAlignment;
@@ -99,8 +108,8 @@ SliceLaunch SlicePlan::next(std::uint64_t arena, nanoseconds length) {
     length += nanoseconds((saved_bytes() - kLargeStateBytes) / kBytesPerNanosecond);
   length = std::min(length, kLongestSlice);
   const std::uint64_t unfinished = suspended_blocks_ + (ticket_count_ - next_ticket_);
-  launched_blocks_ =
-      static_cast<std::uint32_t>(std::min<std::uint64_t>(unfinished, wave_ + spare_blocks(length)));
+  launched_blocks_ = static_cast<std::uint32_t>(
+      std::min<std::uint64_t>(unfinished, std::max(wave_, suspended_blocks_) + spare_blocks(length)));
 
   const std::size_t out = slices_ % 2;
   const std::size_t in = 1 - out;
@@ -125,7 +134,7 @@ SliceLaunch SlicePlan::next(std::uint64_t arena, nanoseconds length) {
       .slot_count = slot_count(),
       .slot_bytes = static_cast<std::uint32_t>(layout_.slot_bytes),
       .slot_shared_offset = slot_shared_offset(shape_),
-      .row_count = slot_count() * shape_.threads_per_block(),
+      .row_count = row_count(),
       .dynamic_shared_bytes = shape_.dynamic_shared_bytes,
   };
 
@@ -147,7 +156,8 @@ SliceLaunch SlicePlan::next(std::uint64_t arena, nanoseconds length) {
 Result<void> SlicePlan::absorb(std::span<const std::byte, kStatusBytes> bytes) {
   protocol::Status status = {};
   std::memcpy(&status, bytes.data(), sizeof status);
-  const std::uint64_t turns = std::uint64_t{std::min(launched_blocks_, wave_)} + status.later_turns;
+  const std::uint64_t turns =
+      std::uint64_t{std::min(launched_blocks_, std::max(wave_, suspended_blocks_))} + status.later_turns;
   if (status.start == 0 || turns > launched_blocks_ || status.slots > slot_count() ||
       status.rows < status.slots) {
     return fail("the state of {} was overwritten during slice {}; check the kernel for writes out of bounds",

@@ -35,6 +35,11 @@ struct JobShape {
   // The most blocks that the whole device holds at once: of the original or the rewritten kernel, whichever
   // is more. It must not be too low.
   std::uint32_t resident_blocks = 1;
+  // Warps free their places one by one, so blocks of which little is left let further ones start. This is the
+  // same bound for blocks of one warp with the same shared memory, of the rewritten kernel. 0 stands for
+  // `resident_blocks`.
+  std::uint32_t lingering_blocks = 0;
+  std::uint32_t multiprocessors = 1;
   // Otherwise `grid.sync()` finds no workspace, and traps as it does natively.
   bool cooperative = false;
 
@@ -80,6 +85,7 @@ class SlicePlan {
   };
   Layout lay_out() const;
   std::uint32_t slot_count() const;
+  std::uint32_t row_count() const;
   std::uint32_t spare_blocks(std::chrono::nanoseconds length) const;
 
   const Manifest* manifest_;

@@ -6,9 +6,10 @@ namespace longhaul::rewrite {
 
 SlicedKernel::SlicedKernel(ptx::Module& companion, bool stress_mode)
     : module(companion),
-      function(companion.functions.back()),
+      function(std::move(companion.functions.back())),
       stress(stress_mode),
       body(split_off(function, {0, 0})) {
+  module.functions.pop_back();
   function.signature.parameters.push_back(
       byte_array("__longhaul_slice", Space::Param, sizeof(protocol::Parameters), 8));
 

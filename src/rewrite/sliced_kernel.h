@@ -58,7 +58,7 @@ class SlicedKernel {
   Value anyone_suspended(Builder& build) const;  // In the whole slice.
 
   ptx::Module& module;
-  Function& function;
+  Function function;  // Out of `module` meanwhile.
   bool stress;
   BlockId top = 0;
   BlockId body = 0;
@@ -67,8 +67,9 @@ class SlicedKernel {
   std::vector<Site> sites;
 
   bool batched = false;
-  bool whole_warps = false;  // See uniformity.h.
-  std::vector<bool> uniform_registers;
+  bool whole_warps = false;             // See uniformity.h.
+  std::vector<bool> uniform_registers;  // Empty unless warps are whole.
+  std::vector<bool> divergent_blocks;   // Those that only some live lanes of a warp may reach.
   bool counts_cycles = false;
   bool guards_barriers = false;
   bool guards_collectives = false;

@@ -25,11 +25,26 @@ Value exact_end(Builder& build, const CountedLoop& loop, const Value& further_tr
   return build.add(first, build.mul(steps, loop.step.value));
 }
 
-// If the sum wraps around, the strip is only shorter.
-Value ordered_end(Builder& build, const CountedLoop& loop, const Value& further_trips) {
-  const Value far = build.add(first_counter(build, loop), build.mul({loop.step, loop.type}, further_trips));
+// Nothing here may wrap around, since ptxas takes `end - counter` for the trip count. A step that is too
+// large, or leads away from the bound, gets an end that any counter has passed.
+Value ordered_end(Builder& build, const CountedLoop& loop, const Value& further_trips,
+                  std::uint64_t most_trips) {
+  const Type type = unsigned_type(ptx::size_of(loop.type));
+  const bool rises = loop.relation == "lt";
+  const Value first = first_counter(build, loop);
   const Value bound(loop.bound, loop.type);
-  return loop.relation == "lt" ? build.min(far, bound) : build.max(far, bound);
+  const Value step = build.copy({loop.step, type});
+  const Value stride = rises ? step : build.sub(Value(0).as(type), step);
+  const Value distance = rises ? build.sub(bound.as(type), first) : build.sub(first.as(type), bound);
+  const Value is_far = build.bit_and(build.compare(loop.relation, first, bound),
+                                     build.compare("lt", build.mul(stride, further_trips), distance));
+  const Value end = build.select(is_far, build.add(first, build.mul(step, further_trips)), bound);
+
+  const std::uint64_t half = 1ULL << ((8 * ptx::size_of(type)) - 1);
+  const Value is_sound =
+      build.compare("lt", build.sub(stride, 1), static_cast<std::int64_t>(half / most_trips));
+  const std::uint64_t lowest = ptx::is_signed(loop.type) ? half : 0;
+  return build.select(is_sound, end, sign_extend(rises ? lowest : lowest - 1, type));
 }
 
 Value continues(Builder& build, const CountedLoop& loop, const Value& end) {
@@ -42,13 +57,14 @@ Value continues(Builder& build, const CountedLoop& loop, const Value& end) {
 }  // namespace
 
 void strip_mine(Function& function, BlockId header, const CountedLoop& loop, const Value& further_trips,
-                BlockId between) {
+                std::uint64_t most_trips, BlockId between) {
   const BlockId first = split_off(function, {header, 0});
   Builder build(function, header);
   const Value more = is_plain_register(further_trips.operand)
                          ? build.convert(unsigned_type(ptx::size_of(loop.type)), further_trips)
                          : further_trips;
-  const Value end = loop.relation == "ne" ? exact_end(build, loop, more) : ordered_end(build, loop, more);
+  const Value end =
+      loop.relation == "ne" ? exact_end(build, loop, more) : ordered_end(build, loop, more, most_trips);
   build.jump(first);
 
   build.move_to(loop.latch == header ? first : loop.latch);

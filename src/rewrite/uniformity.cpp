@@ -4,6 +4,7 @@
 
 #include "ptx/instructions.h"
 #include "rewrite/extract.h"
+#include "rewrite/pass_in_registers.h"
 
 namespace longhaul::rewrite {
 namespace {
@@ -17,8 +18,7 @@ bool varies_by_lane(const Instruction& instruction, const ptx::Semantics& semant
   });
   if (instruction.opcode == "ld") {
     // Others may write memory between two lanes' reads, and a call's results differ.
-    const bool from_call = instruction.operands[1].elements[0].name.starts_with("__longhaul_argument");
-    return from_call || !(instruction.has("param") || instruction.has("const"));
+    return reads_call_result(instruction) || !(instruction.has("param") || instruction.has("const"));
   }
   return varies || !(semantics.pure || instruction.opcode == "div" || instruction.opcode == "rem");
 }
@@ -53,7 +53,7 @@ class Divergence {
         uniform_(kernel.function.registers.size(), true),
         readers_(uniform_.size()) {}
 
-  std::optional<std::vector<bool>> uniform_registers() {
+  void run() {
     for (const Site& site : kernel_.sites) needs_whole_warp_[site.poll] = true;
     for (const BlockId block : graph_.order()) survey(block);
     while (!pending_.empty()) {
@@ -63,13 +63,16 @@ class Divergence {
         const Instruction& instruction = kernel_.function.blocks[reader.block].code[reader.index];
         if (instruction.opcode != "bra" && instruction.opcode != "brx") {
           mark_results(instruction);
-        } else if (!diverge(reader.block)) {
-          return std::nullopt;
+        } else {
+          diverge(reader.block);
         }
       }
     }
-    return std::move(uniform_);
   }
+
+  const std::vector<bool>& uniform_registers() const { return uniform_; }
+  bool is_divergent(BlockId block) const { return divergent_[block] != kNone; }
+  bool keeps_warps_whole() const { return whole_warps_; }
 
  private:
   void survey(BlockId block) {
@@ -100,22 +103,21 @@ class Divergence {
   }
 
   // Marks what lies between a branch that lanes take differently and the point where they meet again.
-  bool diverge(BlockId branch) {
+  void diverge(BlockId branch) {
     std::vector<BlockId> ahead = graph_.successors(branch);
     std::erase_if(ahead, [&](BlockId block) { return exits(block); });
-    if (ahead.size() < 2) return true;
+    if (ahead.size() < 2) return;
     // Nested in a region that has been marked already.
-    if (divergent_[branch] != kNone) return true;
+    if (divergent_[branch] != kNone) return;
     while (!ahead.empty()) {
       const BlockId block = ahead.back();
       ahead.pop_back();
       if (block == meeting_[branch] || divergent_[block] == branch) continue;
-      if (needs_whole_warp_[block]) return false;
+      if (needs_whole_warp_[block]) whole_warps_ = false;
       divergent_[block] = branch;
       for (const Instruction& instruction : kernel_.function.blocks[block].code) mark_results(instruction);
       std::ranges::copy(graph_.successors(block), std::back_inserter(ahead));
     }
-    return true;
   }
 
   const SlicedKernel& kernel_;
@@ -126,16 +128,20 @@ class Divergence {
   std::vector<bool> uniform_;
   std::vector<std::vector<Position>> readers_;
   std::vector<RegisterId> pending_;
+  bool whole_warps_ = true;
 };
 
 }  // namespace
 
 void suspend_whole_warps_if_uniform(SlicedKernel& kernel) {
   if (kernel.sites.empty() && !kernel.batched) return;
-  std::optional<std::vector<bool>> uniform = Divergence(kernel).uniform_registers();
-  if (!uniform) return;
+  Divergence divergence(kernel);
+  divergence.run();
+  for (BlockId block = 0; block < kernel.function.blocks.size(); ++block)
+    kernel.divergent_blocks.push_back(divergence.is_divergent(block));
+  if (!divergence.keeps_warps_whole()) return;
   kernel.whole_warps = true;
-  kernel.uniform_registers = std::move(*uniform);
+  kernel.uniform_registers = divergence.uniform_registers();
   for (const Site& site : kernel.sites) {
     std::vector<Instruction>& code = kernel.function.blocks[site.poll].code;
     const std::vector<Instruction> ending(code.end() - 2, code.end());

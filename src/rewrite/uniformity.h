@@ -10,7 +10,7 @@
 
 namespace longhaul::rewrite {
 
-// After the polls are placed, and before the guards. Sets SlicedKernel::whole_warps and uniform_registers.
+// After the polls are placed, and before the guards. Fills in what SlicedKernel knows about uniformity.
 void suspend_whole_warps_if_uniform(SlicedKernel& kernel);
 
 }  // namespace longhaul::rewrite

@@ -1,0 +1,88 @@
+#include "rewrite/stretches.h"
+
+#include <algorithm>
+
+#include "rewrite/edit.h"
+#include "rewrite/pass_in_registers.h"
+#include "rewrite/products.h"
+
+namespace longhaul::rewrite {
+namespace {
+
+// The outermost bounded loop around the block, or kNone.
+LoopId bounded_loop_around(const Costs& costs, BlockId block) {
+  LoopId bounded = kNone;
+  for (LoopId loop = costs.forest.innermost(block); loop != kNone && costs.of_loop[loop].total;
+       loop = costs.forest[loop].parent) {
+    bounded = loop;
+  }
+  return bounded;
+}
+
+// For each instruction, whether the block must not be cut just before it: between a product and a sum that
+// ptxas may fuse, or between the first and the last mention of a call's parameter variables.
+std::vector<std::vector<bool>> find_unbroken_spans(const Function& function, const FlowGraph& graph) {
+  std::vector<std::vector<bool>> unbroken;
+  for (const ptx::Block& block : function.blocks) {
+    std::vector<bool>& flags = unbroken.emplace_back(block.code.size());
+    std::size_t call = 0;
+    bool passing = false;
+    for (std::size_t index = 0; index < flags.size(); ++index) {
+      const Instruction& instruction = block.code[index];
+      flags[index] = passing;
+      if (instruction.opcode == "call") call = index;
+      passing = instruction.opcode != "call" &&
+                (passing || (instruction.opcode == "st" && instruction.has("param")));
+      if (reads_call_result(instruction))
+        std::fill_n(flags.begin() + static_cast<std::ptrdiff_t>(call + 1), index - call, true);
+    }
+  }
+  for (const Product& product : find_products(function, graph)) {
+    if (!product.may_fuse() || !product.blocks_entered.empty()) continue;
+    for (const Product::Sum& sum : product.sums) {
+      for (std::size_t index = product.position.index + 1; index <= sum.position.index; ++index)
+        unbroken[sum.position.block][index] = true;
+    }
+  }
+  return unbroken;
+}
+
+std::vector<Position> find_long_stretches(const Function& function, const Costs& costs,
+                                          const CalleeCost& callee_cost) {
+  const std::vector<std::vector<bool>> unbroken = find_unbroken_spans(function, costs.graph);
+  std::vector<Position> positions;
+  std::vector<std::uint64_t> spent_after(costs.graph.size());
+  for (const BlockId block : costs.graph.order()) {
+    std::uint64_t spent = 0;
+    for (const BlockId source : costs.graph.predecessors(block)) spent = std::max(spent, spent_after[source]);
+    if (const LoopId loop = bounded_loop_around(costs, block); loop != kNone) {
+      spent_after[block] =
+          spent + (costs.forest[loop].headers[0] == block ? costs.of_loop[loop].total.value_or(0) : 0);
+      continue;
+    }
+    for (std::size_t index = 0; index < terminator_index(function.blocks[block]); ++index) {
+      if (spent > kLongestUnpolled && !unbroken[block][index]) {
+        positions.push_back({block, index});
+        spent = 0;
+      }
+      spent += cost_of(function.blocks[block].code[index], callee_cost);
+    }
+    spent_after[block] = spent;
+  }
+  std::ranges::stable_sort(positions, {}, &Position::block);
+  return positions;
+}
+
+}  // namespace
+
+void poll_long_stretches(SlicedKernel& kernel, const CalleeCost& callee_cost, std::uint64_t loop_budget) {
+  const Costs costs(kernel.function, callee_cost, loop_budget);
+  if (costs.single_pass <= kLongestUnpolled) return;
+  for (const Cut& cut :
+       cut_blocks(kernel.function, find_long_stretches(kernel.function, costs, callee_cost))) {
+    Builder build(kernel.function, cut.before);
+    kernel.add_poll(build, "stretch", cut.after, kernel.function.blocks[cut.after].code.front());
+  }
+}
+
+}  // namespace longhaul::rewrite
