@@ -2,13 +2,29 @@
 
 #include <cxxabi.h>
 
+#include <charconv>
 #include <cstdlib>
 #include <memory>
 
 namespace longhaul {
+namespace {
+
+// With -rdc, nvcc writes a static kernel as "__nv_static_", a length, "_", that much of a file's id, "_" and
+// its name.
+std::string_view without_file_id(std::string_view symbol) {
+  constexpr std::string_view kPrefix = "__nv_static_";
+  if (!symbol.starts_with(kPrefix)) return symbol;
+  std::size_t length = 0;
+  const auto number = std::from_chars(symbol.data() + kPrefix.size(), symbol.data() + symbol.size(), length);
+  const std::string_view rest = symbol.substr(static_cast<std::size_t>(number.ptr - symbol.data()));
+  const bool fits = number.ec == std::errc() && rest.size() > 2 && length < rest.size() - 2;
+  return fits && rest[0] == '_' && rest[length + 1] == '_' ? rest.substr(length + 2) : symbol;
+}
+
+}  // namespace
 
 std::string demangle(std::string_view symbol) {
-  std::string name(symbol);
+  std::string name(without_file_id(symbol));
   // The demangler also reads bare types, and would turn a kernel named "f" into "float".
   if (!name.starts_with("_Z") || name.find('\0') != std::string::npos) return name;
   const auto release = [](char* text) { std::free(text); };

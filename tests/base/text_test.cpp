@@ -52,6 +52,8 @@ TEST(Text, ValidUtf8ReplacesOnlyStrayBytes) { EXPECT_EQ(valid_utf8("ö\n\xffz"),
 TEST(Demangle, ChangesOnlyMangledNames) {
   EXPECT_EQ(demangle("_Z8sqrt_sumPfPji"), "sqrt_sum(float*, unsigned int*, int)");
   EXPECT_EQ(demangle("_ZN2ns4fillILi4EEEvPf"), "void ns::fill<4>(float*)");
+  EXPECT_EQ(demangle("__nv_static_23__b1d4fc78_4_m_cu__Z1kPi__Z2skv"), "sk()");
+  EXPECT_EQ(demangle("__nv_static_99__short"), "__nv_static_99__short");
   for (const char* name : {"", "f", "i", "saxpy", "_Z", "_Z99short"}) EXPECT_EQ(demangle(name), name);
   const std::string deep = "_Z1f" + std::string(1'000'000, 'P') + "i";
   EXPECT_TRUE(demangle(deep) == deep);
