@@ -10,6 +10,7 @@ namespace {
 
 // From this version on, the flags hold the SM number one byte higher, and a note holds the virtual one.
 constexpr std::uint8_t kNotesAbiVersion = 8;
+constexpr std::uint32_t kOldOnlyThisSmFlag = 0x800;
 constexpr std::uint8_t kKernelSymbolFlag = 0x10;
 
 struct NoteHeader {
@@ -45,6 +46,15 @@ std::string_view noted_options(const ElfFile& elf) {
   return note ? text_at(body, sizeof(ToolNote) + note->options) : "";
 }
 
+char suffix_of(const ElfFile& elf, const Cubin& cubin) {
+  if (elf.abi_version < kNotesAbiVersion) return (elf.flags & kOldOnlyThisSmFlag) != 0 ? 'a' : '\0';
+  for (const char suffix : {'a', 'f'}) {
+    if (cubin.assembler_options.find("sm_" + std::to_string(cubin.sm) + suffix) != std::string::npos)
+      return suffix;
+  }
+  return '\0';
+}
+
 }  // namespace
 
 Result<Cubin> read_cubin(std::string_view bytes) {
@@ -58,6 +68,7 @@ Result<Cubin> read_cubin(std::string_view bytes) {
   cubin.sm = (has_notes ? elf->flags >> 8 : elf->flags) & 0xFF;
   cubin.virtual_sm = has_notes ? noted_virtual_sm(*elf) : elf->flags >> 16 & 0xFF;
   cubin.assembler_options = noted_options(*elf);
+  cubin.suffix = suffix_of(*elf, cubin);
 
   std::size_t name_bytes = 0;
   for (const ElfSymbol& symbol : elf->symbols(".symtab")) {

@@ -44,8 +44,11 @@ Result<Entry> entry_of_text(std::string_view text) {
 
 Result<Entry> entry_of_cubin(std::string_view bytes) {
   return read_cubin(bytes).map([&](const Cubin& cubin) {
-    return Entry{
-        .kind = EntryKind::Cubin, .sm = cubin.sm, .payload = bytes, .decompressed_bytes = bytes.size()};
+    return Entry{.kind = EntryKind::Cubin,
+                 .sm = cubin.sm,
+                 .suffix = cubin.suffix,
+                 .payload = bytes,
+                 .decompressed_bytes = bytes.size()};
   });
 }
 

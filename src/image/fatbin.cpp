@@ -100,7 +100,7 @@ Result<std::uint64_t> measure_fatbin(const char* start) {
 
 Result<std::string_view> leading_fatbin(std::string_view bytes) {
   const Result<std::uint64_t> size =
-      bytes.size() < sizeof(FatbinHeader) ? sizeof(FatbinHeader) : measure_fatbin(bytes.data());
+      bytes.size() < sizeof(FatbinHeader) ? sizeof(FatbinHeader) : measure_fatbin(&bytes.front());
   if (!size) return tl::unexpected(size.error());
   if (*size > bytes.size()) {
     return fail("a fatbin is truncated: it needs {} bytes and has {}; copy or build it again", *size,

@@ -102,6 +102,8 @@ Result<std::vector<Image>> find_images(std::string_view file) {
   if (file.starts_with(kElfMagic)) return images_in_elf(file);
   if (file.starts_with(kArchiveMagic)) return images_in_archive(file);
   if (file.starts_with(kFatbinMagic)) return images_in_fatbins(file);
+  if (file.starts_with("MZ"))
+    return fail("Windows programs cannot be read; extract the PTX with `cuobjdump -xptx all`");
   if (!is_meant_as_ptx(file)) return Images{};
   return image_in(file).map([](const Image& text) { return Images{text}; });
 }

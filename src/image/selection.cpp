@@ -112,15 +112,21 @@ Selection source_of(const Entry& machine_code, const Entries& entries, const Dev
             cure});
 }
 
+// The linker compiles LTO-IR anew, and may fuse other arithmetic than the PTX beside it does.
+bool may_be_optimised_again(const Entries& entries, const Device& device) {
+  return device.runs_cubins && best_entry(entries, EntryKind::LtoIr, device.sm) != nullptr;
+}
+
+Selection optimised_at_link_time() {
+  return tl::unexpected(NoPtx{"link-time-optimised",
+                              "it is built for link-time optimisation, so no PTX matches its code",
+                              "rebuild it without -dlto"});
+}
+
 Selection select_among(const Entries& entries, const Device& device) {
   const Entry* machine_code = best_entry(entries, EntryKind::Cubin, device.sm);
   if (machine_code != nullptr && device.runs_cubins) return source_of(*machine_code, entries, device);
-  if (device.runs_cubins && best_entry(entries, EntryKind::LtoIr, device.sm) != nullptr) {
-    // The linker compiled it again from another form, and may have fused other arithmetic.
-    return tl::unexpected(NoPtx{"link-time-optimised",
-                                "it was optimised at link time, so no PTX matches its code",
-                                "rebuild it without -dlto"});
-  }
+  if (may_be_optimised_again(entries, device)) return optimised_at_link_time();
   if (const Entry* text = best_entry(entries, EntryKind::Ptx, device.sm)) return take_ptx(*text, device);
   if (machine_code != nullptr) return source_of(*machine_code, entries, device);
   return tl::unexpected(NoPtx{"no-code-for-device",
@@ -135,7 +141,8 @@ Selection select_and_link(const std::vector<Entries>& files, const Device& devic
   std::optional<NoPtx> first_failure;
   std::uint64_t total_bytes = 0;
   for (const Entries& entries : files) {
-    Selection selection = select_among(entries, device);
+    Selection selection =
+        may_be_optimised_again(entries, device) ? optimised_at_link_time() : select_among(entries, device);
     if (selection) {
       total_bytes += selection->text.size();
       if (total_bytes > kMaxDecompressedBytes) {

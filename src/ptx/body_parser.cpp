@@ -18,7 +18,7 @@ class BodyParser {
         function_(function),
         instructions_(lexer, scopes, labels_, function.registers) {}
 
-  void parse() {
+  std::vector<Function> parse() {
     scopes_.open();
     declare_parameters();
     if (!lexer_.at("{")) lexer_.fail_expected("`{` or `;`");
@@ -26,6 +26,7 @@ class BodyParser {
     while (scopes_.depth() > 1) parse_statement();
     scopes_.close();
     function_.blocks = labels_.cut_into_blocks(std::move(code_));
+    return std::move(declared_functions_);
   }
 
  private:
@@ -82,13 +83,21 @@ class BodyParser {
     } else if (lexer_.accept(".pragma")) {
       code_.push_back({.opcode = ".pragma", .modifiers = parse_pragma(lexer_), .line = line});
     } else {
-      const Linkage linkage = parse_linkage(lexer_);
-      for (Declaration& declaration : parse_declarations(lexer_, scopes_, linkage)) {
-        declare(declaration.variable, declaration.count);
-        if (declaration.variable.space != Space::Reg) {
-          function_.variables.push_back(std::move(declaration.variable));
-        }
-      }
+      parse_declaration(parse_linkage(lexer_));
+    }
+  }
+
+  void parse_declaration(Linkage linkage) {
+    if (lexer_.at(".func")) {
+      declared_functions_.push_back(parse_function_head(lexer_, linkage));
+      scopes_.declare_function(declared_functions_.back().name);
+      lexer_.expect(";");
+      return;
+    }
+    for (Declaration& declaration : parse_declarations(lexer_, scopes_, linkage)) {
+      declare(declaration.variable, declaration.count);
+      if (declaration.variable.space != Space::Reg)
+        function_.variables.push_back(std::move(declaration.variable));
     }
   }
 
@@ -179,13 +188,14 @@ class BodyParser {
   Labels labels_;
   InstructionParser instructions_;
   std::vector<Instruction> code_;
+  std::vector<Function> declared_functions_;
   SourceLocation source_;
 };
 
 }  // namespace
 
-void parse_body(Lexer& lexer, Scopes& scopes, Function& function) {
-  BodyParser(lexer, scopes, function).parse();
+std::vector<Function> parse_body(Lexer& lexer, Scopes& scopes, Function& function) {
+  return BodyParser(lexer, scopes, function).parse();
 }
 
 }  // namespace longhaul::ptx::syntax

@@ -139,6 +139,24 @@ void split_registers(std::vector<Variable>& parameters) {
   parameters = std::move(split);
 }
 
+void parse_function_directives(Lexer& lexer, Function& function) {
+  while (lexer.at(Token::Kind::Dotted)) {
+    if (lexer.accept(".noreturn")) {
+      function.signature.no_return = true;
+      continue;
+    }
+    Directive directive{.name = std::string(lexer.take().text.substr(1))};
+    if (directive.name == "pragma") {
+      for (const std::string& text : parse_pragma(lexer)) directive.arguments.push_back('"' + text + '"');
+    } else {
+      for (bool more = lexer.at(Token::Kind::Integer); more; more = lexer.accept(",")) {
+        directive.arguments.emplace_back(lexer.expect(Token::Kind::Integer, "a number").text);
+      }
+    }
+    function.directives.push_back(std::move(directive));
+  }
+}
+
 }  // namespace
 
 Linkage parse_linkage(Lexer& lexer) {
@@ -178,6 +196,17 @@ std::vector<Variable> parse_parameters(Lexer& lexer) {
     if (parse_dimensions(lexer, parameter)) parameter.length = 0;
   }
   return parameters;
+}
+
+Function parse_function_head(Lexer& lexer, Linkage linkage) {
+  Function function{.linkage = linkage, .line = lexer.peek().line};
+  function.is_kernel = lexer.take().text == ".entry";
+  if (lexer.at(".attribute")) lexer.fail("`.attribute` on a function is not supported");
+  if (!function.is_kernel) function.signature.results = parse_parameters(lexer);
+  function.name = lexer.expect(Token::Kind::Name, "the function's name").text;
+  function.signature.parameters = parse_parameters(lexer);
+  parse_function_directives(lexer, function);
+  return function;
 }
 
 void split_register_parameters(Signature& signature) {

@@ -1,4 +1,4 @@
-// Declarations of variables, registers and parameters.
+// Declarations of variables, registers, parameters and functions.
 #pragma once
 
 #include <cstdint>
@@ -25,6 +25,9 @@ std::vector<Declaration> parse_declarations(Lexer& lexer, Scopes& scopes, Linkag
 
 // Reads a list in parentheses, if there is one.
 std::vector<Variable> parse_parameters(Lexer& lexer);
+
+// Reads from `.func` or `.entry` up to the body or the semicolon.
+Function parse_function_head(Lexer& lexer, Linkage linkage);
 
 // Makes one nameless parameter of each component of each `.reg` parameter.
 void split_register_parameters(Signature& signature);

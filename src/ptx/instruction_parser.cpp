@@ -50,6 +50,16 @@ Operand enclose(OperandKind kind, Operand first) {
   return outer;
 }
 
+// Triton writes `ld.global.b32 {%r1}, [%rd1]`. Elsewhere, as in `mma` and `tex`, such braces are required.
+void unwrap_single_elements(Instruction& instruction) {
+  const std::string_view opcode = instruction.opcode;
+  if (opcode != "ld" && opcode != "st" && opcode != "atom" && opcode != "red") return;
+  for (Operand& operand : instruction.operands) {
+    if (operand.is(OperandKind::Vector) && operand.elements.size() == 1)
+      operand = Operand(operand.elements[0]);
+  }
+}
+
 }  // namespace
 
 Instruction InstructionParser::parse() {
@@ -62,6 +72,7 @@ Instruction InstructionParser::parse() {
   if (lexer_.at(Token::Kind::Dotted)) instruction.modifiers.reserve(2);
   while (lexer_.at(Token::Kind::Dotted)) instruction.modifiers.emplace_back(lexer_.take().text.substr(1));
   parse_operands(instruction);
+  unwrap_single_elements(instruction);
   if (!lexer_.at(";")) {
     // A forgotten semicolon is noticed on the next line, but belongs to this one.
     throw SyntaxError{instruction.line,

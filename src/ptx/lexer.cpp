@@ -19,9 +19,8 @@ bool continues_name(char c) { return is_letter(c) || is_digit(c) || c == '_' || 
 
 template <class Number, class Style>
 bool read_whole(std::string_view text, Number& number, Style style) {
-  const char* end = text.data() + text.size();
-  const auto result = std::from_chars(text.data(), end, number, style);
-  return result.ec == std::errc() && result.ptr == end;
+  const auto result = std::from_chars(text.data(), text.data() + text.size(), number, style);
+  return result.ec == std::errc() && result.ptr == text.data() + text.size();
 }
 
 bool decode_integer(std::string_view text, Token& token) {

@@ -1,6 +1,5 @@
 #include "ptx/parser.h"
 
-#include <algorithm>
 #include <charconv>
 #include <unordered_map>
 #include <utility>
@@ -26,7 +25,7 @@ std::uint32_t parse_version(Lexer& lexer) {
   }
   lexer.take();
   std::uint32_t major = 0;
-  std::from_chars(text.data(), text.data() + dot, major);
+  std::from_chars(text.data(), text.data() + text.size(), major);
   return major * 10 + static_cast<std::uint32_t>(text.back() - '0');
 }
 
@@ -50,24 +49,6 @@ Module parse_preamble(Lexer& lexer) {
   return module;
 }
 
-void parse_function_directives(Lexer& lexer, Function& function) {
-  while (lexer.at(Token::Kind::Dotted)) {
-    if (lexer.accept(".noreturn")) {
-      function.signature.no_return = true;
-      continue;
-    }
-    Directive directive{.name = std::string(lexer.take().text.substr(1))};
-    if (directive.name == "pragma") {
-      for (const std::string& text : parse_pragma(lexer)) directive.arguments.push_back('"' + text + '"');
-    } else {
-      for (bool more = lexer.at(Token::Kind::Integer); more; more = lexer.accept(",")) {
-        directive.arguments.emplace_back(lexer.expect(Token::Kind::Integer, "a number").text);
-      }
-    }
-    function.directives.push_back(std::move(directive));
-  }
-}
-
 void skip_section(Lexer& lexer) {
   if (!lexer.at(Token::Kind::Dotted) && !lexer.at(Token::Kind::Name)) lexer.fail_expected("a section's name");
   while (lexer.at(Token::Kind::Dotted) || lexer.at(Token::Kind::Name)) lexer.take();
@@ -78,6 +59,16 @@ void skip_section(Lexer& lexer) {
   }
 }
 
+// The printer must put them there, and reading its text should give the same module.
+void put_declarations_first(std::vector<Function>& functions) {
+  std::vector<Function> ordered;
+  std::vector<Function> defined;
+  for (Function& function : functions)
+    (function.is_defined() ? defined : ordered).push_back(std::move(function));
+  for (Function& function : defined) ordered.push_back(std::move(function));
+  functions = std::move(ordered);
+}
+
 class ModuleParser {
  public:
   explicit ModuleParser(std::string_view text) : lexer_(text), module_(parse_preamble(lexer_)) {}
@@ -86,8 +77,7 @@ class ModuleParser {
     while (!lexer_.at(Token::Kind::End)) parse_statement();
     drop_superseded(module_.variables);
     drop_superseded(module_.functions);
-    std::stable_partition(module_.functions.begin(), module_.functions.end(),
-                          [](const Function& function) { return !function.is_defined(); });
+    put_declarations_first(module_.functions);
     const NameMap aliases = remove_aliases();
     const NameSet names = module_level_names(module_);
     redirect_uses(module_, aliases);
@@ -154,23 +144,24 @@ class ModuleParser {
   }
 
   void parse_function(Linkage linkage) {
-    Function function{.linkage = linkage, .line = lexer_.peek().line};
-    function.is_kernel = lexer_.take().text == ".entry";
-    if (lexer_.at(".attribute")) lexer_.fail("`.attribute` on a function is not supported");
-    if (!function.is_kernel) function.signature.results = parse_parameters(lexer_);
-    function.name = lexer_.expect(Token::Kind::Name, "the function's name").text;
-    function.signature.parameters = parse_parameters(lexer_);
-    parse_function_directives(lexer_, function);
-
+    Function function = parse_function_head(lexer_, linkage);
     const bool is_definition = lexer_.at("{");
     if (!is_definition && !lexer_.accept(";")) lexer_.fail_expected("`{` or `;`");
-    if (!record(function.name, function.line, {true, is_definition, module_.functions.size()})) return;
-    scopes_.declare_in_module(function.name, {.kind = Meaning::Kind::Function, .symbol = function.name});
-    if (is_definition) {
-      parse_body(lexer_, scopes_, function);
-    } else {
-      split_register_parameters(function.signature);
+    if (!is_definition) {
+      add_declaration(std::move(function));
+      return;
     }
+    record(function.name, function.line, {true, true, module_.functions.size()});
+    scopes_.declare_function(function.name);
+    std::vector<Function> declared_inside = parse_body(lexer_, scopes_, function);
+    module_.functions.push_back(std::move(function));
+    for (Function& declared : declared_inside) add_declaration(std::move(declared));
+  }
+
+  void add_declaration(Function function) {
+    if (!record(function.name, function.line, {true, false, module_.functions.size()})) return;
+    scopes_.declare_function(function.name);
+    split_register_parameters(function.signature);
     module_.functions.push_back(std::move(function));
   }
 

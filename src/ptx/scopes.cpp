@@ -35,6 +35,10 @@ void Scopes::declare_in_module(const std::string& name, Meaning meaning) {
   module_.insert_or_assign(name, std::move(meaning));
 }
 
+void Scopes::declare_function(const std::string& name) {
+  declare_in_module(name, {.kind = Meaning::Kind::Function, .symbol = name});
+}
+
 void Scopes::declare(const std::string& name, Meaning meaning, std::uint32_t line,
                      std::optional<std::uint32_t> count) {
   std::size_t& latest = (count ? ranges_ : names_).try_emplace(name, kNone).first->second;

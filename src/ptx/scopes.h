@@ -39,6 +39,7 @@ class Scopes {
 
   // Module-level names may be declared again; the module checks that they agree.
   void declare_in_module(const std::string& name, Meaning meaning);
+  void declare_function(const std::string& name);
   // With a count, declares `name0` and onward, as `name<count>` does, at no cost for those never used.
   void declare(const std::string& name, Meaning meaning, std::uint32_t line,
                std::optional<std::uint32_t> count = std::nullopt);

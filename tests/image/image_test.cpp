@@ -131,6 +131,12 @@ TEST(Image, SelectsThePtxOfTheCodeThatWouldRun) {
   }
 }
 
+TEST(Image, DistrustsALinkedFileThatHoldsLtoIr) {
+  const std::string whole = make_fatbin({cubin_entry(90, 90)});
+  const std::string part = make_fatbin({cubin_entry(90, 90), ptx_entry(90), {TestEntry::kLtoIr, 90, "ir"}});
+  EXPECT_EQ(outcome(select_ptx({Format::Fatbin, whole, {part}}, {90})), "link-time-optimised");
+}
+
 TEST(Image, SelectsTheNewestUsablePtxWithoutADevice) {
   const std::string fatbin = make_fatbin({ptx_entry(75), ptx_entry(80), cubin_entry(90, 90)});
   EXPECT_EQ(outcome(select_newest_ptx(image_in(fatbin).value())), "compute_80");

@@ -49,6 +49,11 @@ TEST(Toolkit, ReadsCubins) {
   }
 }
 
+TEST(Toolkit, KnowsACubinForOneSmOnly) {
+  const std::string bytes = compiled({LONGHAUL_PTXAS, "-arch=sm_90a"});
+  EXPECT_EQ(target_name(entries_of(image_in(bytes).value()).value().at(0)), "sm_90a");
+}
+
 TEST(Toolkit, FindsPtxInACubinWithLineInfo) {
   const std::string bytes = compiled({LONGHAUL_PTXAS, "-arch=sm_86", "-lineinfo"});
   const SelectedPtx selected = select_ptx(image_in(bytes).value(), {86}).value();

@@ -41,6 +41,8 @@ TEST(Parser, ReadsInstructions) {
       {"ld.u32 %r1, [a+2*4]; ld.u32 %r1, [64];", "ld.u32 %r0, [a+8]; ld.u32 %r0, [64];"},
       {"ld.u32 %r1, a[3]; mov.u64 %d, a[3]; mov.u64 %d, a+3;",
        "ld.u32 %r0, [a+12]; mov.u64 %rd1, a+12; mov.u64 %rd1, a+3;"},
+      {"ld.b32 { %r1 }, [ %d + 0 ]; mma {%r1};", "ld.b32 %r0, [%rd1]; mma {%r0};"},
+      {"{ .extern .func g(.param .b32 n); .func f(); call g, (1); }", "call g, (1);"},
       {"ld.u32 %r1, [%d].unified;", "ld.u32 %r0, [%rd1].unified;"},
       {"mov.u32 %r1, %tid.x; mov.u32 %r1, %envreg31; mov.u32 %r1, WARP_SZ;",
        "mov.u32 %r0, %tid.x; mov.u32 %r0, %envreg31; mov.u32 %r0, 32;"},
