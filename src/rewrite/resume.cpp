@@ -21,12 +21,12 @@ RegisterSet merged(const RegisterSet& a, const RegisterSet& b) {
   return result;
 }
 
-// One step on the way back: into a loop, or to a safepoint.
+// One step on the way back: to a gate, which tests the resume word again, or to a safepoint.
 struct Step {
   BlockId target = 0;
   std::uint32_t site = kNone;
   RegisterSet restored;
-  RegisterSet unset;  // Live at the loop's header, but restored further in, if at all.
+  RegisterSet unset;  // Live at the gate, but restored further in, if at all.
   std::uint32_t first_word = 0;
   std::vector<Step> inside;
 };
@@ -41,31 +41,48 @@ class Resumer {
         graph_(kernel.function),
         forest_(graph_),
         liveness_(kernel.function, graph_),
-        sites_in_(forest_.loops().size() + 1),
-        loops_in_(sites_in_.size()) {}
+        dominators_(graph_) {}
 
   void run() {
     group_sites();
-    const std::vector<Step> steps = plan(kNone, {}, 0);
+    const std::vector<Step> steps = plan(kernel_.top, {}, 0);
     state_.set_register_words(most_words_);
     // A loop's header may be where its own poll resumes, so headers keep their ids and their code moves.
     add_dispatch({kernel_.top, terminator_index(kernel_.function.blocks[kernel_.top])}, steps);
   }
 
  private:
-  static std::size_t slot_of(LoopId loop) { return loop == kNone ? 0 : loop + 1; }
+  // Whether `target` lies between the branch and the point where its lanes converge again.
+  bool splits_warps_around(BlockId branch, BlockId target) const {
+    const auto meeting = kernel_.reconvergence.find(branch);
+    return meeting != kernel_.reconvergence.end() && !(dominators_.dominates(branch, meeting->second) &&
+                                                       dominators_.dominates(meeting->second, target));
+  }
 
-  // A safepoint at a header is reached from outside that loop.
+  // The last gate on the way to `target`. A loop's header is reached from outside that loop.
+  BlockId gate_before(BlockId target) const {
+    LoopId loop = forest_.innermost(target);
+    if (forest_.is_header(target)) loop = forest_[loop].parent;
+    for (BlockId above = dominators_.immediate(target); above != kNone;
+         above = dominators_.immediate(above)) {
+      if (loop != kNone && !forest_.contains(loop, above)) break;
+      if (forest_.innermost(above) == loop && !forest_.is_header(above) && splits_warps_around(above, target))
+        return above;
+    }
+    return loop == kNone ? kernel_.top : forest_[loop].headers[0];
+  }
+
   void group_sites() {
-    std::vector<bool> on_a_way(forest_.loops().size());
+    std::vector<bool> on_a_way(graph_.size());
+    on_a_way[kernel_.top] = true;
     for (std::uint32_t site = 0; site < kernel_.sites.size(); ++site) {
-      const BlockId target = kernel_.sites[site].resume;
-      LoopId loop = forest_.innermost(target);
-      if (forest_.is_header(target)) loop = forest_[loop].parent;
-      sites_in_[slot_of(loop)].push_back(site);
-      for (; loop != kNone && !on_a_way[loop]; loop = forest_[loop].parent) {
-        on_a_way[loop] = true;
-        loops_in_[slot_of(forest_[loop].parent)].push_back(loop);
+      BlockId gate = gate_before(kernel_.sites[site].resume);
+      sites_behind_[gate].push_back(site);
+      while (!on_a_way[gate]) {
+        on_a_way[gate] = true;
+        const BlockId outer = gate_before(gate);
+        gates_behind_[outer].push_back(gate);
+        gate = outer;
       }
     }
   }
@@ -84,9 +101,9 @@ class Resumer {
     return words;
   }
 
-  std::vector<Step> plan(LoopId around, const RegisterSet& restored, std::uint32_t first_word) {
+  std::vector<Step> plan(BlockId gate, const RegisterSet& restored, std::uint32_t first_word) {
     std::vector<Step> steps;
-    for (const std::uint32_t index : sites_in_[slot_of(around)]) {
+    for (const std::uint32_t index : sites_behind_[gate]) {
       Site& site = kernel_.sites[index];
       steps.push_back({.target = site.resume,
                        .site = index,
@@ -95,18 +112,20 @@ class Resumer {
       site.saved_words = first_word + words_for(steps.back().restored);
       most_words_ = std::max(most_words_, site.saved_words);
     }
-    for (const LoopId loop : loops_in_[slot_of(around)]) {
-      Step step = {.target = forest_[loop].headers[0], .first_word = first_word};
+    for (const BlockId inner : gates_behind_[gate]) {
+      Step step = {.target = inner, .first_word = first_word};
       const RegisterSet needed = needed_at(step.target, restored);
-      step.restored = difference(needed, written_in(kernel_.function, forest_[loop].blocks));
+      if (forest_.is_header(inner))
+        step.restored =
+            difference(needed, written_in(kernel_.function, forest_[forest_.innermost(inner)].blocks));
       step.unset = difference(needed, step.restored);
-      step.inside = plan(loop, merged(restored, step.restored), first_word + words_for(step.restored));
+      step.inside = plan(inner, merged(restored, step.restored), first_word + words_for(step.restored));
       steps.push_back(std::move(step));
     }
     return steps;
   }
 
-  // Safepoints are numbered in the order of the walk, so that each loop's are a range.
+  // Safepoints are numbered in the order of the walk, so that each gate's are a range.
   void add_dispatch(Position where, const std::vector<Step>& steps) {
     const BlockId onward = split_off(kernel_.function, where);
     Builder build(kernel_.function, where.block);
@@ -190,8 +209,9 @@ class Resumer {
   FlowGraph graph_;
   LoopForest forest_;
   Liveness liveness_;
-  std::vector<std::vector<std::uint32_t>> sites_in_;  // By slot_of().
-  std::vector<std::vector<LoopId>> loops_in_;
+  Dominators dominators_;
+  std::unordered_map<BlockId, std::vector<std::uint32_t>> sites_behind_;
+  std::unordered_map<BlockId, std::vector<BlockId>> gates_behind_;
   std::vector<const Step*> way_;
   std::uint32_t most_words_ = 0;
   std::uint32_t numbered_ = 0;

@@ -121,7 +121,7 @@ Verdict<RewrittenKernel> make_resumable(const ptx::Module& module, std::string_v
   RewrittenKernel result = {extract_kernel(module, name), {.kernel = std::string(name)}};
   auto& [companion, manifest] = result;
   const auto refused = [](const Verdict<void>& verdict) { return tl::unexpected(verdict.error()); };
-  if (auto checked = check_supported(companion); !checked) return refused(checked);
+  if (auto checked = check_supported(companion, module); !checked) return refused(checked);
   if (auto checked = check_parameter_space(companion, companion.functions.back()); !checked)
     return refused(checked);
   describe_parameters(companion.functions.back(), manifest);

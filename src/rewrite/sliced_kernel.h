@@ -10,6 +10,7 @@
 #include <array>
 #include <cstddef>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "rewrite/flow.h"
@@ -70,6 +71,8 @@ class SlicedKernel {
   bool whole_warps = false;             // See uniformity.h.
   std::vector<bool> uniform_registers;  // Empty unless warps are whole.
   std::vector<bool> divergent_blocks;   // Those that only some live lanes of a warp may reach.
+  // For each block that ends in a branch that splits warps, where they converge again.
+  std::unordered_map<BlockId, BlockId> reconvergence;
   bool counts_cycles = false;
   bool guards_barriers = false;
   bool guards_collectives = false;

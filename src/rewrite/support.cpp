@@ -139,11 +139,19 @@ bool is_system_call(std::string_view name) {
   return name == "vprintf" || name == "malloc" || name == "free" || name == "__assertfail";
 }
 
-Verdict<void> check_supported(const ptx::Module& extracted) {
+Verdict<void> check_supported(const ptx::Module& extracted, const ptx::Module& original) {
   if (extracted.address_size != 64) {
     return tl::unexpected(Refusal{"32-bit", "it uses 32-bit addresses", "build the program for 64 bits"});
   }
   for (const ptx::Variable& variable : extracted.variables) {
+    for (const ptx::Relocation& relocation : variable.relocations) {
+      const ptx::Variable* target = relocation.generic ? nullptr : original.variable(relocation.symbol);
+      if (target == nullptr || target->space != Space::Const) continue;
+      return tl::unexpected(
+          Refusal{"constant-pointer",
+                  fmt::format("`{}` holds an offset into the original module's constant bank", variable.name),
+                  "initialise it with generic() addresses", variable.line});
+    }
     if (variable.type >= Type::Texref) {
       return tl::unexpected(Refusal{
           "texture-reference", fmt::format("it uses the texture or surface reference `{}`", variable.name),

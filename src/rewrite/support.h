@@ -6,7 +6,7 @@
 namespace longhaul::rewrite {
 
 // Refuses an extracted kernel that uses anything whose state a suspension would lose, or anything unknown.
-Verdict<void> check_supported(const ptx::Module& extracted);
+Verdict<void> check_supported(const ptx::Module& extracted, const ptx::Module& original);
 
 // The driver's own device functions, which wait for no other thread.
 bool is_system_call(std::string_view name);

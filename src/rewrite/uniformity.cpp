@@ -72,6 +72,7 @@ class Divergence {
 
   const std::vector<bool>& uniform_registers() const { return uniform_; }
   bool is_divergent(BlockId block) const { return divergent_[block] != kNone; }
+  const std::unordered_map<BlockId, BlockId>& reconvergence() const { return reconvergence_; }
   bool keeps_warps_whole() const { return whole_warps_; }
 
  private:
@@ -107,6 +108,7 @@ class Divergence {
     std::vector<BlockId> ahead = graph_.successors(branch);
     std::erase_if(ahead, [&](BlockId block) { return exits(block); });
     if (ahead.size() < 2) return;
+    if (meeting_[branch] != kNone && !exits(meeting_[branch])) reconvergence_[branch] = meeting_[branch];
     // Nested in a region that has been marked already.
     if (divergent_[branch] != kNone) return;
     while (!ahead.empty()) {
@@ -128,6 +130,7 @@ class Divergence {
   std::vector<bool> uniform_;
   std::vector<std::vector<Position>> readers_;
   std::vector<RegisterId> pending_;
+  std::unordered_map<BlockId, BlockId> reconvergence_;
   bool whole_warps_ = true;
 };
 
@@ -139,6 +142,7 @@ void suspend_whole_warps_if_uniform(SlicedKernel& kernel) {
   divergence.run();
   for (BlockId block = 0; block < kernel.function.blocks.size(); ++block)
     kernel.divergent_blocks.push_back(divergence.is_divergent(block));
+  kernel.reconvergence = divergence.reconvergence();
   if (!divergence.keeps_warps_whole()) return;
   kernel.whole_warps = true;
   kernel.uniform_registers = divergence.uniform_registers();
