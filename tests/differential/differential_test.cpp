@@ -8,6 +8,7 @@
 #include "differential/harness/check.h"
 #include "ptx/parser.h"
 #include "ptx/printer.h"
+#include "rewrite/protocol.h"
 
 namespace longhaul::differential {
 namespace {
@@ -87,12 +88,14 @@ constexpr Sabotage kSabotages[] = {
     // Shared memory is not restored.
     {"shared_largest", "words differ",
      [](ptx::Instruction& each) { accesses(each, "st", "shared") && each.has("v2") ? drop(each) : void(); }},
-    // A barrier lets threads pass although others have suspended.
+    // A barrier lets threads pass as if nobody had suspended.
     {"barrier_after_divergent_loop", "words differ",
      [](ptx::Instruction& each) {
-       if (!accesses(each, "barrier", "or")) return;
+       if (!accesses(each, "ld", "volatile") ||
+           each.operands[1].value != offsetof(rewrite::protocol::Status, rows))
+         return;
        each = {.opcode = "mov",
-               .modifiers = {"pred"},
+               .modifiers = {"u32"},
                .operands = {each.operands[0], {.kind = ptx::Operand::Kind::Integer}}};
      }},
     // The loop never advances.

@@ -47,7 +47,8 @@ void choose_character(Program& program) {
     program.has_tiles = false;
   } else if (random.percent(15)) {
     program.meetings = Meetings::BarriersAnywhere;
-    program.roaming_meeting = program.has_tiles ? "barrier.sync" : "barrier.red.popc.u32";
+    program.roaming_meeting = "barrier.sync";
+    program.has_tiles = true;
   } else if (random.percent(10)) {
     program.meetings = Meetings::VotesAnywhere;
     program.roaming_meeting = random.pick({"vote.sync.ballot.b32", "redux.sync.add.u32"});
@@ -132,13 +133,17 @@ std::string generate_kernel(std::uint64_t seed, Rounding rounding) {
       ".global .align 4 .u32 global_table[{0}] = {{1, 2, 3}};\n"
       ".const .align 4 .u32 const_table[{0}] = {{4, 5, 6}};\n",
       kTableWords);
+  if (rounding == Rounding::Fusable) {
+    program.definitions += ".const .f32 scale_f32 = 1.7;\n.const .f64 scale_f64 = 1.7;\n";
+  }
   const unsigned dynamic_bytes = declare_tiles(program);
   const std::string kernel = write_kernel(program);
   return fmt::format(
-      "// launch: grid={} block={} shared={} out={} host_writes=global_table,const_table any_grid{}{}{}\n"
+      "// launch: grid={} block={} shared={} out={} args={} host_writes=global_table,const_table "
+      "any_grid{}{}{}\n"
       ".version 8.3\n.target sm_90\n.address_size 64\n\n{}\n{}",
       spell(program.grid), spell(program.block), dynamic_bytes, 8 * volume(program.grid) * program.threads,
-      program.has_loops ? "" : " bounded", program.has_long_loop ? " long" : "",
+      kBlobArguments, program.has_loops ? "" : " bounded", program.has_long_loop ? " long" : "",
       rounding == Rounding::Fusable ? " inexact may_refuse=fused-arithmetic" : "", program.definitions,
       kernel);
 }

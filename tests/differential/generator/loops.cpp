@@ -108,27 +108,4 @@ void irreducible_loop(Routine& r, const Scope& scope) {
   r.place(end);
 }
 
-// One product crosses the back edge, one enters the loop from outside, and one leaves it.
-void fusable_loop(Routine& r, const Scope& scope) {
-  const Scope inner = narrow(r, scope);
-  const std::string trips = r.random.percent(50) ? r.compute("mov.u32", {r.random.between(1, 6)})
-                                                 : r.compute("add.u32", {number(r, inner, 6), 1});
-  const std::string factor = r.compute_as("f32", "cvt.rn.f32.s32", {r.hash});
-  const std::string outside = r.compute("mul.f32", {factor, "1.3"});
-  const std::string carried = r.compute("mul.f32", {factor, "1.1"});
-  const std::string head = r.new_name("Fusable");
-  const auto use = [&](const std::string& product) {
-    if (r.random.percent(70)) stir(r, r.compute("mov.b32", {r.compute("sub.f32", {product, factor})}));
-  };
-  r.place(head);
-  use(carried);
-  use(outside);
-  statement(r, loop_body(inner, 4, trips));
-  r.emit("cvt.rn.f32.s32", {factor, r.hash});
-  r.emit("mul.f32", {carried, factor, "1.1"});
-  r.emit("sub.u32", {trips, trips, 1});
-  r.emit_if(r.test("ne.u32", {trips, 0}), "bra", {head});
-  use(carried);
-}
-
 }  // namespace longhaul::differential

@@ -30,6 +30,8 @@ enum class Tile : std::uint8_t { Block, Warps, Lanes, Private };
 constexpr unsigned kPrivateBytes = 16;
 constexpr unsigned kBlobBytes = 32;
 constexpr unsigned kTableWords = 8;
+// The words that the parameter `blob` starts with: 1.1 as a float at byte 0, and as a double at byte 8.
+constexpr const char* kBlobArguments = "1066192077,7,2576980378,1072798105";
 
 enum class Convention : std::uint8_t { Parameters, Registers, Structure };
 

@@ -11,7 +11,6 @@ void carry_chain(Routine& r, const Scope& scope);
 void special_register(Routine& r, const Scope& scope);
 void held_value(Routine& r, const Scope& scope);
 void guarded_value(Routine& r, const Scope& scope);
-void fusable_pair(Routine& r, const Scope& scope);
 
 // memory.cpp
 void private_access(Routine& r, const Scope& scope);
@@ -32,6 +31,9 @@ void certain_loop(Routine& r, const Scope& scope);
 void two_latch_loop(Routine& r, const Scope& scope);
 void nearly_counted_loop(Routine& r, const Scope& scope);
 void irreducible_loop(Routine& r, const Scope& scope);
+
+// fusable.cpp
+void fusable_pair(Routine& r, const Scope& scope);
 void fusable_loop(Routine& r, const Scope& scope);
 
 // counted_loop.cpp

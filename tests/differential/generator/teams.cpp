@@ -72,18 +72,18 @@ Scope narrow(Routine& r, const Scope& scope) {
   return scope.team > Team::Lanes && r.random.percent(60) ? whole_warp(r, scope) : lane_group(r, scope);
 }
 
-// The result is equal across the team, so it can steer a branch that holds more barriers.
+// The result is equal across the team, so it can steer a branch that holds more barriers. The unaligned
+// `barrier.red` is left out: on an H100 it faults or hangs when a warp reaches it in parts.
 void barrier_reduction(Routine& r, const Scope& scope) {
-  const std::string opcode = r.random.pick({"bar.red", "barrier.red"});
   const std::string barrier = barrier_of(r, scope);
   const std::string rare = condition(r, scope.alone(), r.program.threads + 1);
   std::string result;
   if (r.random.percent(50)) {
-    result = r.compute(opcode + ".popc.u32", {barrier, condition(r, scope.alone())});
+    result = r.compute("bar.red.popc.u32", {barrier, condition(r, scope.alone())});
   } else if (r.random.percent(50)) {
-    result = r.compute("selp.u32", {3, 8, r.compute(opcode + ".or.pred", {barrier, rare})});
+    result = r.compute("selp.u32", {3, 8, r.compute("bar.red.or.pred", {barrier, rare})});
   } else {
-    result = r.compute("selp.u32", {3, 8, r.compute(opcode + ".and.pred", {barrier, negated(rare)})});
+    result = r.compute("selp.u32", {3, 8, r.compute("bar.red.and.pred", {barrier, negated(rare)})});
   }
   stir(r, result);
   if (r.program.statements_left <= 0 || r.random.percent(50)) return;
@@ -146,7 +146,6 @@ void hand_over(Routine& r, const Scope& scope) {
 void roaming_meeting(Routine& r, const Scope& scope) {
   const std::string& opcode = r.program.roaming_meeting;
   if (opcode == "barrier.sync") return roaming_exchange(r);
-  if (opcode.starts_with("barrier.red")) return stir(r, r.compute(opcode, {0, condition(r, scope)}));
   stir(r, r.compute(opcode, {opcode.starts_with("vote") ? condition(r, scope) : r.hash, -1}));
 }
 

@@ -158,23 +158,4 @@ void guarded_value(Routine& r, const Scope& scope) {
   }
 }
 
-// The sum cancels most of the product, so its bits show whether the product was rounded first.
-void fusable_pair(Routine& r, const Scope& scope) {
-  const std::string type = r.random.pick({"f32", "f32", "f64"});
-  const std::string source =
-      r.random.percent(70) ? r.hash : r.compute("mad.lo.u32", {r.thread, 40503, 77777777});
-  const std::string factor = r.compute_as(type, "cvt.rn." + type + ".s32", {source});
-  const std::string product = r.compute("mul." + type, {factor, "1.1"});
-  const auto use_product = [&] {
-    const std::string sum = r.random.percent(50)
-                                ? r.compute("sub." + type, {product, factor})
-                                : r.compute("add." + type, {r.compute("neg." + type, {factor}), product});
-    stir(r, type == "f32" ? r.compute("mov.b32", {sum})
-                          : r.compute_as("u32", "cvt.u32.u64", {r.compute("mov.b64", {sum})}));
-  };
-  if (r.random.percent(30)) use_product();
-  if (r.random.percent(80)) statement(r, scope);
-  use_product();
-}
-
 }  // namespace longhaul::differential

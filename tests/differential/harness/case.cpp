@@ -16,13 +16,9 @@ constexpr std::string_view kLaunchMarker = "// launch:";
 constexpr std::uint64_t kLargestCase = 16 << 20;
 
 constexpr std::pair<std::string_view, bool Case::*> kSwitches[] = {
-    {"grid=resident", &Case::fills_device},
-    {"any_grid", &Case::any_grid},
-    {"bounded", &Case::bounded},
-    {"long", &Case::is_long},
-    {"inexact", &Case::inexact},
-    {"converged", &Case::converged},
-    {"cooperative", &Case::cooperative},
+
+    {"any_grid", &Case::any_grid}, {"bounded", &Case::bounded},     {"long", &Case::is_long},
+    {"inexact", &Case::inexact},   {"converged", &Case::converged}, {"cooperative", &Case::cooperative},
 };
 
 std::vector<std::string> split_at(std::string_view text, char separator) {
@@ -51,6 +47,8 @@ bool apply_numbers(Case& subject, std::string_view key, const std::vector<std::u
   } else if ((key == "grid" || key == "block") && numbers.size() <= 3 &&
              std::ranges::count(numbers, 0U) == 0) {
     std::ranges::copy(numbers, (key == "grid" ? subject.grid : subject.block).begin());
+  } else if (key == "waves" && numbers.size() == 1) {
+    subject.waves = numbers[0];
   } else if ((key == "shared" || key == "out") && numbers.size() == 1) {
     (key == "shared" ? subject.shared_bytes : subject.output_bytes) = numbers[0];
   } else {

@@ -24,6 +24,7 @@ struct Case {
   std::string ptx;
 
   Dim3 grid = {1, 1, 1};                 // grid=X[,Y[,Z]]
+  std::uint32_t waves = 0;               // waves=N: instead, N times the blocks that the device holds at once
   Dim3 block = {1, 1, 1};                // block=X[,Y[,Z]]
   std::uint32_t shared_bytes = 0;        // shared=BYTES, of dynamic shared memory
   std::uint32_t output_bytes = 0;        // out=BYTES; by default four for each thread
@@ -33,13 +34,12 @@ struct Case {
   std::string refusal;                   // refusal=CODE: the rewriter must refuse it so
   std::string tolerated_refusal;         // may_refuse=CODE
 
-  bool fills_device = false;  // grid=resident: as many blocks as the device holds at once
-  bool any_grid = false;      // any_grid: also right for a wider grid, with no more output
-  bool bounded = false;       // bounded: it has no loop, so no thread need suspend
-  bool is_long = false;       // long: too many trips to stop at each
-  bool inexact = false;       // inexact: executors may differ from each other
-  bool converged = false;     // converged: it relies on lanes staying together until a branch parts them
-  bool cooperative = false;   // cooperative: it needs the workspace of `grid.sync()`
+  bool any_grid = false;     // any_grid: also right for a wider grid, with no more output
+  bool bounded = false;      // bounded: it has no loop, so no thread need suspend
+  bool is_long = false;      // long: too many trips to stop at each
+  bool inexact = false;      // inexact: executors may differ from each other
+  bool converged = false;    // converged: it relies on lanes staying together until a branch parts them
+  bool cooperative = false;  // cooperative: it needs the workspace of `grid.sync()`
 };
 
 Result<Case> parse_case(std::string name, std::string ptx);

@@ -36,15 +36,14 @@ class Checker {
       const bool picked_batch = random_.percent(60);
       for (const bool batch : {false, true}) {
         if (!options_.every_rewrite && batch != picked_batch) continue;
-        const auto checked = check_rewrite(
-            {.stress = stress, .batch = batch, .max_registers = original_.fit().register_cap}, *reference);
+        const auto checked = check_rewrite(rewrite_options(stress, batch), *reference);
         if (!checked) {
           return within(fmt::format("{}{}", stress ? "stress" : "plain", batch ? ", batch" : ""),
                         checked.error());
         }
       }
     }
-    if (options_.witness != nullptr && !subject_.inexact && !subject_.fills_device) {
+    if (options_.witness != nullptr && !subject_.inexact && subject_.waves == 0) {
       if (const auto agreed = ask_witness(*reference); !agreed) return within("witness", agreed.error());
     }
     return tally_;
@@ -53,8 +52,22 @@ class Checker {
  private:
   Result<Tally> check_refusal() const {
     const auto rewritten = rewrite::rewrite_kernel(original_.source(), original_.launch().kernel);
-    if (!rewritten && rewritten.error().code == subject_.refusal) return Tally{.refusals = 1};
+    if (!rewritten && rewritten.error().code == subject_.refusal) return Tally{};
     return fail("the refusal is {}, not {}", rewritten ? "none" : rewritten.error().code, subject_.refusal);
+  }
+
+  rewrite::Options rewrite_options(bool stress, bool batch) {
+    rewrite::Options options = {
+        .stress = stress, .batch = batch, .max_registers = original_.fit().register_cap};
+    if (!original_.executor().assembles()) return options;
+    // A case's rewrites mostly ask the same questions.
+    options.assemble = [this](const std::string& ptx) {
+      const auto [entry, is_new] = machine_code_.try_emplace(ptx);
+      if (!is_new) return entry->second;
+      if (auto code = original_.executor().machine_code(ptx)) entry->second = std::move(*code);
+      return entry->second;
+    };
+    return options;
   }
 
   Result<Reference> run_natively(const Dim3& grid) const {
@@ -78,6 +91,7 @@ class Checker {
 
   Result<void> check_rewrite(const rewrite::Options& options, const Reference& reference) {
     auto rewritten = rewrite::rewrite_kernel(original_.source(), original_.launch().kernel, options);
+    if (!subject_.tolerated_refusal.empty()) ++tally_.refusable;
     if (!rewritten) {
       const std::string& code = rewritten.error().code;
       ++tally_.refusals;
@@ -151,6 +165,7 @@ class Checker {
   const CheckOptions& options_;
   Random random_;
   Tally tally_;
+  std::map<std::string, std::optional<std::string>> machine_code_;
 };
 
 }  // namespace

@@ -28,7 +28,8 @@ struct Tally {
   std::uint64_t batched_jobs = 0;  // On a grid for which wants_batch() holds.
   std::uint64_t slices = 0;
   std::uint64_t suspensions = 0;
-  std::uint64_t refusals = 0;  // That the case allows.
+  std::uint64_t refusable = 0;  // Rewrites of a case that has `may_refuse`.
+  std::uint64_t refusals = 0;   // Among those.
   std::uint64_t witnessed = 0;
 };
 

@@ -33,14 +33,20 @@ class Resolver {
   Result<std::uint64_t> value_of(const rewrite::Binding& binding) {
     const bool is_variable = binding.kind == rewrite::Binding::Kind::Variable;
     if (!is_variable && binding.holder.empty()) return probed(binding.name);
-    const auto range =
-        require_variable(executor_, original_.module(), is_variable ? binding.name : binding.holder);
+    const auto module = binding.holder_may_change ? untouched_module() : original_.module();
+    DIFFERENTIAL_TRY(module);
+    const auto range = require_variable(executor_, *module, is_variable ? binding.name : binding.holder);
     DIFFERENTIAL_TRY(range);
     if (is_variable) return range->address;
     return read_pointer(executor_, range->address + binding.holder_offset);
   }
 
  private:
+  Result<ModuleId> untouched_module() {
+    if (!untouched_) untouched_ = executor_.load(original_.subject().ptx);
+    return *untouched_;
+  }
+
   Result<std::uint64_t> probed(const std::string& function) {
     if (functions_.empty()) DIFFERENTIAL_TRY(run_probe());
     const auto place = std::ranges::find(functions_, function);
@@ -64,6 +70,7 @@ class Resolver {
 
   const Original& original_;
   Executor& executor_;
+  std::optional<Result<ModuleId>> untouched_;
   std::vector<std::string> functions_;
   std::uint64_t pointers_ = 0;
 };
@@ -84,7 +91,7 @@ Result<Companion> Companion::load(const Original& original, const rewrite::Rewri
   const auto fit = original.executor().fit(*module, launch);
   DIFFERENTIAL_TRY(fit);
   if (fit->resident_blocks == 0) return fail("not one block of the companion fits on the device");
-  companion.resident_blocks_ = std::max(fit->resident_blocks, original.fit().resident_blocks);
+  companion.fit_ = *fit;
   DIFFERENTIAL_TRY(companion.fill_bindings());
   return companion;
 }
@@ -121,7 +128,9 @@ rewrite::JobShape Companion::shape(const Dim3& grid) const {
   return {.grid = grid,
           .block = original_->launch().block,
           .dynamic_shared_bytes = original_->launch().shared_bytes,
-          .resident_blocks = resident_blocks_,
+          .resident_blocks = std::max(fit_.resident_blocks, original_->fit().resident_blocks),
+          .lingering_blocks = fit_.lingering_blocks,
+          .multiprocessors = fit_.multiprocessors,
           .cooperative = original_->launch().cooperative};
 }
 

@@ -40,7 +40,7 @@ class Companion {
   const Original* original_;
   rewrite::Manifest manifest_;
   ModuleId module_ = 0;
-  std::uint32_t resident_blocks_ = 0;
+  KernelFit fit_;
 };
 
 }  // namespace longhaul::differential

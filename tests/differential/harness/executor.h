@@ -31,7 +31,9 @@ struct KernelLaunch {
 };
 
 struct KernelFit {
-  std::uint32_t resident_blocks = 0;  // On the whole device.
+  std::uint32_t resident_blocks = 0;   // On the whole device.
+  std::uint32_t lingering_blocks = 0;  // As in rewrite::JobShape.
+  std::uint32_t multiprocessors = 1;
   std::uint32_t register_cap = 0;  // What the runtime would allow a rewrite of this kernel; 0 for any number.
 };
 
@@ -49,6 +51,10 @@ class Executor {
 
   virtual std::optional<DeviceRange> variable(ModuleId module, const std::string& name) = 0;
   virtual Result<KernelFit> fit(ModuleId module, const KernelLaunch& launch) = 0;
+
+  // For rewrite::Options::assemble. An executor that has no machine code fuses nothing.
+  virtual bool assembles() const { return false; }
+  virtual Result<std::string> machine_code(const std::string& /*ptx*/) { return fail("it has no assembler"); }
 
   virtual Result<void> fill(DeviceRange range, std::uint8_t value) = 0;
   virtual Result<void> write(std::uint64_t address, std::span<const std::byte> bytes) = 0;

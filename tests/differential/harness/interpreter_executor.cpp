@@ -23,7 +23,7 @@ interpreter::DeviceOptions random_device(const Case& subject, std::uint64_t seed
   options.seed = seed;
   options.split_warps = !subject.converged && random.percent(50);
   options.worker_threads = 1;
-  options.max_resident_blocks = random.between(subject.fills_device ? 2 : 1, 4);
+  options.max_resident_blocks = random.between(subject.waves != 0 ? 2 : 1, 4);
   return options;
 }
 
@@ -63,7 +63,9 @@ class InterpreterExecutor final : public Executor {
     const auto kernel = find_kernel(module, launch.kernel);
     DIFFERENTIAL_TRY(kernel);
     const std::uint32_t threads = launch.block[0] * launch.block[1] * launch.block[2];
-    return KernelFit{.resident_blocks = device_.resident_blocks(**kernel, threads, launch.shared_bytes)};
+    return KernelFit{.resident_blocks = device_.resident_blocks(**kernel, threads, launch.shared_bytes),
+                     .lingering_blocks = device_.lingering_blocks(**kernel, launch.shared_bytes),
+                     .multiprocessors = device_.limits().multiprocessors};
   }
 
   Result<void> fill(DeviceRange range, std::uint8_t value) override {

@@ -68,7 +68,7 @@ Result<void> Original::shape_launch() {
   const auto fit = executor_->fit(module_, launch_);
   DIFFERENTIAL_TRY(fit);
   fit_ = *fit;
-  if (subject_->fills_device) launch_.grid = {fit_.resident_blocks, 1, 1};
+  if (subject_->waves != 0) launch_.grid = {subject_->waves * fit_.resident_blocks, 1, 1};
   return {};
 }
 

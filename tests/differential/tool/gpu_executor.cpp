@@ -87,16 +87,31 @@ class GpuExecutor final : public Executor {
     DIFFERENTIAL_TRY(kernel);
     const auto threads = static_cast<int>(launch.block[0] * launch.block[1] * launch.block[2]);
     int blocks = 0;
+    int lingering = 0;
     int registers = 0;
     DIFFERENTIAL_CALL(cuOccupancyMaxActiveBlocksPerMultiprocessor, &blocks, *kernel, threads,
                       launch.shared_bytes);
+    DIFFERENTIAL_CALL(cuOccupancyMaxActiveBlocksPerMultiprocessor, &lingering, *kernel, 32,
+                      launch.shared_bytes);
+    const std::uint32_t multiprocessors = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
     DIFFERENTIAL_CALL(cuFuncGetAttribute, &registers, CU_FUNC_ATTRIBUTE_NUM_REGS, *kernel);
     return KernelFit{
-        .resident_blocks =
-            static_cast<std::uint32_t>(blocks) * attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
+        .resident_blocks = static_cast<std::uint32_t>(blocks) * multiprocessors,
+        .lingering_blocks = static_cast<std::uint32_t>(lingering) * multiprocessors,
+        .multiprocessors = multiprocessors,
         .register_cap = rewrite::register_cap(static_cast<std::uint32_t>(registers),
                                               attribute(CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR),
                                               attribute(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR))};
+  }
+
+  bool assembles() const override { return true; }
+
+  Result<std::string> machine_code(const std::string& ptx) override {
+    CUlinkState state = nullptr;
+    DIFFERENTIAL_CALL(cuLinkCreate_v2, 0, nullptr, nullptr, &state);
+    Result<std::string> code = link(state, ptx);
+    api_.cuLinkDestroy(state);
+    return code;
   }
 
   Result<void> fill(DeviceRange range, std::uint8_t value) override {
@@ -160,6 +175,15 @@ class GpuExecutor final : public Executor {
     return static_cast<std::uint32_t>(value);
   }
 
+  Result<std::string> link(CUlinkState state, std::string ptx) const {
+    void* cubin = nullptr;
+    std::size_t bytes = 0;
+    DIFFERENTIAL_CALL(cuLinkAddData_v2, state, CU_JIT_INPUT_PTX, ptx.data(), ptx.size() + 1, "kernel", 0,
+                      nullptr, nullptr);
+    DIFFERENTIAL_CALL(cuLinkComplete, state, &cubin, &bytes);
+    return std::string(static_cast<const char*>(cubin), bytes);
+  }
+
   Result<CUfunction> prepare(ModuleId module, const KernelLaunch& launch) const {
     CUfunction kernel = nullptr;
     int allowed = 0;
@@ -181,7 +205,7 @@ class GpuExecutor final : public Executor {
     if (state == CUDA_SUCCESS) return {};
     lost_ = true;
     if (state == CUDA_ERROR_NOT_READY) return fail("a launch still ran after {} s", kLongestWait.count());
-    return api_.check(state, "a launch");
+    return fail("{}", api_.describe(state));
   }
 
   const driver::Driver& api_;

@@ -18,7 +18,7 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-constexpr std::size_t kMostFailuresShown = 20;
+constexpr std::size_t kShownReasonBytes = 130;
 constexpr std::size_t kMostErrorBytes = 300;
 
 std::string last_words(const platform::CapturedRun& run) {
@@ -57,10 +57,9 @@ class Supervisor {
     fmt::print("{}: {} passed, {} failed, {} not run, in {:.1f} s\n", campaign_.on_gpu ? "gpu" : "cpu",
                passed_, failures_.size(), unchecked,
                std::chrono::duration<double>(Clock::now() - began_).count());
-    fmt::print(
-        "{} jobs, {} slices, {} suspensions; {} grids large enough to batch; {} rewrites refused as "
-        "allowed\n",
-        total_.jobs, total_.slices, total_.suspensions, total_.batched_jobs, total_.refusals);
+    fmt::print("{} jobs, {} slices, {} suspensions; {} grids large enough to batch\n", total_.jobs,
+               total_.slices, total_.suspensions, total_.batched_jobs);
+    fmt::print("{} of the {} rewrites that may be refused were\n", total_.refusals, total_.refusable);
     if (campaign_.on_gpu) fmt::print("the interpreter matched the hardware on {} cases\n", total_.witnessed);
     return passed_ == campaign_.size() ? EXIT_SUCCESS : EXIT_FAILURE;
   }
@@ -94,7 +93,7 @@ class Supervisor {
   void add_pass(std::istream& fields) {
     ++passed_;
     for (std::uint64_t* sum : {&total_.jobs, &total_.batched_jobs, &total_.slices, &total_.suspensions,
-                               &total_.refusals, &total_.witnessed}) {
+                               &total_.refusable, &total_.refusals, &total_.witnessed}) {
       std::uint64_t count = 0;
       fields >> count;
       *sum += count;
@@ -110,12 +109,10 @@ class Supervisor {
                                               {.durable = false});
     };
     std::string list;
-    std::size_t listed = 0;
     for (const auto& [index, reason] : failures_) {
       const Case subject = campaign_.case_at(index);
-      const std::string line = fmt::format("FAIL {}: {}\n", printable(subject.name), reason);
-      if (++listed <= kMostFailuresShown) fmt::print("{}", line);
-      list += line;
+      fmt::print("FAIL {}: {}\n", printable(subject.name), printable(reason.substr(0, kShownReasonBytes)));
+      list += fmt::format("{}: {}\n", printable(subject.name), reason);
       save(subject.name + ".ptx", subject.ptx);
     }
     save("failures.txt", list);
