@@ -164,6 +164,7 @@ SpecialRegister classify_special(std::string_view name) {
       name == "%envreg2" || name == "%gridid") {
     return SpecialRegister::Launch;
   }
+  if (name == "%reserved_smem_offset_1") return SpecialRegister::GroupScratch;
   if (name.starts_with("%clock")) return SpecialRegister::Cycles;
   if (starts_with_any({"%globaltimer", "%smid", "%warpid", "%pm"})) return SpecialRegister::Varying;
   if (starts_with_any({"%cluster", "%ncluster", "%is_explicit_cluster", "%aggr_smem_size"})) {

@@ -44,10 +44,11 @@ Semantics semantics_of(const Instruction& instruction);
 
 enum class SpecialRegister : std::uint8_t {
   Unknown,
-  Stable,   // The same for a thread in every launch with the same block shape.
-  Launch,   // Describes the launch or the block's place in it.
-  Cycles,   // Counts one multiprocessor's cycles.
-  Varying,  // May change at any moment anyway.
+  Stable,        // The same for a thread in every launch with the same block shape.
+  Launch,        // Describes the launch or the block's place in it.
+  Cycles,        // Counts one multiprocessor's cycles.
+  Varying,       // May change at any moment anyway.
+  GroupScratch,  // Where cooperative groups may use reserved shared memory.
   Cluster,
 };
 

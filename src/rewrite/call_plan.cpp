@@ -1,5 +1,6 @@
 #include "rewrite/call_plan.h"
 
+#include <algorithm>
 #include <numeric>
 
 #include "ptx/instructions.h"
@@ -11,6 +12,8 @@ namespace {
 
 // The most instructions that the further copies of one function may add.
 constexpr std::uint64_t kMostCopiedInstructions = 20'000;
+// About what saving and restoring add.
+constexpr std::uint64_t kSafepointInstructions = 200;
 
 bool belongs_in_kernel(const Instruction& instruction) {
   const ptx::Semantics semantics = ptx::semantics_of(instruction);
@@ -20,7 +23,7 @@ bool belongs_in_kernel(const Instruction& instruction) {
                  (instruction.opcode == "call" && !instruction.operands[1].is(Operand::Kind::Symbol));
   for_each_operand_of(instruction, Operand::Kind::Special, [&](const Operand& special) {
     const ptx::SpecialRegister kind = ptx::classify_special(special.name);
-    belongs = belongs || kind == ptx::SpecialRegister::Launch || kind == ptx::SpecialRegister::Cycles;
+    belongs = belongs || (kind != ptx::SpecialRegister::Stable && kind != ptx::SpecialRegister::Varying);
   });
   return belongs;
 }
@@ -73,7 +76,10 @@ void CallPlan::plan(const Function& function, std::uint64_t loop_budget) {
     plan.cost = kPollBudget;
     return;
   }
-  plan.cost = Costs(function, callee_cost(), loop_budget).total;
+  const Costs costs(function, callee_cost(), loop_budget);
+  plan.cost = costs.total;
+  plan.inlined_size = kSafepointInstructions *
+                      std::ranges::count_if(costs.of_loop, [](const LoopCost& loop) { return !loop.total; });
   bool in_kernel = false;
   for_each_instruction(function, [&](const Instruction& instruction) {
     in_kernel = in_kernel || belongs_in_kernel(instruction);

@@ -15,6 +15,18 @@ constexpr std::int64_t kAllLanes = 0xffffffff;
 constexpr std::int64_t kFieldBits = 16;
 constexpr std::int64_t kFieldMask = (1 << kFieldBits) - 1;
 
+std::vector<Position> find_counted_barriers(const Function& function) {
+  std::vector<Position> positions;
+  for (BlockId block = 0; block < function.blocks.size(); ++block) {
+    const std::vector<Instruction>& code = function.blocks[block].code;
+    for (std::size_t index = 0; index < code.size(); ++index) {
+      if (ptx::semantics_of(code[index]).synchronises == ptx::Synchronises::CountedThreads)
+        positions.push_back({block, index});
+    }
+  }
+  return positions;
+}
+
 // Adds one warp, and returns the high word from before.
 Value arrive(Builder& build, const Place& barrier, const Value& threads, const Value& votes) {
   const BlockId retry = build.new_block();
@@ -81,19 +93,9 @@ void lower(Builder& build, const Instruction& instruction, const ptx::Variable& 
 
 void lower_counted_barriers(SlicedKernel& kernel) {
   Function& function = kernel.function;
-  std::vector<Position> positions;
-  for (BlockId block = 0; block < function.blocks.size(); ++block) {
-    const std::vector<Instruction>& code = function.blocks[block].code;
-    for (std::size_t index = 0; index < code.size(); ++index) {
-      if (ptx::semantics_of(code[index]).synchronises == ptx::Synchronises::CountedThreads)
-        positions.push_back({block, index});
-    }
-  }
-  if (positions.empty()) return;
-
-  const ptx::Variable table = byte_array("__longhaul_barriers", Space::Shared, kBarriers * 8, 8);
-  kernel.module.variables.push_back(table);
-  for (const Cut& cut : cut_blocks(function, positions)) {
+  if (find_counted_barriers(function).empty()) return;
+  const ptx::Variable table = kernel.add_cleared_shared("__longhaul_barriers", kBarriers * 8);
+  for (const Cut& cut : cut_blocks(function, find_counted_barriers(function))) {
     std::vector<Instruction>& rest = function.blocks[cut.after].code;
     const Instruction barrier = std::move(rest.front());
     rest.erase(rest.begin());
@@ -101,13 +103,6 @@ void lower_counted_barriers(SlicedKernel& kernel) {
     lower(build, barrier, table);
     build.jump(cut.after);
   }
-
-  const BlockId program = split_off(function, {kernel.body, 0});
-  Builder build(function, kernel.body);
-  for (std::int64_t offset = 0; offset < kBarriers * 8; offset += 8)
-    build.store(at(table, offset), Value(0).as(Type::U64));
-  build.emit("bar", {"sync"}, {Value(0).operand});
-  build.jump(program);
 }
 
 }  // namespace longhaul::rewrite

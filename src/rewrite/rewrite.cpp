@@ -19,6 +19,7 @@
 #include "rewrite/launch_registers.h"
 #include "rewrite/polls.h"
 #include "rewrite/prologue.h"
+#include "rewrite/reserved_shared.h"
 #include "rewrite/resume.h"
 #include "rewrite/source_digest.h"
 #include "rewrite/stretches.h"
@@ -52,10 +53,10 @@ Verdict<void> check_safepoint_count(const SlicedKernel& kernel) {
 }
 
 // Whether each thread can go on to the next block of a batch without regard to the others.
-bool has_independent_threads(const ptx::Module& companion) {
+bool has_independent_threads(const SlicedKernel& kernel) {
   bool independent = std::ranges::none_of(
-      companion.variables, [](const ptx::Variable& each) { return each.space == Space::Shared; });
-  for_each_instruction(companion.functions.back(), [&](const Instruction& instruction) {
+      kernel.module.variables, [](const ptx::Variable& each) { return each.space == Space::Shared; });
+  for_each_instruction(kernel.function, [&](const Instruction& instruction) {
     independent = independent && ptx::semantics_of(instruction).synchronises == ptx::Synchronises::Nothing;
   });
   return independent;
@@ -93,6 +94,7 @@ Verdict<void> place_polls(SlicedKernel& kernel, const CalleeCost& callee_cost) {
   const std::optional<std::uint64_t> total =
       Costs(kernel.function, callee_cost, loop_budget(kernel.stress)).total;
   if (total && *total <= kLongestUnpolled) return {};
+  replace_reserved_shared(kernel);
   lower_counted_barriers(kernel);
   poll_long_stretches(kernel, callee_cost, loop_budget(kernel.stress));
   return poll_loops(kernel, callee_cost);
@@ -143,10 +145,11 @@ Verdict<RewrittenKernel> make_resumable(const ptx::Module& module, std::string_v
   if (auto inlined = inline_calls(companion, plan, kStackAllowance * options.stack_bytes); !inlined)
     return refused(inlined);
 
-  manifest.can_batch = has_independent_threads(companion);
   SlicedKernel kernel(companion, options.stress);
-  kernel.batched = manifest.batched = options.batch && manifest.can_batch;
+
   if (auto placed = place_polls(kernel, plan.callee_cost()); !placed) return refused(placed);
+  manifest.can_batch = has_independent_threads(kernel);
+  kernel.batched = manifest.batched = options.batch && manifest.can_batch;
   suspend_whole_warps_if_uniform(kernel);
   guard_synchronisation(kernel);
   if (auto checked = check_safepoint_count(kernel); !checked) return refused(checked);

@@ -42,6 +42,18 @@ void SlicedKernel::add_poll(Builder& build, std::string kind, BlockId resume, co
   build.branch(slice_is_over(build), suspend, resume);
 }
 
+ptx::Variable SlicedKernel::add_cleared_shared(std::string name, std::uint32_t bytes) {
+  const ptx::Variable& variable =
+      module.variables.emplace_back(byte_array(std::move(name), Space::Shared, bytes, 8));
+  const BlockId program = split_off(function, {body, 0});
+  Builder build(function, body);
+  for (std::uint32_t offset = 0; offset < bytes; offset += 8)
+    build.store(at(variable, offset), Value(0).as(Type::U64));
+  build.emit("bar", {"sync"}, {Value(0).operand});
+  build.jump(program);
+  return variable;
+}
+
 Value SlicedKernel::parameter(Builder& build, Type type, std::size_t offset) const {
   return build.load(type, at(function.signature.parameters.back(), static_cast<std::int64_t>(offset)));
 }

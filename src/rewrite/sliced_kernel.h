@@ -53,6 +53,9 @@ class SlicedKernel {
   // Ends the block with a safepoint that is taken once the slice is over.
   void add_poll(Builder& build, std::string kind, BlockId resume, const Instruction& where);
 
+  // A shared variable that is zero when a block of the program starts. `bytes` is a multiple of 8.
+  ptx::Variable add_cleared_shared(std::string name, std::uint32_t bytes);
+
   Value parameter(Builder& build, Type type, std::size_t offset) const;
   Place status(Builder& build, std::size_t offset) const;
   Value slice_is_over(Builder& build) const;

@@ -1,0 +1,100 @@
+// What needs ptxas: that it accepts rewritten kernels, and that its choices of fusion are kept.
+#ifdef LONGHAUL_PTXAS
+
+#include <gtest/gtest.h>
+
+#include "platform/file.h"
+#include "platform/process.h"
+#include "platform/temporary_folder.h"
+#include "rewrite/kernels.h"
+
+namespace longhaul::rewrite {
+namespace {
+
+constexpr std::uint64_t kLargestFile = 1 << 26;
+
+Result<std::string> run_ptxas(const std::string& text, const char* level) {
+  const auto folder = platform::TemporaryFolder::create().value();
+  EXPECT_TRUE(platform::write_file_atomically(folder.path_of("in.ptx"), text, {.durable = false}));
+  const auto run = platform::run_and_capture({{LONGHAUL_PTXAS, level, "-arch=sm_90", folder.path_of("in.ptx"),
+                                               "-o", folder.path_of("out.cubin")}})
+                       .value();
+  if (run.status.code != 0) return fail("{}", run.err);
+  return platform::read_file(folder.path_of("out.cubin"), kLargestFile);
+}
+
+Verdict<RewrittenKernel> rewritten_with_ptxas(const std::string& body) {
+  const auto assemble = [](const std::string& text) { return std::optional(run_ptxas(text, "-O3").value()); };
+  auto kernel = rewritten("ld.global.v2.f32 {%a, %b}, [%o]; mov.f32 %s, %b;" + body + "mov.b32 %x, %s;",
+                          {.assemble = assemble});
+  if (kernel) {
+    EXPECT_TRUE(assemble(ptx::print(kernel->module)));
+  }
+  return kernel;
+}
+
+TEST(Assembler, AcceptsEveryRewrittenWorkloadKernel) {
+  int kernels = 0;
+  const std::vector<std::string> files = platform::list_folder(LONGHAUL_WORKLOADS_DIR).value();
+  for (const std::string& file : files) {
+    if (!file.ends_with(".ptx")) continue;
+    const ptx::Module module =
+        ptx::parse(platform::read_file(LONGHAUL_WORKLOADS_DIR "/" + file, kLargestFile).value()).value();
+    for (const ptx::Function& function : module.functions) {
+      if (!function.is_kernel) continue;
+      const auto kernel = rewrite_kernel(module, function.name, {.batch = true});
+      ASSERT_TRUE(kernel) << function.name << ": " << kernel.error().reason;
+      const auto code = run_ptxas(ptx::print(kernel->module), "-O0");
+      EXPECT_TRUE(code) << function.name << ": " << code.error().message;
+      ++kernels;
+    }
+  }
+  EXPECT_GE(kernels, 30);
+}
+
+TEST(Fusion, AProductThatPtxasFusesIntoALoopBecomesExplicit) {
+  for (const char* product : {"mul.f32 %m, %a, %f;", "mul.f32 %m, %a, 0f3fa66666; neg.f32 %m, %m;"}) {
+    const RewrittenKernel kernel = rewritten_with_ptxas(product + counted("sub.f32 %s, %s, %m;")).value();
+    EXPECT_TRUE(mentions(kernel, "fma.rn.f32")) << product;
+    EXPECT_FALSE(mentions(kernel, "sub.f32")) << product;
+  }
+}
+
+TEST(Fusion, AProductThatPtxasKeepsApartIsRounded) {
+  const RewrittenKernel kernel =
+      rewritten_with_ptxas("mul.f32 %m, %a, %b;" + counted("add.f32 %s, %s, %m;")).value();
+  EXPECT_TRUE(mentions(kernel, "mul.rn.f32"));
+  EXPECT_FALSE(mentions(kernel, "fma"));
+}
+
+TEST(Fusion, SurvivesAGuardedBarrier) {
+  EXPECT_TRUE(
+      mentions(rewritten_with_ptxas(counted("mul.f32 %m, %s, %a; bar.sync 0; add.f32 %s, %m, %b;")).value(),
+               "fma.rn.f32"));
+}
+
+TEST(Fusion, InOnlySomeIterationsIsRefused) {
+  const std::string carried = "add.f32 %s, %m, %s; mul.f32 %m, %s, %b;";
+  EXPECT_EQ(rewritten_with_ptxas("mul.f32 %m, %a, %b;" + counted(carried)).error().code, "fused-arithmetic");
+  EXPECT_TRUE(rewritten_with_ptxas("mul.f32 %m, %a, %b;" + counted(".pragma \"nounroll\";" + carried)));
+}
+
+TEST(Fusion, WithinABlockNeedsNoAssembler) {
+  const Options failing = {.assemble = [](const std::string&) { return std::optional<std::string>(); }};
+  EXPECT_TRUE(
+      mentions(rewritten(counted("mul.f32 %m, %s, %f; add.f32 %s, %m, %f;"), failing).value(), "mul.f32"));
+  EXPECT_EQ(rewritten("mul.f32 %m, %f, %f;" + counted("add.f32 %s, %m, %s;"), failing).error().code,
+            "fused-arithmetic");
+}
+
+TEST(Fusion, IsForbiddenWhereTheOriginalForbadeIt) {
+  const RewrittenKernel kernel =
+      rewritten(counted("mul.f32 %m, %s, %f; add.f32 %s, %m, %f;"), {.fuse_multiply_add = false}).value();
+  EXPECT_TRUE(mentions(kernel, "mul.rn.f32"));
+  EXPECT_TRUE(mentions(kernel, "add.rn.f32"));
+}
+
+}  // namespace
+}  // namespace longhaul::rewrite
+
+#endif

@@ -1,0 +1,155 @@
+#include <gtest/gtest.h>
+
+#include <map>
+
+#include "rewrite/kernels.h"
+
+namespace longhaul::rewrite {
+namespace {
+
+constexpr const char* kWork = "mad.lo.u32 %x, %x, 33, %i;";
+constexpr const char* kDivergentLoop =
+    "mov.u32 %j, %t; Own: mad.lo.u32 %x, %x, 3, %j; shr.u32 %j, %j, 1; setp.ne.u32 %q, %j, 0; @%q bra Own;";
+constexpr const char* kShuffle = "shfl.sync.bfly.b32 %y, %x, 1, 31, -1; add.u32 %x, %x, %y;";
+
+std::string kinds(const std::string& body, const Options& options = {}) {
+  std::map<std::string, int> counts;
+  const RewrittenKernel kernel = rewritten(body, options).value();
+  for (const Safepoint& safepoint : kernel.manifest.safepoints) ++counts[safepoint.kind];
+  std::string text;
+  for (const auto& [kind, count] : counts)
+    text += (text.empty() ? "" : " ") + kind + "=" + std::to_string(count);
+  return text;
+}
+
+std::string constant_loop(const std::string& start, const std::string& step, const std::string& test) {
+  return "mov.u32 %i, " + start + "; Loop: " + kWork + step + test + "@%p bra Loop;";
+}
+
+TEST(Safepoints, OnlyLoopsThatMayRunLongArePolled) {
+  EXPECT_EQ(kinds(kWork), "");
+  EXPECT_EQ(kinds(counted(kWork)), "loop=1");
+  EXPECT_EQ(kinds(constant_loop("0", "add.u32 %i, %i, 1;", "setp.ne.u32 %p, %i, 100;")), "");
+  EXPECT_EQ(kinds(constant_loop("512", "shr.u32 %i, %i, 1;", "setp.gt.u32 %p, %i, 0;")), "");
+  EXPECT_EQ(kinds(constant_loop("0", "add.u32 %i, %i, 1;", "setp.ne.u32 %p, %i, 1000000;")), "loop=1");
+  // Steps over its bound.
+  EXPECT_EQ(kinds(constant_loop("0", "add.u32 %i, %i, 2;", "setp.ne.u32 %p, %i, 7;")), "loop=1");
+  // Few trips, but each may take a millisecond.
+  EXPECT_NE(kinds(constant_loop("0", "nanosleep.u32 1000000; add.u32 %i, %i, 1;", "setp.ne.u32 %p, %i, 4;")),
+            "");
+}
+
+TEST(Safepoints, StressPollsEveryLoop) {
+  EXPECT_EQ(kinds(constant_loop("0", "add.u32 %i, %i, 1;", "setp.ne.u32 %p, %i, 3;"), {.stress = true}),
+            "loop=1");
+}
+
+TEST(Safepoints, LongCodeWithoutLoopsIsPolled) {
+  EXPECT_EQ(kinds(repeated("ld.global.u32 %y, [%o]; add.u32 %x, %x, %y;", 1100)), "stretch=2");
+}
+
+TEST(Safepoints, OnlyABarrierThatASuspendedThreadCouldMissIsGuarded) {
+  EXPECT_EQ(kinds(counted(std::string("bar.sync 0;") + kWork + "bar.sync 0;")), "barrier=1 loop=1");
+  EXPECT_EQ(kinds("bar.sync 0;" + counted(kWork)), "loop=1");
+}
+
+TEST(Safepoints, CollectivesAreGuardedOnlyWhereLanesSuspendApart) {
+  EXPECT_EQ(kinds(counted(kShuffle)), "loop=1");
+  EXPECT_EQ(kinds(kDivergentLoop + repeated(kShuffle, 5)), "collective=1 loop=1");
+  // Lanes in the branch may pair with either of the others.
+  EXPECT_EQ(kinds(std::string(kDivergentLoop) + "setp.eq.u32 %q, %t, 0; @%q bra Skip;" + kShuffle +
+                  "Skip:" + repeated(kShuffle, 2)),
+            "collective=3 loop=1");
+}
+
+TEST(Safepoints, ParametersAndAddressesAreRecomputedRatherThanSaved) {
+  // Only %x and %i change.
+  EXPECT_EQ(rewritten("mad.lo.u32 %y, %t, %n, 5;" + counted("mad.lo.u32 %x, %x, %y, %i;"))
+                .value()
+                .manifest.thread_bytes,
+            8U);
+}
+
+TEST(Safepoints, AFunctionCalledFromEverywhereIsNotCopiedEverywhere) {
+  std::string functions =
+      ".func f0() { .reg .b32 %c; .reg .pred %p; L: mov.u32 %c, %globaltimer_lo; setp.ne.u32 %p, %c, 0; @%p "
+      "bra L; ret; }";
+  for (int level = 1; level <= 30; ++level) {
+    functions += ".func f" + std::to_string(level) + "() {" +
+                 repeated("call f" + std::to_string(level - 1) + ";", 2) + "ret; }";
+  }
+  const auto kernel = rewritten("call f30;", {}, functions);
+  ASSERT_TRUE(kernel) << kernel.error().reason;
+  EXPECT_FALSE(kernel->manifest.safepoints.empty());
+}
+
+TEST(Refusals, NameTheCauseAndItsLine) {
+  const std::vector<std::pair<std::string, std::string>> cases = {
+      {"frobnicate.b32 %x, %x;", "unknown-instruction"},
+      {"mov.u32 %x, %envreg7;", "unknown-instruction"},
+      {"mov.u32 %x, %cluster_ctarank;", "clusters"},
+      {"barrier.cluster.arrive;", "clusters"},
+      {"mbarrier.init.shared.b64 [%x], 1;", "mbarrier"},
+      {"cp.async.bulk.commit_group;", "bulk-copy"},
+      {"wgmma.fence.sync.aligned;", "wgmma"},
+      {"tcgen05.fence::before_thread_sync;", "tensor-memory"},
+      {"alloca.u64 %w, 16;", "dynamic-stack"},
+      {"mov.u64 %w, %gridid;", "grid-id"},
+      {"add.u32 %x;", "malformed"},
+  };
+  for (const auto& [body, code] : cases) {
+    const auto kernel = rewritten(body);
+    ASSERT_FALSE(kernel) << body;
+    EXPECT_EQ(kernel.error().code, code);
+    EXPECT_EQ(kernel.error().line, 12U) << body;
+    EXPECT_FALSE(kernel.error().cure.empty());
+  }
+}
+
+TEST(Refusals, CoverWhatTheKernelCalls) {
+  EXPECT_EQ(rewritten("call elsewhere;", {}, ".extern .func elsewhere();").error().code, "external-function");
+  EXPECT_EQ(rewritten("call cudaLaunchDevice;", {}, ".extern .func cudaLaunchDevice();").error().code,
+            "dynamic-parallelism");
+  EXPECT_EQ(rewritten("call f;", {}, ".func f() { frobnicate; ret; }").error().code, "unknown-instruction");
+  EXPECT_TRUE(rewritten(kWork, {}, ".func unreached() { frobnicate; ret; }"));
+}
+
+TEST(Refusals, ComeQuicklyBeyondTheLimits) {
+  std::string nest;
+  for (int level = 0; level < 300; ++level) {
+    const std::string label = "L" + std::to_string(level);
+    nest = label + ": add.u32 %x, %x, 1;" + nest + "setp.lt.u32 %p, %x, %n; @%p bra " + label + ";";
+  }
+  EXPECT_EQ(rewritten(nest).error().code, "too-large");
+  const ptx::Module wide =
+      ptx::parse(".version 7.0\n.target sm_70\n.address_size 64\n.entry k(.param .b8 all[4300]) { ret; }")
+          .value();
+  EXPECT_EQ(rewrite_kernel(wide, "k").error().code, "parameter-space");
+}
+
+TEST(BoundedThreads, NeedEveryLoopAndCalleeBounded) {
+  const auto bounded = [](const std::string& body, const std::string& before = "") {
+    return has_bounded_threads(ptx::parse(kernel_text(body, before)).value(), "k");
+  };
+  EXPECT_TRUE(bounded("wgmma.fence.sync.aligned;"));
+  EXPECT_FALSE(bounded(counted(kWork)));
+  EXPECT_FALSE(bounded("call f;", ".func f() { call f; ret; }"));
+  EXPECT_FALSE(bounded("call elsewhere;", ".extern .func elsewhere();"));
+}
+
+TEST(Manifest, SurvivesJsonAndRejectsDamage) {
+  const Manifest manifest = rewritten(counted("ld.const.u32 %y, [c]; red.global.add.u32 [g], %y;"), {},
+                                      ".const .u32 c; .global .u32 g;")
+                                .value()
+                                .manifest;
+  const std::string json = to_json(manifest);
+  const Manifest read = manifest_from_json(json).value();
+  EXPECT_EQ(to_json(read), json);
+  EXPECT_EQ(read.bindings.at(0).name, "g");
+  EXPECT_EQ(read.constants.at(0).name, "c");
+  EXPECT_FALSE(manifest_from_json(json.substr(0, json.size() / 2)));
+  EXPECT_FALSE(manifest_from_json(R"({"version": 999})"));
+}
+
+}  // namespace
+}  // namespace longhaul::rewrite

@@ -1,0 +1,82 @@
+#include "rewrite/slice_plan.h"
+
+#include <gtest/gtest.h>
+
+#include <cstring>
+
+#include "rewrite/protocol.h"
+
+namespace longhaul::rewrite {
+namespace {
+
+using namespace std::chrono_literals;
+
+Manifest looping_manifest() {
+  return {.kernel = "k", .safepoints = {{}}, .thread_bytes = 64, .static_shared_bytes = 4096};
+}
+
+JobShape shape_of(std::uint32_t blocks) {
+  return {.grid = {blocks, 1, 1},
+          .block = {256, 1, 1},
+          .resident_blocks = 1056,
+          .lingering_blocks = 4224,
+          .multiprocessors = 132};
+}
+
+Result<void> report(SlicePlan& plan, protocol::Status status) {
+  std::array<std::byte, kStatusBytes> bytes = {};
+  std::memcpy(bytes.data(), &status, sizeof status);
+  return plan.absorb(bytes);
+}
+
+TEST(SlicePlan, StateDoesNotGrowWithTheGrid) {
+  const Manifest manifest = looping_manifest();
+  const std::size_t large = SlicePlan(manifest, shape_of(1'000'000), {}).arena_bytes();
+  EXPECT_EQ(SlicePlan(manifest, shape_of(2'000'000'000), {}).arena_bytes(), large);
+  EXPECT_LT(large, 128U << 20);
+  EXPECT_LT(SlicePlan(manifest, shape_of(1), {}).arena_bytes(), 64U << 10);
+}
+
+TEST(SlicePlan, ResumesMoreBlocksThanAWaveHolds) {
+  const Manifest manifest = looping_manifest();
+  SlicePlan plan(manifest, shape_of(5000), {});
+  EXPECT_EQ(plan.next(0, 1ms).blocks, 5000U);
+  ASSERT_TRUE(report(plan, {.start = 1, .later_turns = 944, .slots = 2000, .rows = 64'000}));
+  EXPECT_EQ(plan.next(0, 0ms).blocks, 2000U);
+  ASSERT_TRUE(report(plan, {.start = 1}));
+  EXPECT_EQ(plan.next(0, 1ms).blocks, 3000U);
+  EXPECT_FALSE(plan.finished());
+  ASSERT_TRUE(report(plan, {.start = 1, .later_turns = 3000 - 1056}));
+  EXPECT_TRUE(plan.finished());
+  EXPECT_EQ(plan.suspensions(), 64'000U);
+}
+
+TEST(SlicePlan, LaunchesFewIdleBlocksOnceItKnowsTheRate) {
+  const Manifest manifest = looping_manifest();
+  SlicePlan plan(manifest, shape_of(1'000'000), {});
+  EXPECT_GT(plan.next(0, 50ms).blocks, 100'000U);
+  ASSERT_TRUE(report(plan, {.start = 1, .slots = 1056, .rows = 1056}));
+  EXPECT_LT(plan.next(0, 50ms).blocks, 6000U);
+}
+
+TEST(SlicePlan, RejectsAStatusThatNoSliceCouldLeave) {
+  const Manifest manifest = looping_manifest();
+  for (const protocol::Status status :
+       {protocol::Status{}, {.start = 1, .later_turns = 1}, {.start = 1, .slots = 9, .rows = 9}}) {
+    SlicePlan plan(manifest, shape_of(8), {});
+    plan.next(0, 1ms);
+    EXPECT_FALSE(report(plan, status));
+  }
+}
+
+TEST(RegisterCap, IsTheTopOfTheNativeOccupancyClass) {
+  EXPECT_EQ(register_cap(10, 65536, 2048), 32U);
+  EXPECT_EQ(register_cap(10, 65536, 1024), 64U);
+  EXPECT_EQ(register_cap(33, 65536, 2048), 40U);
+  EXPECT_EQ(register_cap(64, 65536, 2048), 64U);
+  EXPECT_EQ(register_cap(105, 65536, 2048), 128U);
+  EXPECT_EQ(register_cap(255, 65536, 2048), 255U);
+}
+
+}  // namespace
+}  // namespace longhaul::rewrite
