@@ -12,7 +12,7 @@
 namespace longhaul::rewrite {
 namespace {
 
-// From this many instructions on, a body can carry a poll in every iteration.
+// Unrolling stops at this many instructions between polls.
 constexpr std::uint64_t kAmortisingInstructions = 192;
 constexpr std::uint64_t kMostCopies = 16;
 constexpr std::uint64_t kStressStrip = 3;
@@ -97,7 +97,7 @@ void poll_back_edges(SlicedKernel& kernel, const Costs& costs, LoopId loop) {
 void poll_loop(SlicedKernel& kernel, const Costs& costs, LoopId id) {
   const Loop& loop = costs.forest[id];
   const LoopCost& cost = costs.of_loop[id];
-  if (!cost.inner_loops_bounded || loop.headers.size() != 1 || cost.instructions >= kAmortisingInstructions) {
+  if (!cost.inner_loops_bounded || loop.headers.size() != 1) {
     poll_back_edges(kernel, costs, id);
     return;
   }
