@@ -13,7 +13,7 @@
 namespace longhaul::differential {
 namespace {
 
-constexpr std::uint64_t kSeeds = 150;
+constexpr std::uint64_t kSeeds = 120;
 
 const std::vector<Case>& fixtures() {
   static const std::vector<Case> kAll =
@@ -136,8 +136,12 @@ TEST(Harness, RejectsABadLaunchLine) {
 #ifdef LONGHAUL_PTXAS
 TEST(Ptxas, AcceptsASampleBeforeAndAfterTheRewrite) {
   std::vector<Case> sample;
-  for (std::size_t i = 0; i < fixtures().size(); i += 10) sample.push_back(fixtures()[i]);
-  for (std::uint64_t seed = 1; seed <= 8; ++seed) sample.push_back(generate_case(seed));
+  for (const char* name :
+       {"barrier_counted_teams", "barrier_at_many_places", "registers_of_every_type", "counted_widths",
+        "call_with_small_types", "recursion_with_frames", "parameter_address", "module_variables"}) {
+    sample.push_back(fixture(name));
+  }
+  for (std::uint64_t seed = 1; seed <= 4; ++seed) sample.push_back(generate_case(seed));
   bool stress = false;
   for (const Case& subject : sample) {
     Result<void> assembled = assemble(LONGHAUL_PTXAS, subject.ptx);

@@ -34,12 +34,13 @@ struct Case {
   std::string refusal;                   // refusal=CODE: the rewriter must refuse it so
   std::string tolerated_refusal;         // may_refuse=CODE
 
-  bool any_grid = false;     // any_grid: also right for a wider grid, with no more output
-  bool bounded = false;      // bounded: it has no loop, so no thread need suspend
-  bool is_long = false;      // long: too many trips to stop at each
-  bool inexact = false;      // inexact: executors may differ from each other
-  bool converged = false;    // converged: it relies on lanes staying together until a branch parts them
-  bool cooperative = false;  // cooperative: it needs the workspace of `grid.sync()`
+  bool any_grid = false;        // any_grid: also right for a wider grid, with no more output
+  bool bounded = false;         // bounded: it has no loop, so no thread need suspend
+  bool is_long = false;         // long: too many trips to stop at each
+  bool outlasts_strip = false;  // outlasts_strip: it must suspend without stress too
+  bool inexact = false;         // inexact: executors may differ from each other
+  bool converged = false;       // converged: it relies on lanes staying together until a branch parts them
+  bool cooperative = false;     // cooperative: it needs the workspace of `grid.sync()`
 };
 
 Result<Case> parse_case(std::string name, std::string ptx);

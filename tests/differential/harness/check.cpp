@@ -10,6 +10,9 @@ namespace {
 
 using std::chrono::nanoseconds;
 
+// A long case goes on with random lengths after this many slices of none.
+constexpr std::uint64_t kFirstStops = 30;
+
 enum class Lengths : std::uint8_t { Zero, Random };
 
 // A native run, for sliced ones to match.
@@ -104,14 +107,12 @@ class Checker {
     const auto companion = Companion::load(original_, *rewritten);
     DIFFERENTIAL_TRY(companion);
 
-    if (!subject_.is_long || !options.stress) {
-      const auto suspensions = check_job(*companion, reference, Lengths::Zero);
-      DIFFERENTIAL_TRY(suspensions);
-      // Without stress, a loop of a few trips ends before it looks at the clock.
-      const bool must_suspend = !subject_.bounded && (options.stress || subject_.is_long);
-      if (must_suspend && *suspensions == 0)
-        return fail("no thread suspended, though the slices had no length");
-    }
+    const auto suspensions = check_job(*companion, reference, Lengths::Zero);
+    DIFFERENTIAL_TRY(suspensions);
+    // Without stress, a loop of a few trips ends before it looks at the clock.
+    const bool must_suspend = !subject_.bounded && (options.stress || subject_.outlasts_strip);
+    if (must_suspend && *suspensions == 0)
+      return fail("no thread suspended, though the slices had no length");
     DIFFERENTIAL_TRY(check_job(*companion, reference, Lengths::Random));
     return batched && subject_.any_grid && !subject_.is_long ? check_large_grid(*companion) : Result<void>();
   }
@@ -135,8 +136,10 @@ class Checker {
 
   // Returns the number of suspensions.
   Result<std::uint64_t> check_job(const Companion& companion, const Reference& reference, Lengths lengths) {
+    std::uint64_t slices = 0;
     const auto next_length = [&] {
-      if (lengths == Lengths::Zero || random_.percent(10)) return nanoseconds(0);
+      const bool stops_at_each = lengths == Lengths::Zero && (!subject_.is_long || ++slices <= kFirstStops);
+      if (stops_at_each || random_.percent(10)) return nanoseconds(0);
       const auto longest = static_cast<std::uint64_t>(reference.duration.count()) >> random_.below(6);
       return nanoseconds(random_.below(longest + 1));
     };
