@@ -28,8 +28,9 @@ Result<const Driver*> Driver::open() {
   if (!library) return tl::unexpected(library.error());
 
   auto* api = new Driver;
-  for (const EntryPoint& entry : entry_points())
-    api->addresses_.push_back(library->symbol(entry.symbol.data()));
+  for (const EntryPoint& entry : entry_points()) {
+    api->addresses_.push_back(library->symbol(std::string(entry.symbol).c_str()));
+  }
   void* const* address = api->addresses_.data();
 #define LONGHAUL_ASSIGN(symbol, ...) assign(api->symbol, *address++);
   LONGHAUL_ENTRY_POINTS(LONGHAUL_ASSIGN)

@@ -23,14 +23,16 @@ class EntryPoint:
 def read_entry_points(header: str) -> list[EntryPoint]:
     entries = {}
     for pointer_type, name, version, suffix, text in TYPEDEF.findall(header):
-        parameters = tuple(" ".join(part.split()) for part in text.split(",") if part.strip() not in ("", "void"))
+        parts = (" ".join(part.split()) for part in text.split(","))
+        parameters = tuple(part for part in parts if part not in ("", "void"))
         entries[pointer_type] = EntryPoint(pointer_type, name, int(version), suffix, parameters)
     return list(entries.values())
 
 
 def symbol_of(entry: EntryPoint, entries: list[EntryPoint]) -> str:
     """The driver exports the nth version of a call as NAME_vn, and the first as NAME."""
-    rank = sum(e.name == entry.name and not e.per_thread_suffix and e.version <= entry.version for e in entries)
+    versions = (e.version for e in entries if e.name == entry.name and not e.per_thread_suffix)
+    rank = sum(version <= entry.version for version in versions)
     return entry.name + (f"_v{rank}" if rank > 1 else "") + entry.per_thread_suffix
 
 

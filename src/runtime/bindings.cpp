@@ -14,21 +14,31 @@ using rewrite::Binding;
 // A larger value is an address in the probe's own code, which says nothing about the original's.
 constexpr std::uint64_t kLargestFunctionToken = 1 << 20;
 
+// A larger value is an address in the fresh copy's own code.
+constexpr std::uint64_t kLargestCodeOffset = 0xFFFFFFFF;
+
+using FoundValues = std::vector<std::optional<std::uint64_t>>;
+
 class Binder {
  public:
   Binder(Context& context, const Module& original, ModulePtx& ptx, CUmodule companion)
       : context_(context), api_(context.api), original_(original), ptx_(ptx), companion_(companion) {}
 
-  Verdict<void> fill_table(const std::vector<Binding>& bindings) {
+  Verdict<void> fill_table(const rewrite::Manifest& manifest) {
+    const std::vector<Binding>& bindings = manifest.bindings;
     if (bindings.empty()) return {};
     const auto lane = context_.lanes.acquire(0);
     if (!lane) return reasons::kNoMemory.because(lane.error().message);
 
-    std::vector<std::optional<std::uint64_t>> found;
+    FoundValues found;
     for (const Binding& binding : bindings) {
       const auto value = look_up(binding, **lane);
       if (!value) return tl::unexpected(value.error());
       found.push_back(*value);
+    }
+    if (std::ranges::any_of(bindings, &Binding::holder_may_change)) {
+      const auto read = read_fresh_holders(manifest, **lane, found);
+      if (!read) return reasons::kFunctionPointers.because(read.error().message);
     }
     if (!std::ranges::all_of(found, [](const auto& value) { return value.has_value(); })) {
       if (auto probed = probe_functions(bindings, found); !probed) return probed;
@@ -69,14 +79,14 @@ class Binder {
         fmt::format("{} has {} bytes, not {}; {}", name, bytes, least_bytes, api_.describe(result)));
   }
 
-  // Empty for a function that only the probe can tell about.
+  // Empty for a function whose pointer the original cannot be asked for.
   Verdict<std::optional<std::uint64_t>> look_up(const Binding& binding, const Lane& lane) const {
     if (binding.kind == Binding::Kind::Variable) {
       const auto variable = original_.find_variable(api_, ptx_, binding.name);
       if (!variable) return tl::unexpected(variable.error());
       return variable->address;
     }
-    if (binding.holder.empty()) return std::nullopt;
+    if (binding.holder.empty() || binding.holder_may_change) return std::nullopt;
     std::uint64_t value = 0;
     const auto holder = original_.find_variable(api_, ptx_, binding.holder);
     if (!holder || binding.holder_offset + sizeof value > holder->bytes) {
@@ -89,8 +99,55 @@ class Binder {
     return value;
   }
 
-  Verdict<void> probe_functions(const std::vector<Binding>& bindings,
-                                std::vector<std::optional<std::uint64_t>>& found) {
+  Result<void> read_fresh_holders(const rewrite::Manifest& manifest, const Lane& lane,
+                                  FoundValues& found) const {
+    const auto copy = original_.load_fresh_copy(api_);
+    if (!copy) return tl::unexpected(copy.error());
+    // The driver loads lazily, and the pointers are offsets into this kernel.
+    CUfunction kernel = nullptr;
+    auto read =
+        api_.check(api_.cuModuleGetFunction(&kernel, *copy, manifest.kernel.c_str()), "cuModuleGetFunction");
+    for (std::size_t i = 0; read && i < found.size(); ++i) {
+      if (!manifest.bindings[i].holder_may_change) continue;
+      read =
+          read_holder(*copy, manifest.bindings[i], lane).map([&](std::uint64_t value) { found[i] = value; });
+    }
+    const auto unloaded = api_.check(api_.cuModuleUnload(*copy), "cuModuleUnload");
+    return read ? unloaded : read;
+  }
+
+  Result<std::uint64_t> read_holder(CUmodule module, const Binding& binding, const Lane& lane) const {
+    CUdeviceptr address = 0;
+    std::size_t bytes = 0;
+    std::uint64_t value = 0;
+    if (ptx_.is_ambiguous(binding.holder) ||
+        api_.cuModuleGetGlobal_v2(&address, &bytes, module, binding.holder.c_str()) != CUDA_SUCCESS ||
+        binding.holder_offset + sizeof value > bytes) {
+      return fail("the driver cannot find {}, which points to {}", binding.holder, binding.name);
+    }
+    const auto read =
+        lane.read(api_, address + binding.holder_offset, std::as_writable_bytes(std::span(&value, 1)));
+    if (!read) return tl::unexpected(read.error());
+    if (value > kLargestCodeOffset) return fail("that of {} is an address, {:#x}", binding.name, value);
+    return value;
+  }
+
+  // The probe misleads in a module with one kernel, which only a disagreement would show. So if the rewriter
+  // counted on a holder, at least one must have been read.
+  static bool probe_can_be_checked(const std::vector<Binding>& bindings, const FoundValues& found) {
+    bool missed = false;
+    for (std::size_t i = 0; i < bindings.size(); ++i) {
+      if (bindings[i].holder.empty()) continue;
+      if (found[i]) return true;
+      missed = true;
+    }
+    return !missed;
+  }
+
+  Verdict<void> probe_functions(const std::vector<Binding>& bindings, FoundValues& found) {
+    if (!probe_can_be_checked(bindings, found)) {
+      return reasons::kFunctionPointers.because("the driver cannot find its virtual tables");
+    }
     const auto probe = ptx_.function_probe();
     if (!probe) return tl::unexpected(probe.error());
     const auto values = run_probe(*probe);
@@ -120,7 +177,7 @@ class Binder {
   Result<std::vector<std::uint64_t>> run_probe(const rewrite::FunctionProbe& probe) {
     std::vector<std::uint64_t> values(probe.functions.size());
     const auto bytes = std::as_writable_bytes(std::span(values));
-    const auto module = jit_compile(api_, probe.ptx, ptx_.jit_options());
+    const auto module = jit_compile(api_, probe.ptx.c_str(), ptx_.jit_options());
     if (!module) return tl::unexpected(module.error());
     const auto lease = context_.lanes.acquire(std::max<std::size_t>(bytes.size(), 1));
     if (!lease) return tl::unexpected(lease.error());
@@ -152,8 +209,7 @@ class Binder {
 Verdict<std::vector<ConstantCopy>> bind_companion(Context& context, const Module& original, ModulePtx& ptx,
                                                   CUmodule companion, const rewrite::Manifest& manifest) {
   Binder binder(context, original, ptx, companion);
-  if (const auto filled = binder.fill_table(manifest.bindings); !filled)
-    return tl::unexpected(filled.error());
+  if (const auto filled = binder.fill_table(manifest); !filled) return tl::unexpected(filled.error());
   std::vector<ConstantCopy> copies;
   for (const rewrite::MirroredConstant& constant : manifest.constants) {
     if (constant.bytes == 0) continue;

@@ -1,5 +1,6 @@
 #include "runtime/companion.h"
 
+#include <algorithm>
 #include <chrono>
 #include <utility>
 
@@ -7,6 +8,11 @@
 #include "base/log.h"
 
 namespace longhaul::runtime {
+namespace {
+
+constexpr std::uint32_t kWarpThreads = 32;
+
+}  // namespace
 
 Verdict<std::shared_ptr<Companion>> Companion::load(Context& context, const Module& original, ModulePtx& ptx,
                                                     RewrittenPtx rewritten) {
@@ -14,7 +20,7 @@ Verdict<std::shared_ptr<Companion>> Companion::load(Context& context, const Modu
   JitOptions options = ptx.jit_options();
   options.max_registers = 0;
   const auto began = std::chrono::steady_clock::now();
-  const auto module = jit_compile(context.api, rewritten.text, options);
+  const auto module = jit_compile(context.api, rewritten.text.c_str(), options);
   if (!module) return reasons::kJitFailed.because(module.error().message);
   log_debug("{}: loaded {} bytes of rewritten PTX in {}", rewritten.manifest.kernel, rewritten.text.size(),
             format_duration(std::chrono::steady_clock::now() - began));
@@ -65,8 +71,8 @@ Result<void> Companion::apply(const CacheHints& hints) {
   return {};
 }
 
-Verdict<std::uint32_t> Companion::fit(std::uint32_t threads, std::uint32_t dynamic_shared_bytes,
-                                      const CacheHints& hints) {
+Verdict<Occupancy> Companion::fit(std::uint32_t threads, std::uint32_t dynamic_shared_bytes,
+                                  const CacheHints& hints) {
   if (std::cmp_greater(threads, max_threads_)) {
     return reasons::kBlockTooLarge.because(
         fmt::format("it takes {} threads a block, not {}", max_threads_, threads));
@@ -81,18 +87,23 @@ Verdict<std::uint32_t> Companion::fit(std::uint32_t threads, std::uint32_t dynam
     max_dynamic_shared_bytes_ = bytes;
   }
 
-  int blocks = 0;
   auto asked = apply({});
-  if (asked) {
-    asked = api_.check(api_.cuOccupancyMaxActiveBlocksPerMultiprocessor(
-                           &blocks, function_, static_cast<int>(threads), dynamic_shared_bytes),
-                       "cuOccupancyMaxActiveBlocksPerMultiprocessor");
-  }
+  const auto blocks_of = [&](std::uint32_t size) {
+    int blocks = 0;
+    if (asked) {
+      asked = api_.check(api_.cuOccupancyMaxActiveBlocksPerMultiprocessor(
+                             &blocks, function_, static_cast<int>(size), dynamic_shared_bytes),
+                         "cuOccupancyMaxActiveBlocksPerMultiprocessor");
+    }
+    return static_cast<std::uint32_t>(blocks);
+  };
+  const Occupancy occupancy = {blocks_of(threads), blocks_of(std::min(threads, kWarpThreads))};
   if (asked) asked = apply(hints);
   if (!asked) return reasons::kDriverError.because(asked.error().message);
-  if (blocks <= 0)
+  if (occupancy.blocks == 0) {
     return reasons::kBlockTooLarge.because(fmt::format("not one block of {} threads fits", threads));
-  return static_cast<std::uint32_t>(blocks);
+  }
+  return occupancy;
 }
 
 void Companion::unload() {

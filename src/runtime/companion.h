@@ -18,6 +18,12 @@ struct CacheHints {
   bool operator==(const CacheHints&) const = default;
 };
 
+// The blocks that one multiprocessor holds.
+struct Occupancy {
+  std::uint32_t blocks = 0;
+  std::uint32_t one_warp_blocks = 0;  // With the same shared memory. See JobShape::lingering_blocks.
+};
+
 // The context must be current for every call that changes it, and only one thread may make them at a time.
 class Companion {
  public:
@@ -32,8 +38,7 @@ class Companion {
 
   // Readies it for blocks of this size, and returns how many a multiprocessor may hold. The driver is free to
   // ignore hints, so the count does too.
-  Verdict<std::uint32_t> fit(std::uint32_t threads, std::uint32_t dynamic_shared_bytes,
-                             const CacheHints& hints);
+  Verdict<Occupancy> fit(std::uint32_t threads, std::uint32_t dynamic_shared_bytes, const CacheHints& hints);
 
   // No job may be using it.
   void unload();

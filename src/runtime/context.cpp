@@ -33,6 +33,8 @@ Result<std::shared_ptr<Context>> Context::inspect(const driver::Driver& api, CUc
       .sm = major * 10 + ask(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
       .ptx_version = image::newest_ptx_version(driver_version),
       .runs_cubins = !settings.cpu_device && platform::get_environment("CUDA_FORCE_PTX_JIT") != "1"};
+  if (!settings.cpu_device)
+    context->compiler = fmt::format("driver {} sm_{}", driver_version, context->target.sm);
   std::size_t stack_bytes = 0;
   if (known) known = api.check(api.cuCtxGetLimit(&stack_bytes, CU_LIMIT_STACK_SIZE), "cuCtxGetLimit");
   context->stack_bytes = static_cast<std::uint32_t>(stack_bytes);

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
+#include <string>
 
 #include "base/result.h"
 #include "driver/driver.h"
@@ -35,6 +36,8 @@ struct Context {
   CUcontext handle;
   DeviceLimits limits;
   image::Device target;
+  // Names the compiler that makes its machine code. Empty on the CPU device, which has none.
+  std::string compiler;
   LanePool lanes;
   // As the program set it. The driver also raises its limit to fit a companion, which must not feed back.
   std::atomic<std::uint32_t> stack_bytes = 0;

@@ -15,6 +15,7 @@ struct JitOptions {
   std::optional<std::uint32_t> optimization_level;
   std::optional<std::uint32_t> cache_mode;  // A CUjit_cacheMode.
   bool fuse_multiply_add = true;
+  bool complete = true;  // False if the program gave others that may change the code.
 
   // From the program's call. It keeps nothing that points into the program's memory.
   static JitOptions from_call(unsigned count, const CUjit_option* names, void* const* values);
@@ -24,7 +25,11 @@ struct JitOptions {
   JitOptions combined_with(const JitOptions& other) const;
 };
 
-// Compiles `ptx` into the current context. The error carries the compiler's log.
-Result<CUmodule> jit_compile(const driver::Driver& api, const std::string& ptx, const JitOptions& options);
+// Loads PTX text, or any other image, into the current context. The error carries the compiler's log.
+Result<CUmodule> jit_compile(const driver::Driver& api, const void* image, const JitOptions& options);
+
+// The cubin that the driver makes of `ptx` for the current context.
+Result<std::string> jit_assemble(const driver::Driver& api, const std::string& ptx,
+                                 const JitOptions& options);
 
 }  // namespace longhaul::runtime

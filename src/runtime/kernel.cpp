@@ -57,6 +57,7 @@ Kernel::Route Kernel::route(const Launch& launch, std::uint64_t attribute_epoch)
                                    .block = launch.block,
                                    .dynamic_shared_bytes = launch.dynamic_shared_bytes,
                                    .resident_blocks = resident,
+                                   .multiprocessors = context_->limits.multiprocessors,
                                    .cooperative = launch.cooperative};
   Flavour flavour;
   if (plain->manifest.recursive)
@@ -70,20 +71,21 @@ Kernel::Route Kernel::route_flavour(Flavour flavour, rewrite::JobShape shape, Fi
   const auto& loaded = companion(flavour);
   if (!loaded) return pass_unless_faulted(loaded.error());
   const auto [known, is_new] = fit.companion_blocks.try_emplace(loaded->get());
-  Verdict<std::uint32_t>& blocks = known->second;
+  Verdict<Occupancy>& occupancy = known->second;
   if (is_new) {
     const std::uint32_t shared_bytes = launched_shared_bytes((*loaded)->manifest(), shape);
-    blocks =
-        (*loaded)->fit(shape.threads_per_block(), shared_bytes, original_.hints).map([&](std::uint32_t each) {
-          return each * context_->limits.multiprocessors;
-        });
+    occupancy = (*loaded)->fit(shape.threads_per_block(), shared_bytes, original_.hints);
+    const Occupancy shown = occupancy.value_or(Occupancy{});
     log_debug(
-        "{}: with {} threads and {} dynamic shared bytes, the device holds {} original or {} companion "
-        "blocks",
-        identity_->name, shape.threads_per_block(), shared_bytes, fit.original_blocks, blocks.value_or(0));
+        "{}: with {} threads and {} dynamic shared bytes, a multiprocessor holds {} original blocks, or {} "
+        "of the "
+        "companion and {} of one warp",
+        identity_->name, shape.threads_per_block(), shared_bytes, fit.original_blocks / shape.multiprocessors,
+        shown.blocks, shown.one_warp_blocks);
   }
-  if (!blocks) return pass_unless_faulted(blocks.error());
-  shape.resident_blocks = std::max(shape.resident_blocks, *blocks);
+  if (!occupancy) return pass_unless_faulted(occupancy.error());
+  shape.resident_blocks = std::max(shape.resident_blocks, occupancy->blocks * shape.multiprocessors);
+  shape.lingering_blocks = occupancy->one_warp_blocks * shape.multiprocessors;
   return {.companion = *loaded, .shape = shape, .tally = &tally(nullptr)};
 }
 
@@ -175,11 +177,21 @@ Verdict<RewrittenPtx>& Kernel::rewritten(Flavour flavour) {
         asked >= original_.registers && asked > 0) {
       cap = cap ? std::min(cap, asked) : asked;
     }
-    return ptx->rewritten(identity_->name, {.stress = stress_,
-                                            .batch = flavour.batch,
-                                            .fuse_multiply_add = ptx->jit_options().fuse_multiply_add,
-                                            .max_registers = cap,
-                                            .stack_bytes = flavour.stack_bytes});
+    rewrite::Options options = {.stress = stress_,
+                                .batch = flavour.batch,
+                                .fuse_multiply_add = ptx->jit_options().fuse_multiply_add,
+                                .max_registers = cap,
+                                .stack_bytes = flavour.stack_bytes};
+    if (!context_->compiler.empty()) {
+      options.assemble = [&](const std::string& text) -> std::optional<std::string> {
+        auto cubin = jit_assemble(context_->api, text, ptx->jit_options());
+        log_debug("{}: trial assembly: {}", identity_->name,
+                  cubin ? fmt::format("{} bytes, {}", cubin->size(), hash_bytes(*cubin).hex())
+                        : cubin.error().message);
+        return cubin ? std::optional(std::move(*cubin)) : std::nullopt;
+      };
+    }
+    return ptx->rewritten(identity_->name, std::move(options), context_->compiler);
   });
   if (!result) log_debug("{}: not rewritten: {}", identity_->name, result.error().reason);
   return rewritten_.emplace(flavour, std::move(result)).first->second;

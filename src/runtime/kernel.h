@@ -57,10 +57,10 @@ class Kernel {
     bool needs_clusters = false;
     CacheHints hints;
   };
-  // For one block size and amount of dynamic shared memory. Counts are for the whole device.
+  // For one block size and amount of dynamic shared memory.
   struct Fit {
-    std::uint32_t original_blocks = 0;
-    std::map<const Companion*, Verdict<std::uint32_t>> companion_blocks;
+    std::uint32_t original_blocks = 0;  // On the whole device.
+    std::map<const Companion*, Verdict<Occupancy>> companion_blocks;
   };
   // The rewriter's options that differ between launches.
   struct Flavour {

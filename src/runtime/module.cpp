@@ -63,6 +63,16 @@ Verdict<ModulePtx*> Module::ptx_for(const image::Device& device) {
   return known->second->get();
 }
 
+Result<CUmodule> Module::load_fresh_copy(const driver::Driver& api) const {
+  if (source_.linker_output) return jit_compile(api, source_.linker_output->bytes.data(), {});
+  return source_.images.at(0).and_then([&](const image::Image& image) -> Result<CUmodule> {
+    if (image.format != image::Format::Cubin && !source_.options.complete) {
+      return fail("its module was loaded with JIT options that longhaul cannot repeat");
+    }
+    return jit_compile(api, image.bytes.data(), source_.options);
+  });
+}
+
 Verdict<Module::Variable> Module::find_variable(const driver::Driver& api, const ModulePtx& ptx,
                                                 const std::string& name) const {
   if (ptx.is_ambiguous(name)) return reasons::kAmbiguousName.because(name);

@@ -3,6 +3,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <vector>
 
 #include "image/image.h"
@@ -16,6 +17,7 @@ struct ModuleSource {
   // More than one when the program linked them. An error stands for an input that could not be read.
   std::vector<Result<image::Image>> images;
   JitOptions options;
+  std::optional<image::Image> linker_output;  // What was loaded, if `images` were linked.
 };
 
 // A module or a library that the program loaded.
@@ -38,6 +40,9 @@ class Module {
   // The program's own copy in the current context.
   Verdict<Variable> find_variable(const driver::Driver& api, const ModulePtx& ptx,
                                   const std::string& name) const;
+
+  // The same machine code again, with variables that the program has not touched. The caller unloads it.
+  Result<CUmodule> load_fresh_copy(const driver::Driver& api) const;
 
  private:
   CUmodule module_ = nullptr;

@@ -44,14 +44,16 @@ bool ModulePtx::is_ambiguous(std::string_view name) const {
 
 template <class Make>
 std::vector<std::string> ModulePtx::cached(std::string_view kind, std::string_view kernel,
-                                           const rewrite::Options& options, const Make& make) {
-  const ContentHash key = hash_parts({version(), kind, rewrite::fingerprint(options), digest_, kernel});
+                                           std::string_view variant, const Make& make) {
+  const ContentHash key = hash_parts({version(), kind, variant, digest_, kernel});
   if (const auto entry = cache_.get(key)) {
     log_debug("{}: {} found in the cache", kernel, kind);
     return split_fields(*entry);
   }
-  const std::string entry = make();
+  bool lasting = true;
+  const std::string entry = make(lasting);
   log_debug("{}: {} made afresh", kernel, kind);
+  if (!lasting) return split_fields(entry);
   if (const auto stored = cache_.put(key, entry); !stored) log_debug("{}", stored.error().message);
   return split_fields(entry);
 }
@@ -74,9 +76,22 @@ std::string ModulePtx::rewrite_now(const std::string& kernel, const rewrite::Opt
   return join_fields({kKernelEntry, rewrite::to_json(result->manifest), ptx::print(result->module)});
 }
 
-Verdict<RewrittenPtx> ModulePtx::rewritten(const std::string& kernel, const rewrite::Options& options) {
+Verdict<RewrittenPtx> ModulePtx::rewritten(const std::string& kernel, rewrite::Options options,
+                                           std::string_view compiler) {
   if (is_ambiguous(kernel)) return reasons::kAmbiguousName.because(kernel);
-  auto entry = cached("rewrite", kernel, options, [&] { return rewrite_now(kernel, options); });
+  const std::string variant = fmt::format("{} {} O{}", rewrite::fingerprint(options), compiler,
+                                          jit_options_.optimization_level.value_or(4));
+  auto entry = cached("rewrite", kernel, variant, [&](bool& lasting) {
+    // The assembler may fail for a passing reason, such as a lack of memory.
+    if (options.assemble) {
+      options.assemble = [&lasting, assemble = std::move(options.assemble)](const std::string& text) {
+        std::optional<std::string> code = assemble(text);
+        lasting &= code.has_value();
+        return code;
+      };
+    }
+    return rewrite_now(kernel, options);
+  });
   if (entry.size() != 3 || entry[0] != kKernelEntry) return refusal_in(entry);
   auto manifest = rewrite::manifest_from_json(entry[1]);
   if (!manifest) return reasons::kUnreadablePtx.because(manifest.error().message);
@@ -84,20 +99,21 @@ Verdict<RewrittenPtx> ModulePtx::rewritten(const std::string& kernel, const rewr
 }
 
 Verdict<rewrite::FunctionProbe> ModulePtx::function_probe() {
-  auto entry = cached("function probe", rewrite::kProbeKernel, {}, [&] {
-    const auto& module = parsed();
-    if (!module) return refused_entry(reasons::kUnreadablePtx.because(module.error().message).value());
-    const rewrite::FunctionProbe probe = rewrite::make_function_probe(selected_.text, *module);
-    std::string joined = join_fields({kProbeEntry, probe.ptx});
-    for (const std::string& function : probe.functions) joined += join_fields({function});
-    return joined;
-  });
+  auto entry =
+      cached("function probe", rewrite::kProbeKernel, rewrite::fingerprint({}), [&](bool& /*lasting*/) {
+        const auto& module = parsed();
+        if (!module) return refused_entry(reasons::kUnreadablePtx.because(module.error().message).value());
+        const rewrite::FunctionProbe probe = rewrite::make_function_probe(selected_.text, *module);
+        std::string joined = join_fields({kProbeEntry, probe.ptx});
+        for (const std::string& function : probe.functions) joined += join_fields({function});
+        return joined;
+      });
   if (entry.size() < 2 || entry[0] != kProbeEntry) return refusal_in(entry);
   return rewrite::FunctionProbe{std::move(entry[1]), {entry.begin() + 2, entry.end()}};
 }
 
 bool ModulePtx::has_bounded_threads(const std::string& kernel) {
-  const auto entry = cached("loop bound", kernel, {}, [&] {
+  const auto entry = cached("loop bound", kernel, rewrite::fingerprint({}), [&](bool& /*lasting*/) {
     const auto& module = parsed();
     const ptx::Function* function = module ? module->function(kernel) : nullptr;
     const bool bounded = function && function->is_defined() && rewrite::has_bounded_threads(*module, kernel);

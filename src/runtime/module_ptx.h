@@ -33,14 +33,17 @@ class ModulePtx {
   // Several linked files define it, so the driver cannot be asked for one of them by name.
   bool is_ambiguous(std::string_view name) const;
 
-  Verdict<RewrittenPtx> rewritten(const std::string& kernel, const rewrite::Options& options);
+  // `compiler` names what stands behind Options::assemble, whose answers the result depends on.
+  Verdict<RewrittenPtx> rewritten(const std::string& kernel, rewrite::Options options,
+                                  std::string_view compiler = {});
   Verdict<rewrite::FunctionProbe> function_probe();
   bool has_bounded_threads(const std::string& kernel);
 
  private:
+  // `make` may clear its argument, to keep its result out of the cache.
   template <class Make>
-  std::vector<std::string> cached(std::string_view kind, std::string_view kernel,
-                                  const rewrite::Options& options, const Make& make);
+  std::vector<std::string> cached(std::string_view kind, std::string_view kernel, std::string_view variant,
+                                  const Make& make);
   const Result<ptx::Module>& parsed();
   std::string rewrite_now(const std::string& kernel, const rewrite::Options& options);
 

@@ -15,7 +15,7 @@ TEST(EntryPoints, EverySymbolIsOneThatTheToolkitsStubExports) {
   if (!stub) GTEST_SKIP() << stub.error().message;
   EXPECT_GT(entry_points().size(), 450U);
   for (const EntryPoint& entry : entry_points()) {
-    EXPECT_NE(stub->symbol(entry.symbol.data()), nullptr) << entry.symbol;
+    EXPECT_NE(stub->symbol(std::string(entry.symbol).c_str()), nullptr) << entry.symbol;
     EXPECT_EQ(find_entry_point(entry.symbol), &entry);
   }
 }

@@ -33,7 +33,7 @@ TEST(Interposer, HooksOnlyTheDriversCalls) {
             "cuFuture: liblonghaul_runtime.so\n"
             "forwarded: 600 1023\n");
   // Every listed call was looked up, so every one that is classed as custom has its hook.
-  EXPECT_EQ(result.err, "longhaul: debug: cuFuture is unknown, so it waits for all jobs\n");
+  EXPECT_EQ(result.err, "");
 }
 
 TEST(Interposer, TheLibrariesExportNothingElse) {

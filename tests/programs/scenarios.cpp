@@ -297,6 +297,41 @@ void raised_stack_limit() {
   REQUIRE(*word.host == 125'250);
 }
 
+// A module with one kernel, whose pointers only its table's initial contents can tell.
+void overwritten_function_table() {
+  const std::string text = R"(.version 7.4
+    .target sm_70
+    .address_size 64
+    .func (.param .u32 y) one() { st.param.u32 [y], 1; ret; }
+    .func (.param .u32 y) three() { st.param.u32 [y], 3; ret; }
+    .visible .global .align 8 .u64 slots[2] = {one, three};
+    .visible .entry call_slot(.param .u64 word, .param .u32 count) {
+      .reg .b64 %address, %callee;
+      .reg .b32 %x, %left, %step;
+      .reg .pred %more;
+      .param .u32 result;
+      signature: .callprototype (.param .u32 _) _ ();
+      ld.param.u64 %address, [word];
+      ld.param.u32 %left, [count];
+      ld.global.u64 %callee, [slots];
+      call (result), %callee, (), signature;
+      ld.param.u32 %step, [result];
+      mov.u32 %x, 0;
+    again:
+      mad.lo.u32 %x, %x, 5, %step;
+      sub.u32 %left, %left, 1;
+      setp.ne.u32 %more, %left, 0;
+      @%more bra again;
+      st.u32 [%address], %x;
+      ret;
+    })";
+  CUdeviceptr slots = 0;
+  OK(cuModuleLoadData(&module, text.c_str()));
+  OK(cuModuleGetGlobal(&slots, nullptr, module, "slots"));
+  OK(cuMemcpyDtoD(slots, slots + 8, 8));
+  churn_once(function("call_slot"), 3);
+}
+
 void invalid_launches() {
   const Word word;
   CUfunction churn = function("churn");
@@ -407,6 +442,7 @@ int main(int argc, char** argv) {
                                                        SCENARIO(ways_to_launch),
                                                        SCENARIO(large_shared_memory),
                                                        SCENARIO(invalid_launches),
+                                                       SCENARIO(overwritten_function_table),
                                                        SCENARIO(raised_stack_limit),
                                                        SCENARIO(late_fault),
                                                        SCENARIO(exit_in_flight),

@@ -103,6 +103,40 @@ TEST_F(OnCpuDriver, ArenasAreReusedAndOutliveAFailedAllocation) {
   EXPECT_EQ(api_.cuMemsetD8_v2(held->arena, 0, 200), CUDA_SUCCESS);
 }
 
+TEST(ModulePtx, AsksTheAssemblerAgainAfterAFailureAndForAnotherCompiler) {
+  // The product is made before a loop and added after it.
+  const std::string text = R"(.version 7.4
+    .target sm_70
+    .address_size 64
+    .visible .entry k(.param .u64 p) {
+      .reg .b64 %p; .reg .f32 %a, %b, %c; .reg .b32 %n; .reg .pred %more;
+      ld.param.u64 %p, [p];
+      ld.f32 %a, [%p];
+      ld.f32 %b, [%p+4];
+      mul.f32 %c, %a, %b;
+    again:
+      ld.volatile.u32 %n, [%p+8];
+      setp.ne.u32 %more, %n, 0;
+      @%more bra again;
+      ld.f32 %a, [%p+12];
+      add.f32 %c, %c, %a;
+      st.f32 [%p], %c;
+      ret;
+    })";
+  const auto folder = platform::TemporaryFolder::create().value();
+  ModulePtx ptx({.text = text}, {}, store::Cache(folder.path()));
+  bool asked = false;
+  const auto rewrites = [&](const std::optional<std::string>& answer, const char* compiler) {
+    asked = false;
+    const auto assemble = [&](const std::string&) { return asked = true, answer; };
+    return ptx.rewritten("k", {.assemble = assemble}, compiler).has_value();
+  };
+  EXPECT_FALSE(rewrites(std::nullopt, "old"));
+  EXPECT_TRUE(rewrites("code", "old") && asked);
+  EXPECT_TRUE(rewrites("code", "old") && !asked);
+  EXPECT_TRUE(rewrites("code", "new") && asked);
+}
+
 TEST(Launch, AnAttributeThatCannotBeHonouredIsAnObstacle) {
   const struct {
     int id;

@@ -73,6 +73,8 @@ class RunScenario : public LonghaulRun, public testing::WithParamInterface<Scena
 
 TEST_P(RunScenario, HoldsUnslicedAndSliced) {
   const Scenario& scenario = GetParam();
+  // The child of a fork has lost the threads that owned some of its memory.
+  if (std::string_view(scenario.name) == "fork_in_flight") environment_["ASAN_OPTIONS"] = "detect_leaks=0";
   for (const Words& options : {Words{"--slice", "off"}, Words{"--strict"}}) {
     const auto result = run(options, {kScenarios, scenario.name});
     ASSERT_EQ(result.out, "ok\n") << options[0] << "\n" << result.err;
@@ -95,7 +97,9 @@ INSTANTIATE_TEST_SUITE_P(
                     Scenario{"ways_to_launch", "churn", 3},
                     Scenario{"large_shared_memory", "churn_shared", 2},
                     Scenario{"invalid_launches", "churn", 1}, Scenario{"late_fault", "trap_late", 1},
-                    Scenario{"wait_at_exit", "churn", 1}, Scenario{"fork_in_flight", "churn", 1}),
+                    Scenario{"wait_at_exit", "churn", 1},
+                    Scenario{"overwritten_function_table", "call_slot", 1},
+                    Scenario{"fork_in_flight", "churn", 1}),
     testing::PrintToStringParamName());
 
 TEST_F(LonghaulRun, ExitsWithAnEndlessJobInFlight) {

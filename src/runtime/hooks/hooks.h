@@ -18,6 +18,7 @@ struct CustomHook {
 #define LONGHAUL_HOOK(symbol, ...) \
   CustomHook { #symbol, reinterpret_cast<void*>(static_cast<decltype(driver::Driver::symbol)>(__VA_ARGS__)) }
 // For a template that takes the call which it stands for.
+// NOLINTNEXTLINE(bugprone-macro-parentheses)
 #define LONGHAUL_HOOK_OF(symbol, hook) LONGHAUL_HOOK(symbol, hook<&driver::Driver::symbol>)
 
 void* find_launch_hook(std::string_view symbol);

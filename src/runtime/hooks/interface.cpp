@@ -13,15 +13,10 @@ namespace {
 
 thread_local bool inside_hook = false;
 
-void* hook_for_unknown(std::string_view name, void* real) {
-  log_debug("{} is unknown, so it waits for all jobs", name);
-  return unknown_call_hook(real);
-}
-
 void* hook_for_entry(const driver::EntryPoint& entry, void* real) {
   const driver::CallClass call_class = driver::classify(entry.name);
   if (call_class == driver::CallClass::Independent) return real;
-  if (!api().address(entry)) return hook_for_unknown(entry.symbol, real);
+  if (!api().address(entry)) return unknown_call_hook(real);
   if (call_class == driver::CallClass::Custom) {
     for (const auto find : {find_launch_hook, find_module_hook, find_lifetime_hook}) {
       if (void* hook = find(entry.symbol)) return hook;
@@ -33,7 +28,7 @@ void* hook_for_entry(const driver::EntryPoint& entry, void* real) {
 
 void* hook_symbol(const char* symbol, void* real) {
   const driver::EntryPoint* entry = driver::find_entry_point(symbol);
-  return entry ? hook_for_entry(*entry, real) : hook_for_unknown(symbol, real);
+  return entry ? hook_for_entry(*entry, real) : unknown_call_hook(real);
 }
 
 void* driver_answer(const char* name, int cuda_version, bool per_thread) {
@@ -62,7 +57,7 @@ const driver::EntryPoint* identify_procedure(const char* name, int cuda_version,
 
 void* hook_procedure(const char* name, int cuda_version, int per_thread, void* real) {
   const driver::EntryPoint* entry = identify_procedure(name, cuda_version, per_thread != 0, real);
-  return entry ? hook_for_entry(*entry, real) : hook_for_unknown(name, real);
+  return entry ? hook_for_entry(*entry, real) : unknown_call_hook(real);
 }
 
 constexpr LonghaulRuntime kInterface = {hook_symbol, hook_procedure};

@@ -135,9 +135,11 @@ CUresult synchronize_stream(CUstream handle) {
 }  // namespace
 
 void* find_launch_hook(std::string_view symbol) {
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define LONGHAUL_BOTH_STREAMS(call, hook)          \
   LONGHAUL_HOOK(call, hook<&Driver::call, false>), \
       LONGHAUL_HOOK(call##_ptsz, hook<&Driver::call##_ptsz, true>)
+  // NOLINTEND(bugprone-macro-parentheses)
   static const std::array hooks = {
       LONGHAUL_BOTH_STREAMS(cuLaunchKernel, launch_kernel),
       LONGHAUL_BOTH_STREAMS(cuLaunchKernelEx, launch_configured),

@@ -35,7 +35,10 @@ ModuleSource source_of(Runtime& runtime, const void* handle, Result<image::Image
                                 image->storage ? "copied" : "kept by the program")
                   : image.error().message);
   if (image) {
-    if (auto linked = runtime.registry().linked_source(*image)) return std::move(*linked);
+    if (auto linked = runtime.registry().linked_source(*image)) {
+      linked->linker_output = std::move(*image);
+      return std::move(*linked);
+    }
   }
   return {{std::move(image)}, options};
 }
