@@ -6,11 +6,15 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 build_packages=(g++ cmake ninja-build python3 libfmt-dev libexpected-dev nlohmann-json3-dev libcli11-dev
   libzstd-dev liblz4-dev libxxhash-dev libgtest-dev libgmock-dev librapidcheck-dev libbenchmark-dev)
 
-# NVIDIA's own wheels. A workload needs cuRAND, and the referee's launch tracer CUPTI.
+# NVIDIA's own wheels. A workload needs cuRAND, a test NVRTC, and the referee's launch tracer CUPTI.
 cuda_major=13
-cuda_wheels=(nvidia-cuda-nvcc==13.0.88 nvidia-nvvm==13.0.88 nvidia-cuda-crt==13.0.88
+cuda_wheels=(nvidia-cuda-nvcc==13.0.88 nvidia-nvvm==13.0.88 nvidia-cuda-crt==13.0.88 nvidia-cuda-nvrtc==13.0.88
   nvidia-cuda-runtime==13.0.96 nvidia-cuda-cccl==13.0.85 nvidia-curand==10.4.0.35 nvidia-cuda-cupti==13.0.85)
 own_toolkit=${XDG_DATA_HOME:-$HOME/.local/share}/longhaul/cuda-13.0
+
+# CUDA 13 no longer compiles for GPUs before Turing, so their tests use ptxas and NVRTC of CUDA 12.0.
+old_cuda_wheels=(nvidia-cuda-nvcc-cu12==12.0.140 nvidia-cuda-nvrtc-cu12==12.0.140)
+old_cuda=${own_toolkit%/*}/cuda-12.0
 
 say() { printf '== %s\n' "$*" >&2; }
 
@@ -45,24 +49,43 @@ install_packages() {
     die "cannot install ${missing[*]}; see apt's message above"
 }
 
-# Prepared beside its final place and then renamed, so that an interrupted download is never taken for a toolkit.
-install_own_toolkit() {
+# unpack_wheels DESTINATION WHEEL...
+# Sets scratch to a folder beside the destination. The caller renames it, so that an interrupted download is never
+# taken for a toolkit.
+unpack_wheels() {
   python3 -m pip --version >/dev/null 2>&1 || install_packages python3-pip ca-certificates
+  mkdir -p "$(dirname "$1")"
+  scratch=$(mktemp -d "$1.XXXXXX") || return 1
+  PIP_ROOT_USER_ACTION=ignore python3 -m pip install --quiet --disable-pip-version-check --no-deps \
+    --only-binary :all: --target "$scratch" "${@:2}" && return
+  rm -rf "$scratch"
+  return 1
+}
+
+install_own_toolkit() {
   say "Installing nvcc into $own_toolkit"
-  mkdir -p "$(dirname "$own_toolkit")"
   local scratch
-  scratch=$(mktemp -d "$own_toolkit.XXXXXX")
-  if ! PIP_ROOT_USER_ACTION=ignore python3 -m pip install --quiet --disable-pip-version-check --no-deps \
-    --only-binary :all: --target "$scratch" "${cuda_wheels[@]}"; then
-    rm -rf "$scratch"
+  unpack_wheels "$own_toolkit" "${cuda_wheels[@]}" ||
     die "cannot download nvcc; install the CUDA toolkit $cuda_major yourself, and put its nvcc on PATH"
-  fi
   # Wheels cannot hold the symbolic links that nvcc and the linker look for.
   local toolkit=$scratch/nvidia/cu$cuda_major
   ln -s lib "$toolkit/lib64"
   ln -s "libcudart.so.$cuda_major" "$toolkit/lib/libcudart.so"
   ln -s "libcupti.so.$cuda_major" "$toolkit/lib/libcupti.so"
   mv -T "$toolkit" "$own_toolkit" || [[ -x $own_toolkit/bin/nvcc ]] || die "remove $own_toolkit and try again"
+  rm -rf "$scratch"
+}
+
+install_old_cuda() {
+  [[ ! -x $old_cuda/bin/ptxas ]] || return 0
+  say "Installing ptxas and NVRTC of CUDA 12.0 into $old_cuda"
+  local scratch
+  if ! unpack_wheels "$old_cuda" "${old_cuda_wheels[@]}"; then
+    say "CUDA 12.0 cannot be downloaded for this machine, so the tests for older GPUs cannot run"
+    return
+  fi
+  mv "$scratch/nvidia/cuda_nvrtc/lib"/*.so* "$scratch/nvidia/cuda_nvcc/lib"
+  mv -T "$scratch/nvidia/cuda_nvcc" "$old_cuda" || [[ -x $old_cuda/bin/ptxas ]] || die "remove $old_cuda and try again"
   rm -rf "$scratch"
 }
 
@@ -84,7 +107,8 @@ configure() {
   # A folder that exists keeps the generator and the kind of build that its owner chose.
   local first_time=()
   [[ -f $folder/CMakeCache.txt ]] || first_time=(-G Ninja -DCMAKE_UNITY_BUILD=ON)
-  cmake -S . -B "$folder" --log-level=WARNING "${first_time[@]}" -DLONGHAUL_NVCC="$nvcc" "$@"
+  cmake -S . -B "$folder" --log-level=WARNING "${first_time[@]}" -DLONGHAUL_NVCC="$nvcc" \
+    -DLONGHAUL_OLD_CUDA_DIR="$old_cuda" "$@"
 }
 
 # build FOLDER [TARGET...]
