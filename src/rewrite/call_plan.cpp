@@ -6,6 +6,7 @@
 #include "ptx/instructions.h"
 #include "rewrite/components.h"
 #include "rewrite/extract.h"
+#include "rewrite/launch_registers.h"
 
 namespace longhaul::rewrite {
 namespace {
@@ -19,7 +20,7 @@ bool belongs_in_kernel(const Instruction& instruction) {
   const ptx::Semantics semantics = ptx::semantics_of(instruction);
   bool belongs = semantics.synchronises != ptx::Synchronises::Nothing ||
                  semantics.feature != ptx::Feature::None || instruction.opcode == "exit" ||
-                 (instruction.opcode == "cvta" && instruction.has("param")) ||
+                 converts_parameter_address(instruction) ||
                  (instruction.opcode == "call" && !instruction.operands[1].is(Operand::Kind::Symbol));
   for_each_operand_of(instruction, Operand::Kind::Special, [&](const Operand& special) {
     const ptx::SpecialRegister kind = ptx::classify_special(special.name);

@@ -34,7 +34,7 @@ Costs::Costs(const Function& function, const CalleeCost& callee_cost, std::uint6
       if (trips) cost.total = *trips * cost.iteration;
     }
     LoopCost& parent = around(forest[loop].parent);
-    parent.iteration += cost.total.value_or(cost.iteration);
+    parent.iteration += cost.unpolled();
     parent.instructions += cost.instructions;
     parent.inner_loops_bounded = parent.inner_loops_bounded && cost.total;
   }

@@ -22,10 +22,15 @@ std::uint64_t cost_of(const Instruction& instruction, const CalleeCost& callee_c
 
 struct LoopCost {
   std::optional<CountedLoop> counted;
-  std::uint64_t iteration = 0;  // With bounded inner loops run to their end, and the others once.
+  std::uint64_t iteration = 0;  // With inner loops run to their end or their first poll.
   std::uint64_t instructions = 0;
   bool inner_loops_bounded = true;
   std::optional<std::uint64_t> total;  // Set if the loop is bounded: it ends within the budget.
+
+  // Whether several iterations fit between two polls.
+  bool is_short() const { return inner_loops_bounded && 2 * iteration <= kPollBudget; }
+  // The most that it does from being entered to being left or polled.
+  std::uint64_t unpolled() const { return total.value_or(is_short() ? kPollBudget : iteration); }
 };
 
 // A snapshot of a function in normal form.
@@ -37,7 +42,7 @@ struct Costs {
   LoopForest forest;
   std::vector<std::uint64_t> of_block;
   std::vector<LoopCost> of_loop;
-  std::uint64_t single_pass = 0;       // With every unbounded loop run once.
+  std::uint64_t single_pass = 0;       // With every unbounded loop run up to its first poll.
   std::optional<std::uint64_t> total;  // Set if every loop is bounded.
 };
 

@@ -6,20 +6,13 @@
 
 namespace longhaul::rewrite {
 
-// The module's own text is kept as it is, since nothing may change the order in which ptxas meets its
-// functions.
+// ptxas numbers the functions that code mentions, last kernel first, and then those in initialisers, in
+// order. So a last variable changes no number, where another kernel would.
 FunctionProbe make_function_probe(std::string_view text, const ptx::Module& module) {
   FunctionProbe probe = {std::string(text.substr(0, text.find('\0'))), address_taken_functions(module)};
-  probe.ptx += fmt::format(
-      "\n.visible .entry {}(.param .u64 __longhaul_out) {{\n"
-      "  .reg .b64 %out, %pointer;\n"
-      "  ld.param.u64 %out, [__longhaul_out];\n",
-      kProbeKernel);
-  for (std::size_t i = 0; i < probe.functions.size(); ++i) {
-    probe.ptx +=
-        fmt::format("  mov.u64 %pointer, {};\n  st.u64 [%out+{}], %pointer;\n", probe.functions[i], 8 * i);
-  }
-  probe.ptx += "  ret;\n}\n";
+  probe.ptx += fmt::format("\n.visible .global .align 8 .u64 {}[] = {{", kProbeTable);
+  for (const std::string& function : probe.functions) probe.ptx += function + ", ";
+  probe.ptx += "0};\n";
   return probe;
 }
 

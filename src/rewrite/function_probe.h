@@ -1,7 +1,7 @@
 // Learns what a module's function pointers hold.
 //
 // In a whole-program module a function pointer is no address. It is a small offset into a table that ptxas
-// numbers in order of first mention, so a companion module with fewer functions would number them
+// numbers in its own order, so a companion module with fewer functions would number them
 // differently. A module with only one kernel has no table, and its pointers are offsets into that kernel's
 // code, which no probe can tell.
 #pragma once
@@ -14,11 +14,11 @@
 
 namespace longhaul::rewrite {
 
-constexpr std::string_view kProbeKernel = "__longhaul_probe";
+constexpr std::string_view kProbeTable = "__longhaul_probe";
 
 struct FunctionProbe {
-  // The original text with one more kernel at its end. Run by one thread, kProbeKernel writes each function's
-  // pointer, as 64 bits, to the array that its only parameter names.
+  // The original text with one more variable at its end, kProbeTable, which holds each function's pointer as
+  // 64 bits.
   std::string ptx;
   std::vector<std::string> functions;
 };

@@ -16,6 +16,7 @@ constexpr int kMostAssemblies = 128;
 struct Doubt {
   std::size_t function = 0;
   Product product;
+  bool all_or_none = false;  // If it is fused at all, then into every sum, every time.
 };
 
 Instruction& instruction_at(ptx::Module& module, std::size_t function, Position position) {
@@ -37,17 +38,14 @@ void unfuse(ptx::Module& module, const Doubt& doubt) {
     round_to_nearest(instruction_at(module, doubt.function, sum.position));
 }
 
-bool meets_unbounded_loop(const Product& product, const Costs& costs) {
-  const auto unbounded_around = [&](BlockId block) {
-    LoopId loop = costs.forest.innermost(block);
-    while (loop != kNone && costs.of_loop[loop].total) loop = costs.forest[loop].parent;
-    return loop;
-  };
-  const LoopId home = unbounded_around(product.position.block);
-  return std::ranges::any_of(product.blocks_entered, [&](BlockId block) {
-    return unbounded_around(block) != home ||
-           (costs.forest.is_header(block) && costs.forest.innermost(block) == home);
-  });
+// Unrolling gives such a product several copies, of which only the last has the later use.
+bool is_used_in_and_after_its_loop(const Product& product, const LoopForest& forest) {
+  for (LoopId loop = forest.innermost(product.position.block); loop != kNone; loop = forest[loop].parent) {
+    const auto is_inside = [&](const Product::Sum& sum) { return forest.contains(loop, sum.position.block); };
+    if (std::ranges::any_of(product.sums, is_inside) && !std::ranges::all_of(product.sums, is_inside))
+      return true;
+  }
+  return false;
 }
 
 // Also rounds the products that cross a call which is about to be inlined.
@@ -61,16 +59,19 @@ std::vector<Doubt> find_doubts(ptx::Module& module, const CallPlan& plan, std::u
     if (!is_moved(module.functions[index])) continue;
     const Costs costs(module.functions[index], plan.callee_cost(), loop_budget);
     if (!inlines && costs.total && *costs.total <= kLongestUnpolled) continue;
-    // Constant arguments may fold an inlined function's branches, and long code is polled between any two
-    // blocks.
-    const bool any_edge_matters = inlines || costs.single_pass > kLongestUnpolled;
     for (Product& product : find_products(module.functions[index], costs.graph)) {
       Instruction& instruction = instruction_at(module, index, product.position);
-      if (inlines && product.is_passed && instruction.opcode == "mul") round_to_nearest(instruction);
-      const bool disturbed =
-          product.outlives_synchronisation || (inlines && product.outlives_call) ||
-          (any_edge_matters ? !product.blocks_entered.empty() : meets_unbounded_loop(product, costs));
-      if (product.may_fuse() && disturbed) doubts.push_back({index, std::move(product)});
+      if (inlines && product.is_passed && instruction.opcode == "mul") {
+        round_to_nearest(instruction);
+        continue;
+      }
+
+      const bool disturbed = product.may_hide_sums || product.outlives_synchronisation ||
+                             (inlines && product.outlives_call) || !product.blocks_entered.empty();
+      if (!product.may_fuse() || !disturbed) continue;
+      const bool all_or_none = product.is_sole_source && !product.has_other_use &&
+                               !is_used_in_and_after_its_loop(product, costs.forest);
+      doubts.push_back({index, std::move(product), all_or_none});
     }
   }
   return doubts;
@@ -108,7 +109,7 @@ class Fuser {
  public:
   explicit Fuser(Function& function) : function_(function) {}
 
-  // False if some sum already has a fused product, or may get another value in the product's place.
+  // False if one of its sums already has a fused product.
   bool add(const Product& product) {
     Instruction repeat = function_.blocks[product.position.block].code[product.position.index];
     for (Operand& factor : std::span(repeat.operands).subspan(1)) {
@@ -117,9 +118,9 @@ class Fuser {
       captures_.emplace(key(product.position), std::pair(kept, Value(factor, kept.type)));
       factor = kept.operand;
     }
-    return product.is_sole_source && std::ranges::all_of(product.sums, [&](const Product::Sum& sum) {
-             return sums_.try_emplace(key(sum.position), sum, repeat).second;
-           });
+    return std::ranges::all_of(product.sums, [&](const Product::Sum& sum) {
+      return sums_.try_emplace(key(sum.position), sum, repeat).second;
+    });
   }
 
   void apply() {
@@ -192,8 +193,8 @@ Verdict<void> settle_fusion(ptx::Module& extracted, const CallPlan& plan, std::u
   for (const Doubt& doubt : doubts) {
     if (std::ranges::count(fused, &doubt) == 0) {
       unfuse(extracted, doubt);
-    } else if (!fusers.try_emplace(doubt.function, extracted.functions[doubt.function])
-                    .first->second.add(doubt.product)) {
+    } else if (!doubt.all_or_none || !fusers.try_emplace(doubt.function, extracted.functions[doubt.function])
+                                          .first->second.add(doubt.product)) {
       return unsettled(
           "the compiler fuses a floating-point product into a sum on only some paths, or in only some "
           "iterations",

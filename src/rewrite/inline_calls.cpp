@@ -173,8 +173,11 @@ class Inliner {
 }  // namespace
 
 Verdict<void> inline_calls(ptx::Module& extracted, const CallPlan& plan, std::uint32_t stack_bytes) {
-  if (extracted.functions.size() == 1) return {};
   Function& kernel = extracted.functions.back();
+  bool calls = false;
+  for_each_instruction(
+      kernel, [&](const Instruction& instruction) { calls = calls || instruction.opcode == "call"; });
+  if (!calls) return {};
   Signatures signatures;
   std::vector<Function*> moved;
   for (Function& function : extracted.functions) {

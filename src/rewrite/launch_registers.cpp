@@ -39,6 +39,10 @@ void redirect_to_copy(const SlicedKernel& kernel, Builder& build, Instruction& c
 
 }  // namespace
 
+bool converts_parameter_address(const Instruction& instruction) {
+  return instruction.opcode == "cvta" && (instruction.has("param") || instruction.has("param::entry"));
+}
+
 void virtualise_launch(SlicedKernel& kernel, Manifest& manifest) {
   rewrite_instructions(kernel.function, [&](Builder& build, Instruction& instruction) {
     for_each_operand_of(instruction, Operand::Kind::Special, [&](Operand& special) {
@@ -51,8 +55,7 @@ void virtualise_launch(SlicedKernel& kernel, Manifest& manifest) {
         value = build.convert(Type::U16, value);
       special = value.operand;
     });
-    if (instruction.opcode == "cvta" && instruction.modifiers.size() >= 2 &&
-        instruction.modifiers.rbegin()[1].starts_with("param")) {
+    if (converts_parameter_address(instruction)) {
       manifest.needs_parameter_copy = true;
       redirect_to_copy(kernel, build, instruction);
     }

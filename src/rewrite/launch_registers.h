@@ -6,6 +6,8 @@
 
 namespace longhaul::rewrite {
 
+bool converts_parameter_address(const Instruction& instruction);
+
 // Replaces %ctaid, %nctaid, %dynamic_smem_size, the grid workspace in %envreg1 and %envreg2, %clock, and
 // generic addresses of kernel parameters. Notes in the manifest what the job must then provide.
 void virtualise_launch(SlicedKernel& kernel, Manifest& manifest);

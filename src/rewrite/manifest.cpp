@@ -8,10 +8,10 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Binding, kind, name, holder, holder_offset, h
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(MirroredConstant, name, bytes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Parameter, offset, bytes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Safepoint, kind, ptx_line, source_file, source_line, saved_bytes)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest, version, kernel, parameters, parameter_bytes, safepoints,
-                                   thread_bytes, static_shared_bytes, saves_dynamic_shared,
-                                   least_dynamic_shared_bytes, can_batch, batched, recursive,
-                                   needs_grid_workspace, needs_parameter_copy, bindings, constants)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest, version, kernel, parameters, parameter_bytes,
+                                   has_over_aligned_parameter, safepoints, thread_bytes, static_shared_bytes,
+                                   saves_dynamic_shared, least_dynamic_shared_bytes, can_batch, batched,
+                                   recursive, needs_grid_workspace, needs_parameter_copy, bindings, constants)
 
 std::string to_json(const Manifest& manifest) {
   return nlohmann::json(manifest).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);

@@ -60,6 +60,9 @@ struct Manifest {
   std::vector<Parameter> parameters;  // The original kernel's.
   std::uint32_t parameter_bytes = 0;
 
+  // Beyond 16 bytes. The device then has the parameters at other offsets, which depend on its architecture.
+  bool has_over_aligned_parameter = false;
+
   std::vector<Safepoint> safepoints;
   std::uint32_t thread_bytes = 0;         // The most that a suspended thread saves.
   std::uint32_t static_shared_bytes = 0;  // What a suspended block saves, besides dynamic shared memory.

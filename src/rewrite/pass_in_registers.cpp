@@ -199,7 +199,7 @@ class RegisterPasser {
     if (words == words_.end()) {
       // A device function's parameter whose address is taken lives in local memory.
       for (std::string& modifier : access.modifiers) {
-        if (!function_.is_kernel && modifier.starts_with("param")) modifier = "local";
+        if (!function_.is_kernel && (modifier == "param" || modifier == "param::func")) modifier = "local";
       }
       build_.append(std::move(access));
     } else if (access.guard) {

@@ -97,7 +97,7 @@ void poll_back_edges(SlicedKernel& kernel, const Costs& costs, LoopId loop) {
 void poll_loop(SlicedKernel& kernel, const Costs& costs, LoopId id) {
   const Loop& loop = costs.forest[id];
   const LoopCost& cost = costs.of_loop[id];
-  if (!cost.inner_loops_bounded || loop.headers.size() != 1) {
+  if (!cost.is_short() || loop.headers.size() != 1) {
     poll_back_edges(kernel, costs, id);
     return;
   }

@@ -27,6 +27,17 @@ bool forwards(const Instruction& instruction) {
          instruction.operands[1].is(Operand::Kind::Register);
 }
 
+bool may_pass_on(const Instruction& instruction) {
+  const auto is_one = [](const Operand& factor) {
+    const auto magnitude = static_cast<std::uint64_t>(factor.value)
+                           << (factor.is(Operand::Kind::Float32) ? 33 : 1);
+    return magnitude == (factor.is(Operand::Kind::Float32) ? 0x7fULL << 56 : 0x3ffULL << 53);
+  };
+  return (instruction.opcode == "st" && instruction.has("local")) ||
+         (instruction.opcode == "mov" && instruction.operands[1].is(Operand::Kind::Vector)) ||
+         (instruction.opcode == "mul" && std::ranges::any_of(instruction.operands, is_one));
+}
+
 class Tracer {
  public:
   Tracer(const Function& function, const FlowGraph& graph)
@@ -38,7 +49,7 @@ class Tracer {
     left_.clear();
     copies_.clear();
     pending_ = {{{position.block, position.index + 1}, at(position).operands[0].id, false}};
-    while (!pending_.empty() && !(product_.has_other_use && product_.is_passed)) {
+    while (!pending_.empty()) {
       const Holder holder = pending_.back();
       pending_.pop_back();
       follow(holder);
@@ -106,6 +117,8 @@ class Tracer {
       product_.sums.push_back({use, operand, holder.negated});
     } else if (!forwards(instruction)) {
       product_.has_other_use = true;
+      product_.may_hide_sums = product_.may_hide_sums || may_pass_on(instruction);
+
       product_.is_passed = product_.is_passed || instruction.opcode == "call" ||
                            (instruction.opcode == "st" && instruction.has("param"));
     } else if (copies_.emplace(use.block, use.index).second) {

@@ -22,13 +22,16 @@ struct Product {
   Position position;
   std::vector<Sum> sums;  // Reached directly, or through `mov` and `neg`.
   bool has_other_use = false;
+  // It goes where ptxas may follow it and this cannot: into a vector, a local variable or a product by one.
+  bool may_hide_sums = false;
   bool is_passed = false;  // To a callee, or back to the caller.
   bool outlives_call = false;
   bool outlives_synchronisation = false;
   std::vector<BlockId> blocks_entered;
   bool is_sole_source = true;  // No other value reaches its sums in the same register.
 
-  bool may_fuse() const { return !has_other_use && !sums.empty(); }
+  // Another use prevents fusion only if it is not dead code.
+  bool may_fuse() const { return !sums.empty() || may_hide_sums; }
 };
 
 std::vector<Product> find_products(const Function& function, const FlowGraph& graph);

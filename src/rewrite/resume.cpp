@@ -9,6 +9,8 @@
 namespace longhaul::rewrite {
 namespace {
 
+constexpr std::uint32_t kDeepestBranchGate = 64;
+
 RegisterSet difference(const RegisterSet& a, const RegisterSet& b) {
   RegisterSet result;
   std::ranges::set_difference(a, b, std::back_inserter(result));
@@ -44,6 +46,7 @@ class Resumer {
         dominators_(graph_) {}
 
   void run() {
+    choose_branch_gates();
     group_sites();
     const std::vector<Step> steps = plan(kernel_.top, {}, 0);
     state_.set_register_words(most_words_);
@@ -54,9 +57,9 @@ class Resumer {
  private:
   // Whether `target` lies between the branch and the point where its lanes converge again.
   bool splits_warps_around(BlockId branch, BlockId target) const {
-    const auto meeting = kernel_.reconvergence.find(branch);
-    return meeting != kernel_.reconvergence.end() && !(dominators_.dominates(branch, meeting->second) &&
-                                                       dominators_.dominates(meeting->second, target));
+    const auto meeting = reconvergence_.find(branch);
+    return meeting != reconvergence_.end() && !(dominators_.dominates(branch, meeting->second) &&
+                                                dominators_.dominates(meeting->second, target));
   }
 
   // The last gate on the way to `target`. A loop's header is reached from outside that loop.
@@ -70,6 +73,21 @@ class Resumer {
         return above;
     }
     return loop == kNone ? kernel_.top : forest_[loop].headers[0];
+  }
+
+  // A branch needs no gate if the one around it meets at the same point, and gets none if nested very deep.
+  void choose_branch_gates() {
+    std::unordered_map<BlockId, std::uint32_t> depth;
+    for (const BlockId block : graph_.order()) {
+      const auto meeting = kernel_.reconvergence.find(block);
+      if (meeting == kernel_.reconvergence.end() && !forest_.is_header(block)) continue;
+      const BlockId outer = gate_before(block);
+      depth[block] = depth[outer] + 1;
+      if (meeting == kernel_.reconvergence.end() || depth[block] > kDeepestBranchGate) continue;
+      const auto around = reconvergence_.find(outer);
+      if (around == reconvergence_.end() || around->second != meeting->second)
+        reconvergence_.insert(*meeting);
+    }
   }
 
   void group_sites() {
@@ -210,6 +228,7 @@ class Resumer {
   LoopForest forest_;
   Liveness liveness_;
   Dominators dominators_;
+  std::unordered_map<BlockId, BlockId> reconvergence_;  // Of the branches that are gates.
   std::unordered_map<BlockId, std::vector<std::uint32_t>> sites_behind_;
   std::unordered_map<BlockId, std::vector<BlockId>> gates_behind_;
   std::vector<const Step*> way_;

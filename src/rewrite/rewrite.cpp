@@ -74,6 +74,8 @@ void describe_parameters(const Function& kernel, Manifest& manifest) {
         {layout.offsets[i], static_cast<std::uint32_t>(kernel.signature.parameters[i].bytes())});
   }
   manifest.parameter_bytes = layout.bytes;
+  manifest.has_over_aligned_parameter = std::ranges::any_of(
+      kernel.signature.parameters, [](const ptx::Variable& each) { return each.alignment > 16; });
 }
 
 void describe_state(const SlicedKernel& kernel, const SavedState& state, Manifest& manifest) {
@@ -154,6 +156,12 @@ Verdict<RewrittenKernel> make_resumable(const ptx::Module& module, std::string_v
   guard_synchronisation(kernel);
   if (auto checked = check_safepoint_count(kernel); !checked) return refused(checked);
   virtualise_launch(kernel, manifest);
+  if (manifest.needs_parameter_copy && manifest.has_over_aligned_parameter) {
+    return tl::unexpected(
+        Refusal{"parameter-alignment",
+                "it takes the address of a parameter, and has one that is aligned to over 16 bytes",
+                "drop __grid_constant__, or pass that parameter by pointer", kernel.function.line});
+  }
   const Exits exits = reserve_exits(kernel);
   const RegisterSet recomputed = hoist_invariants(kernel);
   SavedState state(kernel);

@@ -9,10 +9,11 @@
 namespace longhaul::rewrite {
 namespace {
 
-// The outermost bounded loop around the block, or kNone.
-LoopId bounded_loop_around(const Costs& costs, BlockId block) {
+// The outermost loop around the block that is bounded, or will be cut into strips or unrolled; or kNone.
+LoopId unbroken_loop_around(const Costs& costs, BlockId block) {
   LoopId bounded = kNone;
-  for (LoopId loop = costs.forest.innermost(block); loop != kNone && costs.of_loop[loop].total;
+  for (LoopId loop = costs.forest.innermost(block);
+       loop != kNone && (costs.of_loop[loop].total || costs.of_loop[loop].is_short());
        loop = costs.forest[loop].parent) {
     bounded = loop;
   }
@@ -55,9 +56,9 @@ std::vector<Position> find_long_stretches(const Function& function, const Costs&
   for (const BlockId block : costs.graph.order()) {
     std::uint64_t spent = 0;
     for (const BlockId source : costs.graph.predecessors(block)) spent = std::max(spent, spent_after[source]);
-    if (const LoopId loop = bounded_loop_around(costs, block); loop != kNone) {
+    if (const LoopId loop = unbroken_loop_around(costs, block); loop != kNone) {
       spent_after[block] =
-          spent + (costs.forest[loop].headers[0] == block ? costs.of_loop[loop].total.value_or(0) : 0);
+          spent + (costs.forest[loop].headers[0] == block ? costs.of_loop[loop].unpolled() : 0);
       continue;
     }
     for (std::size_t index = 0; index < terminator_index(function.blocks[block]); ++index) {

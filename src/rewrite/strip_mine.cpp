@@ -1,51 +1,81 @@
 #include "rewrite/strip_mine.h"
 
 #include <bit>
+#include <cstdlib>
 
 namespace longhaul::rewrite {
 namespace {
 
-Value first_counter(Builder& build, const CountedLoop& loop) {
-  Value counter(register_operand(loop.base), loop.type);
-  for (const Operand& offset : loop.offsets) counter = build.add(counter, {offset, loop.type});
-  return counter;
-}
+// ptxas unrolls by up to 16, and looks that far ahead.
+constexpr std::uint64_t kUnrollMargin = 32;
 
-// The counter's value in the last iteration of the strip, which it takes no later than it takes the bound's.
-Value exact_end(Builder& build, const CountedLoop& loop, const Value& further_trips) {
-  const Type type = unsigned_type(ptx::size_of(loop.type));
-  const Value first = first_counter(build, loop).as(type);
-  const Value bound(loop.bound, type);
-  const bool rises = loop.step.value > 0;
-  const auto step = static_cast<std::uint64_t>(loop.step.value);
-  // Dividing by the next power of two is cheap, and errs towards a shorter strip.
-  const auto shift = static_cast<std::int64_t>(std::bit_width((rises ? step : -step) - 1));
-  const Value distance = rises ? build.sub(bound, first) : build.sub(first, bound);
-  const Value steps = build.min(build.shr(distance, shift), further_trips);
-  return build.add(first, build.mul(steps, loop.step.value));
-}
+// Works out the value of the counter at which a strip ends. All arithmetic is unsigned.
+class StripEnd {
+ public:
+  StripEnd(Builder& build, const CountedLoop& loop)
+      : build_(build),
+        loop_(loop),
+        type_(unsigned_type(ptx::size_of(loop.type))),
+        half_(1ULL << ((8 * ptx::size_of(type_)) - 1)),
+        rises_(loop.relation == "ne" ? loop.step.value > 0 : loop.relation == "lt"),
+        first_(register_operand(loop.base), type_),
+        bound_(loop.bound, type_),
+        step_(build.copy({loop.step, type_})),
+        stride_(rises_ ? step_ : build.sub(constant(0), step_)) {
+    for (const Operand& offset : loop.offsets) first_ = build.add(first_, {offset, type_});
+  }
 
-// Nothing here may wrap around, since ptxas takes `end - counter` for the trip count. A step that is too
-// large, or leads away from the bound, gets an end that any counter has passed.
-Value ordered_end(Builder& build, const CountedLoop& loop, const Value& further_trips,
-                  std::uint64_t most_trips) {
-  const Type type = unsigned_type(ptx::size_of(loop.type));
-  const bool rises = loop.relation == "lt";
-  const Value first = first_counter(build, loop);
-  const Value bound(loop.bound, loop.type);
-  const Value step = build.copy({loop.step, type});
-  const Value stride = rises ? step : build.sub(Value(0).as(type), step);
-  const Value distance = rises ? build.sub(bound.as(type), first) : build.sub(first.as(type), bound);
-  const Value is_far = build.bit_and(build.compare(loop.relation, first, bound),
-                                     build.compare("lt", build.mul(stride, further_trips), distance));
-  const Value end = build.select(is_far, build.add(first, build.mul(step, further_trips)), bound);
+  // Whenever in doubt, the counter's first value, which makes a strip of one trip.
+  Value after(const Value& further_trips, std::uint64_t most_trips) {
+    const Value end = loop_.relation == "ne" ? exact_end(further_trips) : ordered_end(further_trips);
+    return build_.select(is_ordinary(most_trips + kUnrollMargin), end, first_);
+  }
 
-  const std::uint64_t half = 1ULL << ((8 * ptx::size_of(type)) - 1);
-  const Value is_sound =
-      build.compare("lt", build.sub(stride, 1), static_cast<std::int64_t>(half / most_trips));
-  const std::uint64_t lowest = ptx::is_signed(loop.type) ? half : 0;
-  return build.select(is_sound, end, sign_extend(rises ? lowest : lowest - 1, type));
-}
+ private:
+  Value constant(std::uint64_t value) const { return Value(sign_extend(value, type_)).as(type_); }
+  Value ahead(const Value& from, const Value& to) {
+    return rises_ ? build_.sub(to, from) : build_.sub(from, to);
+  }
+
+  // The step must be small and lead towards the bound. And the strip must keep clear of the largest signed
+  // number, because ptxas unrolls with signed comparisons, and overruns an end that lies just beyond it.
+  Value is_ordinary(std::uint64_t trips) {
+    const Value is_small = build_.compare("lt", build_.sub(stride_, 1), constant(half_ / 2 / trips));
+    const Value reach = build_.mul(stride_, constant(trips));
+    const Value place = build_.add(build_.add(first_, constant(half_)), reach);
+    return build_.bit_and(is_small, build_.compare("gt", place, build_.add(reach, reach)));
+  }
+
+  // A value that the counter takes no later than it takes the bound's.
+  Value exact_end(const Value& further_trips) {
+    // Dividing by the next power of two is cheap, and errs towards a shorter strip.
+    const auto shift =
+        static_cast<std::int64_t>(std::bit_width(static_cast<std::uint64_t>(std::abs(loop_.step.value)) - 1));
+    const Value steps = build_.min(build_.shr(ahead(first_, bound_), shift), further_trips);
+    return build_.add(first_, build_.mul(steps, step_));
+  }
+
+  Value ordered_end(const Value& further_trips) {
+    const Value is_far = build_.compare("lt", build_.mul(stride_, further_trips), ahead(first_, bound_));
+    const Value far_end = build_.add(first_, build_.mul(step_, further_trips));
+    // A counter that could leap over the bound and wrap around might never end the strip.
+    const std::uint64_t lowest = ptx::is_signed(loop_.type) ? half_ : 0;
+    const Value room = ahead(bound_, constant(rises_ ? lowest - 1 : lowest));
+    const Value near_end = build_.select(build_.compare("ge", room, build_.sub(stride_, 1)), bound_, first_);
+    return build_.select(build_.compare(loop_.relation, first_.as(loop_.type), bound_),
+                         build_.select(is_far, far_end, near_end), first_);
+  }
+
+  Builder& build_;
+  const CountedLoop& loop_;
+  Type type_;
+  std::uint64_t half_;
+  bool rises_;
+  Value first_;
+  Value bound_;
+  Value step_;
+  Value stride_;
+};
 
 Value continues(Builder& build, const CountedLoop& loop, const Value& end) {
   const Value counting = build.compare(loop.relation, {loop.counter, loop.type}, end);
@@ -63,8 +93,7 @@ void strip_mine(Function& function, BlockId header, const CountedLoop& loop, con
   const Value more = is_plain_register(further_trips.operand)
                          ? build.convert(unsigned_type(ptx::size_of(loop.type)), further_trips)
                          : further_trips;
-  const Value end =
-      loop.relation == "ne" ? exact_end(build, loop, more) : ordered_end(build, loop, more, most_trips);
+  const Value end = StripEnd(build, loop).after(more, most_trips);
   build.jump(first);
 
   build.move_to(loop.latch == header ? first : loop.latch);

@@ -179,20 +179,14 @@ class Binder {
     const auto bytes = std::as_writable_bytes(std::span(values));
     const auto module = jit_compile(api_, probe.ptx.c_str(), ptx_.jit_options());
     if (!module) return tl::unexpected(module.error());
-    const auto lease = context_.lanes.acquire(std::max<std::size_t>(bytes.size(), 1));
-    if (!lease) return tl::unexpected(lease.error());
-    Lane& lane = **lease;
+    const auto lane = context_.lanes.acquire(0);
+    if (!lane) return tl::unexpected(lane.error());
 
-    CUfunction kernel = nullptr;
-    void* argument = &lane.arena;
-    auto ran =
-        api_.check(api_.cuModuleGetFunction(&kernel, *module, std::string(rewrite::kProbeKernel).c_str()),
-                   "cuModuleGetFunction");
-    if (ran) {
-      ran = api_.check(api_.cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, lane.stream, &argument, nullptr),
-                       "cuLaunchKernel");
-    }
-    if (ran) ran = lane.read(api_, lane.arena, bytes);
+    CUdeviceptr table = 0;
+    auto ran = api_.check(
+        api_.cuModuleGetGlobal_v2(&table, nullptr, *module, std::string(rewrite::kProbeTable).c_str()),
+        "cuModuleGetGlobal");
+    if (ran) ran = (*lane)->read(api_, table, bytes);
     if (!ran) return tl::unexpected(ran.error());
     return values;
   }

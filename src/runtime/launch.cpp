@@ -69,6 +69,7 @@ std::optional<std::vector<std::byte>> Launch::pack_arguments(const rewrite::Mani
   if ((arguments == nullptr) == (extra == nullptr)) return std::nullopt;
 
   if (extra) {
+    if (manifest.has_over_aligned_parameter) return std::nullopt;
     const auto buffer = buffer_in(extra);
     const rewrite::Parameter& last = manifest.parameters.back();
     if (!buffer || buffer->size() < last.offset + last.bytes ||

@@ -100,7 +100,7 @@ Verdict<RewrittenPtx> ModulePtx::rewritten(const std::string& kernel, rewrite::O
 
 Verdict<rewrite::FunctionProbe> ModulePtx::function_probe() {
   auto entry =
-      cached("function probe", rewrite::kProbeKernel, rewrite::fingerprint({}), [&](bool& /*lasting*/) {
+      cached("function probe", rewrite::kProbeTable, rewrite::fingerprint({}), [&](bool& /*lasting*/) {
         const auto& module = parsed();
         if (!module) return refused_entry(reasons::kUnreadablePtx.because(module.error().message).value());
         const rewrite::FunctionProbe probe = rewrite::make_function_probe(selected_.text, *module);

@@ -79,6 +79,20 @@ TEST(Fusion, InOnlySomeIterationsIsRefused) {
   EXPECT_TRUE(rewritten_with_ptxas("mul.f32 %m, %a, %b;" + counted(".pragma \"nounroll\";" + carried)));
 }
 
+TEST(Fusion, ThroughUsesThatPtxasSeesPastIsRefused) {
+  const std::string product = "mul.f32 %m, %a, %f;";
+  const std::string sum = counted("add.f32 %s, %s, %m;");
+  for (const std::string& body :
+       {product + "abs.f32 %b, %m;" + sum,
+        product + "mov.b64 %w, {%m, %a};" + counted("") + "mov.b64 {%m, %a}, %w; add.f32 %s, %s, %m;",
+        ".local .f32 slot;" + counted("") + product +
+            "st.local.f32 [slot], %m; ld.local.f32 %b, [slot]; add.f32 %s, %s, %b;"}) {
+    const auto kernel = rewritten_with_ptxas(body);
+    ASSERT_FALSE(kernel) << body;
+    EXPECT_EQ(kernel.error().code, "fused-arithmetic");
+  }
+}
+
 TEST(Fusion, WithinABlockNeedsNoAssembler) {
   const Options failing = {.assemble = [](const std::string&) { return std::optional<std::string>(); }};
   EXPECT_TRUE(

@@ -48,6 +48,20 @@ TEST(Safepoints, LongCodeWithoutLoopsIsPolled) {
   EXPECT_EQ(kinds(repeated("ld.global.u32 %y, [%o]; add.u32 %x, %x, %y;", 1100)), "stretch=2");
 }
 
+TEST(Safepoints, ManyLoopsThatEachEndBeforeTheirPollArePolledBetween) {
+  EXPECT_EQ(kinds(repeated("{" + counted(kWork) + "}", 12)), "loop=12 stretch=3");
+}
+
+TEST(Safepoints, BranchesNestWithoutLimit) {
+  std::string nest = counted(kWork);
+  for (int level = 0; level < 500; ++level) {
+    const std::string label = "L" + std::to_string(level);
+    nest = "setp.eq.u32 %q, %t, " + std::to_string(level) + "; @%q bra " + label + ";" + nest + label + ":" +
+           kWork;
+  }
+  EXPECT_EQ(kinds(nest), "loop=1");
+}
+
 TEST(Safepoints, OnlyABarrierThatASuspendedThreadCouldMissIsGuarded) {
   EXPECT_EQ(kinds(counted(std::string("bar.sync 0;") + kWork + "bar.sync 0;")), "barrier=1 loop=1");
   EXPECT_EQ(kinds("bar.sync 0;" + counted(kWork)), "loop=1");
@@ -125,6 +139,14 @@ TEST(Refusals, ComeQuicklyBeyondTheLimits) {
       ptx::parse(".version 7.0\n.target sm_70\n.address_size 64\n.entry k(.param .b8 all[4300]) { ret; }")
           .value();
   EXPECT_EQ(rewrite_kernel(wide, "k").error().code, "parameter-space");
+}
+
+TEST(Refusals, CoverTheAddressOfAnOverAlignedParameter) {
+  const ptx::Module module = ptx::parse(
+                                 ".version 8.3\n.target sm_90\n.address_size 64\n.entry k(.param .align 64 "
+                                 ".b8 s[64]) { .reg .b64 %a; cvta.param.u64 %a, s; ret; }")
+                                 .value();
+  EXPECT_EQ(rewrite_kernel(module, "k").error().code, "parameter-alignment");
 }
 
 TEST(BoundedThreads, NeedEveryLoopAndCalleeBounded) {

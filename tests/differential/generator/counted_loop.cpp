@@ -58,6 +58,17 @@ unsigned simulate(const CountedShape& shape, unsigned drawn, unsigned limit) {
   return trips;
 }
 
+// ptxas unrolls as if no counter wrapped around, even after its last test, and then gets the original wrong.
+bool nears_wrap(const CountedShape& shape, unsigned trips) {
+  const std::uint64_t stride = std::min(shape.step, 0 - shape.step);
+  if (stride > shape.sign_bit() / 64 / trips) return true;
+  const std::uint64_t reach = (trips + 8) * stride;
+  const auto near = [&](std::uint64_t edge) {
+    return ((shape.start - edge + reach) & shape.all_ones()) <= 2 * reach;
+  };
+  return near(shape.sign_bit()) || (!shape.is_signed && near(0));
+}
+
 CountedShape draw_shape(Random& random, unsigned trips) {
   CountedShape shape;
   shape.bits = random.pick({16, 32, 32, 32, 64});
@@ -152,8 +163,8 @@ void write_loop(Routine& r, const Scope& scope, unsigned trips, void (*write_bod
   const std::string head = r.new_name("Counted");
   const std::string latch = r.new_name("Latch");
   const std::string end = r.new_name("EndCounted");
-  if (r.random.percent(20)) r.line(".pragma \"nounroll\";");
   r.place(head);
+  if (r.random.percent(20) || nears_wrap(shape, trips)) r.line(".pragma \"nounroll\";");
   if (shape.place == TestPlace::Top) r.emit_if(negated(write_test(r, shape, counter, bound)), "bra", {end});
   Scope body = scope.share(trips);
   body.uniform.push_back(low_word());

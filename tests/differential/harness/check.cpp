@@ -35,6 +35,9 @@ class Checker {
     if (!subject_.refusal.empty()) return check_refusal();
     const auto reference = run_natively(original_.launch().grid);
     DIFFERENTIAL_TRY(reference);
+    if (options_.witness != nullptr && !subject_.inexact && subject_.waves == 0) {
+      if (const auto agreed = ask_witness(*reference); !agreed) return within("witness", agreed.error());
+    }
     for (const bool stress : {true, false}) {
       const bool picked_batch = random_.percent(60);
       for (const bool batch : {false, true}) {
@@ -46,9 +49,7 @@ class Checker {
         }
       }
     }
-    if (options_.witness != nullptr && !subject_.inexact && subject_.waves == 0) {
-      if (const auto agreed = ask_witness(*reference); !agreed) return within("witness", agreed.error());
-    }
+
     return tally_;
   }
 

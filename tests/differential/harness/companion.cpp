@@ -58,14 +58,11 @@ class Resolver {
     rewrite::FunctionProbe probe = rewrite::make_function_probe(original_.subject().ptx, original_.source());
     const auto module = executor_.load(probe.ptx);
     DIFFERENTIAL_TRY(module);
-    const auto pointers = executor_.allocate(8 * (probe.functions.size() + 1));
-    DIFFERENTIAL_TRY(pointers);
+    const auto table = require_variable(executor_, *module, std::string(rewrite::kProbeTable));
+    DIFFERENTIAL_TRY(table);
     functions_ = std::move(probe.functions);
-    pointers_ = pointers->address;
-    const auto argument = std::as_bytes(std::span(&pointers_, 1));
-    return executor_.launch(*module, {.kernel = std::string(rewrite::kProbeKernel),
-                                      .parameters = {argument.begin(), argument.end()},
-                                      .parameter_offsets = {0}});
+    pointers_ = table->address;
+    return {};
   }
 
   const Original& original_;
