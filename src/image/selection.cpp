@@ -196,6 +196,15 @@ Selection select_ptx(const Image& image, const Device& device) {
   return image.prelink.empty() ? select_among(files->front(), device) : select_and_link(*files, device);
 }
 
+Result<std::string> select_machine_code(const Image& image, const Device& device) {
+  return entries_of(image).and_then([&](const Entries& entries) -> Result<std::string> {
+    const Entry* machine_code = best_entry(entries, EntryKind::Cubin, device.sm);
+    if (machine_code == nullptr || !device.runs_cubins)
+      return fail("it has no machine code for sm_{}", device.sm);
+    return contents_of(*machine_code);
+  });
+}
+
 Selection select_newest_ptx(const Image& image) {
   constexpr std::size_t kMostTries = 32;
   const auto entries = entries_of(image);

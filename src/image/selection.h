@@ -49,6 +49,9 @@ struct SelectedPtx {
 
 tl::expected<SelectedPtx, NoPtx> select_ptx(const Image& image, const Device& device);
 
+// The cubin that the driver would run. It fails where the driver would compile PTX instead.
+Result<std::string> select_machine_code(const Image& image, const Device& device);
+
 // With no device at hand: as select_ptx() for the newest device that the image has usable PTX for.
 tl::expected<SelectedPtx, NoPtx> select_newest_ptx(const Image& image);
 

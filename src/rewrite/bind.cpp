@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <unordered_map>
+#include <unordered_set>
 
+#include "ptx/symbols.h"
 #include "rewrite/edit.h"
 #include "rewrite/extract.h"
 
@@ -39,19 +41,54 @@ void read_constants_as_global(Function& function) {
   });
 }
 
-bool has_one_kernel(const ptx::Module& module) {
-  return std::ranges::count(module.functions, true, &Function::is_kernel) == 1;
+// Saves a scan of the whole original for most kernels.
+bool takes_function_addresses(const ptx::Module& companion) {
+  std::unordered_set<std::string_view> variables;
+  for (const ptx::Variable& variable : companion.variables) variables.insert(variable.name);
+  bool mentions = false;
+  for (const Function& function : companion.functions) {
+    ptx::for_each_own_variable(function,
+                               [&](const ptx::Variable& variable) { variables.insert(variable.name); });
+    for_each_instruction(function, [&](const Instruction& instruction) {
+      if (instruction.opcode == "call") return;
+      for_each_operand_of(instruction, Operand::Kind::Symbol, [&](const Operand& symbol) {
+        mentions = mentions || !variables.contains(symbol.name);
+      });
+    });
+  }
+  return mentions;
 }
 
-// Virtual tables are never written, so they still hold what their initialisers say. In a module with several
-// kernels the probe is cheaper than a second copy of the image.
+// Whether another kernel could make or call a pointer that passes between it and `kernel`.
+bool others_use_pointers(const ptx::Module& original, const std::string& kernel) {
+  return std::ranges::any_of(original.functions, [&](const Function& other) {
+    if (!other.is_kernel || other.name == kernel) return false;
+    bool uses = false;
+    const ptx::Module reached = extract_kernel(original, other.name);
+    for (const Function& function : reached.functions) {
+      for_each_instruction(function, [&](const Instruction& instruction) {
+        const bool calls = instruction.opcode == "call";
+        uses = uses || (calls && !instruction.operands[1].is(Operand::Kind::Symbol));
+        for_each_operand_of(instruction, Operand::Kind::Symbol, [&](const Operand& symbol) {
+          uses = uses || (!calls && original.function(symbol.name) != nullptr);
+        });
+      });
+    }
+    return uses;
+  });
+}
+
+// Virtual tables are never written, so they still hold what their initialisers say, and are preferred.
 std::unordered_map<std::string, Binding> function_bindings(const ptx::Module& original) {
   std::unordered_map<std::string, Binding> bindings;
-  for (const Function& function : original.functions)
-    bindings[function.name] = {Binding::Kind::Function, function.name};
+  for (const std::string& name : address_taken_functions(original)) {
+    bindings.try_emplace(name, Binding{.kind = Binding::Kind::Function,
+                                       .name = name,
+                                       .mention = static_cast<std::uint32_t>(bindings.size())});
+  }
   for (const ptx::Variable& variable : original.variables) {
     const bool is_table = variable.name.starts_with("_ZTV");
-    if (!is_table && !has_one_kernel(original)) continue;
+
     for (const ptx::Relocation& relocation : variable.relocations) {
       const auto found = bindings.find(relocation.symbol);
       if (found == bindings.end() || relocation.byte.value_or(0) != 0) continue;
@@ -68,7 +105,8 @@ std::unordered_map<std::string, Binding> function_bindings(const ptx::Module& or
 
 void bind_to_original(ptx::Module& companion, const ptx::Module& original, Manifest& manifest) {
   const bool constants_as_global = makes_generic_constants(companion);
-  std::unordered_map<std::string, Binding> bindable = function_bindings(original);
+  std::unordered_map<std::string, Binding> bindable;
+  if (takes_function_addresses(companion)) bindable = function_bindings(original);
   std::uint64_t constant_bytes = 0;
   std::erase_if(companion.variables, [&](ptx::Variable& variable) {
     if (variable.space == Space::Const && constants_as_global) variable.space = Space::Global;
@@ -89,13 +127,17 @@ void bind_to_original(ptx::Module& companion, const ptx::Module& original, Manif
   ptx::Variable table = byte_array(std::string(kBindingTable), space, 0, 8);
   std::unordered_map<std::string, std::int64_t> offsets;
   std::unordered_map<std::string, std::int64_t> invented;
-  const bool alone = has_one_kernel(original);
+  std::optional<bool> shared;
+  const auto is_private = [&] {
+    if (!shared) shared = others_use_pointers(original, companion.functions.back().name);
+    return !*shared;
+  };
   for (Function& function : companion.functions) {
     if (constants_as_global) read_constants_as_global(function);
     replace_symbols(function, [&](Builder& build, const std::string& name) -> std::optional<Value> {
       const auto binding = bindable.find(name);
       if (binding == bindable.end()) return std::nullopt;
-      if (binding->second.kind == Binding::Kind::Function && binding->second.holder.empty() && alone) {
+      if (binding->second.kind == Binding::Kind::Function && binding->second.holder.empty() && is_private()) {
         // No other code can make or use this pointer, so any distinct value will do.
         const auto number = invented.try_emplace(name, invented.size()).first->second;
         return build.copy(Value(kFirstInventedPointer + (8 * number)).as(Type::U64));

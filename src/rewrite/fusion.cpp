@@ -11,8 +11,6 @@
 namespace longhaul::rewrite {
 namespace {
 
-constexpr int kMostAssemblies = 128;
-
 struct Doubt {
   std::size_t function = 0;
   Product product;
@@ -23,19 +21,14 @@ Instruction& instruction_at(ptx::Module& module, std::size_t function, Position 
   return module.functions[function].blocks[position.block].code[position.index];
 }
 
-void round_to_nearest(Instruction& instruction) {
-  if (!instruction.has("rn")) instruction.modifiers.insert(instruction.modifiers.begin(), "rn");
-}
-
-// A division cannot be marked, so its sums are.
-void unfuse(ptx::Module& module, const Doubt& doubt) {
-  if (Instruction& product = instruction_at(module, doubt.function, doubt.product.position);
-      product.opcode == "mul") {
-    round_to_nearest(product);
-    return;
-  }
+// What must be rounded to keep the product apart. A division cannot be, so its sums are.
+std::vector<Instruction*> rounding_points(ptx::Module& module, const Doubt& doubt) {
+  Instruction& product = instruction_at(module, doubt.function, doubt.product.position);
+  if (product.opcode == "mul") return {&product};
+  std::vector<Instruction*> sums;
   for (const Product::Sum& sum : doubt.product.sums)
-    round_to_nearest(instruction_at(module, doubt.function, sum.position));
+    sums.push_back(&instruction_at(module, doubt.function, sum.position));
+  return sums;
 }
 
 // Unrolling gives such a product several copies, of which only the last has the later use.
@@ -77,32 +70,23 @@ std::vector<Doubt> find_doubts(ptx::Module& module, const CallPlan& plan, std::u
   return doubts;
 }
 
-class Oracle {
- public:
-  Oracle(const ptx::Module& module, const MachineCodeOf& assemble)
-      : module_(module), assemble_(assemble), native_(assemble(module)) {}
-
-  // Adds to `fused`, by halving. False if the assembler fails or has been asked too often.
-  bool find_fused(std::span<const Doubt> doubts, std::vector<const Doubt*>& fused) {
-    if (!native_ || ++assemblies_ > kMostAssemblies) return false;
-    ptx::Module trial = module_;
-    for (const Doubt& doubt : doubts) unfuse(trial, doubt);
-    const std::optional<std::string> code = assemble_(trial);
-    if (!code || code == native_) return code.has_value();
-    if (doubts.size() == 1) {
-      fused.push_back(doubts.data());
-      return true;
-    }
-    return find_fused(doubts.first(doubts.size() / 2), fused) &&
-           find_fused(doubts.subspan(doubts.size() / 2), fused);
+// Adds to `fused`, by halving. False if the oracle cannot tell.
+bool find_fused(ptx::Module& module, FusionOracle& oracle, std::span<const Doubt> doubts,
+                std::vector<const Doubt*>& fused) {
+  std::vector<FusionOracle::Subject> subjects;
+  for (const Doubt& doubt : doubts) {
+    for (const Instruction* point : rounding_points(module, doubt))
+      subjects.push_back({module.functions[doubt.function].name, *point});
   }
-
- private:
-  const ptx::Module& module_;
-  const MachineCodeOf& assemble_;
-  std::optional<std::string> native_;
-  int assemblies_ = 1;
-};
+  const std::optional<bool> any = oracle.fuses_any(subjects);
+  if (!any || !*any) return any.has_value();
+  if (doubts.size() == 1) {
+    fused.push_back(doubts.data());
+    return true;
+  }
+  return find_fused(module, oracle, doubts.first(doubts.size() / 2), fused) &&
+         find_fused(module, oracle, doubts.subspan(doubts.size() / 2), fused);
+}
 
 // Rewrites one function so that the given products are computed at their sums.
 class Fuser {
@@ -177,13 +161,13 @@ tl::unexpected<Refusal> unsettled(std::string reason, std::uint32_t line) {
 }  // namespace
 
 Verdict<void> settle_fusion(ptx::Module& extracted, const CallPlan& plan, std::uint64_t loop_budget,
-                            const MachineCodeOf& assemble) {
+                            FusionOracle& oracle) {
   const std::vector<Doubt> doubts = find_doubts(extracted, plan, loop_budget);
   const auto line_of = [&](const Doubt& doubt) {
     return instruction_at(extracted, doubt.function, doubt.product.position).line;
   };
   std::vector<const Doubt*> fused;
-  if (assemble && !doubts.empty() && !Oracle(extracted, assemble).find_fused(doubts, fused)) {
+  if (oracle.is_available() && !doubts.empty() && !find_fused(extracted, oracle, doubts, fused)) {
     return unsettled(
         "the driver's compiler could not tell whether it fuses a floating-point product into a distant sum",
         line_of(doubts[0]));
@@ -192,7 +176,7 @@ Verdict<void> settle_fusion(ptx::Module& extracted, const CallPlan& plan, std::u
   std::map<std::size_t, Fuser> fusers;
   for (const Doubt& doubt : doubts) {
     if (std::ranges::count(fused, &doubt) == 0) {
-      unfuse(extracted, doubt);
+      for (Instruction* point : rounding_points(extracted, doubt)) round_to_nearest(*point);
     } else if (!doubt.all_or_none || !fusers.try_emplace(doubt.function, extracted.functions[doubt.function])
                                           .first->second.add(doubt.product)) {
       return unsettled(

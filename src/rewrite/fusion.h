@@ -11,21 +11,14 @@
 //     ->   loop { fma.rn.f32 %s, %a, %b, %s; }                        if it does
 #pragma once
 
-#include <functional>
-#include <optional>
-#include <string>
-
 #include "rewrite/call_plan.h"
-#include "rewrite/refusal.h"
+#include "rewrite/fusion_oracle.h"
 
 namespace longhaul::rewrite {
 
-// The machine code of a module, or nothing if it does not assemble.
-using MachineCodeOf = std::function<std::optional<std::string>(const ptx::Module&)>;
-
 // For an extracted kernel in normal form. With no assembler to ask, nothing in doubt is fused.
 Verdict<void> settle_fusion(ptx::Module& extracted, const CallPlan& plan, std::uint64_t loop_budget,
-                            const MachineCodeOf& assemble);
+                            FusionOracle& oracle);
 
 // Rounds every product and sum, as `--fmad false` does.
 void forbid_fusion(Function& function);

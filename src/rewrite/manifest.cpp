@@ -4,7 +4,7 @@
 
 namespace longhaul::rewrite {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Binding, kind, name, holder, holder_offset, holder_may_change)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Binding, kind, name, holder, holder_offset, holder_may_change, mention)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(MirroredConstant, name, bytes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Parameter, offset, bytes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Safepoint, kind, ptx_line, source_file, source_line, saved_bytes)

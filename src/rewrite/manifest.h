@@ -26,11 +26,13 @@ struct Binding {
   Kind kind = Kind::Variable;
   std::string name;
   // For a function that an initialiser names, the variable and the byte offset at which its pointer can be
-  // read. When `holder` is empty, only the probe (function_probe.h) can tell.
+  // read. When `holder` is empty, only the original's machine code can tell.
   std::string holder;
   std::uint64_t holder_offset = 0;
   // The program may have overwritten the holder, so it must be read from a fresh load of the original image.
   bool holder_may_change = false;
+  // The function's place among those whose address the module takes, in order of first mention.
+  std::uint32_t mention = 0;
 };
 
 // A `__constant__` variable that the companion module has a copy of, under the same name. It must be copied

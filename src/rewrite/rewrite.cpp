@@ -6,7 +6,6 @@
 #include <map>
 
 #include "ptx/instructions.h"
-#include "ptx/printer.h"
 #include "rewrite/bind.h"
 #include "rewrite/counted_barriers.h"
 #include "rewrite/edit.h"
@@ -108,17 +107,6 @@ void lay_out_functions(ptx::Module& module) {
   }
 }
 
-MachineCodeOf assembler_for(const ptx::Module& original, const Options& options) {
-  if (!options.assemble) return {};
-  return [&](ptx::Module trial) {
-    Manifest unused;
-    trial.files.clear();  // Line information would put the text itself into the result.
-    lay_out_functions(trial);
-    bind_to_original(trial, original, unused);
-    return options.assemble(ptx::print(trial));
-  };
-}
-
 // All but the binding to the original module.
 Verdict<RewrittenKernel> make_resumable(const ptx::Module& module, std::string_view name,
                                         const Options& options) {
@@ -140,9 +128,8 @@ Verdict<RewrittenKernel> make_resumable(const ptx::Module& module, std::string_v
   const CallPlan plan(companion, loop_budget(options.stress));
   manifest.recursive = std::ranges::any_of(
       companion.functions, [&](const Function& each) { return plan.of(each.name).cycle != kNone; });
-  if (auto settled =
-          settle_fusion(companion, plan, loop_budget(options.stress), assembler_for(module, options));
-      !settled)
+  FusionOracle oracle(module, companion, options);
+  if (auto settled = settle_fusion(companion, plan, loop_budget(options.stress), oracle); !settled)
     return refused(settled);
   if (auto inlined = inline_calls(companion, plan, kStackAllowance * options.stack_bytes); !inlined)
     return refused(inlined);
@@ -226,9 +213,9 @@ bool has_bounded_threads(const ptx::Module& module, std::string_view kernel) {
 }
 
 std::string fingerprint(const Options& options) {
-  return fmt::format("{} {} {} {} {} {} {} {}", source_digest(), kManifestVersion, options.stress,
+  return fmt::format("{} {} {} {} {} {} {} {} {}", source_digest(), kManifestVersion, options.stress,
                      options.batch, options.fuse_multiply_add, options.max_registers, options.stack_bytes,
-                     static_cast<bool>(options.assemble));
+                     options.relocatable, static_cast<bool>(options.assemble));
 }
 
 }  // namespace longhaul::rewrite

@@ -5,14 +5,12 @@
 #include <span>
 
 #include "base/log.h"
+#include "image/function_table.h"
 
 namespace longhaul::runtime {
 namespace {
 
 using rewrite::Binding;
-
-// A larger value is an address in the probe's own code, which says nothing about the original's.
-constexpr std::uint64_t kLargestFunctionToken = 1 << 20;
 
 // A larger value is an address in the fresh copy's own code.
 constexpr std::uint64_t kLargestCodeOffset = 0xFFFFFFFF;
@@ -41,7 +39,8 @@ class Binder {
       if (!read) return reasons::kFunctionPointers.because(read.error().message);
     }
     if (!std::ranges::all_of(found, [](const auto& value) { return value.has_value(); })) {
-      if (auto probed = probe_functions(bindings, found); !probed) return probed;
+      const auto read = read_from_table(manifest, found);
+      if (!read) return reasons::kFunctionPointers.because(read.error().message);
     }
 
     std::vector<std::uint64_t> values;
@@ -132,63 +131,37 @@ class Binder {
     return value;
   }
 
-  // The probe misleads in a module with one kernel, which only a disagreement would show. So if the rewriter
-  // counted on a holder, at least one must have been read.
-  static bool probe_can_be_checked(const std::vector<Binding>& bindings, const FoundValues& found) {
-    bool missed = false;
-    for (std::size_t i = 0; i < bindings.size(); ++i) {
-      if (bindings[i].holder.empty()) continue;
-      if (found[i]) return true;
-      missed = true;
+  // The CPU device numbers functions in order of first mention.
+  Result<image::FunctionTable> function_table(const rewrite::Manifest& manifest) const {
+    if (!context_.compiler.empty()) {
+      return original_.machine_code_for(context_.target).and_then([&](const std::string& cubin) {
+        return image::read_function_table(cubin, manifest.kernel);
+      });
     }
-    return !missed;
+    image::FunctionTable table;
+    for (const Binding& binding : manifest.bindings) {
+      if (binding.kind == Binding::Kind::Function)
+        table[binding.name] = sizeof(std::uint64_t) * (binding.mention + 1);
+    }
+    return table;
   }
 
-  Verdict<void> probe_functions(const std::vector<Binding>& bindings, FoundValues& found) {
-    if (!probe_can_be_checked(bindings, found)) {
-      return reasons::kFunctionPointers.because("the driver cannot find its virtual tables");
-    }
-    const auto probe = ptx_.function_probe();
-    if (!probe) return tl::unexpected(probe.error());
-    const auto values = run_probe(*probe);
-    if (!values) return reasons::kFunctionPointers.because(values.error().message);
-
-    for (std::size_t i = 0; i < bindings.size(); ++i) {
-      if (bindings[i].kind != Binding::Kind::Function) continue;
-      const std::string& name = bindings[i].name;
-      const auto place = std::ranges::find(probe->functions, name);
-      if (place == probe->functions.end())
-        return reasons::kFunctionPointers.because("the probe lacks " + name);
-      const std::uint64_t value = (*values)[static_cast<std::size_t>(place - probe->functions.begin())];
-      if (value > kLargestFunctionToken) {
-        return reasons::kFunctionPointers.because(
-            fmt::format("that of {} is an address, {:#x}", name, value));
+  // Fills in the pointers that no variable holds, and checks the table against those that one does.
+  Result<void> read_from_table(const rewrite::Manifest& manifest, FoundValues& found) const {
+    const auto table = function_table(manifest);
+    if (!table) return tl::unexpected(table.error());
+    for (std::size_t i = 0; i < found.size(); ++i) {
+      const Binding& binding = manifest.bindings[i];
+      if (binding.kind != Binding::Kind::Function) continue;
+      const auto entry = table->find(binding.name);
+      if (entry == table->end()) return fail("its machine code has no table entry for {}", binding.name);
+      if (const std::uint64_t held = found[i].value_or(entry->second); held != entry->second) {
+        return fail("that of {} is {:#x} in {} and {:#x} in the machine code", binding.name, held,
+                    binding.holder, entry->second);
       }
-      if (const std::uint64_t held = found[i].value_or(value); held != value) {
-        return reasons::kFunctionPointers.because(
-            fmt::format("that of {} is {:#x} in a virtual table and {:#x} in the probe", name, held, value));
-      }
-      found[i] = value;
+      found[i] = entry->second;
     }
     return {};
-  }
-
-  // The probe's module stays loaded: unloading one waits for the whole device.
-  Result<std::vector<std::uint64_t>> run_probe(const rewrite::FunctionProbe& probe) {
-    std::vector<std::uint64_t> values(probe.functions.size());
-    const auto bytes = std::as_writable_bytes(std::span(values));
-    const auto module = jit_compile(api_, probe.ptx.c_str(), ptx_.jit_options());
-    if (!module) return tl::unexpected(module.error());
-    const auto lane = context_.lanes.acquire(0);
-    if (!lane) return tl::unexpected(lane.error());
-
-    CUdeviceptr table = 0;
-    auto ran = api_.check(
-        api_.cuModuleGetGlobal_v2(&table, nullptr, *module, std::string(rewrite::kProbeTable).c_str()),
-        "cuModuleGetGlobal");
-    if (ran) ran = (*lane)->read(api_, table, bytes);
-    if (!ran) return tl::unexpected(ran.error());
-    return values;
   }
 
   Context& context_;

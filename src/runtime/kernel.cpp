@@ -181,7 +181,8 @@ Verdict<RewrittenPtx>& Kernel::rewritten(Flavour flavour) {
                                 .batch = flavour.batch,
                                 .fuse_multiply_add = ptx->jit_options().fuse_multiply_add,
                                 .max_registers = cap,
-                                .stack_bytes = flavour.stack_bytes};
+                                .stack_bytes = flavour.stack_bytes,
+                                .relocatable = ptx->is_linked()};
     if (!context_->compiler.empty()) {
       options.assemble = [&](const std::string& text) -> std::optional<std::string> {
         auto cubin = jit_assemble(context_->api, text, ptx->jit_options());

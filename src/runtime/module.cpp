@@ -63,6 +63,12 @@ Verdict<ModulePtx*> Module::ptx_for(const image::Device& device) {
   return known->second->get();
 }
 
+Result<std::string> Module::machine_code_for(const image::Device& device) const {
+  if (source_.linker_output) return image::select_machine_code(*source_.linker_output, device);
+  return source_.images.at(0).and_then(
+      [&](const image::Image& image) { return image::select_machine_code(image, device); });
+}
+
 Result<CUmodule> Module::load_fresh_copy(const driver::Driver& api) const {
   if (source_.linker_output) return jit_compile(api, source_.linker_output->bytes.data(), {});
   return source_.images.at(0).and_then([&](const image::Image& image) -> Result<CUmodule> {

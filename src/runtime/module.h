@@ -41,6 +41,9 @@ class Module {
   Verdict<Variable> find_variable(const driver::Driver& api, const ModulePtx& ptx,
                                   const std::string& name) const;
 
+  // What `device` runs, unless the driver compiled it from PTX.
+  Result<std::string> machine_code_for(const image::Device& device) const;
+
   // The same machine code again, with variables that the program has not touched. The caller unloads it.
   Result<CUmodule> load_fresh_copy(const driver::Driver& api) const;
 

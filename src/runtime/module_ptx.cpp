@@ -15,7 +15,6 @@ namespace {
 // A cache entry is one of these, then its fields.
 constexpr std::string_view kRefusedEntry = "refused";  // Code, reason, cure.
 constexpr std::string_view kKernelEntry = "kernel";    // Manifest, PTX.
-constexpr std::string_view kProbeEntry = "probe";      // PTX, functions.
 
 std::string refused_entry(const Refusal& refusal) {
   return join_fields({kRefusedEntry, refusal.code, refusal.reason, refusal.cure});
@@ -96,20 +95,6 @@ Verdict<RewrittenPtx> ModulePtx::rewritten(const std::string& kernel, rewrite::O
   auto manifest = rewrite::manifest_from_json(entry[1]);
   if (!manifest) return reasons::kUnreadablePtx.because(manifest.error().message);
   return RewrittenPtx{std::move(entry[2]), std::move(*manifest)};
-}
-
-Verdict<rewrite::FunctionProbe> ModulePtx::function_probe() {
-  auto entry =
-      cached("function probe", rewrite::kProbeTable, rewrite::fingerprint({}), [&](bool& /*lasting*/) {
-        const auto& module = parsed();
-        if (!module) return refused_entry(reasons::kUnreadablePtx.because(module.error().message).value());
-        const rewrite::FunctionProbe probe = rewrite::make_function_probe(selected_.text, *module);
-        std::string joined = join_fields({kProbeEntry, probe.ptx});
-        for (const std::string& function : probe.functions) joined += join_fields({function});
-        return joined;
-      });
-  if (entry.size() < 2 || entry[0] != kProbeEntry) return refusal_in(entry);
-  return rewrite::FunctionProbe{std::move(entry[1]), {entry.begin() + 2, entry.end()}};
 }
 
 bool ModulePtx::has_bounded_threads(const std::string& kernel) {

@@ -10,7 +10,6 @@
 
 #include "base/hash.h"
 #include "image/selection.h"
-#include "rewrite/function_probe.h"
 #include "rewrite/rewrite.h"
 #include "runtime/jit_options.h"
 #include "runtime/reasons.h"
@@ -29,6 +28,7 @@ class ModulePtx {
   ModulePtx(image::SelectedPtx selected, const JitOptions& requested, store::Cache cache);
 
   const JitOptions& jit_options() const { return jit_options_; }
+  bool is_linked() const { return selected_.linked; }
   bool has_managed_variables() const { return has_managed_variables_; }
   // Several linked files define it, so the driver cannot be asked for one of them by name.
   bool is_ambiguous(std::string_view name) const;
@@ -36,7 +36,6 @@ class ModulePtx {
   // `compiler` names what stands behind Options::assemble, whose answers the result depends on.
   Verdict<RewrittenPtx> rewritten(const std::string& kernel, rewrite::Options options,
                                   std::string_view compiler = {});
-  Verdict<rewrite::FunctionProbe> function_probe();
   bool has_bounded_threads(const std::string& kernel);
 
  private:

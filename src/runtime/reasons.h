@@ -55,9 +55,9 @@ constexpr Reason kAmbiguousName = {"ambiguous-name",
 constexpr Reason kJitFailed = {"jit-failed", "the driver rejected its rewritten form", kReportIt};
 constexpr Reason kMissingSymbol = {"missing-symbol", "the driver cannot find a variable that it uses",
                                    "pass the variable's address to the kernel as an argument"};
-constexpr Reason kFunctionPointers = {"function-pointers",
-                                      "the values of its function pointers cannot be learned",
-                                      "use virtual methods or a switch instead of function pointers"};
+constexpr Reason kFunctionPointers = {
+    "function-pointers", "the values of its function pointers cannot be learned",
+    "build it with machine code for this GPU and without -rdc or -G, or use virtual methods"};
 constexpr Reason kBlockTooLarge = {"block-too-large", "its rewritten form does not fit on a multiprocessor",
                                    "launch it with fewer threads a block, or less shared memory"};
 constexpr Reason kNoMemory = {"no-memory", "there is no room for its saved state",

@@ -5,7 +5,10 @@
 
 #include <random>
 
+#include "image/bytes.h"
 #include "image/cubin.h"
+#include "image/elf.h"
+#include "image/function_table.h"
 #include "image/host_file.h"
 #include "image/selection.h"
 #include "platform/file.h"
@@ -34,6 +37,26 @@ std::string compiled(std::vector<std::string> command, std::string_view source =
   const auto run = platform::run_and_capture({command}).value();
   EXPECT_EQ(run.status.code, 0) << run.err;
   return file_bytes(folder.path_of("out"));
+}
+
+TEST(Toolkit, FunctionTablesGiveWhatInitialisersHold) {
+  constexpr std::string_view kSource = R"(.version 8.0
+.target sm_80
+.address_size 64
+.func first() { .reg .b64 a; mov.u64 a, 8; st.u32 [a], 1; ret; }
+.func second() { .reg .b64 a; mov.u64 a, 8; st.u32 [a], 2; ret; }
+.visible .global .u64 table[2] = {first, second};
+.visible .entry make(.param .u64 out) { .reg .b64 a, f; ld.param.u64 a, [out]; mov.u64 f, second; st.u64 [a], f; ret; }
+.visible .entry use(.param .u64 f) { .reg .b64 a; ld.param.u64 a, [f]; P: .callprototype ()_ (); call a, (), P; ret; }
+)";
+  for (const char* target : {"-arch=sm_80", "-arch=sm_90"}) {
+    const std::string cubin = compiled({LONGHAUL_PTXAS, target}, kSource);
+    const std::string_view held = read_elf(cubin).value().contents(".nv.global.init");
+    const FunctionTable expected = {{"first", read_record<std::uint64_t>(held).value()},
+                                    {"second", read_record<std::uint64_t>(held.substr(8)).value()}};
+    EXPECT_EQ(read_function_table(cubin, "use").value(), expected);
+    EXPECT_TRUE(read_function_table(cubin, "absent").value().empty());
+  }
 }
 
 TEST(Toolkit, ReadsCubins) {

@@ -13,20 +13,23 @@ namespace {
 
 constexpr std::uint64_t kLargestFile = 1 << 26;
 
-Result<std::string> run_ptxas(const std::string& text, const char* level) {
+Result<std::string> run_ptxas(const std::string& text, const char* option) {
   const auto folder = platform::TemporaryFolder::create().value();
   EXPECT_TRUE(platform::write_file_atomically(folder.path_of("in.ptx"), text, {.durable = false}));
-  const auto run = platform::run_and_capture({{LONGHAUL_PTXAS, level, "-arch=sm_90", folder.path_of("in.ptx"),
-                                               "-o", folder.path_of("out.cubin")}})
+  const auto run = platform::run_and_capture({{LONGHAUL_PTXAS, option, "-arch=sm_90",
+                                               folder.path_of("in.ptx"), "-o", folder.path_of("out.cubin")}})
                        .value();
   if (run.status.code != 0) return fail("{}", run.err);
   return platform::read_file(folder.path_of("out.cubin"), kLargestFile);
 }
 
+// For linking, as the driver would assemble it.
 Verdict<RewrittenKernel> rewritten_with_ptxas(const std::string& body) {
-  const auto assemble = [](const std::string& text) { return std::optional(run_ptxas(text, "-O3").value()); };
+  const auto assemble = [](const std::string& text) {
+    return std::optional(run_ptxas(text, "--compile-only").value());
+  };
   auto kernel = rewritten("ld.global.v2.f32 {%a, %b}, [%o]; mov.f32 %s, %b;" + body + "mov.b32 %x, %s;",
-                          {.assemble = assemble});
+                          {.assemble = assemble}, ".const .f32 scale;");
   if (kernel) {
     EXPECT_TRUE(assemble(ptx::print(kernel->module)));
   }
@@ -53,7 +56,8 @@ TEST(Assembler, AcceptsEveryRewrittenWorkloadKernel) {
 }
 
 TEST(Fusion, AProductThatPtxasFusesIntoALoopBecomesExplicit) {
-  for (const char* product : {"mul.f32 %m, %a, %f;", "mul.f32 %m, %a, 0f3fa66666; neg.f32 %m, %m;"}) {
+  for (const char* product : {"mul.f32 %m, %a, %f;", "ld.const.f32 %f, [scale]; mul.f32 %m, %a, %f;",
+                              "mul.f32 %m, %a, 0f3fa66666; neg.f32 %m, %m;"}) {
     const RewrittenKernel kernel = rewritten_with_ptxas(product + counted("sub.f32 %s, %s, %m;")).value();
     EXPECT_TRUE(mentions(kernel, "fma.rn.f32")) << product;
     EXPECT_FALSE(mentions(kernel, "sub.f32")) << product;

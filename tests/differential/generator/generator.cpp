@@ -45,7 +45,8 @@ void choose_character(Program& program) {
   if (random.percent(program.threads < 32 ? 50 : 10)) {
     program.is_independent = true;
     program.has_tiles = false;
-  } else if (random.percent(15)) {
+  } else if (random.percent(15) && program.rounding == Rounding::Explicit) {
+    // A GPU often gets these wrong natively, and only exact kernels have the interpreter to say so.
     program.meetings = Meetings::BarriersAnywhere;
     program.roaming_meeting = "barrier.sync";
     program.has_tiles = true;

@@ -39,6 +39,7 @@ struct Case {
   bool is_long = false;         // long: too many trips to stop at each
   bool outlasts_strip = false;  // outlasts_strip: it must suspend without stress too
   bool inexact = false;         // inexact: executors may differ from each other
+  bool cpu_only = false;        // cpu_only: on a GPU it needs what only the runtime has
   bool converged = false;       // converged: it relies on lanes staying together until a branch parts them
   bool cooperative = false;     // cooperative: it needs the workspace of `grid.sync()`
 };

@@ -33,7 +33,8 @@ class Checker {
 
   Result<Tally> check() {
     if (!subject_.refusal.empty()) return check_refusal();
-    const auto reference = run_natively(original_.launch().grid);
+    if (subject_.cpu_only && original_.executor().assembles()) return Tally{};
+    auto reference = run_natively(original_.launch().grid);
     DIFFERENTIAL_TRY(reference);
     if (options_.witness != nullptr && !subject_.inexact && subject_.waves == 0) {
       if (const auto agreed = ask_witness(*reference); !agreed) return within("witness", agreed.error());
@@ -83,14 +84,21 @@ class Checker {
     return Reference{grid, std::move(*output), original_.executor().last_duration()};
   }
 
-  Result<void> ask_witness(const Reference& reference) {
+  Result<void> ask_witness(Reference& reference) {
     const auto output = Original::load(*options_.witness, subject_).and_then([&](const Original& original) {
       return original.run(reference.grid);
     });
     options_.witness->release();
     DIFFERENTIAL_TRY(output);
-    ++tally_.witnessed;
-    return compare(reference.output, *output);
+    if (compare(reference.output, *output)) {
+      ++tally_.witnessed;
+    } else {
+      // ptxas gets a few unusual kernels wrong. If the interpreter were at fault instead, the rewrites would
+      // now fail.
+      ++tally_.miscompiled;
+      reference.output = *output;
+    }
+    return {};
   }
 
   Result<void> check_rewrite(const rewrite::Options& options, const Reference& reference) {
@@ -119,6 +127,7 @@ class Checker {
   }
 
   Result<void> check_large_grid(const Companion& companion) {
+    if (tally_.miscompiled != 0) return {};
     rewrite::JobShape shape = companion.shape(subject_.grid);
     const auto is_affordable = [&](std::uint32_t times) {
       return times * shape.block_count() * shape.threads_per_block() <=

@@ -17,7 +17,7 @@ struct CheckOptions {
   // Whether to try batching both on and off, with stress both on and off. If not, the seed picks one rewrite
   // with stress and one without.
   bool every_rewrite = true;
-  // Runs the original too, and must agree with the main executor unless the case allows otherwise.
+  // Runs the original too, and its result is the one that rewrites must give, unless the case is inexact.
   Executor* witness = nullptr;
   // Sees each rewrite before it is loaded, and may change it or fail it.
   std::function<Result<void>(rewrite::RewrittenKernel&)> on_rewrite;
@@ -31,6 +31,8 @@ struct Tally {
   std::uint64_t refusable = 0;  // Rewrites of a case that has `may_refuse`.
   std::uint64_t refusals = 0;   // Among those.
   std::uint64_t witnessed = 0;
+  // The original gave another result on the executor, but every rewrite gave the witness's.
+  std::uint64_t miscompiled = 0;
 };
 
 // Each rewrite runs with slices of no length, which stop at every safepoint, and with random short ones.

@@ -4,7 +4,6 @@
 #include <cstring>
 
 #include "ptx/printer.h"
-#include "rewrite/function_probe.h"
 
 namespace longhaul::differential {
 namespace {
@@ -32,7 +31,10 @@ class Resolver {
 
   Result<std::uint64_t> value_of(const rewrite::Binding& binding) {
     const bool is_variable = binding.kind == rewrite::Binding::Kind::Variable;
-    if (!is_variable && binding.holder.empty()) return probed(binding.name);
+    if (!is_variable && binding.holder.empty()) {
+      if (executor_.assembles()) return fail("no machine code tells the pointer to {}", binding.name);
+      return 8 * (std::uint64_t{binding.mention} + 1);
+    }
     const auto module = binding.holder_may_change ? untouched_module() : original_.module();
     DIFFERENTIAL_TRY(module);
     const auto range = require_variable(executor_, *module, is_variable ? binding.name : binding.holder);
@@ -47,29 +49,9 @@ class Resolver {
     return *untouched_;
   }
 
-  Result<std::uint64_t> probed(const std::string& function) {
-    if (functions_.empty()) DIFFERENTIAL_TRY(run_probe());
-    const auto place = std::ranges::find(functions_, function);
-    if (place == functions_.end()) return fail("the probe lacks the function {}", function);
-    return read_pointer(executor_, pointers_ + (8 * static_cast<std::uint64_t>(place - functions_.begin())));
-  }
-
-  Result<void> run_probe() {
-    rewrite::FunctionProbe probe = rewrite::make_function_probe(original_.subject().ptx, original_.source());
-    const auto module = executor_.load(probe.ptx);
-    DIFFERENTIAL_TRY(module);
-    const auto table = require_variable(executor_, *module, std::string(rewrite::kProbeTable));
-    DIFFERENTIAL_TRY(table);
-    functions_ = std::move(probe.functions);
-    pointers_ = table->address;
-    return {};
-  }
-
   const Original& original_;
   Executor& executor_;
   std::optional<Result<ModuleId>> untouched_;
-  std::vector<std::string> functions_;
-  std::uint64_t pointers_ = 0;
 };
 
 }  // namespace

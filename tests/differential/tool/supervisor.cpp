@@ -60,7 +60,11 @@ class Supervisor {
     fmt::print("{} jobs, {} slices, {} suspensions; {} grids large enough to batch\n", total_.jobs,
                total_.slices, total_.suspensions, total_.batched_jobs);
     fmt::print("{} of the {} rewrites that may be refused were\n", total_.refusals, total_.refusable);
-    if (campaign_.on_gpu) fmt::print("the interpreter matched the hardware on {} cases\n", total_.witnessed);
+    if (campaign_.on_gpu) {
+      fmt::print(
+          "the interpreter matched the hardware on {} cases, and only the rewritten kernels on {} more\n",
+          total_.witnessed, total_.miscompiled);
+    }
     return passed_ == campaign_.size() ? EXIT_SUCCESS : EXIT_FAILURE;
   }
 
@@ -93,7 +97,7 @@ class Supervisor {
   void add_pass(std::istream& fields) {
     ++passed_;
     for (std::uint64_t* sum : {&total_.jobs, &total_.batched_jobs, &total_.slices, &total_.suspensions,
-                               &total_.refusable, &total_.refusals, &total_.witnessed}) {
+                               &total_.refusable, &total_.refusals, &total_.witnessed, &total_.miscompiled}) {
       std::uint64_t count = 0;
       fields >> count;
       *sum += count;

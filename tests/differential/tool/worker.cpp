@@ -56,8 +56,9 @@ void check_one(const Campaign& campaign, std::uint64_t index, Executor* gpu) {
                                 }};
   const auto tally = check_case(gpu != nullptr ? *gpu : *interpreter, subject, options);
   if (tally) {
-    say(fmt::format("pass {} {} {} {} {} {} {}", tally->jobs, tally->batched_jobs, tally->slices,
-                    tally->suspensions, tally->refusable, tally->refusals, tally->witnessed));
+    say(fmt::format("pass {} {} {} {} {} {} {} {}", tally->jobs, tally->batched_jobs, tally->slices,
+                    tally->suspensions, tally->refusable, tally->refusals, tally->witnessed,
+                    tally->miscompiled));
     return;
   }
   if (!last_rewrite.functions.empty() && platform::make_private_folder(campaign.failures_folder)) {
