@@ -9,7 +9,8 @@ endif()
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 
 if(LONGHAUL_SANITIZE)
-  set(CMAKE_CXX_FLAGS_RELEASE "-O1 -g1 -fno-omit-frame-pointer -D_GLIBCXX_ASSERTIONS")
+  # Optimising instrumented code takes longer than it saves, but for the few libraries that ask for it.
+  set(CMAKE_CXX_FLAGS_RELEASE "-O0 -g1 -fno-omit-frame-pointer -D_GLIBCXX_ASSERTIONS")
   # The vptr check is slow, and misfires on types that are hidden in two shared libraries.
   set(sanitizers -fsanitize=address,undefined -fno-sanitize=vptr -fno-sanitize-recover=all)
   add_compile_options(${sanitizers})

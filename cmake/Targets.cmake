@@ -10,6 +10,9 @@ function(longhaul_library name)
   target_include_directories(longhaul_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(longhaul_${name} PUBLIC ${ARGN})
   longhaul_warnings(longhaul_${name})
+  if(LONGHAUL_SANITIZE AND name MATCHES "^(ptx|rewrite|interpreter)$")
+    target_compile_options(longhaul_${name} PRIVATE -O1)
+  endif()
 endfunction()
 
 # Keeps a test out of the user's cache, and makes property tests repeatable.

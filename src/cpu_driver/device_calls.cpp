@@ -98,8 +98,9 @@ CUresult api::cuGetExportTable(const void** table, const CUuuid* /*id*/) {
   static std::once_flag said;
   std::call_once(said, [] {
     log_error(
-        "this program uses NVIDIA's own CUDA runtime, which the CPU device cannot run (cuGetExportTable); "
-        "rebuild it with `nvcc -cudart shared`, from CUDA {}",
+        "this program uses NVIDIA's own CUDA runtime or libraries, which the CPU device cannot serve "
+        "(cuGetExportTable); "
+        "if it fails, rebuild it with `nvcc -cudart shared`, from CUDA {}",
         CUDA_VERSION / 1000);
   });
   answer_if_asked(table, nullptr);

@@ -2,6 +2,7 @@
 
 #include "ptx/instructions.h"
 #include "rewrite/edit.h"
+#include "rewrite/reserved_shared.h"
 
 namespace longhaul::rewrite {
 namespace {
@@ -94,7 +95,8 @@ void lower(Builder& build, const Instruction& instruction, const ptx::Variable& 
 void lower_counted_barriers(SlicedKernel& kernel) {
   Function& function = kernel.function;
   if (find_counted_barriers(function).empty()) return;
-  const ptx::Variable table = kernel.add_cleared_shared("__longhaul_barriers", kBarriers * 8);
+  const ptx::Variable table =
+      kernel.add_cleared_shared(name_for_spare_shared(kernel, "__longhaul_barriers"), kBarriers * 8);
   for (const Cut& cut : cut_blocks(function, find_counted_barriers(function))) {
     std::vector<Instruction>& rest = function.blocks[cut.after].code;
     const Instruction barrier = std::move(rest.front());

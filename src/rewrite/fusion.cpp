@@ -14,17 +14,20 @@ namespace {
 struct Doubt {
   std::size_t function = 0;
   Product product;
-  bool all_or_none = false;  // If it is fused at all, then into every sum, every time.
+  bool can_be_written = false;  // As `fma`: if it is fused at all, then into every sum, every time.
 };
 
 Instruction& instruction_at(ptx::Module& module, std::size_t function, Position position) {
   return module.functions[function].blocks[position.block].code[position.index];
 }
 
-// What must be rounded to keep the product apart. A division cannot be, so its sums are.
-std::vector<Instruction*> rounding_points(ptx::Module& module, const Doubt& doubt) {
+// Rounding either the product or its sums keeps them apart.
+enum class Side : std::uint8_t { Product, Sums };
+
+std::vector<Instruction*> rounding_points(ptx::Module& module, const Doubt& doubt, Side side) {
   Instruction& product = instruction_at(module, doubt.function, doubt.product.position);
-  if (product.opcode == "mul") return {&product};
+  // A division cannot be rounded.
+  if (side == Side::Product && product.opcode == "mul") return {&product};
   std::vector<Instruction*> sums;
   for (const Product::Sum& sum : doubt.product.sums)
     sums.push_back(&instruction_at(module, doubt.function, sum.position));
@@ -62,30 +65,38 @@ std::vector<Doubt> find_doubts(ptx::Module& module, const CallPlan& plan, std::u
       const bool disturbed = product.may_hide_sums || product.outlives_synchronisation ||
                              (inlines && product.outlives_call) || !product.blocks_entered.empty();
       if (!product.may_fuse() || !disturbed) continue;
-      const bool all_or_none = product.is_sole_source && !product.has_other_use &&
-                               !is_used_in_and_after_its_loop(product, costs.forest);
-      doubts.push_back({index, std::move(product), all_or_none});
+      const bool can_be_written = instruction.opcode == "mul" && product.is_sole_source &&
+                                  !product.has_other_use &&
+                                  !is_used_in_and_after_its_loop(product, costs.forest);
+      doubts.push_back({index, std::move(product), can_be_written});
     }
   }
   return doubts;
 }
 
+std::optional<bool> rounding_matters(ptx::Module& module, FusionOracle& oracle, std::span<const Doubt> doubts,
+                                     Side side) {
+  std::vector<FusionOracle::Subject> subjects;
+  for (const Doubt& doubt : doubts) {
+    for (const Instruction* point : rounding_points(module, doubt, side))
+      subjects.push_back({module.functions[doubt.function].name, *point});
+  }
+  return oracle.fuses_any(subjects);
+}
+
 // Adds to `fused`, by halving. False if the oracle cannot tell.
 bool find_fused(ptx::Module& module, FusionOracle& oracle, std::span<const Doubt> doubts,
                 std::vector<const Doubt*>& fused) {
-  std::vector<FusionOracle::Subject> subjects;
-  for (const Doubt& doubt : doubts) {
-    for (const Instruction* point : rounding_points(module, doubt))
-      subjects.push_back({module.functions[doubt.function].name, *point});
+  std::optional<bool> matters = rounding_matters(module, oracle, doubts, Side::Product);
+  if (matters == true && doubts.size() > 1) {
+    return find_fused(module, oracle, doubts.first(doubts.size() / 2), fused) &&
+           find_fused(module, oracle, doubts.subspan(doubts.size() / 2), fused);
   }
-  const std::optional<bool> any = oracle.fuses_any(subjects);
-  if (!any || !*any) return any.has_value();
-  if (doubts.size() == 1) {
-    fused.push_back(doubts.data());
-    return true;
-  }
-  return find_fused(module, oracle, doubts.first(doubts.size() / 2), fused) &&
-         find_fused(module, oracle, doubts.subspan(doubts.size() / 2), fused);
+  // Rounding a product can also just move it. If it is fused, rounding its sums must matter too.
+  if (matters == true && !doubts[0].product.may_hide_sums)
+    matters = rounding_matters(module, oracle, doubts, Side::Sums);
+  if (matters == true) fused.push_back(doubts.data());
+  return matters.has_value();
 }
 
 // Rewrites one function so that the given products are computed at their sums.
@@ -128,16 +139,8 @@ class Fuser {
     return build.compute(type, "neg", {sum.modifiers.back()}, {Value(operand, type)}).operand;
   }
 
-  static void fuse(Builder& build, Instruction& sum, const Product::Sum& use, Instruction product) {
+  static void fuse(Builder& build, Instruction& sum, const Product::Sum& use, const Instruction& product) {
     const bool subtracts = sum.opcode == "sub";
-    if (product.opcode == "div") {
-      // There is no fused form to write, but beside its sum ptxas fuses it.
-      product.operands[0] = build.fresh(build.value_of(product.operands[0].id).type).operand;
-      const Operand quotient = product.operands[0];
-      build.append(std::move(product));
-      sum.operands[use.operand] = use.negated ? negated(build, quotient, sum) : quotient;
-      return;
-    }
     const bool negative = use.negated != (subtracts && use.operand == 2);
     const Operand& addend = sum.operands[3 - use.operand];
     sum.operands = {
@@ -176,12 +179,12 @@ Verdict<void> settle_fusion(ptx::Module& extracted, const CallPlan& plan, std::u
   std::map<std::size_t, Fuser> fusers;
   for (const Doubt& doubt : doubts) {
     if (std::ranges::count(fused, &doubt) == 0) {
-      for (Instruction* point : rounding_points(extracted, doubt)) round_to_nearest(*point);
-    } else if (!doubt.all_or_none || !fusers.try_emplace(doubt.function, extracted.functions[doubt.function])
-                                          .first->second.add(doubt.product)) {
+      for (Instruction* point : rounding_points(extracted, doubt, Side::Product)) round_to_nearest(*point);
+    } else if (!doubt.can_be_written ||
+               !fusers.try_emplace(doubt.function, extracted.functions[doubt.function])
+                    .first->second.add(doubt.product)) {
       return unsettled(
-          "the compiler fuses a floating-point product into a sum on only some paths, or in only some "
-          "iterations",
+          "the compiler fuses a floating-point product into a distant sum in a way that no fma can reproduce",
           line_of(doubt));
     }
   }

@@ -1,13 +1,21 @@
+// From Ampere on, each block has some shared memory that the driver reserves. Cooperative groups keep the
+// barriers of tiles larger than a warp there. It must be saved too, and when they do not use it, it has room
+// for the state of counted barriers in a kernel that uses all other shared memory.
+//
+// The passes treat it as one more shared variable.
 #pragma once
 
 #include "rewrite/sliced_kernel.h"
 
 namespace longhaul::rewrite {
 
-// Cooperative groups keep the barriers of tiles larger than a warp in shared memory that the driver reserves,
-// and count on finding them clear. This gives them a variable instead, which is saved like any other and
-// leaves nothing half-done behind for the next block. Before loops are polled, in a kernel that will have
-// safepoints.
-void replace_reserved_shared(SlicedKernel& kernel);
+// Before loops are polled, in a kernel that will have safepoints.
+void name_reserved_shared(SlicedKernel& kernel);
+
+// The name for a small shared variable, which puts it in the reserved memory if there is any and it is free.
+std::string name_for_spare_shared(const SlicedKernel& kernel, std::string otherwise);
+
+// After all other passes.
+void resolve_reserved_shared(SlicedKernel& kernel);
 
 }  // namespace longhaul::rewrite

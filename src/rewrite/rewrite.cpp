@@ -95,7 +95,7 @@ Verdict<void> place_polls(SlicedKernel& kernel, const CalleeCost& callee_cost) {
   const std::optional<std::uint64_t> total =
       Costs(kernel.function, callee_cost, loop_budget(kernel.stress)).total;
   if (total && *total <= kLongestUnpolled) return {};
-  replace_reserved_shared(kernel);
+  name_reserved_shared(kernel);
   lower_counted_barriers(kernel);
   poll_long_stretches(kernel, callee_cost, loop_budget(kernel.stress));
   return poll_loops(kernel, callee_cost);
@@ -155,6 +155,7 @@ Verdict<RewrittenKernel> make_resumable(const ptx::Module& module, std::string_v
   add_saves_and_restores(kernel, state, recomputed, exits.suspended);
   add_prologue(kernel, state, exits.gone, manifest);
   add_epilogue(kernel, state, exits);
+  resolve_reserved_shared(kernel);
 
   describe_state(kernel, state, manifest);
   cap_registers(kernel.function, options.max_registers);
