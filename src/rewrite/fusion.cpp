@@ -4,6 +4,7 @@
 #include <map>
 #include <span>
 
+#include "ptx/instructions.h"
 #include "rewrite/edit.h"
 #include "rewrite/extract.h"
 #include "rewrite/products.h"
@@ -15,6 +16,7 @@ struct Doubt {
   std::size_t function = 0;
   Product product;
   bool can_be_written = false;  // As `fma`: if it is fused at all, then into every sum, every time.
+  bool can_be_asked = false;
 };
 
 Instruction& instruction_at(ptx::Module& module, std::size_t function, Position position) {
@@ -44,6 +46,34 @@ bool is_used_in_and_after_its_loop(const Product& product, const LoopForest& for
   return false;
 }
 
+// Looks through `mov` and `neg`.
+bool is_invariant(const Function& function, const Loop& loop, const Operand& operand, int depth = 0) {
+  constexpr int kDeepest = 4;
+  bool invariant = true;
+  for (const BlockId block : loop.blocks) {
+    for (const Instruction& instruction : function.blocks[block].code) {
+      ptx::for_each_written(instruction, ptx::semantics_of(instruction), [&](RegisterId id) {
+        if (!operand.is(Operand::Kind::Register) || id != operand.id) return;
+        const bool copies = (instruction.opcode == "mov" || instruction.opcode == "neg") && depth < kDeepest;
+        invariant = invariant && copies && is_invariant(function, loop, instruction.operands[1], depth + 1);
+      });
+    }
+  }
+  return invariant;
+}
+
+// ptxas may lift such a sum out of its loop and fuse it there, unless it unrolls the loop first. That depends
+// on sizes that differ in the oracle's trials. Compilers leave no such sum.
+bool has_invariant_sum(const Function& function, const Product& product, const LoopForest& forest) {
+  return std::ranges::any_of(product.sums, [&](const Product::Sum& sum) {
+    const LoopId loop = forest.innermost(sum.position.block);
+    if (loop == kNone || forest.contains(loop, product.position.block)) return false;
+    const Instruction& instruction = function.blocks[sum.position.block].code[sum.position.index];
+    return is_invariant(function, forest[loop], instruction.operands[1]) &&
+           is_invariant(function, forest[loop], instruction.operands[2]);
+  });
+}
+
 // Also rounds the products that cross a call which is about to be inlined.
 std::vector<Doubt> find_doubts(ptx::Module& module, const CallPlan& plan, std::uint64_t loop_budget) {
   const auto is_moved = [&](const Function& function) {
@@ -68,7 +98,9 @@ std::vector<Doubt> find_doubts(ptx::Module& module, const CallPlan& plan, std::u
       const bool can_be_written = instruction.opcode == "mul" && product.is_sole_source &&
                                   !product.has_other_use &&
                                   !is_used_in_and_after_its_loop(product, costs.forest);
-      doubts.push_back({index, std::move(product), can_be_written});
+      const bool can_be_asked =
+          product.has_other_use || !has_invariant_sum(module.functions[index], product, costs.forest);
+      doubts.push_back({index, std::move(product), can_be_written, can_be_asked});
     }
   }
   return doubts;
@@ -170,10 +202,12 @@ Verdict<void> settle_fusion(ptx::Module& extracted, const CallPlan& plan, std::u
     return instruction_at(extracted, doubt.function, doubt.product.position).line;
   };
   std::vector<const Doubt*> fused;
-  if (oracle.is_available() && !doubts.empty() && !find_fused(extracted, oracle, doubts, fused)) {
+  const auto unknowable = std::ranges::find(doubts, false, &Doubt::can_be_asked);
+  if (oracle.is_available() && !doubts.empty() &&
+      (unknowable != doubts.end() || !find_fused(extracted, oracle, doubts, fused))) {
     return unsettled(
         "the driver's compiler could not tell whether it fuses a floating-point product into a distant sum",
-        line_of(doubts[0]));
+        line_of(unknowable != doubts.end() ? *unknowable : doubts[0]));
   }
 
   std::map<std::size_t, Fuser> fusers;

@@ -293,9 +293,11 @@ class RegisterPasser {
       return;
     }
     std::vector<Words> passed;
+    passed.reserve(arguments.size());
     for (std::size_t i = 0; i < arguments.size(); ++i)
       passed.push_back(argument_words(arguments[i], signature.parameters[i]));
     std::vector<Words> returned;
+    returned.reserve(signature.results.size());
     for (const ptx::Variable& formal : signature.results) returned.push_back(fresh_words(words_of(formal)));
 
     Instruction call = {.opcode = "call", .line = original.line, .source = original.source};

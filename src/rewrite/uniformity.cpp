@@ -13,8 +13,8 @@ namespace {
 bool varies_by_lane(const Instruction& instruction, const ptx::Semantics& semantics) {
   bool varies = false;
   for_each_operand_of(instruction, Operand::Kind::Special, [&](const Operand& special) {
-    varies = varies || !(special.name.starts_with("%ntid") ||
-                         ptx::classify_special(special.name) == ptx::SpecialRegister::Launch);
+    varies = varies || (!special.name.starts_with("%ntid") &&
+                        ptx::classify_special(special.name) != ptx::SpecialRegister::Launch);
   });
   if (instruction.opcode == "ld") {
     // Others may write memory between two lanes' reads, and a call's results differ.

@@ -83,6 +83,12 @@ TEST(Fusion, InOnlySomeIterationsIsRefused) {
   EXPECT_TRUE(rewritten_with_ptxas("mul.f32 %m, %a, %b;" + counted(".pragma \"nounroll\";" + carried)));
 }
 
+TEST(Fusion, OfASumThatPtxasMayLiftOutOfItsLoopIsRefused) {
+  const std::string body =
+      "mul.f32 %m, %a, %b;" + counted("neg.f32 %s, %a; add.f32 %f, %s, %m; st.global.f32 [%o], %f;");
+  EXPECT_EQ(rewritten_with_ptxas(body).error().code, "fused-arithmetic");
+}
+
 TEST(Fusion, ThroughUsesThatPtxasSeesPastIsRefused) {
   const std::string product = "mul.f32 %m, %a, %f;";
   const std::string sum = counted("add.f32 %s, %s, %m;");

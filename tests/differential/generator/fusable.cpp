@@ -97,6 +97,8 @@ void fusable_loop(Routine& r, const Scope& scope) {
   body.uniform.push_back(trips);
   r.place(head);
   use_product(r, inside, 40);
+  // A sum that the loop does not change is refused.
+  if (r.random.percent(85)) r.emit("add.rn." + outside.type, {outside.factor, outside.factor, "1.0"});
   use_product(r, outside, 70);
   statement(r, body);
   write_product(r, inside, r.hash);
