@@ -31,6 +31,7 @@ std::vector<Instruction*> rounding_points(ptx::Module& module, const Doubt& doub
   // A division cannot be rounded.
   if (side == Side::Product && product.opcode == "mul") return {&product};
   std::vector<Instruction*> sums;
+  sums.reserve(doubt.product.sums.size());
   for (const Product::Sum& sum : doubt.product.sums)
     sums.push_back(&instruction_at(module, doubt.function, sum.position));
   return sums;
