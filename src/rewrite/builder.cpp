@@ -223,6 +223,12 @@ Value Builder::atomic(std::string_view operation, const Place& place, std::initi
   return old;
 }
 
+void Builder::reduce(std::string_view operation, const Place& place, const Value& value) {
+  emit("red",
+       {name_of(place.space), operation, operation == "or" ? bits_name(value.type) : name_of(value.type)},
+       pair_of(address_operand(place), value.operand));
+}
+
 Value Builder::ballot(const Value& predicate, const Value& lanes) {
   return compute(Type::U32, "vote", {"sync", "ballot", "b32"}, {predicate, lanes});
 }

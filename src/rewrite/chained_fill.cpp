@@ -27,6 +27,7 @@ constexpr const char* kFillText = R"(.version 6.2
   ld.global.u32 %a, [%status+{later_turns}];
   ld.global.u32 %b, [%status+{slots}];
   ld.param.u64 %status, [fill+{status}];
+  and.b32 %a, %a, {turn_count};
   xor.b32 %a, %a, %c;
   or.b32 %a, %a, %b;
   setp.ne.u32 %p, %a, 0;
@@ -76,14 +77,14 @@ skip:
 
 std::string ChainedFill::ptx() {
 #define LONGHAUL_OFFSET(type, field) fmt::arg(#field, offsetof(type, field))
-  return fmt::format(fmt::runtime(kFillText), fmt::arg("kernel", kKernel),
-                     fmt::arg("bytes", sizeof(ChainedFill)), fmt::arg("skipped", protocol::kSkipped),
-                     fmt::arg("start_bias", protocol::kStartBias), LONGHAUL_OFFSET(ChainedFill, address),
-                     LONGHAUL_OFFSET(ChainedFill, end), LONGHAUL_OFFSET(ChainedFill, word),
-                     LONGHAUL_OFFSET(ChainedFill, previous_turns),
-                     LONGHAUL_OFFSET(ChainedFill, previous_status), LONGHAUL_OFFSET(ChainedFill, status),
-                     LONGHAUL_OFFSET(protocol::Status, start), LONGHAUL_OFFSET(protocol::Status, later_turns),
-                     LONGHAUL_OFFSET(protocol::Status, slots));
+  return fmt::format(
+      fmt::runtime(kFillText), fmt::arg("kernel", kKernel), fmt::arg("bytes", sizeof(ChainedFill)),
+      fmt::arg("skipped", protocol::kSkipped), fmt::arg("turn_count", protocol::kTurnCount),
+      fmt::arg("start_bias", protocol::kStartBias), LONGHAUL_OFFSET(ChainedFill, address),
+      LONGHAUL_OFFSET(ChainedFill, end), LONGHAUL_OFFSET(ChainedFill, word),
+      LONGHAUL_OFFSET(ChainedFill, previous_turns), LONGHAUL_OFFSET(ChainedFill, previous_status),
+      LONGHAUL_OFFSET(ChainedFill, status), LONGHAUL_OFFSET(protocol::Status, start),
+      LONGHAUL_OFFSET(protocol::Status, later_turns), LONGHAUL_OFFSET(protocol::Status, slots));
 #undef LONGHAUL_OFFSET
 }
 

@@ -10,12 +10,6 @@ using protocol::Record;
 using protocol::SlotHeader;
 using protocol::Tally;
 
-void reduce(Builder& build, std::string_view operation, const Place& place, const Value& value) {
-  build.emit(
-      "red", {"global", operation, ptx::name_of(value.type)},
-      {{.kind = Operand::Kind::Address, .value = place.offset, .elements = {place.base}}, value.operand});
-}
-
 // Events around a chained launch would cost more than the launch, so it times itself.
 void stamp_end(const SlicedKernel& kernel, Builder& build) {
   const Value threshold = LONGHAUL_PARAMETER(kernel, build, stamp_after);
@@ -25,7 +19,7 @@ void stamp_end(const SlicedKernel& kernel, Builder& build) {
         build.compare("eq", build.add(build.special("%ctaid.x"), 1), build.special("%nctaid.x"));
     build.when(build.bit_or(is_last, build.compare("ge", elapsed, threshold)), [&] {
       build.when(build.leads(build.active_lanes()), [&] {
-        reduce(build, "max", kernel.status(build, offsetof(protocol::Status, end)), elapsed);
+        build.reduce("max", kernel.status(build, offsetof(protocol::Status, end)), elapsed);
       });
     });
   });
@@ -53,6 +47,8 @@ void advance_in_batch(const SlicedKernel& kernel, Builder& build, BlockId done) 
 }
 
 Value open_slot(const SlicedKernel& kernel, const SavedState& state, Builder& build, const Value& record) {
+  kernel.change_turns(build, "or",
+                      protocol::kClosed);  // The fence below makes it known before anyone leaves.
   const Value next = build.atomic("add", kernel.status(build, offsetof(protocol::Status, slots)), {1});
   const Value index = build.select(build.compare("ne", LONGHAUL_PARAMETER(kernel, build, keeps_places), 0),
                                    build.special("%ctaid.x"), next);
@@ -108,7 +104,7 @@ void add_to_tally(const SlicedKernel& kernel, Builder& build, const Value& tally
   const Report& report = kernel.report;
   const bool sums_lanes = kernel.module.sm() >= 80;
   Value digest = finish_digest(kernel, build);
-  const auto add_digest = [&] { reduce(build, "add", field_of(tally, offsetof(Tally, digest)), digest); };
+  const auto add_digest = [&] { build.reduce("add", field_of(tally, offsetof(Tally, digest)), digest); };
   if (sums_lanes) {
     digest = build.compute(Type::U32, "redux", {"sync", "add", "u32"}, {digest, lanes});
   } else {
@@ -123,10 +119,10 @@ void add_to_tally(const SlicedKernel& kernel, Builder& build, const Value& tally
     const Value counts = build.fresh(Type::U64);
     build.from_words(counts, {build.add(threads, build.shl(measured, 16)),
                               build.add(report.may_end_sooner, build.shl(later, 16))});
-    reduce(build, "add", field_of(tally, offsetof(Tally, threads)), counts);
+    build.reduce("add", field_of(tally, offsetof(Tally, threads)), counts);
     const Value weight = build.compute(Type::F32, "cvt", {"rn", "f32", "u32"}, {measured});
-    reduce(build, "add", field_of(tally, offsetof(Tally, fractions)),
-           build.compute(Type::F32, "mul", {"rn", "f32"}, {report.fraction, weight}));
+    build.reduce("add", field_of(tally, offsetof(Tally, fractions)),
+                 build.compute(Type::F32, "mul", {"rn", "f32"}, {report.fraction, weight}));
     if (sums_lanes) add_digest();
   });
 }
@@ -138,7 +134,7 @@ void count_out(const SlicedKernel& kernel, Builder& build) {
   });
   if (copies_asynchronously) build.emit("cp", {"async", "wait_all"}, {});
   build.fence("cta");
-  reduce(build, "add", field_of(record_address(kernel, build), offsetof(Record, threads_gone)), 1);
+  build.reduce("add", field_of(record_address(kernel, build), offsetof(Record, threads_gone)), 1);
 }
 
 void save_shared_if_last(const SlicedKernel& kernel, const SavedState& state, Builder& build) {
@@ -182,13 +178,16 @@ void add_epilogue(SlicedKernel& kernel, const SavedState& state, BlockId suspend
   }
   stamp_end(kernel, build);
 
-  const BlockId last_check = build.new_block();
-  if (state.has_shared()) {
-    count_out(kernel, build);
-    // Until the slice is over nobody has suspended, and whoever does will leave later.
-    build.jump_if(kernel.slice_is_over(build), last_check);
-  }
+  if (state.has_shared()) count_out(kernel, build);
+  // Until the slice is over nobody has suspended, and whoever does will leave later.
+  const BlockId late = build.new_block();
+  build.jump_if(kernel.slice_is_over(build), late);
   build.emit("ret", {}, {});
+
+  const BlockId last_check = build.new_block();
+  build.move_to(late);
+  build.when(build.leads(build.active_lanes()), [&] { kernel.change_turns(build, "or", protocol::kClosed); });
+  build.jump(last_check);
 
   build.move_to(last_check);
   if (state.has_shared()) save_shared_if_last(kernel, state, build);

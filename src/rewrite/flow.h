@@ -22,8 +22,9 @@ struct Position {
 // Also joins blocks as ptxas does, drops unreachable ones, and leaves an entry block with no predecessor.
 void normalise(Function& function);
 
-// Leaves normal form: orders the blocks for printing and drops jumps to the next one.
-void lay_out_blocks(Function& function);
+// Leaves normal form: orders the blocks for printing and drops jumps to the next one. The `rare` blocks
+// and all that they lead to go last, out of the way of the instruction cache.
+void lay_out_blocks(Function& function, const std::vector<BlockId>& rare = {});
 
 // The index of the first of the instructions that end the block.
 std::size_t terminator_index(const ptx::Block& block);

@@ -134,7 +134,7 @@ void normalise(Function& function) {
   keep_blocks(function, FlowGraph(function).order());
 }
 
-void lay_out_blocks(Function& function) {
+void lay_out_blocks(Function& function, const std::vector<BlockId>& rare) {
   const FlowGraph graph(function);
   const LoopForest forest(graph);
   // The successor visited first is placed last, so taking exits first keeps each loop in one piece.
@@ -146,6 +146,12 @@ void lay_out_blocks(Function& function) {
   }
   std::vector<BlockId> order = postorder(successors);
   std::reverse(order.begin(), order.end());
+  std::vector<bool> is_rare(graph.size());
+  for (const BlockId block : rare) is_rare[block] = true;
+  for (const BlockId block : order) {
+    for (const BlockId next : successors[block]) is_rare[next] = is_rare[next] || is_rare[block];
+  }
+  std::stable_partition(order.begin(), order.end(), [&](BlockId block) { return !is_rare[block]; });
   keep_blocks(function, order);
   for (BlockId block = 0; block < function.blocks.size(); ++block)
     drop_jump_to(block + 1, function.blocks[block]);

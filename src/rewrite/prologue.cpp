@@ -84,16 +84,21 @@ class Prologue {
     const Value turn = build_.special("%ctaid.x");
     const Value wave =
         build_.max(LONGHAUL_PARAMETER(kernel_, build_, wave), LONGHAUL_PARAMETER(kernel_, build_, resumed));
-    // The whole block waits for this thread, so the two trips to memory are made side by side.
-    const Previous previous = read_previous();
-    agree_on_start(build_.compare("ge", turn, wave));
-    skip_unless_finished(previous, decided);
+    const Value start = build_.copy(0);
+    const Value counter = build_.copy(0);
     build_.when(build_.compare("ge", turn, wave), [&] {
-      build_.jump_if(kernel_.slice_is_over(build_), decided);
-      build_.assign(
-          turn,
-          build_.add(wave, build_.atomic("add", kernel_.status(build_, offsetof(Status, later_turns)), {1})));
+      take_number(start, counter, decided);
+      build_.assign(turn, build_.add(wave, build_.bit_and(counter, protocol::kTurnCount)));
     });
+    build_.when(build_.bit_not(has(counter, protocol::kChecked)), [&] {
+      // The whole block waits for this thread, so the two trips to memory are made side by side.
+      const Previous previous = read_previous();
+      agree_on_start(start, counter);
+      skip_unless_finished(previous, decided);
+      build_.when(build_.compare("eq", build_.special("%ctaid.x"), 0),
+                  [&] { kernel_.change_turns(build_, "or", protocol::kChecked); });
+    });
+    send(kStart, start);
     const Value fresh_turn = build_.sub(turn, LONGHAUL_PARAMETER(kernel_, build_, resumed));
     const Value ticket = build_.scaled_add(LONGHAUL_PARAMETER(kernel_, build_, first_ticket), fresh_turn, 1);
     if (!kernel_.sites.empty()) {
@@ -118,6 +123,28 @@ class Prologue {
     build_.move_to(decided);
   }
 
+  Place start_and_turns() { return kernel_.status(build_, offsetof(Status, start)); }
+  Value has(const Value& counter, std::uint32_t flag) {
+    return build_.compare("ne", build_.bit_and(counter, flag), 0);
+  }
+
+  void unpack(const Value& both, const Value& start, const Value& counter) {
+    const std::vector<Value> words = build_.to_words(both);
+    build_.assign(start, words[0]);
+    build_.assign(counter, words[1]);
+  }
+
+  // A number from a closed counter is given back, so that it ends as the count of turns.
+  void take_number(const Value& start, const Value& counter, BlockId decided) {
+    unpack(build_.atomic("add", start_and_turns(), {Value(std::int64_t{1} << 32).as(Type::U64)}), start,
+           counter);
+    const BlockId too_late = build_.new_block();
+    build_.jump_if(has(counter, protocol::kClosed), too_late);
+    Builder leaving(kernel_.function, too_late);
+    kernel_.change_turns(leaving, "add", ~0U);
+    leaving.jump(decided);
+  }
+
   void rotate(const Value& turn) {
     const Value sum = build_.add(turn, LONGHAUL_PARAMETER(kernel_, build_, rotation));
     // Below the count, the difference wraps to something larger.
@@ -138,8 +165,8 @@ class Prologue {
   }
 
   void skip_unless_finished(const Previous& previous, BlockId decided) {
-    const Value unstarted =
-        build_.compare("ne", previous.later_turns, LONGHAUL_PARAMETER(kernel_, build_, previous_turns));
+    const Value unstarted = build_.compare("ne", build_.bit_and(previous.later_turns, protocol::kTurnCount),
+                                           LONGHAUL_PARAMETER(kernel_, build_, previous_turns));
     const Value unfinished = build_.bit_or(unstarted, build_.compare("ne", previous.slots, 0));
     const BlockId skip = build_.new_block();
     build_.jump_if(build_.bit_and(unfinished, build_.compare("ne", previous.address, 0)), skip);
@@ -148,17 +175,20 @@ class Prologue {
     skipping.jump(decided);
   }
 
-  // Blocks of the first wave mostly come before the start is set, and later ones after.
-  void agree_on_start(const Value& is_later) {
-    const Place start = kernel_.status(build_, offsetof(Status, start));
-    build_.assign(frame_.start, 0);
-    build_.when(is_later, [&] { build_.assign(frame_.start, build_.load(Type::U32, start, true)); });
-    build_.when(build_.compare("eq", frame_.start, 0), [&] {
+  // The arguments hold what the status is thought to, and then what it does. Only a block that takes a number
+  // before the start is set can cause a second try.
+  void agree_on_start(const Value& start, const Value& counter) {
+    build_.when(build_.compare("eq", start, 0), [&] {
+      const BlockId again = build_.block();
       const Value now = build_.bit_or(build_.sub(build_.special("%globaltimer_lo"), protocol::kStartBias), 1);
-      const Value earlier = build_.atomic("cas", start, {0, now});
-      build_.assign(frame_.start, build_.select(build_.compare("eq", earlier, 0), now, earlier));
+      const Value expected = build_.fresh(Type::U64);
+      const Value wanted = build_.fresh(Type::U64);
+      build_.from_words(expected, {start, counter});
+      build_.from_words(wanted, {now, counter});
+      const Value found = build_.atomic("cas", start_and_turns(), {expected, wanted});
+      unpack(build_.select(build_.compare("eq", found, expected), wanted, found), start, counter);
+      build_.jump_if(build_.compare("eq", start, 0), again);
     });
-    send(kStart, frame_.start);
   }
 
   // A batch takes every `wave`th block, so that neighbours still run at the same time and share a heavy

@@ -1,14 +1,18 @@
-// What the host and a rewritten kernel agree on. Changing any of it changes kManifestVersion.
+// What the host and a rewritten kernel agree on. Checkpoints hold kernels, so a change that an earlier one
+// cannot work with changes kManifestVersion.
 //
 // A slice is a one-dimensional launch. Each of its blocks takes a *turn*: its own index if that is within the
-// first wave or the blocks to resume, otherwise the next number from a counter, unless the slice is over. The
+// first wave or the blocks to resume, otherwise the next number from a counter, unless that is *closed*. The
 // first turns resume the blocks that the last slice suspended. The others are *tickets* to start a block of
 // the program's grid, or a batch of them.
 //
+// A block can only come once a warp has left. So the warps that leave after the slice is over close the
+// counter, and a block that comes learns all it needs in one trip to memory.
+//
 // A suspending thread takes a *row* for its registers and local memory. Its block takes a *slot*, for its
-// ticket, a resume word for each thread and its shared memory. Blocks start in order, so only those that were
-// resident when the slice ended can suspend, and the device bounds their number; beyond it the kernel traps.
-// There are two sets of rows and slots, and a slice reads one while it fills the other.
+// ticket, a resume word for each thread and its shared memory. No thread leaves suspended before the counter
+// is closed, so all that suspend were resident then. The device bounds their number; beyond it the kernel
+// traps. There are two sets of rows and slots, and a slice reads one while it fills the other.
 //
 // Slots are handed out in the order of suspension, until all that is left fits in one wave. From then on a
 // block's slot is its turn, and the slots of finished blocks stay empty. A GPU favours the blocks that it
@@ -48,7 +52,7 @@ struct Parameters {
   std::uint32_t slot_shared_offset;
   std::uint32_t row_count;
   std::uint32_t dynamic_shared_bytes;
-  std::uint32_t previous_turns;  // Its Status::later_turns, if it started every block.
+  std::uint32_t previous_turns;  // The count in its Status::later_turns, if it started every block.
   // Warps that end this long after Status::start write Status::end, as do those of the last block. 0 for
   // none.
   std::uint32_t stamp_after;
@@ -57,14 +61,18 @@ struct Parameters {
   std::uint32_t padding;
 };
 
-// Zero before each slice.
+// Zero before each slice. While the slice runs, the first two fields are only used as one word of 64 bits.
 struct Status {
   std::uint32_t start;  // The low word of the clock when the first block came, less kStartBias; never 0.
-  std::uint32_t later_turns;
+  std::uint32_t later_turns;  // Under the flags below.
   std::uint32_t slots;
   std::uint32_t rows;
   std::uint32_t end;  // In nanoseconds after `start`.
 };
+
+constexpr std::uint32_t kClosed = 1U << 31;
+constexpr std::uint32_t kChecked = 1U << 30;  // The slice is known not to be skipped.
+constexpr std::uint32_t kTurnCount = kChecked - 1;
 
 // Status::slots of a chained slice that did nothing.
 constexpr std::uint32_t kSkipped = ~0U;

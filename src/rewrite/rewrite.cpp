@@ -126,10 +126,18 @@ Verdict<Gauges> place_polls(SlicedKernel& kernel, const CalleeCost& callee_cost)
   return poll_loops(kernel, costs).map([&] { return std::move(gauges); });
 }
 
-void lay_out_functions(ptx::Module& module) {
-  for (Function& function : module.functions) {
+// Puts the kernel back into its module.
+void lay_out_functions(SlicedKernel& kernel) {
+  for (Function& function : kernel.module.functions) {
     if (function.is_defined()) lay_out_blocks(function);
   }
+  // This pays in the guarded loops of a fresh copy. Other kernels were a little slower for it.
+  std::vector<BlockId> saves;
+  for (const Site& site : kernel.sites) {
+    if (site.fresh_suspend != kNone) saves.insert(saves.end(), {site.suspend, site.fresh_suspend});
+  }
+  lay_out_blocks(kernel.function, saves);
+  kernel.module.functions.push_back(std::move(kernel.function));
 }
 
 // All but the binding to the original module.
@@ -189,8 +197,7 @@ Verdict<RewrittenKernel> make_resumable(const ptx::Module& module, std::string_v
 
   describe_state(kernel, state, origins, manifest);
   cap_registers(kernel.function, options.max_registers);
-  companion.functions.push_back(std::move(kernel.function));
-  lay_out_functions(companion);
+  lay_out_functions(kernel);
   return result;
 }
 

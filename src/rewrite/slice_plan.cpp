@@ -222,8 +222,8 @@ ChainedStatus ChainedStatus::read(std::span<const std::byte, kStatusBytes> bytes
 Result<void> SlicePlan::absorb(std::span<const std::byte, kStatusBytes> bytes) {
   protocol::Status status = {};
   std::memcpy(&status, bytes.data(), sizeof status);
-  const std::uint64_t turns =
-      std::uint64_t{std::min(launched_blocks_, std::max(wave_, used_slots_))} + status.later_turns;
+  const std::uint64_t turns = std::uint64_t{std::min(launched_blocks_, std::max(wave_, used_slots_))} +
+                              (status.later_turns & protocol::kTurnCount);
   if (status.start == 0 || turns > launched_blocks_ ||
       status.slots > std::min<std::uint64_t>(slot_count(), turns) || status.rows < status.slots) {
     return fail("the state of {} was overwritten during slice {}; check the kernel for writes out of bounds",

@@ -67,6 +67,11 @@ Place SlicedKernel::status(Builder& build, std::size_t offset) const {
   return at(Space::Global, LONGHAUL_PARAMETER(*this, build, status), static_cast<std::int64_t>(offset));
 }
 
+void SlicedKernel::change_turns(Builder& build, std::string_view operation, std::uint32_t operand) const {
+  const Value high_word = static_cast<std::int64_t>(std::uint64_t{operand} << 32);
+  build.reduce(operation, status(build, offsetof(protocol::Status, start)), high_word.as(Type::U64));
+}
+
 Value SlicedKernel::slice_is_over(Builder& build) const {
   const Value elapsed = build.sub(build.special("%globaltimer_lo"), frame.start);
   return build.compare("ge", elapsed, LONGHAUL_PARAMETER(*this, build, time_limit));

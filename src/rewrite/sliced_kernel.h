@@ -69,6 +69,8 @@ class SlicedKernel {
 
   Value parameter(Builder& build, Type type, std::size_t offset) const;
   Place status(Builder& build, std::size_t offset) const;
+  // Adds `operand` to Status::later_turns, or sets its bits there: `operation` is "add" or "or".
+  void change_turns(Builder& build, std::string_view operation, std::uint32_t operand) const;
   Value slice_is_over(Builder& build) const;
   Value anyone_suspended(Builder& build) const;  // In the whole slice.
 

@@ -93,12 +93,12 @@ Cache::Cache(const std::string& folder, uint64_t max_bytes)
 std::optional<std::string> Cache::get(const ContentHash& key) const {
   if (!folder_) return std::nullopt;
   const std::string path = platform::join_path(*folder_, key.hex());
-  const Result<std::string> entry = platform::read_file(path, max_bytes_);
+  Result<std::string> entry = platform::read_file(path, max_bytes_);
   if (!entry || entry->size() < kHeaderBytes) return std::nullopt;
-  std::string value = entry->substr(kHeaderBytes);
-  if (!entry->starts_with(entry_header(key, value))) return std::nullopt;
+  if (!entry->starts_with(entry_header(key, std::string_view(*entry).substr(kHeaderBytes))))
+    return std::nullopt;
   mark_used(path);
-  return value;
+  return std::move(entry->erase(0, kHeaderBytes));
 }
 
 Result<void> Cache::put(const ContentHash& key, std::string_view value) const {
