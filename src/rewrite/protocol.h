@@ -6,13 +6,14 @@
 // first turns resume the blocks that the last slice suspended. The others are *tickets* to start a block of
 // the program's grid, or a batch of them.
 //
-// A block can only come once a warp has left. So the warps that leave after the slice is over close the
-// counter, and a block that comes learns all it needs in one trip to memory.
+// Warps that leave after the slice is over close the counter, so a block that comes in their place learns all
+// it needs in one trip to memory. One that finds room by other means may start late, and runs like any other.
 //
 // A suspending thread takes a *row* for its registers and local memory. Its block takes a *slot*, for its
-// ticket, a resume word for each thread and its shared memory. No thread leaves suspended before the counter
-// is closed, so all that suspend were resident then. The device bounds their number; beyond it the kernel
-// traps. There are two sets of rows and slots, and a slice reads one while it fills the other.
+// ticket, a resume word for each thread and its shared memory. Blocks start in order, and no thread leaves
+// suspended before the counter is closed. So once any number is taken, only blocks that are resident at the
+// close can suspend. The device bounds their number; beyond it the kernel traps. There are two sets of rows
+// and slots, and a slice reads one while it fills the other.
 //
 // Slots are handed out in the order of suspension, until all that is left fits in one wave. From then on a
 // block's slot is its turn, and the slots of finished blocks stay empty. A GPU favours the blocks that it
@@ -61,7 +62,7 @@ struct Parameters {
   std::uint32_t padding;
 };
 
-// Zero before each slice. While the slice runs, the first two fields are only used as one word of 64 bits.
+// Zero before each slice. The first two fields are only ever changed as one word of 64 bits.
 struct Status {
   std::uint32_t start;  // The low word of the clock when the first block came, less kStartBias; never 0.
   std::uint32_t later_turns;  // Under the flags below.

@@ -46,7 +46,7 @@ TEST_F(ChainedFillTest, WritesExactlyItsBytes) {
     for (const std::size_t bytes : {1, 2, 15, 16, 17, 48, 64, 200}) {
       std::string expected(kBytes, '.');
       for (std::size_t i = first; i < first + bytes; ++i) expected[i] = "abcd"[i % 4];
-      EXPECT_EQ(fill(first, first + bytes, {.later_turns = 5}), expected);
+      EXPECT_EQ(fill(first, first + bytes, {.later_turns = 5 | protocol::kClosed}), expected);
       EXPECT_FALSE(was_skipped());
     }
   }
