@@ -25,8 +25,9 @@ constexpr std::uint32_t kRegistersForSlicing = 4;
 constexpr std::uint64_t kLeastWavesForCopy = 4;
 
 // Blocks that come after the slice is over only exit, but they still lengthen it, by about this much for each
-// wave.
+// wave, or where they are small, for each one's trips to the counter.
 constexpr nanoseconds kIdleWaveTime = 2us;
+constexpr nanoseconds kIdleBlockTime = 2ns;
 constexpr nanoseconds kLeastIdleTime = 200us;
 constexpr std::uint64_t kMostSpareBlocks = 1 << 18;
 constexpr std::uint64_t kMostSpareWaves = 2048;
@@ -130,8 +131,9 @@ std::size_t SlicePlan::arena_bytes() const { return layout_.end; }
 
 std::uint32_t SlicePlan::spare_blocks(nanoseconds length) const {
   if (length == 0ns) return 0;
-  std::uint64_t spare = std::min<std::uint64_t>((kLeastIdleTime + length / 16) / kIdleWaveTime * wave_,
-                                                most_spare_blocks(wave_));
+  const nanoseconds idle = kLeastIdleTime + length / 16;
+  std::uint64_t spare = std::min<std::uint64_t>(idle / kIdleWaveTime * wave_, idle / kIdleBlockTime);
+  spare = std::min(spare, most_spare_blocks(wave_));
   if (slices_ > 0) spare = std::min(spare, 2 * (last_tickets_ + wave_));
   return static_cast<std::uint32_t>(spare);
 }

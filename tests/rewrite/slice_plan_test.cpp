@@ -75,6 +75,14 @@ TEST(SlicePlan, LaunchesFewIdleBlocksOnceItKnowsTheRate) {
   EXPECT_LT(plan.next(0, 50ms).blocks, 6000U);
 }
 
+TEST(SlicePlan, LaunchesFewerIdleWavesOfSmallBlocks) {
+  const Manifest manifest = looping_manifest();
+  JobShape shape = shape_of(1'000'000);
+  shape.block = {32, 1, 1};
+  shape.resident_blocks = 4224;
+  EXPECT_LT(SlicePlan(manifest, shape, {}).next(0, 1ms).blocks, 140'000U);
+}
+
 TEST(SlicePlan, RejectsAStatusThatNoSliceCouldLeave) {
   const Manifest manifest = looping_manifest();
   for (const protocol::Status status :
