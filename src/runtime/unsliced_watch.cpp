@@ -17,6 +17,9 @@ constexpr std::size_t kMostNamesInWarning = 4;
 constexpr int kShortestFullRun = 32;
 // A run of briefer ones is longer, so long as it should take half a slice at most.
 constexpr int kLongestRun = 256;
+// A launch also seems slow if the driver loads its code, or the host is held up between the events. So one is
+// forgotten after this many brief ones.
+constexpr int kBriefToForget = 32;
 
 void count_times(const UnslicedWatch::Kernels& kernels, std::optional<Duration> time) {
   for (Tally* kernel : kernels) kernel->count_time(kernels.size() == 1 ? time : std::nullopt);
@@ -69,6 +72,10 @@ CUresult UnslicedWatch::run_suspect(const Stream& stream, const std::function<CU
   return result;
 }
 
+bool UnslicedWatch::Run::has_room_on(const Stream& other) const {
+  return launches < kLongestRun && stream.handle == other.handle && stream.context == other.context;
+}
+
 bool UnslicedWatch::join_run(Tally& kernel, std::uint64_t blocks, const Stream& stream) {
   if (times_all_) return false;
   // Any thread may have to end the run, so it must be able to name the stream.
@@ -81,10 +88,8 @@ bool UnslicedWatch::join_run(Tally& kernel, std::uint64_t blocks, const Stream& 
     is_brief = blocks <= history.most_brief && blocks < history.least_slow;
     expected = history.longest_brief;
   }
-  if (run_ && (!is_brief || run_->launches == kLongestRun || run_->expected + expected > half_slice ||
-               run_->stream.handle != stream.handle || run_->stream.context != stream.context)) {
+  if (run_ && (!is_brief || !run_->has_room_on(stream) || run_->expected + expected > half_slice))
     close_run();
-  }
   if (is_brief && !run_) {
     if (const auto timing = begin(stream, CU_EVENT_DISABLE_TIMING)) run_ = Run{stream, *timing};
     has_run_ = run_.has_value();
@@ -94,6 +99,12 @@ bool UnslicedWatch::join_run(Tally& kernel, std::uint64_t blocks, const Stream& 
   run_->expected += expected;
   if (std::ranges::find(run_->kernels, &kernel) == run_->kernels.end()) run_->kernels.push_back(&kernel);
   return true;
+}
+
+void UnslicedWatch::before_brief_work(const Stream& stream) {
+  const std::lock_guard lock(running_);
+  if (run_ && !run_->has_room_on(stream)) close_run();
+  if (run_) ++run_->launches;
 }
 
 void UnslicedWatch::end_open_run() {
@@ -109,14 +120,21 @@ void UnslicedWatch::close_run() {
 }
 
 void UnslicedWatch::remember(const Watched& launch, Duration time) {
+  const Duration slice = patience_.value_or(kDefaultSlice);
   const std::lock_guard lock(running_);
   for (const Tally* kernel : launch.kernels) {
     History& history = histories_[kernel];
-    if (time * 2 * kShortestFullRun <= patience_.value_or(kDefaultSlice)) {
+    if (time * 2 * kShortestFullRun <= slice) {
       history.most_brief = std::max(history.most_brief, launch.blocks);
       history.longest_brief = std::max(history.longest_brief, time);
+      if (launch.blocks >= history.least_slow && ++history.brief_in_a_row == kBriefToForget) {
+        history.least_slow = history.least_long;
+        history.brief_in_a_row = 0;
+      }
     } else {
       history.least_slow = std::min(history.least_slow, launch.blocks);
+      if (time > slice) history.least_long = std::min(history.least_long, launch.blocks);
+      history.brief_in_a_row = 0;
     }
   }
 }

@@ -63,7 +63,9 @@ class UnslicedWatch {
   void end_run() {
     if (has_run_.load(std::memory_order_acquire)) end_open_run();
   }
-  // For one that will most likely fail, and should then leave no row in the report.
+  // In its place, before work that takes microseconds and never blocks the host. That may join a run too.
+  void before_brief_work(const Stream& stream);
+  // For a launch that will most likely fail, and should then leave no row in the report.
   CUresult run_suspect(const Stream& stream, const std::function<CUresult()>& launch,
                        const std::function<Tally*()>& row);
 
@@ -87,6 +89,8 @@ class UnslicedWatch {
   struct History {
     std::uint64_t most_brief = 0;  // In blocks.
     std::uint64_t least_slow = ~std::uint64_t{0};
+    std::uint64_t least_long = ~std::uint64_t{0};  // It outlasted a slice, which is never forgotten.
+    int brief_in_a_row = 0;
     Duration longest_brief{};
   };
   struct Run {
@@ -95,6 +99,8 @@ class UnslicedWatch {
     Kernels kernels;
     int launches = 0;
     Duration expected{};
+
+    bool has_room_on(const Stream& other) const;
   };
 
   bool join_run(Tally& kernel, std::uint64_t blocks, const Stream& stream);

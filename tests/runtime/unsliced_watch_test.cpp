@@ -88,6 +88,42 @@ TEST_F(UnslicedWatchTest, OnlyLaunchesThatWereBriefBeforeShareTheirEvents) {
   EXPECT_EQ(launch(second, 10), 2U);
 }
 
+TEST_F(UnslicedWatchTest, OneSlowLaunchIsForgottenUnlessItOutlastedASlice) {
+  launch(first, 1);
+  run_for(5ms, true);
+  launch(second, 1);
+  run_for(51ms, true);
+  for (int brief = 0; brief < 32; ++brief) {
+    EXPECT_EQ(launch(first, 1) + launch(second, 1), 4U);
+    run_for(10us, true);
+  }
+  EXPECT_EQ(launch(second, 1, 10), 20U);
+  EXPECT_EQ(launch(first, 1, 10), 1U);
+}
+
+TEST_F(UnslicedWatchTest, AKernelThatIsOftenSlowIsAlwaysTimed) {
+  for (int count = 0; count < 100; ++count) {
+    EXPECT_EQ(launch(first, 1), 2U);
+    run_for(count % 30 == 0 ? 5000us : 10us, true);
+  }
+}
+
+TEST_F(UnslicedWatchTest, BriefWorkJoinsARunOnItsOwnStreamWhileThereIsRoom) {
+  launch(first, 1);
+  run_for(10us, true);
+  const auto work = [&](const Stream& stream, int times) {
+    const std::size_t before = fake_events.records;
+    for (int i = 0; i < times; ++i) watch.before_brief_work(stream);
+    return fake_events.records - before;
+  };
+  EXPECT_EQ(work({}, 1), 0U);
+  EXPECT_EQ(launch(first, 1), 1U);
+  EXPECT_EQ(work({}, 255), 0U);
+  EXPECT_EQ(work({}, 1), 1U);
+  EXPECT_EQ(launch(first, 1), 1U);
+  EXPECT_EQ(work({.handle = CU_STREAM_PER_THREAD}, 1), 1U);
+}
+
 TEST_F(UnslicedWatchTest, ARunShouldTakeHalfASliceAtMost) {
   launch(first, 1);
   run_for(10us, true);

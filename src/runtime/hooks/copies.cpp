@@ -16,6 +16,8 @@ using driver::Driver;
 // The driver reads a pageable source of up to this size at once. A larger one may be read only after the work
 // before it, which might still write it, so that call waits.
 constexpr std::size_t kLargestStagedCopy = 64 << 10;
+// A fill, or a copy within device memory, of up to this size takes microseconds.
+constexpr std::size_t kMostBriefBytes = 1 << 20;
 
 CUdeviceptr address_of(const void* pointer) { return reinterpret_cast<CUdeviceptr>(pointer); }
 CUdeviceptr address_of(CUdeviceptr address) { return address; }
@@ -82,7 +84,8 @@ CUresult copy_async(To to, From from, std::size_t bytes, CUstream handle) {
           return api().cuMemcpyHtoDAsync_v2(to, staged.data(), staged.size(), stream);
         });
   };
-  return in_order(handle, PerThread, std::cref(call), std::cref(fate), std::cref(hold));
+  const bool is_brief = !from_host && !std::is_pointer_v<To> && bytes <= kMostBriefBytes;
+  return in_order(handle, PerThread, std::cref(call), std::cref(fate), std::cref(hold), is_brief);
 }
 
 template <bool PerThread>
@@ -223,7 +226,8 @@ CUresult fill_async(CUdeviceptr to, Value value, std::size_t count, CUstream han
         if (memory != Memory::Device || !is_of_context(to, named_stream(handle, PerThread)))
           return std::make_unique<Call>(call);
         return held_fill({to, count * sizeof(Value), ~0U / std::numeric_limits<Value>::max() * value}, call);
-      });
+      },
+      count <= kMostBriefBytes / sizeof(Value));
 }
 
 template <bool PerThread, auto Real, class Value>

@@ -35,15 +35,17 @@ Range range_at(CUdeviceptr address) {
 }  // namespace
 
 CUresult in_order(CUstream handle, bool per_thread, const Call::Issue& call,
-                  const std::function<Fate()>& fate, const MakeOperation& hold) {
+                  const std::function<Fate()>& fate, const MakeOperation& hold, bool is_brief) {
   using When = Scheduler::Turn::When;
   const auto original = [&] { return call(named_stream(handle, per_thread)); };
-  return intercept(original, [&](Runtime& runtime) {
+  return with_runtime(original, [&](Runtime& runtime) {
     Scheduler& scheduler = runtime.scheduler();
     const Stream stream = Stream::describe(api(), handle, per_thread);
+    is_brief ? runtime.watch().before_brief_work(stream) : runtime.watch().end_run();
     if (!stream.context || stream.capturing) return original();
     if (const CUresult error = scheduler.error_of(stream.context); error != CUDA_SUCCESS) return error;
     if (const Scheduler::Turn turn(scheduler, stream, When::OnlyNow); turn) return original();
+    runtime.watch().end_run();
     const Fate decided = fate();
     if (decided == Fate::Hold) return scheduler.submit(stream, hold());
     if (decided == Fate::Reject) return runtime.expect_rejection(original());

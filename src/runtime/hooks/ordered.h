@@ -27,9 +27,10 @@ enum class Fate : std::uint8_t {
 
 using MakeOperation = std::function<std::unique_ptr<Operation>()>;
 
-// Makes the call now if nothing is before it, and otherwise asks `fate`.
+// Makes the call now if nothing is before it, and otherwise asks `fate`. For `is_brief`, see
+// UnslicedWatch::before_brief_work().
 CUresult in_order(CUstream handle, bool per_thread, const Call::Issue& call,
-                  const std::function<Fate()>& fate, const MakeOperation& hold);
+                  const std::function<Fate()>& fate, const MakeOperation& hold, bool is_brief = false);
 
 // For a `call` that captures only values.
 template <class Issue, class Decide>
