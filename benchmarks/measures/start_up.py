@@ -72,8 +72,9 @@ class StartUp(Part):
         added = added_to_fastest = 0.0
         for i, phase in enumerate(PHASES):
             native, sliced = ([run_ms[i] for run_ms in times[side]] for side in commands)
-            added += median(sliced) - median(native)
-            added_to_fastest += min(sliced) - min(native)
+            if phase != "exit":  # A quicker exit must not make up for a slow start.
+                added += median(sliced) - median(native)
+                added_to_fastest += min(sliced) - min(native)
             cells = (
                 f"{median(ms):.1f} ({min(ms):.1f} to {max(ms):.1f})".rjust(26) for ms in (native, sliced)
             )
