@@ -47,8 +47,8 @@ void advance_in_batch(const SlicedKernel& kernel, Builder& build, BlockId done) 
 }
 
 Value open_slot(const SlicedKernel& kernel, const SavedState& state, Builder& build, const Value& record) {
-  kernel.change_turns(build, "or",
-                      protocol::kClosed);  // The fence below makes it known before anyone leaves.
+  // The fence below makes this known before any thread leaves suspended.
+  kernel.change_turns(build, "or", protocol::kClosed);
   const Value next = build.atomic("add", kernel.status(build, offsetof(protocol::Status, slots)), {1});
   const Value index = build.select(build.compare("ne", LONGHAUL_PARAMETER(kernel, build, keeps_places), 0),
                                    build.special("%ctaid.x"), next);
