@@ -107,8 +107,8 @@ class Builder {
   void load_into(const Value& target, const Place& place);
   void store(const Place& place, const Value& value);
   Value atomic(std::string_view operation, const Place& place, std::initializer_list<Value> inputs);
-  void reduce(std::string_view operation, const Place& place,
-              const Value& value);  // An atomic with no result.
+  // An atomic with no result.
+  void reduce(std::string_view operation, const Place& place, const Value& value);
   void fence(std::string_view level) { emit("membar", {level}, {}); }
 
   Value active_lanes() { return compute(Type::U32, "activemask", {"b32"}, {}); }
