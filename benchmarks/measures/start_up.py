@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Callable
 from itertools import pairwise
+from math import inf
 from pathlib import Path
 from statistics import median
 
@@ -72,9 +73,10 @@ class StartUp(Part):
         added = added_to_fastest = 0.0
         for i, phase in enumerate(PHASES):
             native, sliced = ([run_ms[i] for run_ms in times[side]] for side in commands)
-            if phase != "exit":  # A quicker exit must not make up for a slow start.
-                added += median(sliced) - median(native)
-                added_to_fastest += min(sliced) - min(native)
+            # A slower exit counts, but a quicker one must not make up for a slow start.
+            least = 0.0 if phase == "exit" else -inf
+            added += max(least, median(sliced) - median(native))
+            added_to_fastest += max(least, min(sliced) - min(native))
             cells = (
                 f"{median(ms):.1f} ({min(ms):.1f} to {max(ms):.1f})".rjust(26) for ms in (native, sliced)
             )

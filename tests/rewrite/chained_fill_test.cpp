@@ -46,8 +46,10 @@ TEST_F(ChainedFillTest, WritesExactlyItsBytes) {
     for (const std::size_t bytes : {1, 2, 15, 16, 17, 48, 64, 200}) {
       std::string expected(kBytes, '.');
       for (std::size_t i = first; i < first + bytes; ++i) expected[i] = "abcd"[i % 4];
-      EXPECT_EQ(fill(first, first + bytes, {.later_turns = 5 | protocol::kClosed}), expected);
-      EXPECT_FALSE(was_skipped());
+      for (const std::uint32_t flags : {0U, protocol::kChecked, protocol::kChecked | protocol::kClosed}) {
+        EXPECT_EQ(fill(first, first + bytes, {.later_turns = 5 | flags}), expected);
+        EXPECT_FALSE(was_skipped());
+      }
     }
   }
 }
