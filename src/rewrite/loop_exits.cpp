@@ -4,7 +4,7 @@
 #include <map>
 #include <ranges>
 
-#include "rewrite/edit.h"
+#include "rewrite/funnel.h"
 #include "rewrite/lane_effects.h"
 
 namespace longhaul::rewrite {
@@ -41,8 +41,6 @@ class ExitJoiner {
   }
 
  private:
-  using Exits = std::map<BlockId, std::vector<BlockId>>;  // Each target, with the blocks that lead to it.
-
   Verdict<bool> visit(LoopId id) {
     const Loop& loop = forest_[id];
     if (loop.headers.size() > 1) {
@@ -51,7 +49,7 @@ class ExitJoiner {
           return refuse_warp_synchronous("inside a loop with several entries", *sensitive_[block]);
       }
     }
-    const Exits exits = exits_of(id);
+    const EdgesByTarget exits = exits_of(id);
     const auto is_parting = [&](const auto& exit) {
       return std::ranges::any_of(exit.second, [&](BlockId source) { return kernel_.may_part_lanes(source); });
     };
@@ -61,7 +59,7 @@ class ExitJoiner {
         endings_.blocks_until({targets.begin(), targets.end()}, join_after(id));
     if (std::ranges::none_of(after, [&](BlockId block) { return exchanges_[block]; })) return false;
     if (!kernel_.needs.is_lockstep() || !may_spin(loop)) {
-      join(exits);
+      funnel(kernel_, exits);
       return true;
     }
     for (const BlockId block : after) {
@@ -72,8 +70,8 @@ class ExitJoiner {
     return false;
   }
 
-  Exits exits_of(LoopId id) const {
-    Exits exits;
+  EdgesByTarget exits_of(LoopId id) const {
+    EdgesByTarget exits;
     for (const BlockId block : forest_[id].blocks) {
       for (const BlockId next : endings_.graph.successors(block)) {
         if (!forest_.contains(id, next) && !endings_.leaves(next)) exits[next].push_back(block);
@@ -93,23 +91,6 @@ class ExitJoiner {
     return std::ranges::any_of(loop.blocks, [&](BlockId block) {
       return std::ranges::any_of(kernel_.function.blocks[block].code, can_wait_on);
     });
-  }
-
-  void join(const Exits& exits) {
-    Builder build(kernel_.function);
-    const BlockId common = build.block();
-    const Value way = build.fresh(Type::U32);
-    std::vector<Case> cases;
-    for (const auto& [target, sources] : exits) {
-      const Case& taken = cases.emplace_back(Case{static_cast<std::uint32_t>(cases.size()), target});
-      build.move_to(build.new_block());
-      build.assign(way, taken.least);
-      build.jump(common);
-      for (const BlockId source : sources) retarget(kernel_.function.blocks[source], target, build.block());
-    }
-    build.move_to(common);
-    switch_on(build, way, cases);
-    kernel_.anchors.try_emplace(common);
   }
 
   SlicedKernel& kernel_;

@@ -6,13 +6,12 @@
 #include <unordered_set>
 
 #include "ptx/instructions.h"
+#include "rewrite/funnel.h"
 #include "rewrite/lane_effects.h"
 #include "rewrite/yields.h"
 
 namespace longhaul::rewrite {
 namespace {
-
-constexpr std::int64_t kMostTries = 1 << 16;
 
 // Returns true if the block has a barrier, or a collective whose mask could name lanes that are elsewhere.
 bool may_wait_for_absent_lanes(const ptx::Block& block) {
@@ -57,7 +56,9 @@ Verdict<void> check_nothing_needs(const SlicedKernel& kernel, const Endings& end
     for (const Instruction& instruction : kernel.function.blocks[block].code) {
       if (kernel.needs.includes(instruction))
         return refuse_warp_synchronous(
-            "after a branch that holds both a jump out and a loop with an atomic or a volatile load",
+            "after a branch that holds a loop with an atomic or a volatile load, and a jump out that follows "
+            "a "
+            "barrier, a shuffle or a spin",
             instruction.line);
     }
   }
@@ -69,18 +70,20 @@ class Paths {
  public:
   Paths(const SlicedKernel& kernel, const Endings& endings) : graph_(endings.graph) {
     Yields yields(kernel, endings);
-    std::vector<bool> waits = std::move(yields.spins);
+    waits_ = std::move(yields.spins);
     for (const BlockId block : graph_.order())
-      waits[block] = waits[block] || may_wait_for_absent_lanes(kernel.function.blocks[block]);
-    latest_wait_ = find_latest(endings, std::move(waits));
+      waits_[block] = waits_[block] || may_wait_for_absent_lanes(kernel.function.blocks[block]);
+    latest_wait_ = find_latest(endings, waits_);
     latest_yield_ = find_latest(endings, std::move(yields.yields_needlessly));
   }
 
   bool yield(BlockId gate, BlockId block) const { return latest_yield_[block] > graph_.rank(gate); }
+  bool waits_in(BlockId block) const { return waits_[block]; }
   bool wait(BlockId gate, BlockId block) const { return latest_wait_[block] > graph_.rank(gate); }
 
  private:
   const FlowGraph& graph_;
+  std::vector<bool> waits_;
   std::vector<std::uint32_t> latest_wait_;
   std::vector<std::uint32_t> latest_yield_;
 };
@@ -147,6 +150,24 @@ bool separate_yielding_sides(SlicedKernel& kernel, const Endings& endings) {
   return changed;
 }
 
+bool gather_jumping_lanes(SlicedKernel& kernel, const Endings& endings) {
+  if (kernel.needs.is_lockstep()) return false;
+  const Paths paths(kernel, endings);
+  for (const Meeting& meeting : find_meetings(kernel, endings)) {
+    if (!paths.yield(meeting.gate, meeting.point) || paths.wait(meeting.gate, meeting.point)) continue;
+    if (gathers_all_lanes(endings, meeting) || check_nothing_needs(kernel, endings, meeting)) continue;
+    const LoopId loop = endings.forest.innermost(meeting.point);
+    if (loop != kNone && endings.forest[loop].headers.size() > 1) continue;
+    std::vector<BlockId> body;
+    const EdgesByTarget edges = edges_out_of_branch(endings, meeting.gate, meeting.point, body);
+    if (edges.size() < 2 || std::ranges::any_of(body, [&](BlockId each) { return paths.waits_in(each); }))
+      continue;
+    funnel(kernel, edges);
+    return true;
+  }
+  return false;
+}
+
 Verdict<void> choose_masks(const SlicedKernel& kernel, const Endings& endings,
                            std::vector<Meeting>& meetings) {
   if (kernel.needs.is_lockstep()) return {};
@@ -176,27 +197,6 @@ Value take_mask(SlicedKernel& kernel, BlockId gate) {
   Value mask = build.bit_or(build.active_lanes(), build.special("%lanemask_eq"));
   std::rotate(code.begin() + ending, code.begin() + length, code.end());
   return mask;
-}
-
-// A collective waits for its lanes, but on sm_90 they may part again after it. It seems that they go on as
-// one only if a branch around it joins them, and that this fails while other lanes use the same hardware
-// barrier. So the wait is repeated.
-void wait_for_mask(Builder& build, const Value& mask) {
-  const Value present = build.copy(mask);
-  const Value tries = build.copy(0);
-  const BlockId again = build.new_block();
-  const BlockId together = build.new_block();
-  build.jump(again);
-  build.move_to(again);
-  build.jump_if(build.compare("eq", build.bit_and(present, build.bit_not(build.active_lanes())), 0),
-                together);
-  build.when(build.compare("ne", present, 0),
-             [&] { build.assign(present, build.ballot(build.truth(), mask)); });
-  build.assign(tries, build.add(tries, 1));
-  // Better a fault than a wrong result.
-  build.trap_if(build.compare("eq", tries, kMostTries));
-  build.jump(again);
-  build.move_to(together);
 }
 
 }  // namespace longhaul::rewrite

@@ -7,12 +7,13 @@
 //     do { atomicAdd(...); } while (c);   if (i < n) {
 //   }                               ->      do { atomicAdd(...); poll; } while (c);
 //   ...                                   }
-//                                         while (lanes of mask are missing) __syncwarp(mask);
+//                                         wait(mask);   // See wait_function.h.
 //
 // This would hang if the lanes on their way needed the waiting ones to go on first. So a meeting point gets
 // no mask if a spin, a barrier or a collective with a mask of the program's own choosing leads to it.
-// Natively those release the waiting lanes too. Nor does it get one if some lanes jump past it. The kernel is
-// then refused if a loop yields needlessly and warp-synchronous code follows. Before Volta no instruction can
+// Natively those release the waiting lanes too. Nor does it get one if some lanes jump past it. If a loop
+// yields needlessly there and warp-synchronous code follows, those lanes are first led through a common block
+// with the others. Where that cannot be done, the kernel is refused. Before Volta no instruction can
 // make lanes wait, and nothing yields, so nothing is done.
 #pragma once
 
@@ -25,14 +26,16 @@ namespace longhaul::rewrite {
 // its own, just before. Returns false if there is none. Call it again, with fresh analyses, until then.
 bool separate_yielding_sides(SlicedKernel& kernel, const Endings& endings);
 
+// Finds a meeting point that needs a mask although some lanes jump past it, and leads all of its lanes
+// through one block that can have the mask. Returns false if there is none. Call it again, with fresh
+// analyses, until then.
+bool gather_jumping_lanes(SlicedKernel& kernel, const Endings& endings);
+
 // Sets Meeting::needs_mask.
 Verdict<void> choose_masks(const SlicedKernel& kernel, const Endings& endings,
                            std::vector<Meeting>& meetings);
 
 // Reads the active lanes at the end of the gate.
 Value take_mask(SlicedKernel& kernel, BlockId gate);
-
-// Waits until the lanes of the mask that have not exited run together. Leaves the builder in a new block.
-void wait_for_mask(Builder& build, const Value& mask);
 
 }  // namespace longhaul::rewrite

@@ -9,6 +9,7 @@
 #include "rewrite/lane_effects.h"
 #include "rewrite/masked_waits.h"
 #include "rewrite/meeting_points.h"
+#include "rewrite/wait_function.h"
 
 namespace longhaul::rewrite {
 namespace {
@@ -106,11 +107,14 @@ Verdict<void> hold_meetings(SlicedKernel& kernel, const Endings& endings) {
 }
 
 void add_anchors(SlicedKernel& kernel) {
+  const bool waits =
+      std::ranges::any_of(kernel.anchors, [](const auto& each) { return each.second.has_value(); });
+  const std::string wait_function = waits ? add_wait_function(kernel) : "";
   for (const auto& [point, mask] : kernel.anchors) {
     std::vector<Instruction> code = std::exchange(kernel.function.blocks[point].code, {});
     Builder build(kernel.function, point);
     build.synchronise_active_lanes();
-    if (mask) wait_for_mask(build, *mask);
+    if (mask) call_wait_function(build, wait_function, *mask);
     for (Instruction& instruction : code) build.append(std::move(instruction));
   }
 }

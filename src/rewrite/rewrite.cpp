@@ -145,7 +145,8 @@ Verdict<void> keep_lanes_together(SlicedKernel& kernel, bool wants_batch, Manife
     suspend_whole_warps_if_uniform(kernel, endings);
     const Verdict<bool> joined = join_loop_exits(kernel, endings);
     if (!joined) return tl::unexpected(joined.error());
-    if (!*joined && !separate_yielding_sides(kernel, endings)) break;
+    if (!*joined && !separate_yielding_sides(kernel, endings) && !gather_jumping_lanes(kernel, endings))
+      break;
   }
   for (const BlockId block : endings.graph.order()) {
     if (endings.is_side_exit[block]) kernel.order.put_early(block);

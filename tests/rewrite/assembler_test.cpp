@@ -55,6 +55,17 @@ TEST(Assembler, AcceptsEveryRewrittenWorkloadKernel) {
   EXPECT_GE(kernels, 30);
 }
 
+// A GPU from Volta on may be given PTX for an older target, in which newer instructions are errors.
+TEST(Assembler, AcceptsAMaskedWaitInPtxForAnOldTarget) {
+  std::string text = kernel_text(
+      "A: atom.global.add.u32 %y, [%o], 1; add.u32 %x, %x, 3; setp.lt.u32 %q, %x, %n; @%q bra A;");
+  text.replace(text.find("sm_90"), 5, "sm_52");
+  const RewrittenKernel kernel = rewrite_kernel(ptx::parse(text).value(), "k").value();
+  ASSERT_TRUE(mentions(kernel, "__longhaul_wait_k"));
+  const auto code = run_ptxas(ptx::print(kernel.module), "-O3");
+  EXPECT_TRUE(code) << code.error().message;
+}
+
 // The outer loop's gauge serves both inner loops, so it moves into a function, without what only a kernel can
 // read.
 TEST(Assembler, AcceptsASharedGaugeHoweverItsBoundIsRead) {

@@ -113,13 +113,22 @@ TEST(MaskedWaits, NeverFollowALoopThatSpinsThroughACall) {
   EXPECT_FALSE(waits("atom.global.cas.b32 %r, [lock], 0, 1;"));
 }
 
-TEST(WarpSynchronous, IsRefusedWhereSomeLanesJumpPastTheMeetingAfterAYieldingLoop) {
-  const auto after = [](const std::string& code) {
-    return "setp.lt.u32 %p, %t, 7; @%p bra Met;" + uneven_loop("A", std::string(kStep) + kAtomic) +
-           "setp.eq.u32 %p, %x, 9; @%p bra Past; Met:" + code + "Past:" + kActiveLanes;
-  };
-  EXPECT_EQ(refusal(after(kActiveLanes)), "warp-synchronous");
-  EXPECT_EQ(refusal(after(kStep)), "");
+// Some lanes run a loop that yields, and some of those then run `before_jump` and jump past `code`.
+std::string jumps_past(const std::string& code, const std::string& before_jump = "") {
+  return "setp.lt.u32 %p, %t, 7; @%p bra Met;" + uneven_loop("A", std::string(kStep) + kAtomic) +
+         "setp.ne.u32 %p, %x, 9; @%p bra Met;" + before_jump + "bra Past; Met:" + code +
+         "Past:" + kActiveLanes;
+}
+
+TEST(MaskedWaits, GatherTheLanesThatJumpPastWarpSynchronousCode) {
+  EXPECT_EQ(refusal(jumps_past(kActiveLanes)), "");
+  EXPECT_GT(holds(jumps_past(kActiveLanes)), holds(jumps_past(kStep)));
+}
+
+TEST(WarpSynchronous, IsRefusedWhereLanesThatJumpPastItMayWaitForOthers) {
+  const std::string shuffle = "shfl.sync.bfly.b32 %x, %x, 1, 31, %n;";
+  EXPECT_EQ(refusal(jumps_past(kActiveLanes, shuffle)), "warp-synchronous");
+  EXPECT_EQ(refusal(jumps_past(kStep, shuffle)), "");
 }
 
 TEST(WarpSynchronous, IsRefusedInsideARecursion) {

@@ -131,7 +131,8 @@ class Checker {
     const bool must_suspend = !subject_.bounded && (options.stress || subject_.outlasts_strip);
     if (must_suspend && *suspensions == 0)
       return fail("no thread suspended, though the slices had no length");
-    DIFFERENTIAL_TRY(check_job(*companion, reference, Lengths::Random));
+    for (std::uint64_t job = 0; job < options_.random_jobs; ++job)
+      DIFFERENTIAL_TRY(check_job(*companion, reference, Lengths::Random));
     if (subject_.synchronous) DIFFERENTIAL_TRY(check_long_slices(*companion, reference));
     return batched && subject_.any_grid && !subject_.is_long ? check_large_grid(*companion) : Result<void>();
   }

@@ -22,6 +22,8 @@ struct CheckOptions {
   // Whether to try batching both on and off, with stress both on and off. If not, the seed picks one rewrite
   // with stress and one without.
   bool every_rewrite = true;
+  // How many jobs of each rewrite get random slices. On a GPU, some faults show in only one job of ten.
+  std::uint64_t random_jobs = 1;
   // Runs the original too, and its result is the one that rewrites must give, unless the case is inexact.
   Executor* witness = nullptr;
   // Sees each rewrite before it is loaded, and may change it or fail it.

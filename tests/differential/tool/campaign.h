@@ -15,11 +15,13 @@ namespace longhaul::differential {
 struct Campaign {
   bool on_gpu = false;
   std::vector<Case> fixtures;
-  std::uint64_t schedules = 1;  // Runs of each fixture.
+  std::uint64_t schedules = 1;    // Runs of each fixture.
+  std::uint64_t random_jobs = 1;  // See CheckOptions.
   std::uint64_t first_seed = 0;
   std::uint64_t seed_count = 0;
   std::uint64_t seed_step = 1;
-  bool runs_expected = false;  // The seeds of expected_failures.h run even on a GPU.
+  bool adds_external_call = false;  // See external_call.h.
+  bool runs_expected = false;       // The seeds of expected_failures.h run even on a GPU.
   std::uint64_t jobs = 1;
   std::string failures_folder;
   std::string ptxas;  // If set, it must accept each rewrite.

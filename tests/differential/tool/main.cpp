@@ -71,6 +71,10 @@ void add_options(CLI::App& app, Arguments& arguments, Campaign& campaign) {
       ->check(CLI::IsMember({"cpu", "gpu"}));
   app.add_option("--seeds", arguments.seeds, "Generated kernels: N, or A..B with both ends included");
   app.add_option("--fixtures", arguments.fixtures, "A folder of .ptx cases");
+  app.add_option("--random-jobs", campaign.random_jobs, "Jobs with random slices for each rewrite")
+      ->check(CLI::Range(1, 1'000'000));
+  app.add_flag("--external-call", campaign.adds_external_call,
+               "Give each rewrite a call of printf that no thread makes");
   app.add_option("--schedules", campaign.schedules, "Runs of each fixture")->check(CLI::Range(1, 1'000'000));
   app.add_option("--jobs", campaign.jobs, "Worker processes")->check(CLI::Range(1, 256));
   app.add_option("--failures", campaign.failures_folder, "Where the PTX of failed cases goes");

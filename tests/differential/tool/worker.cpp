@@ -8,6 +8,7 @@
 #include "differential/harness/assemble.h"
 #include "differential/harness/check.h"
 #include "differential/tool/campaign.h"
+#include "differential/tool/external_call.h"
 #include "differential/tool/gpu_executor.h"
 #include "platform/environment.h"
 #include "platform/file.h"
@@ -49,10 +50,13 @@ void check_one(const Campaign& campaign, std::uint64_t index, Executor* gpu) {
   ptx::Module last_rewrite;
   const CheckOptions options = {.seed = seed,
                                 .every_rewrite = index < campaign.fixture_runs(),
+                                .random_jobs = campaign.random_jobs,
                                 .witness = gpu != nullptr ? interpreter.get() : nullptr,
-                                .on_rewrite = [&](const rewrite::RewrittenKernel& rewritten) {
+                                .on_rewrite = [&](rewrite::RewrittenKernel& rewritten) -> Result<void> {
+                                  if (campaign.adds_external_call)
+                                    DIFFERENTIAL_TRY(add_external_call(rewritten.module));
                                   last_rewrite = rewritten.module;
-                                  if (campaign.ptxas.empty()) return Result<void>();
+                                  if (campaign.ptxas.empty()) return {};
                                   return assemble(campaign.ptxas, ptx::print(last_rewrite));
                                 }};
   const auto tally = check_case(gpu != nullptr ? *gpu : *interpreter, subject, options);

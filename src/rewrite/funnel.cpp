@@ -1,0 +1,68 @@
+#include "rewrite/funnel.h"
+
+#include <unordered_set>
+
+#include "rewrite/edit.h"
+
+namespace longhaul::rewrite {
+namespace {
+
+// Returns true if lanes reach the block only through the gate, and in the same trip of the gate's loop.
+bool is_behind_gate(const Endings& endings, BlockId gate, BlockId block) {
+  const LoopId loop = endings.forest.innermost(gate);
+  return block != gate && endings.dominators.dominates(gate, block) &&
+         (loop == kNone || endings.forest.contains(loop, block));
+}
+
+std::unordered_set<BlockId> blocks_from_point(const Endings& endings, BlockId gate, BlockId point) {
+  std::unordered_set<BlockId> seen = {point};
+  for (std::vector<BlockId> pending = {point}; !pending.empty();) {
+    const BlockId block = pending.back();
+    pending.pop_back();
+    for (const BlockId next : endings.graph.successors(block)) {
+      if (is_behind_gate(endings, gate, next) && seen.insert(next).second) pending.push_back(next);
+    }
+  }
+  return seen;
+}
+
+}  // namespace
+
+void funnel(SlicedKernel& kernel, const EdgesByTarget& edges) {
+  Builder build(kernel.function);
+  const BlockId common = build.block();
+  const Value way = build.fresh(Type::U32);
+  std::vector<Case> cases;
+  for (const auto& [target, sources] : edges) {
+    const Case& taken = cases.emplace_back(Case{static_cast<std::uint32_t>(cases.size()), target});
+    build.move_to(build.new_block());
+    build.assign(way, taken.least);
+    build.jump(common);
+    for (const BlockId source : sources) retarget(kernel.function.blocks[source], target, build.block());
+  }
+  build.move_to(common);
+  switch_on(build, way, cases);
+  kernel.anchors.try_emplace(common);
+}
+
+EdgesByTarget edges_out_of_branch(const Endings& endings, BlockId gate, BlockId point,
+                                  std::vector<BlockId>& body) {
+  const std::unordered_set<BlockId> later = blocks_from_point(endings, gate, point);
+  EdgesByTarget edges;
+  std::unordered_set<BlockId> seen;
+  for (std::vector<BlockId> pending = {gate}; !pending.empty();) {
+    const BlockId block = pending.back();
+    pending.pop_back();
+    for (const BlockId next : endings.graph.successors(block)) {
+      if (endings.leaves(next)) continue;
+      if (later.contains(next) || !is_behind_gate(endings, gate, next)) {
+        edges[next].push_back(block);
+      } else if (seen.insert(next).second) {
+        body.push_back(pending.emplace_back(next));
+      }
+    }
+  }
+  return edges;
+}
+
+}  // namespace longhaul::rewrite

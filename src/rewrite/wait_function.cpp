@@ -1,0 +1,51 @@
+#include "rewrite/wait_function.h"
+
+#include <algorithm>
+
+namespace longhaul::rewrite {
+namespace {
+
+constexpr std::int64_t kMostTries = 1 << 16;
+
+void write_wait_loop(Builder& build, const Value& mask) {
+  const Value present = build.copy(mask);
+  const Value tries = build.copy(0);
+  const BlockId again = build.new_block();
+  const BlockId together = build.new_block();
+  build.jump(again);
+
+  build.move_to(again);
+  const Value active = build.active_lanes();
+  const Value misses_a_lane = build.compare("ne", build.bit_and(present, build.bit_not(active)), 0);
+  build.jump_if(build.bit_not(build.any_lane(misses_a_lane, active)), together);
+  build.compute(Type::Pred, "vote", {"sync", "uni", "pred"}, {build.truth(), mask});
+  build.assign(present, build.ballot(build.truth(), mask));
+  build.assign(tries, build.add(tries, 1));
+  build.trap_if(build.compare("eq", tries, kMostTries));
+  build.jump(again);
+
+  build.move_to(together);
+  build.emit("ret", {}, {});
+}
+
+}  // namespace
+
+std::string add_wait_function(SlicedKernel& kernel) {
+  Function function;
+  function.name = "__longhaul_wait_" + kernel.function.name;
+  // A `%` may only begin a name.
+  std::ranges::replace(function.name, '%', '$');
+  Builder build(function);
+  const Value mask = build.fresh(Type::U32);
+  function.signature.parameters.push_back({.space = Space::Reg, .type = Type::B32, .register_id = mask.id()});
+  write_wait_loop(build, mask);
+  return kernel.module.functions.emplace_back(std::move(function)).name;
+}
+
+void call_wait_function(Builder& build, const std::string& name, const Value& mask) {
+  build.emit("call", {},
+             {group_operand(Operand::Kind::List, {}), symbol_operand(name),
+              group_operand(Operand::Kind::List, {mask.operand})});
+}
+
+}  // namespace longhaul::rewrite

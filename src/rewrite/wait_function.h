@@ -1,0 +1,32 @@
+// The function in which lanes make a masked wait.
+//
+// A collective waits for the lanes of its mask, but does not always leave them running together. From sm_90
+// on, ptxas emits a plain WARPSYNC, which merges them, only for a collective that is the only one of its form
+// in a kernel that calls nothing external. Otherwise it emits WARPSYNC.COLLECTIVE and then a BSYNC, at which
+// the lanes may part again. So all masked waits call one function, which waits by a form of vote that
+// programs hardly ever use, and which returns only when it sees the lanes together.
+//
+//   wait(mask):
+//     present = mask;
+//     while (any active lane finds a lane of `present` inactive) {
+//       vote.uni(mask);
+//       present = ballot(mask, true);      // This leaves out the lanes that have exited.
+//     }
+//
+// The loop's test is a vote so that ptxas knows that the active lanes return together. Otherwise it would put
+// another BSYNC behind the call. A wait that never succeeds ends in a trap, rather than in a wrong result.
+#pragma once
+
+#include <string>
+
+#include "rewrite/sliced_kernel.h"
+
+namespace longhaul::rewrite {
+
+// Adds the function to the kernel's module, and returns its name.
+std::string add_wait_function(SlicedKernel& kernel);
+
+// Appends a call that returns once the lanes of `mask` that have not exited run together.
+void call_wait_function(Builder& build, const std::string& name, const Value& mask);
+
+}  // namespace longhaul::rewrite
