@@ -15,9 +15,9 @@ if(LONGHAUL_CUDA AND LONGHAUL_BUILD_TESTS)
 endif()
 
 # Lowest layer first: a folder depends only on the ones before it.
-set(LONGHAUL_LAYERS base platform ptx image store interpreter rewrite)
+set(LONGHAUL_LAYERS base platform ptx image store interpreter slicing rewrite)
 if(LONGHAUL_CUDA)
-  list(APPEND LONGHAUL_LAYERS driver cpu_driver cpu_cudart runtime control replay doctor check interpose api ranges cli)
+  list(APPEND LONGHAUL_LAYERS driver cpu_driver cpu_cudart run_folder runtime control checkpoint doctor check interpose api ranges cli)
 endif()
 
 set(LONGHAUL_TARGETS "")

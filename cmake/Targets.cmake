@@ -6,10 +6,22 @@ function(longhaul_warnings target)
                                            $<$<BOOL:${LONGHAUL_WERROR}>:-Werror>)
 endfunction()
 
+# longhaul_add_sources(TARGET FOLDER...): adds the .cpp files of these folders. A unity build compiles each folder as
+# one file.
+function(longhaul_add_sources target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE GROUP)
+  foreach(folder IN LISTS ARGN)
+    file(GLOB sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS ${folder}/*.cpp)
+    string(MAKE_C_IDENTIFIER ${target}/${folder} group)
+    target_sources(${target} PRIVATE ${sources})
+    set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+endfunction()
+
 # longhaul_library(NAME DEPENDENCY...): the static library longhaul_NAME, from the .cpp files of this folder.
 function(longhaul_library name)
-  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-  add_library(longhaul_${name} STATIC ${sources})
+  add_library(longhaul_${name} STATIC)
+  longhaul_add_sources(longhaul_${name} .)
   target_include_directories(longhaul_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(longhaul_${name} PUBLIC ${ARGN})
   longhaul_warnings(longhaul_${name})
@@ -53,7 +65,7 @@ function(longhaul_test name)
   add_test(NAME ${name} COMMAND ${name}_test)
   longhaul_test_environment(${name})
   # The slow suites start first, so that none is left running alone.
-  if(name MATCHES "^(compat|differential|ordering|ranges|replay|rewrite|runtime|workloads)$")
+  if(name MATCHES "^(compat|differential|ordering|ranges|checkpoint|rewrite|runtime|workloads)$")
     set_tests_properties(${name} PROPERTIES COST 10)
   endif()
 endfunction()

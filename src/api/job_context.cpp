@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "driver/context_id.h"
-#include "runtime/host_code.h"
+#include "runtime/modules/host_code.h"
 
 namespace longhaul::api {
 namespace {
@@ -78,7 +78,7 @@ JobContext::Known JobContext::introduce(const runtime::Kernel& kernel, CUfunctio
     return {.host_function = host_function, .is_hooked = true};
   }
 
-  const auto refuse = [&](const tl::unexpected<runtime::Refusal>& why) {
+  const auto refuse = [&](const tl::unexpected<slicing::Refusal>& why) {
     return Known{.host_function = host_function, .refusal = why.value()};
   };
   const char* name = nullptr;

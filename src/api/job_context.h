@@ -33,7 +33,7 @@ class JobContext {
  public:
   struct Found {
     std::shared_ptr<runtime::Kernel> kernel;
-    std::optional<runtime::Refusal> refusal;  // Its code could not be found.
+    std::optional<slicing::Refusal> refusal;  // Its code could not be found.
   };
 
   static Outcome<std::shared_ptr<JobContext>> current(runtime::Runtime& runtime);
@@ -54,7 +54,7 @@ class JobContext {
   struct Known {
     const void* host_function = nullptr;
     bool is_hooked = false;
-    std::optional<runtime::Refusal> refusal;
+    std::optional<slicing::Refusal> refusal;
   };
   // The driver may reuse a stream's handle, but not its id.
   using StreamKey = std::tuple<CUstream, std::uint64_t, unsigned long long>;

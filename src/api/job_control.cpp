@@ -251,7 +251,7 @@ void JobControl::after_fault(int error) {
   fail(LONGHAUL_ERROR_CUDA, "failed with " + runtime_.api().describe(static_cast<CUresult>(error)), error);
 }
 
-void JobControl::on_unsliced(const runtime::Refusal& refusal) {
+void JobControl::on_unsliced(const slicing::Refusal& refusal) {
   const std::lock_guard lock(mutex_);
   if (!refusal_) refusal_ = refusal;
 }

@@ -9,7 +9,7 @@
 #include <thread>
 
 #include "api/job_context.h"
-#include "runtime/job_owner.h"
+#include "runtime/jobs/job_owner.h"
 
 namespace longhaul::api {
 
@@ -51,7 +51,7 @@ class JobControl : public runtime::JobOwner {
   Verdict before_slice(Verdict verdict, const runtime::Notice* notice, TimePoint now) override;
   void after_slice(const runtime::SliceEnded& slice) override;
   void after_fault(int error) override;
-  void on_unsliced(const runtime::Refusal& refusal) override;
+  void on_unsliced(const slicing::Refusal& refusal) override;
 
  private:
   using Lock = std::unique_lock<std::mutex>;
@@ -86,7 +86,7 @@ class JobControl : public runtime::JobOwner {
   bool finished_ = false;
   bool over_ = false;
   std::optional<Failure> failure_;
-  std::optional<runtime::Refusal> refusal_;
+  std::optional<slicing::Refusal> refusal_;
 
   longhaul_progress counts_ = {.fraction = -1, .remaining_seconds = -1};
   Duration elapsed_{};

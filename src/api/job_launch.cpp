@@ -4,12 +4,12 @@
 #include <limits>
 
 #include "base/demangle.h"
-#include "runtime/held_launch.h"
+#include "runtime/launches/held_launch.h"
 
 namespace longhaul::api {
 namespace {
 
-using rewrite::Parameter;
+using slicing::Parameter;
 
 // Twice what CUDA allows, since the host's form of a lambda is larger than the device's.
 constexpr std::uint64_t kMostArgumentBytes = 64 << 10;
@@ -165,7 +165,7 @@ runtime::Settings settings_of(const longhaul_launch_config& config, runtime::Set
   settings.strict = settings.strict || (config.flags & LONGHAUL_LAUNCH_STRICT) != 0;
   runtime::Slicing& slicing = settings.slicing;
   if (config.slice_ns == 0 || slicing.mode != runtime::Slicing::Mode::Timed) return settings;
-  const Duration longest = settings.run_folder.empty() ? rewrite::kLongestSlice : slicing.length;
+  const Duration longest = settings.run_folder.empty() ? slicing::kLongestSlice : slicing.length;
   slicing.length = Duration(std::min<std::uint64_t>(config.slice_ns, longest.count()));
   return settings;
 }
@@ -176,9 +176,9 @@ Outcome<runtime::Kernel::Route> route_of(runtime::Runtime& runtime, const JobCon
   const std::string& symbol = kernel.identity()->name;
   runtime::Kernel::Route route;
   if (settings.slicing.mode == runtime::Slicing::Mode::Off) {
-    route.tally = &kernel.tally(&runtime::reasons::kOff);
+    route.tally = &kernel.tally(&slicing::reasons::kOff);
   } else if (found.refusal) {
-    const auto why = runtime::Reason::of(*found.refusal);
+    const auto why = slicing::Reason::of(*found.refusal);
     route.tally = &kernel.tally(&why);
   } else {
     route = kernel.route(launch, runtime.attribute_epoch(), std::nullopt);

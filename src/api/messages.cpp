@@ -4,7 +4,7 @@
 #include "base/log.h"
 #include "longhaul/longhaul.h"
 #include "platform/environment.h"
-#include "runtime/settings.h"
+#include "run_folder/settings.h"
 
 namespace longhaul::api {
 namespace {

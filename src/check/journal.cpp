@@ -9,7 +9,7 @@
 #include "platform/mapped_file.h"
 #include "platform/paths.h"
 #include "platform/process.h"
-#include "runtime/fields.h"
+#include "run_folder/fields.h"
 
 namespace longhaul::check {
 namespace {

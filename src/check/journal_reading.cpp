@@ -7,7 +7,7 @@
 #include "check/journal_format.h"
 #include "platform/file.h"
 #include "platform/paths.h"
-#include "runtime/fields.h"
+#include "run_folder/fields.h"
 
 namespace longhaul::check {
 namespace {

@@ -4,7 +4,7 @@
 #include <map>
 
 #include "base/demangle.h"
-#include "runtime/report.h"
+#include "run_folder/report.h"
 
 namespace longhaul::check {
 namespace {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "check/outcome.h"
-#include "runtime/ledger.h"
+#include "run_folder/ledger.h"
 
 namespace longhaul::check {
 

@@ -8,7 +8,7 @@
 #include <set>
 #include <vector>
 
-#include "runtime/stream.h"
+#include "runtime/device/stream.h"
 
 namespace longhaul::check {
 

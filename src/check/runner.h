@@ -8,8 +8,8 @@
 #include "check/comparison.h"
 #include "platform/process.h"
 #include "platform/temporary_folder.h"
-#include "runtime/ledger.h"
-#include "runtime/settings.h"
+#include "run_folder/ledger.h"
+#include "run_folder/settings.h"
 
 namespace longhaul::check {
 

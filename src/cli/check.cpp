@@ -6,7 +6,7 @@
 #include "check/report.h"
 #include "cli/check_machine.h"
 #include "cli/commands.h"
-#include "cli/run_frameworks.h"
+#include "cli/run/frameworks.h"
 #include "cli/system_command.h"
 #include "platform/paths.h"
 #include "platform/terminal.h"

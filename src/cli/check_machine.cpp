@@ -5,7 +5,7 @@
 #include "platform/environment.h"
 #include "platform/isolated_call.h"
 #include "platform/system_name.h"
-#include "runtime/fields.h"
+#include "run_folder/fields.h"
 
 namespace longhaul::cli {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "check/outcome.h"
-#include "cli/run_device.h"
+#include "cli/run/device.h"
 
 namespace longhaul::cli {
 

@@ -21,7 +21,7 @@ OrderedJson or_null(const Value& value) {
   return value == Value{} ? OrderedJson() : OrderedJson(value);
 }
 
-OrderedJson safepoint_json(const rewrite::Safepoint& safepoint) {
+OrderedJson safepoint_json(const slicing::Safepoint& safepoint) {
   OrderedJson json;
   json["kind"] = safepoint.kind;
   json["ptx_line"] = or_null(safepoint.ptx_line);
@@ -32,7 +32,7 @@ OrderedJson safepoint_json(const rewrite::Safepoint& safepoint) {
 }
 
 OrderedJson kernel_json(const InspectedKernel& kernel) {
-  const rewrite::Refusal refusal = kernel.verdict ? rewrite::Refusal{} : kernel.verdict.error();
+  const slicing::Refusal refusal = kernel.verdict ? slicing::Refusal{} : kernel.verdict.error();
   OrderedJson json;
   json["name"] = demangle(kernel.symbol);
   json["symbol"] = kernel.symbol;
@@ -45,7 +45,7 @@ OrderedJson kernel_json(const InspectedKernel& kernel) {
   json["safepoints"] = OrderedJson::array();
   json["saved_bytes_per_thread"] = nullptr;
   if (!kernel.verdict) return json;
-  for (const rewrite::Safepoint& safepoint : kernel.verdict->safepoints) {
+  for (const slicing::Safepoint& safepoint : kernel.verdict->safepoints) {
     json["safepoints"].push_back(safepoint_json(safepoint));
   }
   json["saved_bytes_per_thread"] = kernel.verdict->thread_bytes;
@@ -63,7 +63,7 @@ std::string counted(std::size_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
-std::string safepoint_text(const rewrite::Safepoint& safepoint) {
+std::string safepoint_text(const slicing::Safepoint& safepoint) {
   std::string text = "    " + safepoint.kind;
   if (!safepoint.source_file.empty()) {
     text += fmt::format(" in {}:{}", printable(safepoint.source_file), safepoint.source_line);
@@ -75,7 +75,7 @@ std::string safepoint_text(const rewrite::Safepoint& safepoint) {
 std::string kernel_text(const InspectedKernel& kernel) {
   std::string text = printable(demangle(kernel.symbol)) + '\n';
   if (!kernel.verdict) {
-    const rewrite::Refusal& refusal = kernel.verdict.error();
+    const slicing::Refusal& refusal = kernel.verdict.error();
     const std::string where = refusal.line == 0 ? "" : fmt::format(" (PTX line {})", refusal.line);
     return text + fmt::format("  not sliceable: {}{}\n  cure: {}\n", printable(refusal.reason), where,
                               printable(refusal.cure));
@@ -83,7 +83,7 @@ std::string kernel_text(const InspectedKernel& kernel) {
   text += fmt::format("  sliceable ({}): {}, {} saved per thread\n", kernel.target,
                       counted(kernel.verdict->safepoints.size(), "safepoint"),
                       counted(kernel.verdict->thread_bytes, "byte"));
-  for (const rewrite::Safepoint& safepoint : kernel.verdict->safepoints) text += safepoint_text(safepoint);
+  for (const slicing::Safepoint& safepoint : kernel.verdict->safepoints) text += safepoint_text(safepoint);
   return text;
 }
 

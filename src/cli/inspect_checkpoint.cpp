@@ -5,32 +5,32 @@
 #include "base/demangle.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "replay/summary.h"
+#include "checkpoint/summary.h"
 #include "store/checkpoint_store.h"
 
 namespace longhaul::cli {
 namespace {
 
-void add_program_fields(const replay::Summary& summary, nlohmann::ordered_json& json) {
+void add_program_fields(const checkpoint::Summary& summary, nlohmann::ordered_json& json) {
   json["command"] = summary.command;
   json["finished"] = summary.finished;
   json["saved_at"] = summary.saved_at;
   json["elapsed_s"] = in_seconds(summary.elapsed);
   if (summary.finished) return;
-  const replay::SavedJob& job = summary.job;
+  const checkpoint::SavedJob& job = summary.job;
   json["device"] = summary.device;
   json["launches"] = summary.launches;
   json["slices"] = summary.work;
   json["kernel"] = nullptr;
   json["fraction"] = nullptr;
   if (!job.kernel.empty()) json["kernel"] = demangle(job.kernel);
-  if (job.done > 0) json["fraction"] = static_cast<double>(job.done) / replay::SavedJob::kWhole;
+  if (job.done > 0) json["fraction"] = static_cast<double>(job.done) / checkpoint::SavedJob::kWhole;
   json["memory_bytes"] = summary.memory_bytes;
   json["journal_bytes"] = summary.journal_bytes;
 }
 
-std::string program_text(const replay::Summary& summary) {
-  const std::uint64_t now = replay::seconds_since_1970();
+std::string program_text(const checkpoint::Summary& summary) {
+  const std::uint64_t now = checkpoint::seconds_since_1970();
   const std::string age = format_duration(std::chrono::seconds(now - std::min(summary.saved_at, now)));
   const std::string head = fmt::format("A checkpoint of: {}\n", printable(summary.command));
   if (summary.finished)
@@ -56,8 +56,8 @@ Result<std::string> describe_checkpoint(const std::string& folder, bool as_json)
   nlohmann::ordered_json json = {{"kind", label.kind}, {"identity", label.identity}, {"file", reader.path()}};
   std::string text =
       fmt::format("A checkpoint of the {}: {}\n", printable(label.kind), printable(label.identity));
-  if (label.kind == replay::kProgramKind) {
-    const auto summary = replay::Summary::read(reader);
+  if (label.kind == checkpoint::kProgramKind) {
+    const auto summary = checkpoint::Summary::read(reader);
     if (!summary) return tl::unexpected(summary.error());
     add_program_fields(*summary, json);
     text = program_text(*summary);

@@ -18,7 +18,7 @@ using InspectedKernels = std::vector<InspectedKernel>;
 // Lists the kernels of the image's newest machine code that `kernels` lacks. An error says `refusal` if there
 // is no machine code to name them by.
 Result<InspectedKernels> add_refused(InspectedKernels kernels, const image::Image& code,
-                                     const rewrite::Refusal& refusal) {
+                                     const slicing::Refusal& refusal) {
   const auto entries = image::entries_of(code);
   if (!entries) return tl::unexpected(entries.error());
   const image::Entry* newest = nullptr;

@@ -6,15 +6,15 @@
 #include <vector>
 
 #include "base/result.h"
-#include "rewrite/manifest.h"
-#include "rewrite/refusal.h"
+#include "slicing/manifest.h"
+#include "slicing/refusal.h"
 
 namespace longhaul::cli {
 
 struct InspectedKernel {
   std::string symbol;
   std::string target;  // Of the PTX that was examined; empty if there is none.
-  rewrite::Verdict<rewrite::Manifest> verdict;
+  slicing::OrRefusal<slicing::Manifest> verdict;
 };
 
 // In the file's order. A kernel that several source files hold, with the same verdict, comes once.

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "control/runs.h"
-#include "runtime/trace.h"
+#include "run_folder/trace.h"
 
 namespace longhaul::control {
 

@@ -1,4 +1,4 @@
-// This user's runs, as another process sees them. runtime/board.h describes a run's folder.
+// This user's runs, as another process sees them. run_folder/board.h describes a run's folder.
 #pragma once
 
 #include <chrono>
@@ -9,7 +9,7 @@
 #include "base/result.h"
 #include "platform/shared_file.h"
 #include "platform/temporary_folder.h"
-#include "runtime/board.h"
+#include "run_folder/board.h"
 
 namespace longhaul::control {
 

@@ -35,7 +35,7 @@ struct NoPtx {
   // "no-ptx", "ptx-of-other-architecture", "ptx-too-new", "no-code-for-device", "link-time-optimised" or
   // kUnreadableImage.
   std::string code;
-  std::string reason;  // Worded as rewrite::Refusal is: "it was compiled without PTX".
+  std::string reason;  // Worded as slicing::Refusal is: "it was compiled without PTX".
   std::string cure;
 
   static NoPtx unreadable(const Error& error);

@@ -1,6 +1,5 @@
 longhaul_library(interpreter longhaul_ptx Threads::Threads)
-file(GLOB instruction_families CONFIGURE_DEPENDS ops/*.cpp)
-target_sources(longhaul_interpreter PRIVATE ${instruction_families})
+longhaul_add_sources(longhaul_interpreter ops)
 
 # A `mul` and an `add` must round twice, as written.
 target_compile_options(longhaul_interpreter PRIVATE -ffp-contract=off -fno-math-errno)

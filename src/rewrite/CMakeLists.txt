@@ -1,8 +1,8 @@
-longhaul_library(rewrite longhaul_ptx)
-target_link_libraries(longhaul_rewrite PRIVATE nlohmann_json::nlohmann_json)
+longhaul_library(rewrite longhaul_ptx longhaul_slicing)
+longhaul_add_sources(longhaul_rewrite ir analysis bounds prepare frame safepoints convergence resume exits)
 
 # Cached kernels must not outlive the code that made them.
-file(GLOB digested CONFIGURE_DEPENDS *.cpp *.h ../ptx/*.cpp ../ptx/*.h)
+file(GLOB_RECURSE digested CONFIGURE_DEPENDS *.cpp *.h ../slicing/*.cpp ../slicing/*.h ../ptx/*.cpp ../ptx/*.h)
 set(digest ${CMAKE_CURRENT_BINARY_DIR}/source_digest.cpp)
 add_custom_command(
   OUTPUT ${digest}

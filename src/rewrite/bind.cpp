@@ -5,8 +5,8 @@
 #include <unordered_set>
 
 #include "ptx/symbols.h"
-#include "rewrite/edit.h"
-#include "rewrite/extract.h"
+#include "rewrite/ir/edit.h"
+#include "rewrite/ir/extract.h"
 
 namespace longhaul::rewrite {
 namespace {

@@ -9,7 +9,7 @@
 #pragma once
 
 #include "ptx/ir.h"
-#include "rewrite/manifest.h"
+#include "rewrite/ir/contract.h"
 
 namespace longhaul::rewrite {
 

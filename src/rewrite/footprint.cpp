@@ -4,9 +4,9 @@
 
 #include "ptx/instructions.h"
 #include "rewrite/bind.h"
-#include "rewrite/extract.h"
-#include "rewrite/flow.h"
-#include "rewrite/support.h"
+#include "rewrite/ir/extract.h"
+#include "rewrite/ir/flow.h"
+#include "rewrite/prepare/support.h"
 
 namespace longhaul::rewrite {
 namespace {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "ptx/ir.h"
-#include "rewrite/manifest.h"
+#include "rewrite/ir/contract.h"
 
 namespace longhaul::rewrite {
 

@@ -5,35 +5,36 @@
 #include <algorithm>
 #include <map>
 
+#include "base/arithmetic.h"
 #include "ptx/instructions.h"
 #include "rewrite/bind.h"
-#include "rewrite/counted_barriers.h"
-#include "rewrite/decoys.h"
-#include "rewrite/edit.h"
-#include "rewrite/epilogue.h"
-#include "rewrite/extract.h"
-#include "rewrite/fusion.h"
-#include "rewrite/guards.h"
-#include "rewrite/hoist.h"
-#include "rewrite/inline_calls.h"
-#include "rewrite/launch_registers.h"
-#include "rewrite/loop_exits.h"
-#include "rewrite/masked_waits.h"
-#include "rewrite/meetings.h"
-#include "rewrite/nested_loops.h"
-#include "rewrite/origins.h"
-#include "rewrite/polls.h"
-#include "rewrite/private_exits.h"
-#include "rewrite/progress.h"
-#include "rewrite/prologue.h"
-#include "rewrite/reserved_shared.h"
-#include "rewrite/resume.h"
+#include "rewrite/convergence/decoys.h"
+#include "rewrite/convergence/loop_exits.h"
+#include "rewrite/convergence/masked_waits.h"
+#include "rewrite/convergence/meetings.h"
+#include "rewrite/convergence/nested_loops.h"
+#include "rewrite/convergence/yields.h"
+#include "rewrite/exits/private_exits.h"
+#include "rewrite/frame/reserved_shared.h"
+#include "rewrite/ir/edit.h"
+#include "rewrite/ir/extract.h"
+#include "rewrite/prepare/fusion.h"
+#include "rewrite/prepare/inline_calls.h"
+#include "rewrite/prepare/support.h"
+#include "rewrite/resume/epilogue.h"
+#include "rewrite/resume/hoist.h"
+#include "rewrite/resume/launch_registers.h"
+#include "rewrite/resume/progress.h"
+#include "rewrite/resume/prologue.h"
+#include "rewrite/resume/resume.h"
+#include "rewrite/resume/tailor.h"
+#include "rewrite/safepoints/counted_barriers.h"
+#include "rewrite/safepoints/guards.h"
+#include "rewrite/safepoints/origins.h"
+#include "rewrite/safepoints/polls.h"
+#include "rewrite/safepoints/stretches.h"
+#include "rewrite/safepoints/uniformity.h"
 #include "rewrite/source_digest.h"
-#include "rewrite/stretches.h"
-#include "rewrite/support.h"
-#include "rewrite/tailor.h"
-#include "rewrite/uniformity.h"
-#include "rewrite/yields.h"
 
 namespace longhaul::rewrite {
 namespace {
@@ -43,7 +44,7 @@ constexpr std::uint32_t kLeastPtxVersion = 62;
 // Our frames hold PTX's registers, of which there are more than the hardware's.
 constexpr std::uint32_t kStackAllowance = 2;
 
-Verdict<void> check_parameter_space(const ptx::Module& module, const Function& kernel) {
+OrRefusal<void> check_parameter_space(const ptx::Module& module, const Function& kernel) {
   const std::uint32_t limit = module.version >= 81 && module.sm() >= 70 ? 32764 : 4352;
   const std::uint32_t bytes = ptx::lay_out(kernel.signature.parameters).bytes;
   if (round_up(bytes, 8) + sizeof(protocol::Parameters) <= limit) return {};
@@ -53,7 +54,7 @@ Verdict<void> check_parameter_space(const ptx::Module& module, const Function& k
                                 "pass the largest parameter by pointer", kernel.line});
 }
 
-Verdict<void> check_safepoint_count(const SlicedKernel& kernel) {
+OrRefusal<void> check_safepoint_count(const SlicedKernel& kernel) {
   if (kernel.sites.size() < protocol::kMostSafepoints) return {};
   return tl::unexpected(Refusal{"too-large",
                                 fmt::format("it needs {} safepoints, and the limit is {}",
@@ -116,10 +117,10 @@ void describe_state(const SlicedKernel& kernel, const SavedState& state, const O
   manifest.saves_dynamic_shared = state.has_dynamic_shared();
 }
 
-Verdict<Gauges> place_polls(SlicedKernel& kernel, const CalleeCost& callee_cost) {
+OrRefusal<ProgressProbes> place_polls(SlicedKernel& kernel, const CalleeCost& callee_cost) {
   const auto measure = [&] { return Costs(kernel.function, callee_cost, loop_budget(kernel.stress)); };
   Costs costs = measure();
-  if (costs.total && *costs.total <= kLongestUnpolled) return Gauges{};
+  if (costs.total && *costs.total <= kLongestUnpolled) return ProgressProbes{};
   // A pass that changes the costs adds blocks.
   const auto keep_up = [&] {
     if (costs.graph.size() != kernel.function.blocks.size()) costs = measure();
@@ -130,12 +131,12 @@ Verdict<Gauges> place_polls(SlicedKernel& kernel, const CalleeCost& callee_cost)
   keep_up();
   poll_long_stretches(kernel, costs, callee_cost);
   keep_up();
-  Gauges gauges = make_gauges(kernel, costs);
+  ProgressProbes gauges = make_gauges(kernel, costs);
   return poll_loops(kernel, costs).map([&] { return std::move(gauges); });
 }
 
 // Decides how warps suspend, and adds the safepoints that keep their lanes together.
-Verdict<void> keep_lanes_together(SlicedKernel& kernel, bool wants_batch, Manifest& manifest) {
+OrRefusal<void> keep_lanes_together(SlicedKernel& kernel, bool wants_batch, Manifest& manifest) {
   add_preheaders(kernel);
   Endings endings(kernel);
   manifest.can_batch = has_independent_threads(kernel) && !returns_around_meeting(kernel, endings);
@@ -143,7 +144,7 @@ Verdict<void> keep_lanes_together(SlicedKernel& kernel, bool wants_batch, Manife
   for (bool changed = kernel.batched;; changed = true) {
     if (changed) endings = Endings(kernel);
     suspend_whole_warps_if_uniform(kernel, endings);
-    const Verdict<bool> joined = join_loop_exits(kernel, endings);
+    const OrRefusal<bool> joined = join_loop_exits(kernel, endings);
     if (!joined) return tl::unexpected(joined.error());
     if (!*joined && !separate_yielding_sides(kernel, endings)) break;
   }
@@ -168,11 +169,11 @@ void lay_out_functions(SlicedKernel& kernel) {
 }
 
 // All but the binding to the original module.
-Verdict<RewrittenKernel> make_resumable(const ptx::Module& module, std::string_view name,
-                                        const Options& options) {
+OrRefusal<RewrittenKernel> make_resumable(const ptx::Module& module, std::string_view name,
+                                          const Options& options) {
   RewrittenKernel result = {extract_kernel(module, name), {.kernel = std::string(name)}};
   auto& [companion, manifest] = result;
-  const auto refused = [](const Verdict<void>& verdict) { return tl::unexpected(verdict.error()); };
+  const auto refused = [](const OrRefusal<void>& verdict) { return tl::unexpected(verdict.error()); };
   if (auto checked = check_supported(companion, module); !checked) return refused(checked);
   if (auto checked = check_parameter_space(companion, companion.functions.back()); !checked)
     return refused(checked);
@@ -202,7 +203,7 @@ Verdict<RewrittenKernel> make_resumable(const ptx::Module& module, std::string_v
   kernel.original_may_call = original_may_call;
   manifest.can_fix_block = can_fix_block(kernel);
 
-  const Verdict<Gauges> gauges = place_polls(kernel, plan.callee_cost());
+  const OrRefusal<ProgressProbes> gauges = place_polls(kernel, plan.callee_cost());
   if (!gauges) return tl::unexpected(gauges.error());
   if (auto kept = keep_lanes_together(kernel, options.batch, manifest); !kept) return refused(kept);
   const BlockId suspended = reserve_exit(kernel);
@@ -232,9 +233,9 @@ Verdict<RewrittenKernel> make_resumable(const ptx::Module& module, std::string_v
 
 }  // namespace
 
-Verdict<RewrittenKernel> rewrite_kernel(const ptx::Module& module, std::string_view kernel,
-                                        const Options& options) {
-  Verdict<RewrittenKernel> result = make_resumable(module, kernel, options);
+OrRefusal<RewrittenKernel> rewrite_kernel(const ptx::Module& module, std::string_view kernel,
+                                          const Options& options) {
+  OrRefusal<RewrittenKernel> result = make_resumable(module, kernel, options);
   if (result) bind_to_original(result->module, module, result->manifest, options.bind_literals);
   return result;
 }
@@ -244,7 +245,7 @@ RewrittenModule rewrite_module(const ptx::Module& module, const Options& options
   std::map<std::string, Function> helpers;
   for (Function& function : result.module.functions) {
     if (!function.is_kernel || !function.is_defined()) continue;
-    Verdict<RewrittenKernel> rewritten = make_resumable(module, function.name, options);
+    OrRefusal<RewrittenKernel> rewritten = make_resumable(module, function.name, options);
     result.kernels.push_back(
         {function.name, rewritten.map([](const RewrittenKernel& each) { return each.manifest; })});
     if (!rewritten) continue;

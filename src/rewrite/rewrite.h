@@ -8,8 +8,7 @@
 #include <vector>
 
 #include "ptx/ir.h"
-#include "rewrite/manifest.h"
-#include "rewrite/refusal.h"
+#include "rewrite/ir/contract.h"
 
 namespace longhaul::rewrite {
 
@@ -47,13 +46,13 @@ struct RewrittenKernel {
 };
 
 // `kernel` must name a kernel that `module` defines.
-Verdict<RewrittenKernel> rewrite_kernel(const ptx::Module& module, std::string_view kernel,
-                                        const Options& options = {});
+OrRefusal<RewrittenKernel> rewrite_kernel(const ptx::Module& module, std::string_view kernel,
+                                          const Options& options = {});
 
 struct RewrittenModule {
   struct Kernel {
     std::string name;
-    Verdict<Manifest> manifest;
+    OrRefusal<Manifest> manifest;
   };
 
   ptx::Module module;

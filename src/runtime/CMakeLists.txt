@@ -1,4 +1,5 @@
-longhaul_library(runtime longhaul_driver longhaul_rewrite longhaul_image longhaul_store longhaul_platform)
+longhaul_library(runtime longhaul_driver longhaul_rewrite longhaul_image longhaul_store longhaul_run_folder)
+longhaul_add_sources(longhaul_runtime device modules jobs kernels ordering slicers/threads launches graphs)
 target_link_libraries(longhaul_runtime PRIVATE nlohmann_json::nlohmann_json)
 
 # It lives in other people's processes, so it shares no symbol with them, not even the C++ library's.

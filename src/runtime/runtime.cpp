@@ -7,7 +7,7 @@
 #include "base/log.h"
 #include "driver/context_id.h"
 #include "platform/threads.h"
-#include "runtime/tap.h"
+#include "runtime/kernels/tap.h"
 
 namespace longhaul::runtime {
 namespace {
@@ -154,7 +154,7 @@ CUresult Runtime::expect_rejection(CUresult result) {
   if (result != CUDA_SUCCESS) return result;
   log_error(
       "the driver accepted a call that seemed invalid, so it ran out of order and results may be wrong; {}",
-      reasons::kReportIt);
+      slicing::reasons::kReportIt);
   ledger_.mark_failed();
   return CUDA_ERROR_UNKNOWN;
 }

@@ -12,11 +12,11 @@
 #include <string>
 #include <unordered_map>
 
-#include "runtime/background.h"
-#include "runtime/graphs.h"
-#include "runtime/kernel.h"
-#include "runtime/scheduler.h"
-#include "runtime/unsliced_watch.h"
+#include "runtime/graphs/graphs.h"
+#include "runtime/kernels/kernel.h"
+#include "runtime/launches/unsliced_watch.h"
+#include "runtime/ordering/background.h"
+#include "runtime/ordering/scheduler.h"
 
 namespace longhaul::runtime {
 

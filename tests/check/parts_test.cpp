@@ -11,7 +11,7 @@
 #include "platform/process.h"
 #include "platform/temporary_folder.h"
 #include "ptx/parser.h"
-#include "runtime/forcing.h"
+#include "runtime/jobs/forcing.h"
 
 namespace longhaul::check {
 namespace {

@@ -7,7 +7,7 @@
 #include "control/wording.h"
 #include "platform/interrupt_deferral.h"
 #include "platform/interrupts.h"
-#include "runtime/trend.h"
+#include "runtime/jobs/trend.h"
 
 namespace longhaul::control {
 namespace {

@@ -10,10 +10,10 @@
 #include "platform/file.h"
 #include "platform/preload.h"
 #include "platform/temporary_folder.h"
-#include "runtime/compiler_options.h"
-#include "runtime/jit_options.h"
-#include "runtime/links.h"
-#include "runtime/module.h"
+#include "runtime/device/jit_options.h"
+#include "runtime/modules/compiler_options.h"
+#include "runtime/modules/links.h"
+#include "runtime/modules/module.h"
 #include "store/origins.h"
 
 namespace longhaul {

@@ -24,7 +24,7 @@ Result<std::string> run_ptxas(const std::string& text, const char* option) {
 }
 
 // For linking, as the driver would assemble it.
-Verdict<RewrittenKernel> rewritten_with_ptxas(const std::string& body) {
+OrRefusal<RewrittenKernel> rewritten_with_ptxas(const std::string& body) {
   const auto assemble = [](const std::string& text) {
     return std::optional(run_ptxas(text, "--compile-only").value());
   };

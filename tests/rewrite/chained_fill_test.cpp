@@ -1,4 +1,4 @@
-#include "rewrite/chained_fill.h"
+#include "slicing/chained_fill.h"
 
 #include <gtest/gtest.h>
 
@@ -6,9 +6,10 @@
 
 #include "interpreter/device.h"
 #include "ptx/parser.h"
-#include "rewrite/protocol.h"
+#include "slicing/protocol.h"
 
 namespace longhaul::rewrite {
+using namespace slicing;
 namespace {
 
 struct ChainedFillTest : testing::Test {
@@ -20,7 +21,7 @@ struct ChainedFillTest : testing::Test {
     std::memset(interpreter::host_pointer(cells), 0, 2 * kStatusBytes);
     std::memcpy(interpreter::host_pointer(cells), &previous, sizeof previous);
     ChainedFill parameter = {memory + first, memory + end, 'a' | 'b' << 8 | 'c' << 16 | 'd' << 24};
-    Link link = {cells, 5};
+    PreviousSlice link = {cells, 5};
     parameter.join(cells + kStatusBytes, link);
     EXPECT_EQ(link.status, cells + kStatusBytes);
     EXPECT_TRUE(device.launch(

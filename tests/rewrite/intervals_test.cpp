@@ -1,4 +1,4 @@
-#include "rewrite/intervals.h"
+#include "rewrite/bounds/intervals.h"
 
 #include <fmt/core.h>
 #include <gtest/gtest.h>

@@ -27,8 +27,8 @@ inline std::string kernel_text(std::string_view body, std::string_view before = 
 })";
 }
 
-inline Verdict<RewrittenKernel> rewritten(std::string_view body, const Options& options = {},
-                                          std::string_view before = "") {
+inline OrRefusal<RewrittenKernel> rewritten(std::string_view body, const Options& options = {},
+                                            std::string_view before = "") {
   return rewrite_kernel(ptx::parse(kernel_text(body, before)).value(), "k", options);
 }
 

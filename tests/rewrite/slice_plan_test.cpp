@@ -1,12 +1,13 @@
-#include "rewrite/slice_plan.h"
+#include "slicing/slice_plan.h"
 
 #include <gtest/gtest.h>
 
 #include <cstring>
 
-#include "rewrite/protocol.h"
+#include "slicing/protocol.h"
 
 namespace longhaul::rewrite {
+using namespace slicing;
 namespace {
 
 using namespace std::chrono_literals;
@@ -119,7 +120,7 @@ TEST(SlicePlan, ChainsOnlyAFirstSliceThatCouldFinishTheJob) {
 
   SlicePlan plan(manifest, shape_of(5000), {});
   ASSERT_TRUE(plan.can_chain(50ms));
-  Link link;
+  PreviousSlice link;
   EXPECT_EQ(plan.next_in_chain(0, 50ms, 4096, link).zeroed_bytes, 0U);
   EXPECT_EQ(link.status, 4096U);
   EXPECT_EQ(link.later_turns, 5000U - 1056);

@@ -1,4 +1,4 @@
-#include "rewrite/survey.h"
+#include "slicing/survey.h"
 
 #include <fmt/core.h>
 #include <gtest/gtest.h>
@@ -10,6 +10,7 @@
 #include "rewrite/kernels.h"
 
 namespace longhaul::rewrite {
+using namespace slicing;
 namespace {
 
 using namespace std::chrono_literals;
@@ -238,7 +239,7 @@ Meet:
                            .before = before,
                            .most_slices = 2});
   std::string places;
-  for (const Whereabouts& place : seen.back().survey.places) {
+  for (const SourcePlace& place : seen.back().survey.places) {
     places += fmt::format("{} {} {}:{} {} {};", place.function, place.kind, place.source_file,
                           place.source_line, place.ptx_line, place.share);
   }

@@ -6,10 +6,11 @@
 
 #include "interpreter/device.h"
 #include "rewrite/kernels.h"
-#include "rewrite/protocol.h"
-#include "rewrite/slice_plan.h"
+#include "slicing/protocol.h"
+#include "slicing/slice_plan.h"
 
 namespace longhaul::rewrite {
+using namespace slicing;
 namespace {
 
 using namespace std::chrono_literals;
@@ -49,7 +50,7 @@ class GridJob {
   bool run_behind(const protocol::Status& previous) {
     const std::uint64_t cells = zeros(2 * kStatusBytes);
     std::memcpy(interpreter::host_pointer(cells), &previous, sizeof previous);
-    Link link = {cells, 5};
+    PreviousSlice link = {cells, 5};
     launch(plan_.next_in_chain(arena_, 50ms, cells + kStatusBytes, link));
     return ChainedStatus::read(status_at(link.status)).skipped;
   }
@@ -96,7 +97,7 @@ TEST(Turns, BlocksThatCannotSuspendStopStartingOnceTheSliceIsOver) {
     GridJob job(kNoLoop, seed);
     for (std::uint64_t before = 0; !job.plan().finished(); before = job.started_blocks()) {
       job.run_slice(10us);
-      ASSERT_EQ(job.started_blocks(), job.plan().standing().started_blocks);
+      ASSERT_EQ(job.started_blocks(), job.plan().progress().started_blocks);
       ASSERT_GT(job.started_blocks(), before);
       ASSERT_LE(job.started_blocks() - before, 25 + kResident);
     }
@@ -110,7 +111,7 @@ TEST(Turns, NoBlockStartsInThePlaceOfOneThatSuspended) {
     job.run_slice(10us);
     EXPECT_EQ(job.plan().suspensions(), 64 * kResident);
     EXPECT_EQ(job.started_blocks(), kResident);
-    EXPECT_EQ(job.plan().standing().started_blocks, kResident);
+    EXPECT_EQ(job.plan().progress().started_blocks, kResident);
   }
 }
 

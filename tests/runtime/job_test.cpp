@@ -1,4 +1,4 @@
-#include "runtime/job.h"
+#include "runtime/jobs/job.h"
 
 #include <gtest/gtest.h>
 

@@ -7,10 +7,10 @@
 #include "driver/context_id.h"
 #include "platform/file.h"
 #include "platform/temporary_folder.h"
-#include "runtime/lane.h"
-#include "runtime/launch.h"
-#include "runtime/registry.h"
-#include "runtime/report.h"
+#include "run_folder/report.h"
+#include "runtime/device/lane.h"
+#include "runtime/kernels/launch.h"
+#include "runtime/modules/registry.h"
 
 namespace longhaul::runtime {
 namespace {
@@ -191,7 +191,7 @@ TEST(Report, MergesProcessesAndExplainsOverruns) {
                     .overran = ledger == &parent});
   }
   parent.row("odd\"\xff", nullptr).count_launch();
-  child.row("odd\"\xff", &reasons::kCluster).count_launch();
+  child.row("odd\"\xff", &slicing::reasons::kCluster).count_launch();
   child.row("never_launched", nullptr);
 
   const LedgerContents contents = read_ledger(folder.path()).value();

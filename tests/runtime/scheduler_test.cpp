@@ -1,5 +1,5 @@
 // The scheduler, on scripted jobs and a driver that has no calls.
-#include "runtime/scheduler.h"
+#include "runtime/ordering/scheduler.h"
 
 #include <gmock/gmock.h>
 

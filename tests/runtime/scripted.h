@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "rewrite/protocol.h"
-#include "runtime/supervision.h"
+#include "runtime/jobs/supervision.h"
+#include "slicing/protocol.h"
 
 namespace longhaul::runtime {
 
@@ -18,7 +18,7 @@ inline TimePoint scripted_time;
 inline TimePoint scripted_clock() { return scripted_time; }
 
 inline Progress slice_end(std::uint32_t suspended_threads, Duration time) {
-  const rewrite::protocol::Status status = {
+  const slicing::protocol::Status status = {
       .start = 1, .slots = suspended_threads > 0 ? 1U : 0U, .rows = suspended_threads};
   Progress progress = {.kind = Progress::Kind::Ended, .time = time};
   std::memcpy(progress.status.data(), &status, sizeof status);
@@ -31,7 +31,7 @@ struct Scripted : JobObserver {
 
   struct Runner : SliceRunner {
     explicit Runner(Scripted& owner) : device(owner) {}
-    Result<std::uint32_t> start(rewrite::SlicePlan& plan, Duration length) override {
+    Result<std::uint32_t> start(slicing::SlicePlan& plan, Duration length) override {
       if (++device.launches > device.launches_allowed) return fail("no launch");
       return plan.next(0x1000, length).blocks;
     }
@@ -49,7 +49,7 @@ struct Scripted : JobObserver {
   void on_abandoned(const Error& error) override { cause = error.message; }
 
   std::unique_ptr<Job> job() {
-    const rewrite::SlicePlan plan(manifest, {.block = {32, 1, 1}}, {});
+    const slicing::SlicePlan plan(manifest, {.block = {32, 1, 1}}, {});
     return std::make_unique<Job>(plan, std::make_unique<Runner>(*this), 8ms, *this,
                                  watches.emplace_back(supervision, ledger.row("k", nullptr)), scripted_clock);
   }
@@ -58,7 +58,7 @@ struct Scripted : JobObserver {
   Ledger ledger{""};
   Supervision supervision{settings, scripted_clock};
   std::deque<JobWatch> watches;
-  rewrite::Manifest manifest = {.kernel = "k", .safepoints = {{}}, .thread_bytes = 16};
+  slicing::Manifest manifest = {.kernel = "k", .safepoints = {{}}, .thread_bytes = 16};
   std::deque<Progress> script;
   bool chain_is_open = true;
   int launches = 0;

@@ -1,5 +1,5 @@
 // The watch on launches that pass through, with a driver whose events are scripted.
-#include "runtime/unsliced_watch.h"
+#include "runtime/launches/unsliced_watch.h"
 
 #include <gmock/gmock.h>
 
@@ -72,8 +72,8 @@ struct UnslicedWatchTest : testing::Test {
   Ledger ledger{""};
   Supervision supervision{settings, scripted_clock};
   UnslicedWatch watch{api, supervision, settings, scripted_clock, [] {}};
-  Tally& first = ledger.row("first", &reasons::kCluster);
-  Tally& second = ledger.row("second", &reasons::kCluster);
+  Tally& first = ledger.row("first", &slicing::reasons::kCluster);
+  Tally& second = ledger.row("second", &slicing::reasons::kCluster);
 };
 
 TEST_F(UnslicedWatchTest, OnlyLaunchesThatWereBriefBeforeShareTheirEvents) {

@@ -13,7 +13,7 @@
 
 #include "check/hooks/kernel_log.h"
 #include "check/hooks/shared_memory.h"
-#include "runtime/kernel.h"
+#include "runtime/kernels/kernel.h"
 
 namespace longhaul::check::hooks {
 

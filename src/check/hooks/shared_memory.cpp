@@ -5,8 +5,8 @@
 #include <optional>
 
 #include "check/hooks/device_memory.h"
-#include "runtime/forcing.h"
 #include "runtime/hooks/ordered.h"
+#include "runtime/jobs/forcing.h"
 
 namespace longhaul::check::hooks {
 namespace {

@@ -15,10 +15,10 @@
 #include "image/cubin.h"
 #include "platform/file.h"
 #include "platform/shared_library.h"
-#include "runtime/compiler_options.h"
 #include "runtime/hooks/hooks.h"
 #include "runtime/interface.h"
-#include "runtime/links.h"
+#include "runtime/modules/compiler_options.h"
+#include "runtime/modules/links.h"
 #include "store/origins.h"
 
 namespace longhaul::runtime::hooks {

@@ -5,8 +5,8 @@
 #include <type_traits>
 #include <vector>
 
-#include "runtime/held_fill.h"
 #include "runtime/hooks/ordered.h"
+#include "runtime/ordering/held_fill.h"
 
 namespace longhaul::runtime::hooks {
 namespace {

@@ -6,8 +6,8 @@
 
 #include "driver/driver.h"
 #include "platform/threads.h"
+#include "runtime/kernels/tap.h"
 #include "runtime/runtime.h"
-#include "runtime/tap.h"
 
 namespace longhaul::runtime::hooks {
 

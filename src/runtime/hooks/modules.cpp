@@ -7,7 +7,7 @@
 #include "base/log.h"
 #include "platform/file.h"
 #include "runtime/hooks/hooks.h"
-#include "runtime/links.h"
+#include "runtime/modules/links.h"
 #include "store/origins.h"
 
 namespace longhaul::runtime::hooks {

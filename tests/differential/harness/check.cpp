@@ -147,12 +147,12 @@ class Checker {
 
   Result<void> check_large_grid(const Companion& companion) {
     if (tally_.miscompiled != 0) return {};
-    rewrite::JobShape shape = companion.shape(subject_.grid);
+    slicing::JobShape shape = companion.shape(subject_.grid);
     const auto is_affordable = [&](std::uint32_t times) {
       return times * shape.block_count() * shape.threads_per_block() <=
              original_.executor().affordable_threads();
     };
-    while (!rewrite::wants_batch(shape)) shape.grid[0] += 1 + random_.below(1 + (shape.grid[0] / 4));
+    while (!slicing::wants_batch(shape)) shape.grid[0] += 1 + random_.below(1 + (shape.grid[0] / 4));
     if (!is_affordable(1)) return {};
     if (const std::uint32_t times = random_.between(1, 4); is_affordable(times)) shape.grid[0] *= times;
     const auto reference = run_natively(shape.grid);

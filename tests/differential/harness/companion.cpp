@@ -29,8 +29,8 @@ class Resolver {
  public:
   explicit Resolver(const Original& original) : original_(original), executor_(original.executor()) {}
 
-  Result<std::uint64_t> value_of(const rewrite::Binding& binding) {
-    const bool is_variable = binding.kind == rewrite::Binding::Kind::Variable;
+  Result<std::uint64_t> value_of(const slicing::Binding& binding) {
+    const bool is_variable = binding.kind == slicing::Binding::Kind::Variable;
     if (!is_variable && binding.holder.empty()) {
       if (executor_.assembles()) return fail("no machine code tells the pointer to {}", binding.name);
       return 8 * (std::uint64_t{binding.mention} + 1);
@@ -58,7 +58,7 @@ class Resolver {
 
 Result<Companion> Companion::load(const Original& original, const rewrite::RewrittenKernel& rewritten) {
   // A cached manifest takes the same way.
-  auto manifest = rewrite::manifest_from_json(rewrite::to_json(rewritten.manifest));
+  auto manifest = slicing::manifest_from_json(slicing::to_json(rewritten.manifest));
   DIFFERENTIAL_TRY(manifest);
   Companion companion(original, std::move(*manifest));
   const auto module = original.executor().load(ptx::print(rewritten.module));
@@ -79,19 +79,19 @@ Result<void> Companion::fill_bindings() const {
   if (manifest_.bindings.empty()) return {};
   Resolver resolver(*original_);
   std::vector<std::uint64_t> values;
-  for (const rewrite::Binding& binding : manifest_.bindings) {
+  for (const slicing::Binding& binding : manifest_.bindings) {
     const auto value = resolver.value_of(binding);
     DIFFERENTIAL_TRY(value);
     values.push_back(*value);
   }
-  const auto table = require_variable(original_->executor(), module_, std::string(rewrite::kBindingTable));
+  const auto table = require_variable(original_->executor(), module_, std::string(slicing::kBindingTable));
   DIFFERENTIAL_TRY(table);
   return original_->executor().write(table->address, std::as_bytes(std::span(values)));
 }
 
 Result<void> Companion::mirror_constants() const {
   Executor& executor = original_->executor();
-  for (const rewrite::MirroredConstant& constant : manifest_.constants) {
+  for (const slicing::MirroredConstant& constant : manifest_.constants) {
     const auto from = require_variable(executor, original_->module(), constant.name);
     DIFFERENTIAL_TRY(from);
     const auto to = require_variable(executor, module_, constant.name);
@@ -103,7 +103,7 @@ Result<void> Companion::mirror_constants() const {
   return {};
 }
 
-rewrite::JobShape Companion::shape(const Dim3& grid) const {
+slicing::JobShape Companion::shape(const Dim3& grid) const {
   return {.grid = grid,
           .block = original_->launch().block,
           .dynamic_shared_bytes = original_->launch().shared_bytes,
@@ -113,7 +113,7 @@ rewrite::JobShape Companion::shape(const Dim3& grid) const {
           .cooperative = original_->launch().cooperative};
 }
 
-Result<void> Companion::launch(rewrite::SliceLaunch slice) const {
+Result<void> Companion::launch(slicing::SliceLaunch slice) const {
   KernelLaunch launch = {.grid = {slice.blocks, 1, 1},
                          .block = original_->launch().block,
                          .shared_bytes = slice.dynamic_shared_bytes,
@@ -124,15 +124,15 @@ Result<void> Companion::launch(rewrite::SliceLaunch slice) const {
 }
 
 // If that leaves the job unfinished, chains two more launches of it behind, which must do nothing.
-Result<void> Companion::run_chained_slice(rewrite::SlicePlan& plan, std::uint64_t arena,
+Result<void> Companion::run_chained_slice(slicing::SlicePlan& plan, std::uint64_t arena,
                                           std::chrono::nanoseconds length) const {
-  constexpr std::size_t kBytes = rewrite::kStatusBytes;
+  constexpr std::size_t kBytes = slicing::kStatusBytes;
   Executor& executor = original_->executor();
   const auto cells = executor.allocate(3 * kBytes);
   DIFFERENTIAL_TRY(cells);
   DIFFERENTIAL_TRY(executor.fill(*cells, 0));
-  rewrite::SlicePlan follower = plan;
-  rewrite::Link link;
+  slicing::SlicePlan follower = plan;
+  slicing::PreviousSlice link;
   DIFFERENTIAL_TRY(launch(plan.next_in_chain(arena, length, cells->address, link)));
   const auto status = executor.read({cells->address, kBytes});
   DIFFERENTIAL_TRY(status);
@@ -142,29 +142,29 @@ Result<void> Companion::run_chained_slice(rewrite::SlicePlan& plan, std::uint64_
     DIFFERENTIAL_TRY(launch(follower.next_in_chain(arena, length, cell, link)));
     const auto after = executor.read({cell, kBytes});
     DIFFERENTIAL_TRY(after);
-    if (!rewrite::ChainedStatus::read(std::span(*after).first<kBytes>()).skipped)
+    if (!slicing::ChainedStatus::read(std::span(*after).first<kBytes>()).skipped)
       return fail("a chained launch ran behind an unfinished job");
   }
   return {};
 }
 
-Result<void> Companion::run_slice(rewrite::SlicePlan& plan, std::uint64_t arena,
+Result<void> Companion::run_slice(slicing::SlicePlan& plan, std::uint64_t arena,
                                   std::chrono::nanoseconds length) const {
   Executor& executor = original_->executor();
-  rewrite::SliceLaunch slice = plan.next(arena, length);
+  slicing::SliceLaunch slice = plan.next(arena, length);
   DIFFERENTIAL_TRY(slice.upload.empty() ? executor.fill({arena, slice.zeroed_bytes}, 0)
                                         : executor.write(arena, slice.upload));
   DIFFERENTIAL_TRY(launch(std::move(slice)));
-  const auto status = executor.read({arena, rewrite::kStatusBytes});
+  const auto status = executor.read({arena, slicing::kStatusBytes});
   DIFFERENTIAL_TRY(status);
-  return plan.absorb(std::span(*status).first<rewrite::kStatusBytes>());
+  return plan.absorb(std::span(*status).first<slicing::kStatusBytes>());
 }
 
 Result<SlicedRun> Companion::run(const Dim3& grid,
                                  const std::function<std::chrono::nanoseconds()>& next_length,
                                  std::uint8_t garbage) const {
   Executor& executor = original_->executor();
-  rewrite::SlicePlan plan(manifest_, shape(grid), original_->launch().parameters);
+  slicing::SlicePlan plan(manifest_, shape(grid), original_->launch().parameters);
   const auto arena = executor.allocate(plan.arena_bytes() + kGuardBytes);
   DIFFERENTIAL_TRY(arena);
   DIFFERENTIAL_TRY(executor.fill(*arena, garbage));

@@ -5,7 +5,7 @@
 
 #include "differential/harness/original.h"
 #include "rewrite/rewrite.h"
-#include "rewrite/slice_plan.h"
+#include "slicing/slice_plan.h"
 
 namespace longhaul::differential {
 
@@ -23,25 +23,25 @@ class Companion {
 
   static Result<Companion> load(const Original& original, const rewrite::RewrittenKernel& rewritten);
 
-  rewrite::JobShape shape(const Dim3& grid) const;
+  slicing::JobShape shape(const Dim3& grid) const;
 
   // Runs a whole job in an arena that starts full of `garbage`.
   Result<SlicedRun> run(const Dim3& grid, const std::function<std::chrono::nanoseconds()>& next_length,
                         std::uint8_t garbage) const;
 
  private:
-  Companion(const Original& original, rewrite::Manifest manifest)
+  Companion(const Original& original, slicing::Manifest manifest)
       : original_(&original), manifest_(std::move(manifest)) {}
   Result<void> fill_bindings() const;
   Result<void> mirror_constants() const;
-  Result<void> launch(rewrite::SliceLaunch slice) const;
-  Result<void> run_chained_slice(rewrite::SlicePlan& plan, std::uint64_t arena,
+  Result<void> launch(slicing::SliceLaunch slice) const;
+  Result<void> run_chained_slice(slicing::SlicePlan& plan, std::uint64_t arena,
                                  std::chrono::nanoseconds length) const;
-  Result<void> run_slice(rewrite::SlicePlan& plan, std::uint64_t arena,
+  Result<void> run_slice(slicing::SlicePlan& plan, std::uint64_t arena,
                          std::chrono::nanoseconds length) const;
 
   const Original* original_;
-  rewrite::Manifest manifest_;
+  slicing::Manifest manifest_;
   ModuleId module_ = 0;
   KernelFit fit_;
 };

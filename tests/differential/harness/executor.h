@@ -32,7 +32,7 @@ struct KernelLaunch {
 
 struct KernelFit {
   std::uint32_t resident_blocks = 0;   // On the whole device.
-  std::uint32_t lingering_blocks = 0;  // As in rewrite::JobShape.
+  std::uint32_t lingering_blocks = 0;  // As in slicing::JobShape.
   std::uint32_t multiprocessors = 1;
   std::uint32_t register_cap = 0;  // What the runtime would allow a rewrite of this kernel; 0 for any number.
 };

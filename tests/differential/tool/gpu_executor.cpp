@@ -5,7 +5,7 @@
 #include <thread>
 
 #include "driver/driver.h"
-#include "rewrite/slice_plan.h"
+#include "slicing/slice_plan.h"
 
 namespace longhaul::differential {
 namespace {
@@ -99,7 +99,7 @@ class GpuExecutor final : public Executor {
         .resident_blocks = static_cast<std::uint32_t>(blocks) * multiprocessors,
         .lingering_blocks = static_cast<std::uint32_t>(lingering) * multiprocessors,
         .multiprocessors = multiprocessors,
-        .register_cap = rewrite::register_cap(static_cast<std::uint32_t>(registers),
+        .register_cap = slicing::register_cap(static_cast<std::uint32_t>(registers),
                                               attribute(CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR),
                                               attribute(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR))};
   }

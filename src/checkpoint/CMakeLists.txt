@@ -1,0 +1,8 @@
+longhaul_library(checkpoint longhaul_runtime longhaul_store)
+
+# The runtime's shared library gets these, and they attach themselves to it when `run` asks for checkpoints.
+file(GLOB checkpoint_hook_sources CONFIGURE_DEPENDS hooks/*.cpp)
+add_library(longhaul_checkpoint_hooks OBJECT ${checkpoint_hook_sources})
+target_link_libraries(longhaul_checkpoint_hooks PUBLIC longhaul_checkpoint)
+longhaul_warnings(longhaul_checkpoint_hooks)
+target_link_libraries(longhaul_runtime_library PRIVATE longhaul_checkpoint_hooks)

@@ -1,0 +1,311 @@
+#include "checkpoint/launches.h"
+
+#include <cstring>
+#include <utility>
+
+#include "base/demangle.h"
+#include "checkpoint/generic_windows.h"
+#include "runtime/runtime.h"
+
+namespace longhaul::checkpoint {
+namespace {
+
+thread_local bool is_launching = false;
+
+Result<void> relocate_module(Session& session, const Modules::Handle& module) {
+  DeviceState& device = session.device();
+  return device.modules.relocate(module, *device.context, [&](std::uint64_t bytes) {
+    return session.with_room([&] { return device.heap.allocate(bytes); }).value_or(0);
+  });
+}
+
+}  // namespace
+
+// Runs the job in the heap's arena, and offers the session each gap between two slices.
+class Launches::Follower : public runtime::SliceRunner {
+ public:
+  Follower(Launches& launches, std::unique_ptr<runtime::SliceRunner> runner,
+           const runtime::Companion& companion, runtime::Lane& lane, runtime::JobWatch& watch)
+      : launches_(launches),
+        session_(launches.session_),
+        runner_(std::move(runner)),
+        companion_(companion),
+        lane_(lane),
+        watch_(watch) {}
+
+  Result<std::uint32_t> start(slicing::SlicePlan& plan, Duration length) override {
+    if (const Session::Lock lock = session_.lock(); plan_) {
+      between_slices();
+    } else if (auto begun = begin(plan); !begun) {
+      return tl::unexpected(begun.error());
+    }
+    const CUdeviceptr own = std::exchange(lane_.arena, arena_.start);
+    Result<std::uint32_t> blocks = runner_->start(plan, length);
+    lane_.arena = own;
+    return blocks;
+  }
+
+  Progress poll() override {
+    Progress progress = runner_->poll();
+    if (progress.kind != Progress::Kind::Ended) return progress;
+    slicing::SlicePlan after = *plan_;
+    const Session::Lock lock = session_.lock();
+    session_.count_work();
+    if (launches_.under_way_)
+      launches_.under_way_->finished = after.absorb(progress.status) && after.finished();
+    return progress;
+  }
+
+  Result<void> read(std::uint64_t offset, std::span<std::byte> bytes) override {
+    return lane_.read(session_.api(), arena_.start + offset, bytes);
+  }
+
+ private:
+  Result<void> begin(slicing::SlicePlan& plan) {
+    const auto arena = session_.with_room([&] { return session_.device().heap.arena(plan.arena_bytes()); });
+    if (!arena) return session_.api().check(arena.error(), "allocating room for suspended threads");
+    arena_ = *arena;
+    plan_ = &plan;
+    Duration earlier{};
+    if (session_.is_replaying()) {
+      earlier = session_.saved().job.elapsed;
+      restore(plan, session_.saved().job);
+    }
+    began_ = session_.elapsed() - earlier;
+    return {};
+  }
+
+  void restore(slicing::SlicePlan& plan, const SavedJob& job) {
+    session_.check_device();
+    const std::string& compiler = session_.device().context->compiler;
+    // Threads hold addresses in local and shared memory, which the driver's compiler lays out.
+    if (job.compiler != compiler) {
+      session_.refuse(
+          fmt::format("its kernel was suspended under {}, and this run has {}", job.compiler, compiler));
+    }
+    if (!plan.restore(job.plan)) session_.refuse("the device no longer holds as many of its kernel's blocks");
+    if (launches_.windows() != job.windows)
+      session_.refuse("local and shared memory have other addresses now");
+    watch_.carry(job.elapsed);
+    session_.restore(arena_);
+  }
+
+  void between_slices() {
+    // These are reported at once, not at the first checkpoint.
+    if (!session_.is_covered() || !launches_.windows() ||
+        !launches_.under_way_->step->has_room_for(session_.job_output().size())) {
+      return;
+    }
+    session_.consider_saving([&](Snapshot& snapshot) { return add_to(snapshot); });
+  }
+
+  bool add_to(Snapshot& snapshot) {
+    session_.api().cuCtxSynchronize();  // The driver prints.
+    if (!launches_.has_left_host_memory_alone()) return false;
+    const auto survey = slicing::survey(
+        *plan_, [&](std::size_t offset, std::span<std::byte> into) { return read(offset, into); });
+    const double fraction = survey ? survey->fraction.value_or(0) : 0;
+    const auto output = std::make_shared<const std::string>(session_.job_output());
+    snapshot.summary.job = {.kernel = companion_.manifest().kernel,
+                            .ptx = companion_.ptx(),
+                            .manifest = slicing::to_json(companion_.manifest()),
+                            .compiler = session_.device().context->compiler,
+                            .windows = launches_.windows().value_or(std::vector<std::uint64_t>()),
+                            .plan = plan_->save(),
+                            .elapsed = snapshot.summary.elapsed - began_,
+                            .done = static_cast<std::uint64_t>(fraction * SavedJob::kWhole),
+                            .output_bytes = output->size()};
+    snapshot.texts.push_back(output);
+    snapshot.memory.push_back(arena_);
+    return true;
+  }
+
+  Launches& launches_;
+  Session& session_;
+  std::unique_ptr<runtime::SliceRunner> runner_;
+  const runtime::Companion& companion_;
+  runtime::Lane& lane_;
+  runtime::JobWatch& watch_;
+  const slicing::SlicePlan* plan_ = nullptr;  // The job's own, from its first slice on.
+  Span arena_;
+  Duration began_{};
+};
+
+CUresult Launches::launch(const runtime::Launch& launch, const Pass& proceed) {
+  is_launching = true;
+  const std::unique_ptr<bool, void (*)(bool*)> done(&is_launching, [](bool* flag) { *flag = false; });
+  const auto identity = runtime::Runtime::instance().registry().identify(launch.function);
+  const std::string name = identity ? demangle(identity->name) : "an unknown kernel";
+  Step step(session_, "a launch of " + (identity ? identity->name : name), launch.stream);
+  if (!step) return step.bypass(proceed);
+  if (!identity || !identity->module) return step.bypass(proceed, name + ", whose loading was not seen");
+
+  DeviceState& device = session_.device();
+  const auto known = device.modules.describe(identity->module, identity->name, *device.context);
+  if (!known) return step.give_up(proceed, fmt::format("{}: {}", name, known.error().message));
+  const rewrite::Footprint& footprint = (*known)->footprint;
+  auto arguments = launch.pack_arguments(footprint.parameters, footprint.read_bytes.size());
+  if (!arguments) return step.bypass(proceed, name + ", whose arguments cannot be read");
+  for (std::size_t i = 0; i < arguments->size(); ++i) {
+    if (!footprint.read_bytes[i]) (*arguments)[i] = {};
+  }
+  if (const auto what = obstacle(footprint, *arguments)) return step.give_up(proceed, name + *what);
+  if (const auto moved = relocate_module(session_, identity->module); !moved)
+    return step.give_up(proceed, moved.error().message);
+  note_streams(launch.stream);
+
+  const ContentHash watched = device.host_memory.watched_digest();
+  step.add_bytes((*known)->code);
+  step.add_bytes({reinterpret_cast<const char*>(arguments->data()), arguments->size()});
+  step.add(launch.grid[0], launch.grid[1], launch.grid[2], launch.block[0], launch.block[1], launch.block[2],
+           launch.dynamic_shared_bytes, launch.cooperative, watched.high, watched.low);
+  for (const CUlaunchAttribute& attribute : launch.attributes) {
+    const auto& cluster = attribute.value.clusterDim;
+    if (attribute.id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION) step.add(cluster.x, cluster.y, cluster.z);
+  }
+  return step.perform(
+      [&](std::string& output) {
+        under_way_ = {
+            .step = &step, .kernel = name, .uses_windows = footprint.uses_windows, .watched = watched};
+        const CUresult result = run(proceed, output);
+        under_way_.reset();
+        return result;
+      },
+      [&](std::string_view output) { session_.hold_output(output); });
+}
+
+std::optional<std::string> Launches::obstacle(const rewrite::Footprint& footprint,
+                                              std::span<const std::byte> arguments) {
+  if (footprint.uses_heap) return ", which uses the device heap (malloc or new in a kernel)";
+  if (!footprint.external_call.empty())
+    return fmt::format(", which calls {}", demangle(footprint.external_call));
+  if (footprint.prints && !session_.can_divert_output())
+    return ", whose printf this driver gives no way to keep";
+  std::uint64_t word = 0;
+  for (std::size_t at = 0; at + sizeof word <= arguments.size(); at += sizeof word) {
+    std::memcpy(&word, &arguments[at], sizeof word);
+    if (session_.device().host_memory.is_foreign_pointer(word))
+      return fmt::format(
+          ", which is given a pointer to mapped or other host memory (byte {} of its arguments)", at);
+  }
+  return std::nullopt;
+}
+
+CUresult Launches::run(const Pass& proceed, std::string& output) {
+  session_.count_launch();
+  CUresult ended = CUDA_SUCCESS;
+  const CUresult result = under_way_->step->unlocked([&] {
+    const CUresult launched = proceed();
+    runtime::Runtime::instance().scheduler().wait_for_all();
+    ended = session_.api().cuCtxSynchronize();
+    return launched;
+  });
+  if (result != CUDA_SUCCESS || session_.is_replaying()) return result;
+  // The program hears of these from its next call, as it would have.
+  if (ended != CUDA_SUCCESS) session_.give_up("a device that has faulted");
+  if (under_way_->has_job && !under_way_->finished)
+    session_.give_up("what follows a kernel that did not finish");
+  if (!session_.is_covered() || !has_left_host_memory_alone()) return result;
+  if (!under_way_->has_job) session_.count_work();
+  output = std::exchange(session_.job_output(), {});
+  session_.hold_output(output);
+  return result;
+}
+
+bool Launches::has_left_host_memory_alone() {
+  if (session_.device().host_memory.watched_digest() == under_way_->watched) return true;
+  session_.give_up(under_way_->kernel + ", which writes mapped host memory");
+  return false;
+}
+
+std::optional<std::vector<std::uint64_t>> Launches::windows() {
+  if (!under_way_->uses_windows) return std::vector<std::uint64_t>();
+  const DeviceState& device = session_.device();
+  if (context_of_windows_ == device.context_id) return windows_;
+  auto found = probe_windows(session_.api());
+  if (found && (device.is_simulated || are_pinned(*found))) {
+    context_of_windows_ = device.context_id;
+    return windows_ = std::move(*found);
+  }
+  session_.give_up(
+      fmt::format("{}, which points to local or shared memory: {}", under_way_->kernel,
+                  found ? "this driver's addresses for them cannot be reproduced" : found.error().message));
+  return std::nullopt;
+}
+
+void Launches::note_streams(CUstream stream) {
+  if (!stream || stream == CU_STREAM_LEGACY) return;
+  if (!first_stream_) first_stream_ = stream;
+  if (stream != first_stream_ && !std::exchange(noted_streams_, true))
+    session_.note("under --checkpoint each kernel ends before the next call, so streams do not overlap");
+}
+
+void Launches::on_kernel() {
+  if (is_launching) return;
+  const Session::Lock lock = session_.lock();
+  session_.give_up("the jobs and ranges of longhaul's library; a range has a checkpoint of its own");
+}
+
+// In a replay, only the saved job's launch is made.
+const runtime::RewrittenPtx* Launches::saved_rewrite() {
+  const Session::Lock lock = session_.lock();
+  if (!session_.is_replaying() || !under_way_) return nullptr;
+  const SavedJob& job = session_.saved().job;
+  auto manifest = slicing::manifest_from_json(job.manifest);
+  if (!manifest) session_.refuse(manifest.error().message);
+  return &under_way_->saved.emplace(runtime::RewrittenPtx{job.ptx, std::move(*manifest)});
+}
+
+void Launches::on_unsliced(const runtime::Kernel& kernel, const slicing::Reason& why) {
+  const Session::Lock lock = session_.lock();
+  const runtime::Identity& identity = *kernel.identity();
+  const std::string name = demangle(identity.name);
+  // A job that could not start is launched whole, which must not happen over the memory of a restored one.
+  if (session_.is_replaying() || (under_way_ && under_way_->saved && under_way_->kernel == name))
+    session_.refuse(fmt::format("{} cannot be sliced now ({})", name, why.code));
+  if (under_way_ && is_launching) under_way_->has_job = false;
+  if (kernel.is_unlisted() && session_.device().modules.has_moved_any()) {
+    session_.end_in_failure(fmt::format(
+        "checkpoints do not cover a kernel in a conditional or unreadable graph, {}", kMovedVariables));
+  }
+  if (!identity.module || !identity.module->relocated_in(kernel.context()->handle)) return;
+  const auto known = session_.device().modules.describe(identity.module, identity.name, *kernel.context());
+  if (!known || (*known)->footprint.uses_module_state) {
+    session_.end_in_failure(
+        fmt::format("checkpoints do not cover {}, a kernel that cannot be sliced ({}), {}", name, why.code,
+                    kMovedVariables));
+  }
+  if ((*known)->footprint.uses_literals)
+    session_.give_up(
+        fmt::format("{}, which cannot be sliced ({}) and uses its module's data", name, why.code));
+}
+
+bool Launches::wants_job() {
+  const Session::Lock lock = session_.lock();
+  return session_.is_covered() && under_way_ && !std::exchange(under_way_->has_job, true);
+}
+
+std::unique_ptr<runtime::SliceRunner> Launches::follow(std::unique_ptr<runtime::SliceRunner> runner,
+                                                       const runtime::Companion& companion,
+                                                       runtime::Lane& lane, runtime::JobWatch& watch) {
+  return std::make_unique<Follower>(*this, std::move(runner), companion, lane, watch);
+}
+
+CUresult find_variable(Session& session, const void* module_handle, const char* name, CUdeviceptr* address) {
+  const Modules::Handle module = runtime::Runtime::instance().registry().find(module_handle);
+  const auto answer = [&] {
+    CUcontext context = nullptr;
+    session.api().cuCtxGetCurrent(&context);
+    const auto relocated = module ? module->relocated_in(context) : nullptr;
+    if (address && relocated && relocated->values.contains(name)) *address = relocated->values.at(name);
+    return CUDA_SUCCESS;
+  };
+  Step step(session, fmt::format("a look-up of {}", name));
+  if (!step || !module) return step.bypass(answer, "a module whose loading was not seen");
+  if (const auto moved = relocate_module(session, module); !moved)
+    return step.give_up(answer, moved.error().message);
+  answer();
+  return step.perform([](std::string& /*answer*/) { return CUDA_SUCCESS; });
+}
+
+}  // namespace longhaul::checkpoint

@@ -1,0 +1,199 @@
+#include "checkpoint/saver.h"
+
+#include <algorithm>
+#include <new>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "platform/threads.h"
+
+namespace longhaul::checkpoint {
+namespace {
+
+constexpr std::uint64_t kRecordBytes = 4 << 20;
+
+// Walks spans as if they were one.
+class SpanCursor {
+ public:
+  explicit SpanCursor(const std::vector<Span>& spans) : next_(spans.begin()), end_(spans.end()) {}
+
+  // Calls `move(piece, offset)` for the next `bytes`, until one fails.
+  template <class Move>
+  CUresult advance(std::uint64_t bytes, const Move& move) {
+    for (std::uint64_t done = 0; done < bytes;) {
+      if (next_ == end_) return CUDA_ERROR_INVALID_VALUE;
+      const Span piece = {next_->start + used_, std::min(next_->bytes - used_, bytes - done)};
+      if (const CUresult result = move(piece, done); result != CUDA_SUCCESS) return result;
+      done += piece.bytes;
+      used_ += piece.bytes;
+      if (used_ < next_->bytes) continue;
+      ++next_;
+      used_ = 0;
+    }
+    return CUDA_SUCCESS;
+  }
+
+ private:
+  std::vector<Span>::const_iterator next_;
+  std::vector<Span>::const_iterator end_;
+  std::uint64_t used_ = 0;
+};
+
+Result<void> read_record(store::CheckpointReader& reader, std::string& record, std::uint64_t most_bytes) {
+  const auto found = reader.next(record);
+  if (!found) return fail("{}", found.error().message);
+  if (*found && record.size() <= most_bytes) return {};
+  return fail("{} is damaged: its records do not match its summary", quote(reader.path()));
+}
+
+}  // namespace
+
+std::uint64_t total_bytes(const std::vector<Span>& spans) {
+  std::uint64_t total = 0;
+  for (const Span& span : spans) total += span.bytes;
+  return total;
+}
+
+void Saver::begin(CUcontext context, Snapshot snapshot) {
+  (void)wait();
+  const driver::ContextScope scope(api_, context);
+  const auto began = std::chrono::steady_clock::now();
+  const Result<std::uint64_t> in_place =
+      enter_context(context).and_then([&] { return copy_aside(snapshot.memory); });
+  if (!in_place) return conclude(tl::unexpected(in_place.error()), snapshot.summary);
+
+  std::unique_lock lock(mutex_);
+  needs_idle_device_ = *in_place > 0;
+  busy_ = true;
+  writer_ = platform::start_quiet_thread("longhaul-save", [=, this, snapshot = std::move(snapshot)] {
+    const driver::ContextScope own_scope(api_, context);
+    Result<void> saved;
+    try {
+      saved =
+          store_.save([&](store::CheckpointWriter& writer) { return write(writer, snapshot, *in_place); });
+    } catch (const std::bad_alloc&) {
+      saved = fail("out of memory");
+    }
+    let_device_go_on();
+    last_write_time_ = std::chrono::steady_clock::now() - began;
+    conclude(saved, snapshot.summary);
+  });
+  changed_.wait(lock, [&] { return !needs_idle_device_; });
+}
+
+bool Saver::wait() {
+  if (writer_.joinable()) writer_.join();
+  return !failing_;
+}
+
+// Done here, since these calls would keep the writer waiting for slices.
+Result<void> Saver::enter_context(CUcontext context) {
+  context_ = context;
+  CUresult result = stream_ ? CUDA_SUCCESS : api_.cuStreamCreate(&stream_, CU_STREAM_NON_BLOCKING);
+  if (result == CUDA_SUCCESS && !buffer_)
+    result = api_.cuMemHostAlloc(reinterpret_cast<void**>(&buffer_), kRecordBytes, 0);
+  return api_.check(result, "preparing to read device memory");
+}
+
+void Saver::leave_context() {
+  (void)wait();
+  if (!context_) return;
+  const driver::ContextScope scope(api_, std::exchange(context_, nullptr));
+  if (stream_) api_.cuStreamDestroy_v2(std::exchange(stream_, nullptr));
+  if (buffer_) api_.cuMemFreeHost(std::exchange(buffer_, nullptr));
+}
+
+Result<std::uint64_t> Saver::copy_aside(std::vector<Span>& memory) {
+  const std::uint64_t total = total_bytes(memory);
+  std::size_t free = 0;
+  std::size_t capacity = 0;
+  api_.cuMemGetInfo_v2(&free, &capacity);
+  // The driver must still find room for local memory and code.
+  spare_ = {0, std::min<std::uint64_t>(total, free / 2)};
+  if (spare_.bytes == 0 || api_.cuMemAlloc_v2(&spare_.start, spare_.bytes) != CUDA_SUCCESS) {
+    spare_ = {};
+    return total;
+  }
+  std::vector<Span> moved;
+  SpanCursor cursor(memory);
+  cursor.advance(total - spare_.bytes, [&](Span piece, std::uint64_t /*offset*/) {
+    moved.push_back(piece);
+    return CUDA_SUCCESS;
+  });
+  moved.push_back(spare_);
+  CUresult result = cursor.advance(spare_.bytes, [&](Span piece, std::uint64_t offset) {
+    return api_.cuMemcpyDtoDAsync_v2(spare_.start + offset, piece.start, piece.bytes, nullptr);
+  });
+  if (result == CUDA_SUCCESS) result = api_.cuCtxSynchronize();
+  memory = std::move(moved);
+  return api_.check(result, "copying device memory").map([&] { return total - spare_.bytes; });
+}
+
+Result<void> Saver::write(store::CheckpointWriter& writer, const Snapshot& snapshot,
+                          std::uint64_t bytes_in_place) {
+  Result<void> done = writer.add(snapshot.summary.encode());
+  for (const auto& text : snapshot.texts) {
+    for (std::size_t at = 0; done && at < text->size(); at += kRecordBytes)
+      done = writer.add(std::string_view(*text).substr(at, kRecordBytes));
+  }
+  return done ? write_memory(writer, snapshot.memory, bytes_in_place) : done;
+}
+
+Result<void> Saver::write_memory(store::CheckpointWriter& writer, const std::vector<Span>& memory,
+                                 std::uint64_t bytes_in_place) {
+  SpanCursor cursor(memory);
+  const std::uint64_t total = total_bytes(memory);
+  Result<void> done;
+  for (std::uint64_t at = 0; done && at < total; at += kRecordBytes) {
+    const std::uint64_t bytes = std::min(kRecordBytes, total - at);
+    CUresult result = cursor.advance(bytes, [&](Span piece, std::uint64_t offset) {
+      return api_.cuMemcpyDtoHAsync_v2(buffer_ + offset, piece.start, piece.bytes, stream_);
+    });
+    if (result == CUDA_SUCCESS) result = api_.cuStreamSynchronize(stream_);
+    if (at + bytes >= bytes_in_place) let_device_go_on();
+    done = api_.check(result, "reading device memory");
+    if (done) done = writer.add({buffer_, bytes});
+  }
+  return done;
+}
+
+void Saver::let_device_go_on() {
+  const std::lock_guard lock(mutex_);
+  needs_idle_device_ = false;
+  changed_.notify_all();
+}
+
+void Saver::conclude(const Result<void>& saved, const Summary& summary) {
+  if (saved) log_debug("checkpoint: saved work {}", summary.work);
+  if (!saved && !failing_)
+    log_warning("no checkpoint was saved: {}. longhaul will try again", saved.error().message);
+  if (saved && failing_) log_note("checkpoints are being saved again");
+  failing_ = !saved;
+  if (spare_.start) api_.cuMemFree_v2(std::exchange(spare_.start, 0));
+  busy_ = false;
+}
+
+Result<std::string> read_text(store::CheckpointReader& reader, std::uint64_t bytes) {
+  std::string text;
+  for (std::string record; text.size() < bytes; text += record) {
+    if (auto read = read_record(reader, record, bytes - text.size()); !read)
+      return tl::unexpected(read.error());
+  }
+  return text;
+}
+
+Result<void> read_memory(const driver::Driver& api, store::CheckpointReader& reader,
+                         const std::vector<Span>& memory) {
+  SpanCursor cursor(memory);
+  std::string record;
+  for (std::uint64_t left = total_bytes(memory); left > 0; left -= record.size()) {
+    if (auto read = read_record(reader, record, left); !read) return read;
+    const CUresult result = cursor.advance(record.size(), [&](Span piece, std::uint64_t offset) {
+      return api.cuMemcpyHtoD_v2(piece.start, record.data() + offset, piece.bytes);
+    });
+    if (result != CUDA_SUCCESS) return api.check(result, "writing device memory");
+  }
+  return api.check(api.cuCtxSynchronize(), "writing device memory");
+}
+
+}  // namespace longhaul::checkpoint

@@ -1,0 +1,87 @@
+#include "checkpoint/summary.h"
+
+#include <chrono>
+
+#include "base/demangle.h"
+#include "base/text.h"
+#include "checkpoint/wire.h"
+#include "run_folder/board.h"
+
+namespace longhaul::checkpoint {
+namespace {
+
+constexpr std::uint64_t kSummaryVersion = 1;
+
+template <class Self, class Visit>
+void visit_fields(Self& all, Visit visit) {
+  const auto each = [&](auto&... fields) { (visit(fields), ...); };
+  each(all.finished, all.command, all.saved_at, all.elapsed, all.device, all.steps, all.digest.high,
+       all.digest.low, all.launches, all.work, all.journal_bytes, all.memory_bytes);
+  auto& job = all.job;
+  each(job.kernel, job.ptx, job.manifest, job.compiler, job.windows, job.plan, job.elapsed, job.done,
+       job.output_bytes);
+}
+
+struct FieldWriter {
+  void operator()(std::uint64_t number) const { put_number(bytes, number); }
+  void operator()(Duration time) const { put_number(bytes, static_cast<std::uint64_t>(time.count())); }
+  void operator()(const std::string& text) const { put_text(bytes, text); }
+  void operator()(const std::vector<std::uint64_t>& numbers) const {
+    put_number(bytes, numbers.size());
+    for (const std::uint64_t number : numbers) put_number(bytes, number);
+  }
+
+  std::string& bytes;
+};
+
+struct FieldReader {
+  void operator()(bool& flag) const { flag = wire.number() != 0; }
+  void operator()(std::uint64_t& number) const { number = wire.number(); }
+  void operator()(Duration& time) const { time = Duration(wire.number()); }
+  void operator()(std::string& text) const { text = wire.text(); }
+  void operator()(std::vector<std::uint64_t>& numbers) const {
+    for (std::uint64_t left = wire.number(); left > 0 && !wire.failed(); --left)
+      numbers.push_back(wire.number());
+  }
+
+  WireReader& wire;
+};
+
+}  // namespace
+
+std::string Summary::encode() const {
+  std::string bytes;
+  put_number(bytes, kSummaryVersion);
+  visit_fields(*this, FieldWriter{bytes});
+  return bytes;
+}
+
+Result<Summary> Summary::read(store::CheckpointReader& reader) {
+  std::string record;
+  if (const auto found = reader.next(record); !found) return fail("{}", found.error().message);
+  WireReader wire(record);
+  if (const std::uint64_t version = wire.number(); version > kSummaryVersion)
+    return fail("{} has format version {}, and needs a later longhaul", quote(reader.path()), version);
+  Summary summary;
+  visit_fields(summary, FieldReader{wire});
+  if (wire.failed()) return fail("{} is damaged: its summary is cut short", quote(reader.path()));
+  return summary;
+}
+
+std::string Summary::describe_progress() const {
+  std::string place = fmt::format("past launch {}", launches);
+  if (!job.kernel.empty()) {
+    const double fraction = static_cast<double>(job.done) / SavedJob::kWhole;
+    place =
+        fmt::format("{} {}, launch {}", job.done ? runtime::format_percentage(fraction) + " through" : "in",
+                    demangle(job.kernel), launches);
+  }
+  return fmt::format("{}, after {}", place, format_duration(elapsed));
+}
+
+std::uint64_t seconds_since_1970() {
+  const auto now = std::chrono::system_clock::now().time_since_epoch();
+  return static_cast<std::uint64_t>(std::chrono::duration_cast<std::chrono::seconds>(now).count());
+}
+
+}  // namespace longhaul::checkpoint

@@ -1,0 +1,291 @@
+#include "cli/run/checkpoint.h"
+
+#include <algorithm>
+#include <charconv>
+#include <thread>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "checkpoint/folder_name.h"
+#include "checkpoint/summary.h"
+#include "platform/file.h"
+#include "platform/paths.h"
+#include "platform/restart.h"
+#include "store/checkpoint_store.h"
+
+namespace longhaul::cli {
+namespace {
+
+using namespace std::chrono_literals;
+using checkpoint::Phase;
+
+// A killed process keeps the store while the driver takes its memory back.
+constexpr Duration kStorePatience = 30s;
+constexpr Duration kSupervisionPeriod = 20ms;
+// `timeout` sends its signal twice.
+constexpr Duration kSecondInterrupt = 1s;
+// So that a seed from time() differs.
+constexpr Duration kPauseInTest = 1s;
+constexpr std::uint64_t kLargestProgram = std::uint64_t{8} << 30;
+constexpr std::size_t kHashDigits = 32;
+
+Result<ContentHash> hash_file(const std::string& path, ContentHash hash) {
+  return platform::read_file(path, kLargestProgram).map([&](const std::string& bytes) {
+    return hash_parts({hash.hex(), bytes});
+  });
+}
+
+// The hash of the program, with the first script among its arguments, and then that of the arguments.
+Result<std::string> identity_of(const std::string& program, const std::vector<std::string>& command) {
+  Result<ContentHash> code = hash_file(program, {});
+  const auto script = std::find_if(command.begin() + 1, command.end(), [](const std::string& word) {
+    return word.ends_with(".py") || word.ends_with(".sh");
+  });
+  if (code && script != command.end()) code = hash_file(*script, *code).value_or(*code);
+  ContentHash arguments;
+  for (auto word = command.begin() + 1; word != command.end(); ++word)
+    arguments = hash_parts({arguments.hex(), *word});
+  return code.map([&](const ContentHash& hash) { return hash.hex() + ' ' + arguments.hex(); });
+}
+
+// Says more than the store can about a checkpoint that it would not open.
+Error explain_refusal(const std::string& folder, const store::CheckpointLabel& label, Error refusal) {
+  auto found = store::find_checkpoint(folder);
+  if (!found || !*found) return refusal;
+  const store::CheckpointLabel& saved = (*found)->reader.label();
+  if (saved.kind != label.kind || saved == label) return refusal;
+  const auto summary = checkpoint::Summary::read((*found)->reader);
+  if (!summary) return summary.error();
+  const bool same_code = saved.identity.starts_with(label.identity.substr(0, kHashDigits));
+  return {fmt::format("the checkpoint in {} is of {}, and {}. It is left as it is; choose another folder",
+                      quote(folder), quote(summary->command),
+                      same_code ? "the arguments have changed" : "the program has changed")};
+}
+
+bool is_under_way(Phase phase) { return phase == Phase::Replaying || phase == Phase::Recording; }
+
+}  // namespace
+
+class CheckpointedRun::Supervisor : public platform::Onlooker {
+ public:
+  Supervisor(const CheckpointedRun& owner, checkpoint::Link& link, const control::Run& run,
+             platform::Onlooker& monitor)
+      : owner_(owner), link_(link), run_(run), monitor_(monitor) {}
+
+  Duration look() override {
+    const auto now = std::chrono::steady_clock::now();
+    if (owner_.deadline_ && now >= *owner_.deadline_) link_.time_is_up = true;
+    // A paused job comes to no gap between slices.
+    if (link_.signalled || (link_.time_is_up && is_under_way(link_.phase))) run_.board().paused = false;
+    if (now >= next_look_ || std::exchange(had_signal_, false)) next_look_ = now + monitor_.look();
+    return std::min<Duration>(next_look_ - now, kSupervisionPeriod);
+  }
+
+  bool takes(int signal) override {
+    had_signal_ = true;
+    if (std::ranges::count(owner_.signals_, signal) == 0) return false;
+    const Phase phase = link_.phase;
+    if (phase == Phase::Uncovered || phase == Phase::Ended) return signal == link_.signals.back();
+    const auto now = std::chrono::steady_clock::now();
+    if (!first_signal_) first_signal_ = now;
+    is_impatient_ |= platform::is_interrupt(signal) && now - *first_signal_ > kSecondInterrupt;
+    link_.signalled = true;
+    return true;
+  }
+
+  // A script around the program must not go on to its next command.
+  bool ends_program() override {
+    const Phase phase = link_.phase;
+    return is_impatient_ || phase == Phase::Stopped || phase == Phase::Failed ||
+           (link_.signalled && phase != Phase::Ended && !may_save());
+  }
+
+  void on_interrupt(const std::function<bool(int)>& reached) override { monitor_.on_interrupt(reached); }
+  void on_stop() override { monitor_.on_stop(); }
+
+  // The signal may have ended such a script while the program is still saving.
+  void wait_for_save() const {
+    while (!is_impatient_ && link_.signalled && may_save()) std::this_thread::sleep_for(kSupervisionPeriod);
+  }
+
+ private:
+  bool may_save() const {
+    return is_under_way(link_.phase) &&
+           std::ranges::count(run_.processes(), link_.owner.load(), &control::Process::id) > 0;
+  }
+
+  const CheckpointedRun& owner_;
+  checkpoint::Link& link_;
+  const control::Run& run_;
+  platform::Onlooker& monitor_;
+  std::chrono::steady_clock::time_point next_look_;
+  std::optional<std::chrono::steady_clock::time_point> first_signal_;
+  bool had_signal_ = false;
+  bool is_impatient_ = false;
+};
+
+Result<std::optional<CheckpointedRun>> CheckpointedRun::open(const RunArguments& arguments,
+                                                             const std::string& program) {
+  if (!arguments.checkpoint) {
+    const auto unless_testing = [&](const auto& value) {
+      return arguments.checkpoint_test ? std::nullopt : value;
+    };
+    for (const auto& [option, value] : {std::pair("--checkpoint-every", arguments.checkpoint_every),
+                                        {"--stop-after", arguments.stop_after},
+                                        {"--save-on", arguments.save_on},
+                                        {"--journal-cap", unless_testing(arguments.journal_cap)}}) {
+      if (value) return fail("{} is for checkpoints; add --checkpoint DIR, or drop it", option);
+    }
+    if (!arguments.checkpoint_test) return std::nullopt;
+  }
+  if (const auto supported = platform::check_restart_support(); !supported)
+    return fail("--checkpoint: {}", supported.error().message);
+  if (arguments.slice == "off")
+    return fail("--checkpoint saves between slices and --slice off makes none; drop one of them");
+  CheckpointedRun run(arguments);
+  const auto ready = run.read_options().and_then([&] { return run.check_folder(program); });
+  if (!ready) return tl::unexpected(ready.error());
+  return std::optional(std::move(run));
+}
+
+Result<void> CheckpointedRun::read_options() {
+  const RunArguments& arguments = *arguments_;
+  if (arguments.checkpoint_every) {
+    const auto interval = parse_length("--checkpoint-every", *arguments.checkpoint_every);
+    if (!interval) return tl::unexpected(interval.error());
+    interval_ = *interval;
+  }
+  if (arguments.stop_after) {
+    const auto length = parse_length("--stop-after", *arguments.stop_after);
+    if (!length) return tl::unexpected(length.error());
+    deadline_ = std::chrono::steady_clock::now() + std::min<Duration>(*length, std::chrono::years(100));
+  }
+  if (const auto& text = arguments.journal_cap) {
+    std::uint32_t mebibytes = 0;
+    const char* end = text->data() + text->size();
+    if (std::from_chars(text->data(), end, mebibytes).ptr != end || mebibytes == 0)
+      return fail("--journal-cap: {} is not a whole number of MiB above zero", quote(*text, 60));
+    journal_cap_ = std::uint64_t{mebibytes} << 20;
+  }
+  auto signals = platform::stop_signals(arguments.save_on.value_or(""));
+  if (!signals) return fail("--save-on: {}", signals.error().message);
+  signals_ = std::move(*signals);
+
+  if (!arguments.checkpoint) {
+    auto folder = platform::TemporaryFolder::create();
+    if (!folder) return tl::unexpected(folder.error());
+    folder_ = temporary_.emplace(std::move(*folder)).path();
+    return {};
+  }
+  if (arguments.checkpoint->empty()) return fail("--checkpoint: the folder's name is empty");
+  auto folder = checkpoint::expand_folder_name(*arguments.checkpoint).and_then(platform::absolute_path);
+  if (!folder) return fail("--checkpoint: {}", folder.error().message);
+  folder_ = std::move(*folder);
+  return {};
+}
+
+Result<void> CheckpointedRun::check_folder(const std::string& program) {
+  auto identity = identity_of(program, arguments_->command);
+  if (!identity) return tl::unexpected(identity.error());
+  label_ = {std::string(checkpoint::kProgramKind), std::move(*identity)};
+  // The store's own lock passes to the process that writes.
+  auto lock = store::hold_folder(folder_, "longhaul.run.lock", 500ms);
+  if (!lock) return tl::unexpected(lock.error());
+  lock_ = std::move(*lock);
+  auto store = store::CheckpointStore::open(folder_, label_, kStorePatience);
+  if (!store) return tl::unexpected(explain_refusal(folder_, label_, store.error()));
+
+  auto found = store->take_found();
+  if (!found) return {};
+  if (!found->warning.empty()) log_warning("{}", found->warning);
+  const auto summary = checkpoint::Summary::read(found->reader);
+  if (!summary) return tl::unexpected(summary.error());
+  has_checkpoint_ = true;
+  was_finished_ = summary->finished;
+  if (was_finished_) {
+    log_note("the run in {} has already finished, after {}. To run it again, remove its checkpoint",
+             quote(folder_), format_duration(summary->elapsed));
+  }
+  return {};
+}
+
+CheckpointedRun::Outcome CheckpointedRun::run(platform::Command command, const control::Run& run,
+                                              platform::Onlooker& monitor) {
+  // Restoring a checkpoint is the test.
+  if (!arguments_->checkpoint_test || has_checkpoint_)
+    return run_once(std::move(command), run, monitor, false);
+  Outcome first = run_once(command, run, monitor, true);
+  if (first && !has_stopped() && !has_failed()) {
+    log_error("the checkpoint test failed: the program ended with nothing to save");
+    phase_ = Phase::Failed;
+    if (first->code == 0) first->code = 1;
+  }
+  if (!has_stopped() || was_asked_to_stop_) return first;
+  if (!arguments_->quiet) log_note("saved early for the checkpoint test, and starting the program again");
+  std::this_thread::sleep_for(kPauseInTest);
+  has_checkpoint_ = true;
+  return run_once(std::move(command), run, monitor, false);
+}
+
+CheckpointedRun::Outcome CheckpointedRun::run_once(platform::Command command, const control::Run& run,
+                                                   platform::Onlooker& monitor, bool stops_early) {
+  checkpoint::Link settings = {.interval = interval_,
+                               .journal_cap = journal_cap_,
+                               .stops_early = stops_early,
+                               .testing = arguments_->checkpoint_test,
+                               .strict = arguments_->strict,
+                               .quiet = arguments_->quiet};
+  settings.folder.set(folder_);
+  settings.identity.set(label_.identity);
+  settings.command = run.board().command;
+  std::ranges::copy(signals_, settings.signals.begin());
+  const std::string path = platform::join_path(run.folder, stops_early ? "early-link" : "link");
+  const auto file =
+      platform::SharedFile::create(path, {reinterpret_cast<const char*>(&settings), sizeof settings});
+  if (!file) return tl::unexpected(platform::StartError{file.error().message, 1});
+  auto& link = *static_cast<checkpoint::Link*>(file->data());
+  command.environment[checkpoint::kLinkVariable] = path;
+
+  Supervisor supervisor(*this, link, run, monitor);
+  const Outcome outcome = platform::run_in_foreground(command, &supervisor);
+  if (!outcome) return outcome;
+  supervisor.wait_for_save();
+  phase_ = link.phase;
+  elapsed_ = link.elapsed;
+  command_ = link.command.get();
+  was_asked_to_stop_ = link.signalled || link.time_is_up;
+
+  if (phase_ == Phase::Unclaimed && link.signalled) phase_ = Phase::Stopped;
+  const bool is_behind = phase_ == Phase::Replaying || (phase_ == Phase::Unclaimed && has_checkpoint_);
+  if (is_behind && outcome->code == 0) {
+    log_error(
+        "cannot carry on from the checkpoint in {}: the program ended before it got as far as the saved "
+        "run. The checkpoint is left as it is",
+        quote(folder_));
+    phase_ = Phase::Failed;
+  }
+  if (has_stopped()) return platform::ExitStatus{.code = temporary_ ? 1 : checkpoint::kStoppedExitCode};
+  return has_failed() ? platform::ExitStatus{.code = 1} : outcome;
+}
+
+void CheckpointedRun::conclude(int exit_code) const {
+  if (temporary_) {
+    if (has_stopped()) log_error("stopped, and nothing is kept without --checkpoint DIR");
+    return;
+  }
+  if (has_stopped() && !arguments_->quiet)
+    log_note("stopped with its work saved in {}. The same command carries on", quote(folder_));
+  // A script may exit 0 although the program in it was killed, or never used the device.
+  if (exit_code != 0 || phase_ != Phase::Ended) return;
+  const checkpoint::Summary end = {.finished = true,
+                                   .command = command_,
+                                   .saved_at = checkpoint::seconds_since_1970(),
+                                   .elapsed = elapsed_};
+  const auto marked = store::CheckpointStore::open(folder_, label_, kStorePatience)
+                          .and_then([&](store::CheckpointStore store) {
+                            return store.save(end.encode()).and_then([&] { return store.drop_previous(); });
+                          });
+  if (!marked) log_warning("the checkpoint is not marked as finished: {}", marked.error().message);
+}
+
+}  // namespace longhaul::cli

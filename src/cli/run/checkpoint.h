@@ -1,0 +1,63 @@
+// The side of `run --checkpoint` that stays outside the program: it checks the folder first, turns signals
+// into requests to save, and marks the end.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "checkpoint/link.h"
+#include "cli/commands.h"
+#include "control/runs.h"
+#include "platform/file_lock.h"
+#include "platform/process.h"
+#include "store/checkpoint_file.h"
+
+namespace longhaul::cli {
+
+class CheckpointedRun {
+ public:
+  using Outcome = tl::expected<platform::ExitStatus, platform::StartError>;
+
+  // Empty if no option asks for checkpoints. `program` is its file.
+  static Result<std::optional<CheckpointedRun>> open(const RunArguments& arguments,
+                                                     const std::string& program);
+
+  // Then it has said so, and there is nothing to run.
+  bool was_finished() const { return was_finished_; }
+
+  // In place of run_in_foreground(). The exit code is 75 if the same command will carry on.
+  Outcome run(platform::Command command, const control::Run& run, platform::Onlooker& monitor);
+  bool has_stopped() const { return phase_ == checkpoint::Phase::Stopped; }
+  bool has_failed() const { return phase_ == checkpoint::Phase::Failed; }
+  // With the exit code that the run is about to have.
+  void conclude(int exit_code) const;
+
+ private:
+  class Supervisor;
+
+  explicit CheckpointedRun(const RunArguments& arguments) : arguments_(&arguments) {}
+  Result<void> read_options();
+  Result<void> check_folder(const std::string& program);
+  Outcome run_once(platform::Command command, const control::Run& run, platform::Onlooker& monitor,
+                   bool stops_early);
+
+  const RunArguments* arguments_;
+  std::optional<platform::TemporaryFolder> temporary_;
+  std::string folder_;
+  Duration interval_ = std::chrono::minutes(5);
+  std::optional<std::chrono::steady_clock::time_point> deadline_;
+  std::uint64_t journal_cap_ = std::uint64_t{1} << 30;
+  std::vector<int> signals_;
+
+  std::optional<platform::FileLock> lock_;
+  store::CheckpointLabel label_;
+  bool has_checkpoint_ = false;
+  bool was_finished_ = false;
+
+  checkpoint::Phase phase_ = checkpoint::Phase::Unclaimed;
+  bool was_asked_to_stop_ = false;
+  Duration elapsed_{};
+  std::string command_;
+};
+
+}  // namespace longhaul::cli

@@ -1,0 +1,127 @@
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/run/checkpoint.h"
+#include "cli/run/device.h"
+#include "cli/run/frameworks.h"
+#include "cli/run/summary.h"
+#include "control/monitor.h"
+#include "platform/paths.h"
+#include "platform/process.h"
+#include "platform/terminal.h"
+#include "run_folder/settings.h"
+
+namespace longhaul::cli {
+namespace {
+
+// Empty if the option was not given.
+Result<std::optional<Duration>> optional_length(std::string_view option, const std::string& text) {
+  if (text.empty()) return std::nullopt;
+  return parse_length(option, text);
+}
+
+Result<runtime::Settings> run_settings(const RunArguments& arguments, const RunDevice& device) {
+  auto slicing = slicing_for(device, arguments.slice);
+  if (!slicing) return fail("--slice: {}", slicing.error().message);
+  const auto timeout = optional_length("--timeout", arguments.timeout);
+  if (!timeout) return tl::unexpected(timeout.error());
+  const auto duty = arguments.duty.empty() ? 1.0 : runtime::parse_duty(arguments.duty);
+  if (!duty) return fail("--duty: {}", duty.error().message);
+  if (slicing->mode == runtime::Slicing::Mode::Off) {
+    if (arguments.strict)
+      return fail("--strict forbids unsliced kernels and --slice off slices none; drop one of them");
+    if (*timeout || *duty < 1) {
+      return fail("{} acts between slices and --slice off makes none; drop one of them",
+                  *timeout ? "--timeout" : "--duty");
+    }
+  }
+  if (*timeout) slicing->length = std::min(slicing->length, **timeout);
+  return runtime::Settings{.slicing = *slicing,
+                           .strict = arguments.strict,
+                           .cpu_device = device.cpu,
+                           .timeout = *timeout,
+                           .duty = *duty,
+                           .trace = !arguments.trace.empty(),
+                           .reports = !arguments.report.empty()};
+}
+
+Result<control::ProgressOptions> progress_options(const RunArguments& arguments,
+                                                  std::optional<Duration> timeout) {
+  using Style = control::ProgressOptions::Style;
+  const auto heartbeat = optional_length("--heartbeat", arguments.heartbeat);
+  if (!heartbeat) return tl::unexpected(heartbeat.error());
+  for (const auto& [name, style] : {std::pair("auto", arguments.quiet ? Style::None : Style::Auto),
+                                    {"plain", Style::Plain},
+                                    {"json", Style::Json}}) {
+    if (arguments.progress == name) return control::ProgressOptions{style, *heartbeat, timeout};
+  }
+  return fail("--progress: there is no style {}; choose auto, plain or json, or use --quiet",
+              quote(arguments.progress, 60));
+}
+
+// The run's folder must be gone before mirror_exit_status(), which may not return.
+Result<platform::ExitStatus> run_and_report(platform::Command command, runtime::Settings settings,
+                                            const control::ProgressOptions& progress, RunArguments arguments,
+                                            const RunDevice& device,
+                                            std::optional<CheckpointedRun>& checkpoints) {
+  const auto own = control::OwnRun::create(arguments.command);
+  if (!own) return tl::unexpected(own.error());
+  const control::Run& run = own->run();
+  settings.run_folder = run.folder;
+  command.environment.merge(settings.to_environment());
+
+  auto status = [&] {
+    control::Monitor monitor(run, progress);
+    return checkpoints ? checkpoints->run(command, run, monitor)
+                       : platform::run_in_foreground(command, &monitor);
+  }();
+  platform::survive_closed_pipes();
+  // Nobody could resume a process that the program has left behind.
+  run.board().paused = false;
+  if (!status) {
+    log_error("{}", status.error().message);
+    return platform::ExitStatus{.code = status.error().exit_code};
+  }
+  // A run that was stopped or restored may rightly have launched nothing.
+  arguments.quiet |= checkpoints.has_value();
+  if (!sum_up(run, arguments, device, *status) && status->code == 0) status->code = 1;
+  if (checkpoints) checkpoints->conclude(status->code);
+  return *status;
+}
+
+}  // namespace
+
+Result<int> run_command(const RunArguments& arguments) {
+  const auto device = parse_device(arguments.device, arguments.watchdog);
+  if (!device) return tl::unexpected(device.error());
+  const auto settings = run_settings(arguments, *device);
+  if (!settings) return tl::unexpected(settings.error());
+  const auto progress = progress_options(arguments, settings->timeout);
+  if (!progress) return tl::unexpected(progress.error());
+
+  // Before the device, so that a mistyped name is not blamed on the machine.
+  const auto program = platform::find_program(arguments.command.front());
+  platform::Command command = {.arguments = arguments.command};
+  if (const auto set = use_batching(command, *device, arguments.batching); !set)
+    return tl::unexpected(set.error());
+  if (program) {
+    const auto ready = use_device(command, *program, *device, arguments.quiet);
+    if (!ready) return tl::unexpected(ready.error());
+    if (settings->slicing.mode != runtime::Slicing::Mode::Off)
+      prepare_frameworks(command, *program, arguments.quiet);
+  }
+  auto checkpoints = program ? CheckpointedRun::open(arguments, *program) : std::nullopt;
+  if (!checkpoints) return tl::unexpected(checkpoints.error());
+  if (*checkpoints && (*checkpoints)->was_finished()) return 0;
+  if (const auto started = start_outputs(arguments); !started) return tl::unexpected(started.error());
+  const auto status =
+      run_and_report(std::move(command), *settings, *progress, arguments, *device, *checkpoints);
+  checkpoints->reset();
+  return status.map(platform::mirror_exit_status);
+}
+
+}  // namespace longhaul::cli

@@ -1,0 +1,130 @@
+#include "rewrite/convergence/loop_exits.h"
+
+#include <algorithm>
+#include <map>
+#include <ranges>
+
+#include "rewrite/analysis/lane_effects.h"
+#include "rewrite/ir/edit.h"
+
+namespace longhaul::rewrite {
+namespace {
+
+class ExitJoiner {
+ public:
+  ExitJoiner(SlicedKernel& kernel, const Endings& endings)
+      : kernel_(kernel),
+        endings_(endings),
+        forest_(endings.forest),
+        sensitive_(endings.graph.size()),
+        exchanges_(endings.graph.size()) {
+    for (const BlockId block : endings.graph.order()) {
+      for (const Instruction& instruction : kernel.function.blocks[block].code) {
+        if (kernel.needs.includes(instruction)) sensitive_[block] = instruction.line;
+        exchanges_[block] = exchanges_[block] || sensitive_[block] || may_exchange(instruction);
+      }
+    }
+  }
+
+  OrRefusal<bool> run() {
+    if (std::ranges::count(exchanges_, true) == 0) return false;
+    std::vector<bool> holds_change(forest_.loops().size());
+    for (auto id = static_cast<LoopId>(forest_.loops().size()); id-- > 0;) {
+      if (!holds_change[id]) {
+        const OrRefusal<bool> changed = visit(id);
+        if (!changed) return changed;
+        holds_change[id] = *changed;
+      }
+      if (holds_change[id] && forest_[id].parent != kNone) holds_change[forest_[id].parent] = true;
+    }
+    return std::ranges::count(holds_change, true) != 0;
+  }
+
+ private:
+  using Exits = std::map<BlockId, std::vector<BlockId>>;  // Each target, with the blocks that lead to it.
+
+  OrRefusal<bool> visit(LoopId id) {
+    const Loop& loop = forest_[id];
+    if (loop.headers.size() > 1) {
+      for (const BlockId block : loop.blocks) {
+        if (sensitive_[block] && kernel_.divergent_blocks[block])
+          return refuse_warp_synchronous("inside a loop with several entries", *sensitive_[block]);
+      }
+    }
+    const Exits exits = exits_of(id);
+    const auto is_parting = [&](const auto& exit) {
+      return std::ranges::any_of(exit.second, [&](BlockId source) { return kernel_.may_part_lanes(source); });
+    };
+    if (exits.size() < 2 || std::ranges::none_of(exits, is_parting)) return false;
+    const auto targets = exits | std::views::keys;
+    const std::vector<BlockId> after =
+        endings_.blocks_until({targets.begin(), targets.end()}, join_after(id));
+    if (std::ranges::none_of(after, [&](BlockId block) { return exchanges_[block]; })) return false;
+    if (!kernel_.needs.is_lockstep() || !may_spin(loop)) {
+      join(exits);
+      return true;
+    }
+    for (const BlockId block : after) {
+      if (const auto line = sensitive_[block])
+        return refuse_warp_synchronous("after one of several exits of a loop that may wait for another lane",
+                                       *line);
+    }
+    return false;
+  }
+
+  Exits exits_of(LoopId id) const {
+    Exits exits;
+    for (const BlockId block : forest_[id].blocks) {
+      for (const BlockId next : endings_.graph.successors(block)) {
+        if (!forest_.contains(id, next) && !endings_.leaves(next)) exits[next].push_back(block);
+      }
+    }
+    return exits;
+  }
+
+  // Returns the place where all of the loop's exits join.
+  BlockId join_after(LoopId id) const {
+    BlockId joined = forest_[id].headers[0];
+    while (joined != kNone && forest_.contains(id, joined)) joined = endings_.post_dominator[joined];
+    return joined;
+  }
+
+  bool may_spin(const Loop& loop) const {
+    return std::ranges::any_of(loop.blocks, [&](BlockId block) {
+      return std::ranges::any_of(kernel_.function.blocks[block].code, can_wait_on);
+    });
+  }
+
+  void join(const Exits& exits) {
+    Builder build(kernel_.function);
+    const BlockId common = build.block();
+    const Value way = build.fresh(Type::U32);
+    std::vector<Case> cases;
+    for (const auto& [target, sources] : exits) {
+      const Case& taken = cases.emplace_back(Case{static_cast<std::uint32_t>(cases.size()), target});
+      build.move_to(build.new_block());
+      build.assign(way, taken.least);
+      build.jump(common);
+      for (const BlockId source : sources) retarget(kernel_.function.blocks[source], target, build.block());
+    }
+    build.move_to(common);
+    switch_on(build, way, cases);
+    kernel_.anchors.try_emplace(common);
+  }
+
+  SlicedKernel& kernel_;
+  const Endings& endings_;
+  const LoopForest& forest_;
+  // For each block, the line of an instruction that depends on convergence, if it has one.
+  std::vector<std::optional<std::uint32_t>> sensitive_;
+  // This marks those blocks, and the ones with an instruction that may exchange.
+  std::vector<bool> exchanges_;
+};
+
+}  // namespace
+
+OrRefusal<bool> join_loop_exits(SlicedKernel& kernel, const Endings& endings) {
+  return ExitJoiner(kernel, endings).run();
+}
+
+}  // namespace longhaul::rewrite

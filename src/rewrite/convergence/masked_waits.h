@@ -1,0 +1,38 @@
+// Makes lanes wait at a meeting point by an instruction, where ptxas cannot be trusted to make them.
+//
+// One such place follows a loop that yields needlessly (yields.h). In front of warp-synchronous code, so is
+// every meeting point whose paths the rewrite has changed, since ptxas follows no documented rule there.
+//
+//   if (i < n) {                          mask = activemask;
+//     do { atomicAdd(...); } while (c);   if (i < n) {
+//   }                               ->      do { atomicAdd(...); poll; } while (c);
+//   ...                                   }
+//                                         while (lanes of mask are missing) __syncwarp(mask);
+//
+// This would hang if the lanes on their way needed the waiting ones to go on first. So a meeting point gets
+// no mask if a spin, a barrier or a collective with a mask of the program's own choosing leads to it.
+// Natively those release the waiting lanes too. Nor does it get one if some lanes jump past it. The kernel is
+// then refused if a loop yields needlessly and warp-synchronous code follows. Before Volta no instruction can
+// make lanes wait, and nothing yields, so nothing is done.
+#pragma once
+
+#include "rewrite/convergence/meeting_points.h"
+#include "rewrite/ir/contract.h"
+
+namespace longhaul::rewrite {
+
+// Where a meeting point can have no mask, this gives each side of its branch that yields a meeting point of
+// its own, just before. Returns false if there is none. Call it again, with fresh analyses, until then.
+bool separate_yielding_sides(SlicedKernel& kernel, const Endings& endings);
+
+// Sets Meeting::needs_mask.
+OrRefusal<void> choose_masks(const SlicedKernel& kernel, const Endings& endings,
+                             std::vector<Meeting>& meetings);
+
+// Reads the active lanes at the end of the gate.
+Value take_mask(SlicedKernel& kernel, BlockId gate);
+
+// Waits until the lanes of the mask that have not exited run together. Leaves the builder in a new block.
+void wait_for_mask(Builder& build, const Value& mask);
+
+}  // namespace longhaul::rewrite

@@ -1,0 +1,37 @@
+// Finds the places where the lanes of a warp may wait for each other. meetings.h explains the terms.
+#pragma once
+
+#include <vector>
+
+#include "rewrite/frame/endings.h"
+
+namespace longhaul::rewrite {
+
+struct Meeting {
+  BlockId point = 0;
+  BlockId gate = 0;
+  bool needs_hold = false;
+  bool needs_anchor = false;
+  bool needs_mask = false;  // Its anchor waits for the lanes that passed the gate.
+};
+
+// Returns the meeting points of lanes that may have come apart, in reverse postorder. The kernel's divergent
+// blocks must be known.
+std::vector<Meeting> find_meetings(const SlicedKernel& kernel, const Endings& endings);
+
+// Returns true if an early return leads around some meeting point. In a batch, the returning lanes would have
+// to wait at the end of the block, and ptxas might then make all lanes meet only there.
+bool returns_around_meeting(const SlicedKernel& kernel, const Endings& endings);
+
+// Returns true if every loop around `inner` is also around `block`.
+bool is_in_loops_of(const LoopForest& forest, BlockId inner, BlockId block);
+
+// Returns the gate's first post-dominator that is in no loop which `point` is not in, or kNone.
+BlockId joined_after(const Endings& endings, const std::vector<BlockId>& post_dominator, BlockId gate,
+                     BlockId point);
+
+// Returns for each block the rank of the latest marked block that leads to it, or 0. So a marked block lies
+// between a gate and its meeting point if the point's number is above the gate's rank.
+std::vector<std::uint32_t> find_latest(const Endings& endings, std::vector<bool> marked);
+
+}  // namespace longhaul::rewrite

@@ -1,0 +1,148 @@
+#include "rewrite/convergence/yields.h"
+
+#include <algorithm>
+#include <array>
+#include <set>
+#include <string>
+#include <string_view>
+#include <unordered_set>
+#include <utility>
+
+#include "ptx/instructions.h"
+#include "rewrite/analysis/lane_effects.h"
+#include "rewrite/ir/extract.h"
+#include "rewrite/prepare/pass_in_registers.h"
+
+namespace longhaul::rewrite {
+namespace {
+
+bool reads_other_threads(const Instruction& instruction) {
+  return can_wait_on(instruction) && !is_fence(instruction);
+}
+
+bool may_be_local(const Instruction& access) { return !access.has("global") && !access.has("shared"); }
+
+// Returns the register or the symbol that an address is counted from.
+std::pair<RegisterId, std::string> base_of(const Operand& address) {
+  const Operand& base = address.elements.empty() ? address : address.elements.front();
+  return {base.id, base.name};
+}
+
+// Follows the values that other threads can change while a loop runs, to see whether they decide an exit.
+class Influence {
+ public:
+  Influence(const SlicedKernel& kernel, const Endings& endings, LoopId loop)
+      : function_(kernel.function),
+        endings_(endings),
+        loop_(loop),
+        follows_stores_(kernel.original_may_call) {}
+
+  bool reaches_an_exit() {
+    for (std::size_t known = kNone; known != size();) {
+      known = size();
+      for (const BlockId block : endings_.forest[loop_].blocks) {
+        for (const Instruction& instruction : function_.blocks[block].code) {
+          if (visit(block, instruction)) return true;
+        }
+      }
+    }
+    return false;
+  }
+
+ private:
+  std::size_t size() const {
+    return registers_.size() + blocks_.size() + bases_.size() + (fenced_ ? 1 : 0) + (stored_locally_ ? 1 : 0);
+  }
+
+  // A plain load sees other threads' writes after a fence, and what its own thread stored at any time.
+  bool loads_such_a_value(const Instruction& instruction) const {
+    if (std::string_view(instruction.opcode) != "ld") return instruction.opcode == "call";
+    if (instruction.has("param")) return reads_call_result(instruction);
+    if (instruction.has("const") || instruction.has("nc")) return false;
+    return fenced_ || (stored_locally_ && may_be_local(instruction)) ||
+           bases_.contains(base_of(instruction.operands[1]));
+  }
+
+  // Returns true if the instruction is a branch that such a value can lead out of the loop.
+  bool visit(BlockId block, const Instruction& instruction) {
+    const ptx::Semantics semantics = ptx::semantics_of(instruction);
+    bool reads = false;
+    ptx::for_each_read(instruction, semantics,
+                       [&](RegisterId id) { reads = reads || registers_.contains(id); });
+    if (ptx::ends_block(instruction)) return reads && branches_.insert(block).second && spread_from(block);
+    // A function may fence, or return its result in memory.
+    fenced_ = fenced_ || is_fence(instruction) || instruction.has("acquire") || instruction.has("acq_rel") ||
+              instruction.opcode == "call";
+    if (reads || blocks_.contains(block) || reads_other_threads(instruction) ||
+        loads_such_a_value(instruction)) {
+      ptx::for_each_written(instruction, semantics, [&](RegisterId id) { registers_.insert(id); });
+      if (instruction.opcode == "st") {
+        stored_locally_ = stored_locally_ || may_be_local(instruction);
+        if (follows_stores_) bases_.insert(base_of(instruction.operands[0]));
+      }
+    }
+    return false;
+  }
+
+  // Marks the blocks that the branch decides on. Returns true if one of the program's exits is among its
+  // choices.
+  bool spread_from(BlockId branch) {
+    std::unordered_set<BlockId> seen;
+    for (std::vector<BlockId> pending = {branch}; !pending.empty();) {
+      const BlockId block = pending.back();
+      pending.pop_back();
+      for (const BlockId next : endings_.graph.successors(block)) {
+        if (!endings_.forest.contains(loop_, next)) {
+          if (!endings_.is_poll[block]) return true;
+        } else if (next != endings_.post_dominator[branch] && seen.insert(next).second) {
+          blocks_.insert(pending.emplace_back(next));
+        }
+      }
+    }
+    return false;
+  }
+
+  const Function& function_;
+  const Endings& endings_;
+  LoopId loop_;
+  // An original with a call yields whatever its exits are, so it may also spin through shared or global
+  // memory.
+  bool follows_stores_;
+  std::unordered_set<RegisterId> registers_;
+  std::unordered_set<BlockId> blocks_;
+  std::unordered_set<BlockId> branches_;
+  bool fenced_ = false;
+  // These two say where such a value may have been stored.
+  bool stored_locally_ = false;
+  std::set<std::pair<RegisterId, std::string>> bases_;
+};
+
+}  // namespace
+
+bool may_call(const Function& function) {
+  constexpr std::array<std::string_view, 5> kCalling = {"call", "div", "rem", "sqrt", "rcp"};
+  bool calls = false;
+  for_each_instruction(function, [&](const Instruction& each) {
+    calls = calls || (std::ranges::count(kCalling, each.opcode) != 0 && !each.has("approx"));
+  });
+  return calls;
+}
+
+Yields::Yields(const SlicedKernel& kernel, const Endings& endings)
+    : spins(endings.graph.size()), yields_needlessly(endings.graph.size()) {
+  const bool calls_may_wait = kernel.calls_may_wait();
+  const auto makes_loop_yield = [&](const Instruction& instruction) {
+    return reads_other_threads(instruction) || (calls_may_wait && instruction.opcode == "call");
+  };
+  for (LoopId id = 0; id < endings.forest.loops().size(); ++id) {
+    const Loop& loop = endings.forest[id];
+    const bool yields = std::ranges::any_of(loop.blocks, [&](BlockId block) {
+      return std::ranges::any_of(kernel.function.blocks[block].code, makes_loop_yield);
+    });
+    if (!yields) continue;
+    const bool is_spin = Influence(kernel, endings, id).reaches_an_exit();
+    for (const BlockId header : loop.headers) (is_spin ? spins : yields_needlessly)[header] = true;
+  }
+}
+
+}  // namespace longhaul::rewrite

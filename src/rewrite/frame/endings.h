@@ -1,0 +1,44 @@
+// Finds the paths on which a thread only finishes, so that the other lanes of its warp need not meet it
+// again.
+//
+// A *quiet ending* does nothing that another lane could notice. A *side exit* is an early return: code with
+// no loop that belongs to one branch, and that does not depend on which lanes run it together. Lanes that
+// leave a loop by its main exit wait there for the others, so where all exits could be side exits, the last
+// is not.
+//
+//   while (a) {
+//     if (b) return;                     a quiet ending
+//     if (c) { out[i] = x; return; }     a side exit
+//   }
+//   out[i] = y;                          the main exit
+#pragma once
+
+#include <vector>
+
+#include "rewrite/analysis/loops.h"
+#include "rewrite/frame/sliced_kernel.h"
+
+namespace longhaul::rewrite {
+
+// This is a snapshot of the kernel's control flow. In a batched kernel, a thread that finishes goes on to the
+// next block, so only a trap is an ending.
+struct Endings {
+  explicit Endings(const SlicedKernel& kernel);
+
+  // Returns true if a lane that enters the block leaves its warp for good.
+  bool leaves(BlockId block) const { return is_quiet[block] || is_side_exit[block]; }
+
+  // Returns the blocks on the paths from `starts` up to `end`, without `end`.
+  std::vector<BlockId> blocks_until(std::vector<BlockId> starts, BlockId end) const;
+
+  FlowGraph graph;
+  LoopForest forest;
+  Dominators dominators;
+  std::vector<BlockId> post_dominator;  // The nearest, among the lanes that do not leave.
+  std::vector<bool> is_poll;
+  std::vector<bool> is_private;  // See lane_effects.h.
+  std::vector<bool> is_quiet;
+  std::vector<bool> is_side_exit;  // This marks the first block of each.
+};
+
+}  // namespace longhaul::rewrite

@@ -1,0 +1,237 @@
+#include "rewrite/prepare/fusion.h"
+
+#include <algorithm>
+#include <map>
+#include <span>
+
+#include "ptx/instructions.h"
+#include "rewrite/analysis/products.h"
+#include "rewrite/ir/edit.h"
+#include "rewrite/ir/extract.h"
+
+namespace longhaul::rewrite {
+namespace {
+
+struct Doubt {
+  std::size_t function = 0;
+  Product product;
+  bool can_be_written = false;  // As `fma`: if it is fused at all, then into every sum, every time.
+  bool can_be_asked = false;
+};
+
+Instruction& instruction_at(ptx::Module& module, std::size_t function, Position position) {
+  return module.functions[function].blocks[position.block].code[position.index];
+}
+
+// Rounding either the product or its sums keeps them apart.
+enum class Side : std::uint8_t { Product, Sums };
+
+std::vector<Instruction*> rounding_points(ptx::Module& module, const Doubt& doubt, Side side) {
+  Instruction& product = instruction_at(module, doubt.function, doubt.product.position);
+  // A division cannot be rounded.
+  if (side == Side::Product && product.opcode == "mul") return {&product};
+  std::vector<Instruction*> sums;
+  sums.reserve(doubt.product.sums.size());
+  for (const Product::Sum& sum : doubt.product.sums)
+    sums.push_back(&instruction_at(module, doubt.function, sum.position));
+  return sums;
+}
+
+// Unrolling gives such a product several copies, of which only the last has the later use.
+bool is_used_in_and_after_its_loop(const Product& product, const LoopForest& forest) {
+  for (LoopId loop = forest.innermost(product.position.block); loop != kNone; loop = forest[loop].parent) {
+    const auto is_inside = [&](const Product::Sum& sum) { return forest.contains(loop, sum.position.block); };
+    if (std::ranges::any_of(product.sums, is_inside) && !std::ranges::all_of(product.sums, is_inside))
+      return true;
+  }
+  return false;
+}
+
+// Looks through `mov` and `neg`.
+bool is_invariant(const Function& function, const Loop& loop, const Operand& operand, int depth = 0) {
+  constexpr int kDeepest = 4;
+  bool invariant = true;
+  for (const BlockId block : loop.blocks) {
+    for (const Instruction& instruction : function.blocks[block].code) {
+      ptx::for_each_written(instruction, ptx::semantics_of(instruction), [&](RegisterId id) {
+        if (!operand.is(Operand::Kind::Register) || id != operand.id) return;
+        const bool copies = (instruction.opcode == "mov" || instruction.opcode == "neg") && depth < kDeepest;
+        invariant = invariant && copies && is_invariant(function, loop, instruction.operands[1], depth + 1);
+      });
+    }
+  }
+  return invariant;
+}
+
+// ptxas may lift such a sum out of its loop and fuse it there, unless it unrolls the loop first. That depends
+// on sizes that differ in the oracle's trials. Compilers leave no such sum.
+bool has_invariant_sum(const Function& function, const Product& product, const LoopForest& forest) {
+  return std::ranges::any_of(product.sums, [&](const Product::Sum& sum) {
+    const LoopId loop = forest.innermost(sum.position.block);
+    if (loop == kNone || forest.contains(loop, product.position.block)) return false;
+    const Instruction& instruction = function.blocks[sum.position.block].code[sum.position.index];
+    return is_invariant(function, forest[loop], instruction.operands[1]) &&
+           is_invariant(function, forest[loop], instruction.operands[2]);
+  });
+}
+
+// Also rounds the products that cross a call which is about to be inlined.
+std::vector<Doubt> find_doubts(ptx::Module& module, const CallPlan& plan) {
+  const auto is_moved = [&](const Function& function) {
+    return plan.of(function.name).treatment != Treatment::Call;
+  };
+  const bool inlines = std::ranges::count_if(module.functions, is_moved) > 1;
+  std::vector<Doubt> doubts;
+  for (std::size_t index = 0; index < module.functions.size(); ++index) {
+    if (!is_moved(module.functions[index])) continue;
+    const std::optional<std::uint64_t> cost = plan.of(module.functions[index].name).cost;
+    if (!inlines && cost && *cost <= kLongestUnpolled) continue;
+    const FlowGraph graph(module.functions[index]);
+    const LoopForest forest(graph);
+    for (Product& product : find_products(module.functions[index], graph)) {
+      Instruction& instruction = instruction_at(module, index, product.position);
+      if (inlines && product.is_passed && instruction.opcode == "mul") {
+        round_to_nearest(instruction);
+        continue;
+      }
+
+      const bool disturbed = product.may_hide_sums || product.outlives_synchronisation ||
+                             (inlines && product.outlives_call) || !product.blocks_entered.empty();
+      if (!product.may_fuse() || !disturbed) continue;
+      const bool can_be_written = instruction.opcode == "mul" && product.is_sole_source &&
+                                  !product.has_other_use && !is_used_in_and_after_its_loop(product, forest);
+      const bool can_be_asked =
+          product.has_other_use || !has_invariant_sum(module.functions[index], product, forest);
+      doubts.push_back({index, std::move(product), can_be_written, can_be_asked});
+    }
+  }
+  return doubts;
+}
+
+std::optional<bool> rounding_matters(ptx::Module& module, FusionOracle& oracle, std::span<const Doubt> doubts,
+                                     Side side) {
+  std::vector<FusionOracle::Subject> subjects;
+  for (const Doubt& doubt : doubts) {
+    for (const Instruction* point : rounding_points(module, doubt, side))
+      subjects.push_back({module.functions[doubt.function].name, *point});
+  }
+  return oracle.fuses_any(subjects);
+}
+
+// Adds to `fused`, by halving. False if the oracle cannot tell.
+bool find_fused(ptx::Module& module, FusionOracle& oracle, std::span<const Doubt> doubts,
+                std::vector<const Doubt*>& fused) {
+  std::optional<bool> matters = rounding_matters(module, oracle, doubts, Side::Product);
+  if (matters == true && doubts.size() > 1) {
+    return find_fused(module, oracle, doubts.first(doubts.size() / 2), fused) &&
+           find_fused(module, oracle, doubts.subspan(doubts.size() / 2), fused);
+  }
+  // Rounding a product can also just move it. If it is fused, rounding its sums must matter too.
+  if (matters == true && !doubts[0].product.may_hide_sums)
+    matters = rounding_matters(module, oracle, doubts, Side::Sums);
+  if (matters == true) fused.push_back(doubts.data());
+  return matters.has_value();
+}
+
+// Rewrites one function so that the given products are computed at their sums.
+class Fuser {
+ public:
+  explicit Fuser(Function& function) : function_(function) {}
+
+  // False if one of its sums already has a fused product.
+  bool add(const Product& product) {
+    Instruction repeat = function_.blocks[product.position.block].code[product.position.index];
+    for (Operand& factor : std::span(repeat.operands).subspan(1)) {
+      if (!factor.is(Operand::Kind::Register)) continue;
+      const Value kept = Builder(function_, 0).fresh(function_.registers[factor.id]);
+      captures_.emplace(key(product.position), std::pair(kept, Value(factor, kept.type)));
+      factor = kept.operand;
+    }
+    return std::ranges::all_of(product.sums, [&](const Product::Sum& sum) {
+      return sums_.try_emplace(key(sum.position), sum, repeat).second;
+    });
+  }
+
+  void apply() {
+    Key place = {kNone, 0};
+    rewrite_instructions(function_, [&](Builder& build, Instruction& instruction) {
+      place = build.block() == place.first ? Key(place.first, place.second + 1) : Key(build.block(), 0);
+      for (auto [each, end] = captures_.equal_range(place); each != end; ++each)
+        build.assign(each->second.first, each->second.second);
+      if (const auto found = sums_.find(place); found != sums_.end())
+        fuse(build, instruction, found->second.first, found->second.second);
+      build.append(std::move(instruction));
+    });
+  }
+
+ private:
+  using Key = std::pair<BlockId, std::size_t>;
+  static Key key(Position position) { return {position.block, position.index}; }
+
+  static Operand negated(Builder& build, const Operand& operand, const Instruction& sum) {
+    const Type type = build.value_of(sum.operands[0].id).type;
+    return build.compute(type, "neg", {sum.modifiers.back()}, {Value(operand, type)}).operand;
+  }
+
+  static void fuse(Builder& build, Instruction& sum, const Product::Sum& use, const Instruction& product) {
+    const bool subtracts = sum.opcode == "sub";
+    const bool negative = use.negated != (subtracts && use.operand == 2);
+    const Operand& addend = sum.operands[3 - use.operand];
+    sum.operands = {
+        sum.operands[0], negative ? negated(build, product.operands[1], sum) : product.operands[1],
+        product.operands[2], subtracts && use.operand == 1 ? negated(build, addend, sum) : addend};
+    sum.opcode = "fma";
+    round_to_nearest(sum);
+  }
+
+  Function& function_;
+  std::multimap<Key, std::pair<Value, Value>> captures_;
+  std::map<Key, std::pair<Product::Sum, Instruction>> sums_;
+};
+
+tl::unexpected<Refusal> unsettled(std::string reason, std::uint32_t line) {
+  return tl::unexpected(
+      Refusal{"fused-arithmetic", std::move(reason) + ", so slicing could change how it is rounded",
+              "write the sum with fmaf() or the product with __fmul_rn(), or build with --fmad=false", line});
+}
+
+}  // namespace
+
+OrRefusal<void> settle_fusion(ptx::Module& extracted, const CallPlan& plan, FusionOracle& oracle) {
+  const std::vector<Doubt> doubts = find_doubts(extracted, plan);
+  const auto line_of = [&](const Doubt& doubt) {
+    return instruction_at(extracted, doubt.function, doubt.product.position).line;
+  };
+  std::vector<const Doubt*> fused;
+  const auto unknowable = std::ranges::find(doubts, false, &Doubt::can_be_asked);
+  if (oracle.is_available() && !doubts.empty() &&
+      (unknowable != doubts.end() || !find_fused(extracted, oracle, doubts, fused))) {
+    return unsettled(
+        "the driver's compiler could not tell whether it fuses a floating-point product into a distant sum",
+        line_of(unknowable != doubts.end() ? *unknowable : doubts[0]));
+  }
+
+  std::map<std::size_t, Fuser> fusers;
+  for (const Doubt& doubt : doubts) {
+    if (std::ranges::count(fused, &doubt) == 0) {
+      for (Instruction* point : rounding_points(extracted, doubt, Side::Product)) round_to_nearest(*point);
+    } else if (!doubt.can_be_written ||
+               !fusers.try_emplace(doubt.function, extracted.functions[doubt.function])
+                    .first->second.add(doubt.product)) {
+      return unsettled(
+          "the compiler fuses a floating-point product into a distant sum in a way that no fma can reproduce",
+          line_of(doubt));
+    }
+  }
+  for (auto& [index, fuser] : fusers) fuser.apply();
+  return {};
+}
+
+void forbid_fusion(Function& function) {
+  for_each_instruction(function, [](Instruction& instruction) {
+    if (is_sum(instruction) || (instruction.opcode == "mul" && is_product(instruction)))
+      round_to_nearest(instruction);
+  });
+}
+
+}  // namespace longhaul::rewrite

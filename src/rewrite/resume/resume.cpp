@@ -1,0 +1,270 @@
+#include "rewrite/resume/resume.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <iterator>
+#include <ranges>
+
+#include "rewrite/analysis/loops.h"
+#include "rewrite/ir/edit.h"
+
+namespace longhaul::rewrite {
+namespace {
+
+// The way back is planned by recursion, one level for each gate.
+constexpr std::uint32_t kMostNestedGates = 1000;
+
+RegisterSet difference(const RegisterSet& a, const RegisterSet& b) {
+  RegisterSet result;
+  std::ranges::set_difference(a, b, std::back_inserter(result));
+  return result;
+}
+
+RegisterSet merged(const RegisterSet& a, const RegisterSet& b) {
+  RegisterSet result;
+  std::ranges::set_union(a, b, std::back_inserter(result));
+  return result;
+}
+
+// One step on the way back: to a gate, which tests the resume word again, or to a safepoint.
+struct Step {
+  BlockId target = 0;
+  std::uint32_t site = kNone;
+  RegisterSet restored;
+  RegisterSet unset;  // Live at the gate, but restored further in, if at all.
+  std::uint32_t first_word = 0;
+  std::vector<Step> inside;
+};
+
+class Resumer {
+ public:
+  Resumer(SlicedKernel& kernel, SavedState& state, const RegisterSet& recomputed)
+      : kernel_(kernel),
+        state_(state),
+        recomputed_(recomputed),
+        graph_(kernel.function),
+        forest_(graph_),
+        liveness_(kernel.function, graph_),
+        dominators_(graph_),
+        branch_gate_(graph_.size(), kNone) {}
+
+  OrRefusal<void> run() {
+    find_branch_gates();
+    if (group_sites() > kMostNestedGates) {
+      return tl::unexpected(Refusal{"too-large",
+                                    fmt::format("its branches and loops nest over {} deep", kMostNestedGates),
+                                    "split the kernel", kernel_.function.line});
+    }
+    const std::vector<Step> steps = plan(kernel_.top, {}, 0);
+    state_.set_register_words(most_words_);
+    // A loop's header may be where its own poll resumes, so headers keep their ids and their code moves.
+    add_dispatch({kernel_.top, terminator_index(kernel_.function.blocks[kernel_.top])}, steps);
+    return {};
+  }
+
+ private:
+  // Returns true if `block`, which `gate` dominates, is not yet past all of that gate's meeting points.
+  bool is_behind(BlockId gate, BlockId block) const {
+    const BlockId meeting = kernel_.gates.at(gate);
+    const LoopId loop = forest_.innermost(gate);
+    return (loop == kNone || forest_.contains(loop, block)) &&
+           (meeting == block || !dominators_.dominates(meeting, block));
+  }
+
+  void find_branch_gates() {
+    for (const BlockId block : graph_.order()) {
+      BlockId gate = dominators_.immediate(block);
+      if (gate != kNone && !kernel_.gates.contains(gate)) gate = branch_gate_[gate];
+      while (gate != kNone && !is_behind(gate, block)) gate = branch_gate_[gate];
+      branch_gate_[block] = gate;
+    }
+  }
+
+  // The last gate on the way to `target`. A loop's header is reached from outside that loop.
+  BlockId gate_before(BlockId target) const {
+    LoopId loop = forest_.innermost(target);
+    if (forest_.is_header(target)) loop = forest_[loop].parent;
+    const BlockId gate = branch_gate_[target];
+    if (gate != kNone && forest_.innermost(gate) == loop) return gate;
+    return loop == kNone ? kernel_.top : forest_[loop].headers[0];
+  }
+
+  // Returns the most gates that lie on one way back.
+  std::uint32_t group_sites() {
+    std::vector<std::uint32_t> depths(graph_.size(), kNone);
+    depths[kernel_.top] = 0;
+    std::uint32_t deepest = 0;
+    for (std::uint32_t site = 0; site < kernel_.sites.size(); ++site) {
+      BlockId gate = gate_before(kernel_.sites[site].resume);
+      sites_behind_[gate].push_back(site);
+      std::vector<BlockId> new_gates;
+      while (depths[gate] == kNone) {
+        const BlockId outer = gate_before(gate);
+        gates_behind_[outer].push_back(new_gates.emplace_back(gate));
+        gate = outer;
+      }
+      std::uint32_t depth = depths[gate];
+      for (const BlockId inner : new_gates | std::views::reverse) depths[inner] = ++depth;
+      deepest = std::max(deepest, depth);
+    }
+    return deepest;
+  }
+
+  RegisterSet needed_at(BlockId block, const RegisterSet& restored) const {
+    RegisterSet needed = difference(difference(liveness_.on_entry(block), recomputed_), restored);
+    std::erase_if(needed, [&](RegisterId id) { return kernel_.frame.holds(id); });
+    return needed;
+  }
+
+  Type type_of(RegisterId id) const { return id == kCarryFlag ? Type::B32 : kernel_.function.registers[id]; }
+
+  std::uint32_t words_for(const RegisterSet& registers) const {
+    std::uint32_t words = 0;
+    for (const RegisterId id : registers) words += words_in(type_of(id));
+    return words;
+  }
+
+  std::vector<Step> plan(BlockId gate, const RegisterSet& restored, std::uint32_t first_word) {
+    std::vector<Step> steps;
+    for (const std::uint32_t index : sites_behind_[gate]) {
+      Site& site = kernel_.sites[index];
+      steps.push_back({.target = site.resume,
+                       .site = index,
+                       .restored = needed_at(site.resume, restored),
+                       .first_word = first_word});
+      site.saved_words = first_word + words_for(steps.back().restored);
+      most_words_ = std::max(most_words_, site.saved_words);
+    }
+    for (const BlockId inner : gates_behind_[gate]) {
+      Step step = {.target = inner, .first_word = first_word};
+      const RegisterSet needed = needed_at(step.target, restored);
+      if (forest_.is_header(inner))
+        step.restored =
+            difference(needed, written_in(kernel_.function, forest_[forest_.innermost(inner)].blocks));
+      step.unset = difference(needed, step.restored);
+      step.inside = plan(inner, merged(restored, step.restored), first_word + words_for(step.restored));
+      steps.push_back(std::move(step));
+    }
+    std::ranges::stable_sort(steps, {}, [&](const Step& step) { return graph_.rank(step.target); });
+    return steps;
+  }
+
+  // Safepoints are numbered in the order of the walk, so that each gate's are a range, and a hold comes after
+  // all that lead to it.
+  void add_dispatch(Position where, const std::vector<Step>& steps) {
+    const BlockId onward = split_off(kernel_.function, where);
+    Builder build(kernel_.function, where.block);
+    const Value& word = kernel_.whole_warps ? kernel_.frame.warp_word : kernel_.frame.resume_word;
+    const BlockId dispatch = build.new_block();
+    build.jump_if(build.compare("ne", word, 0), dispatch);
+    // Tells ptxas that it need not keep the words in registers.
+    clear_words(build);
+    build.jump(where.block == kernel_.top && kernel_.fresh_body != kNone ? kernel_.fresh_body : onward);
+
+    std::vector<Case> cases;
+    for (const Step& step : steps) {
+      cases.push_back({(numbered_ + 1) << protocol::kRowBits, add_landing(step)});
+      way_.push_back(&step);
+      if (step.site == kNone) {
+        add_dispatch({step.target, 0}, step.inside);
+      } else {
+        Site& site = kernel_.sites[step.site];
+        site.number = ++numbered_;
+        add_save(site.suspend, site.number);
+        if (site.fresh_suspend != kNone) add_save(site.fresh_suspend, site.number);
+      }
+      way_.pop_back();
+    }
+    build.move_to(dispatch);
+    switch_on(build, word, cases);
+  }
+
+  void clear_words(Builder& build) const {
+    build.assign(kernel_.frame.resume_word, 0);
+    if (kernel_.whole_warps) build.assign(kernel_.frame.warp_word, 0);
+  }
+
+  void write_register(Builder& build, RegisterId id, const std::vector<Value>& words) const {
+    if (id == kCarryFlag) {
+      build.compute(Type::U32, "add", {"cc", "u32"}, {words[0], ~0U});
+    } else {
+      build.from_words(build.value_of(id), words);
+    }
+  }
+
+  BlockId add_landing(const Step& step) {
+    Builder build(kernel_.function);
+    const Value row = state_.row_address(build, Transfer::Restore, kernel_.frame.resume_word);
+    const Value warp_row =
+        kernel_.whole_warps ? state_.row_address(build, Transfer::Restore, kernel_.frame.warp_word) : row;
+    // Left undefined, they would seem live all the way round every outer loop.
+    for (const RegisterId id : step.unset)
+      write_register(build, id, std::vector<Value>(words_in(type_of(id)), 0));
+    std::uint32_t word = state_.common_words() + step.first_word;
+    for (const RegisterId id : step.restored) {
+      const bool uniform = id < kernel_.uniform_registers.size() && kernel_.uniform_registers[id];
+      if (id != kCarryFlag && ptx::size_of(type_of(id)) == 4) {
+        build.load_into(build.value_of(id), word_of(uniform ? warp_row : row, word++));
+        continue;
+      }
+      std::vector<Value> words;
+      while (words.size() < words_in(type_of(id)))
+        words.push_back(build.load(Type::U32, word_of(uniform ? warp_row : row, word++)));
+      write_register(build, id, words);
+    }
+    if (step.site != kNone) clear_words(build);
+    if (step.site != kNone && kernel_.sites[step.site].is_hold)
+      build.assign(kernel_.frame.resume_word, build.load(Type::U32, state_.excuse_in(row)));
+    build.jump(step.target);
+    return build.block();
+  }
+
+  void add_save(BlockId block, std::uint32_t number) {
+    std::vector<Instruction> onward = std::exchange(kernel_.function.blocks[block].code, {});
+    Builder build(kernel_.function, block);
+    const Value index = build.atomic("add", kernel_.status(build, offsetof(protocol::Status, rows)), {1});
+    build.trap_if(build.compare("ge", index, LONGHAUL_PARAMETER(kernel_, build, row_count)));
+    const Value row = state_.row_address(build, Transfer::Save, index);
+    std::uint32_t word = state_.common_words();
+    build.assign(kernel_.report.digest, number);
+    for (const Step* step : way_) {
+      // What the outermost loop never writes cannot change while the thread is at this safepoint.
+      const bool may_change = step != way_.front() || step->site != kNone;
+      for (const RegisterId id : step->restored) {
+        const Value value =
+            id == kCarryFlag ? build.compute(Type::U32, "addc", {"u32"}, {0, 0}) : build.value_of(id);
+        for (const Value& part : build.to_words(value)) {
+          build.store(word_of(row, word++), part);
+          if (may_change) add_to_digest(kernel_, build, part);
+        }
+      }
+    }
+    build.assign(kernel_.frame.resume_word, build.bit_or(index, number << protocol::kRowBits));
+    for (Instruction& instruction : onward) build.append(std::move(instruction));
+  }
+
+  SlicedKernel& kernel_;
+  SavedState& state_;
+  const RegisterSet& recomputed_;
+  FlowGraph graph_;
+  LoopForest forest_;
+  Liveness liveness_;
+  Dominators dominators_;
+  std::vector<BlockId> branch_gate_;  // For each block, the innermost of SlicedKernel::gates around it.
+  std::unordered_map<BlockId, std::vector<std::uint32_t>> sites_behind_;
+  std::unordered_map<BlockId, std::vector<BlockId>> gates_behind_;
+  std::vector<const Step*> way_;
+  std::uint32_t most_words_ = 0;
+  std::uint32_t numbered_ = 0;
+};
+
+}  // namespace
+
+OrRefusal<void> add_saves_and_restores(SlicedKernel& kernel, SavedState& state,
+                                       const RegisterSet& recomputed) {
+  if (kernel.sites.empty()) return {};
+  return Resumer(kernel, state, recomputed).run();
+}
+
+}  // namespace longhaul::rewrite

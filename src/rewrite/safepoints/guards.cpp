@@ -1,0 +1,124 @@
+#include "rewrite/safepoints/guards.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "ptx/instructions.h"
+#include "rewrite/ir/edit.h"
+#include "rewrite/safepoints/phases.h"
+
+namespace longhaul::rewrite {
+namespace {
+
+constexpr const char* kMeetingFunction = "__longhaul_meet";
+
+// The unaligned `barrier.red` faults or hangs when a warp reaches it in parts (seen on an H100). So where
+// lanes may be at different barrier instructions, they meet in one function, at one aligned barrier.
+void add_meeting_function(ptx::Module& module) {
+  Function function = {.name = kMeetingFunction, .blocks = {{}}};
+  Builder build(function, 0);
+  const auto formal = [&](std::vector<ptx::Variable>& list) {
+    Value value = build.fresh(Type::U32);
+    list.push_back({.space = Space::Reg, .type = Type::B32, .register_id = value.id()});
+    return value;
+  };
+  const Value barrier = formal(function.signature.parameters);
+  const Value vote = formal(function.signature.parameters);
+  build.emit("bar", {"warp", "sync"}, {Value(~0U).operand});
+  build.assign(formal(function.signature.results),
+               build.reduce_over_block("popc", barrier, build.compare("ne", vote, 0)));
+  build.emit("ret", {}, {});
+  module.functions.insert(module.functions.begin(), std::move(function));
+}
+
+Value count_votes(Builder& build, bool in_function, const Value& barrier, const Value& vote) {
+  if (!in_function) return build.reduce_over_block("popc", barrier, vote);
+  const Operand arguments =
+      group_operand(Operand::Kind::List, {build.copy(barrier).operand, build.select(vote, 1, 0).operand});
+  Value count = build.fresh(Type::U32);
+  build.emit(
+      "call", {},
+      {group_operand(Operand::Kind::List, {count.operand}), symbol_operand(kMeetingFunction), arguments});
+  return count;
+}
+
+// `build` is at the start of the guard, which is also where a thread resumes.
+void guard_barrier(SlicedKernel& kernel, Builder& build, const Instruction& barrier, bool in_function,
+                   BlockId after) {
+  kernel.guards_barriers = true;
+  const BlockId suspend = kernel.add_site("barrier", build.block(), barrier);
+  const bool reduces = barrier.has("red");
+  const Value id(barrier.operands[reduces ? 1 : 0], Type::U32);
+  const Value arrived = count_votes(build, in_function, id, build.truth());
+  build.jump_if(build.compare("eq", arrived, kernel.frame.live_threads), after);
+  build.jump_if(build.compare("ne", count_votes(build, in_function, id, kernel.slice_is_over(build)), 0),
+                suspend);
+  build.assign(kernel.frame.live_threads, arrived);
+  build.jump(after);
+
+  std::vector<Instruction>& rest = kernel.function.blocks[after].code;
+  if (!reduces) rest.erase(rest.begin());
+}
+
+// Side by side, a ballot and its guard share ptxas's test of their mask. If the lanes suspend, they vote
+// again.
+void ballot_early(SlicedKernel& kernel, Builder& build, BlockId after) {
+  const Operand result = build.fresh(Type::U32).operand;
+  Instruction& first = kernel.function.blocks[after].code.front();
+  Instruction ballot =
+      std::exchange(first, {.opcode = "mov", .modifiers = {"b32"}, .operands = {first.operands[0], result}});
+  ballot.operands[0] = result;
+  build.append(std::move(ballot));
+}
+
+void guard_collective(SlicedKernel& kernel, Builder& build, const Instruction& collective, BlockId after) {
+  kernel.guards_collectives = true;
+
+  const ptx::Synchronises kind = ptx::semantics_of(collective).synchronises;
+  const BlockId suspend = kernel.add_site("collective", build.block(), collective);
+  const Value lanes =
+      kind == ptx::Synchronises::WholeWarp ? Value(~0U) : Value(collective.operands.back(), Type::U32);
+  if (collective.opcode == "vote" && collective.has("ballot")) ballot_early(kernel, build, after);
+  const Value present = build.ballot(build.truth(), lanes);
+  const Value expected = build.bit_and(kernel.frame.live_lanes, lanes);
+  build.jump_if(build.compare("eq", build.bit_and(expected, build.bit_not(present)), 0), after);
+  build.branch(build.any_lane(kernel.slice_is_over(build), lanes), suspend, after);
+}
+
+void vote_at_polls(SlicedKernel& kernel, bool by_block) {
+  for (const Site& site : kernel.sites) {
+    std::vector<Instruction>& code = kernel.function.blocks[site.poll].code;
+    const std::vector<Instruction> ending(code.end() - 2, code.end());
+    code.resize(code.size() - 2);
+    Builder build(kernel.function, site.poll);
+    const Value over = build.value_of(ending[0].guard.value_or(ptx::Guard{}).predicate);
+    build.branch(by_block ? build.reduce_over_block("or", 0, over) : build.any_lane(over, ~0U), site.suspend,
+                 ending[1].operands[0].id);
+  }
+}
+
+}  // namespace
+
+void guard_synchronisation(SlicedKernel& kernel) {
+  if (kernel.whole_warps && kernel.sites.empty()) return;
+  const Exposure exposure = find_exposed_synchronisation(kernel);
+  if (kernel.whole_warps) {
+    const bool by_block =
+        !exposure.positions.empty() && std::ranges::none_of(kernel.sites, &Site::is_frequent);
+    vote_at_polls(kernel, by_block);
+    if (by_block) return;
+  }
+  for (const Cut& cut : cut_blocks(kernel.function, exposure.positions)) {
+    const Instruction guarded = kernel.function.blocks[cut.after].code.front();
+    Builder build(kernel.function);
+    Builder(kernel.function, cut.before).jump(build.block());
+    if (ptx::semantics_of(guarded).synchronises == ptx::Synchronises::Block) {
+      guard_barrier(kernel, build, guarded, exposure.splits_warps_at_barriers, cut.after);
+    } else {
+      guard_collective(kernel, build, guarded, cut.after);
+    }
+  }
+  if (exposure.splits_warps_at_barriers) add_meeting_function(kernel.module);
+}
+
+}  // namespace longhaul::rewrite

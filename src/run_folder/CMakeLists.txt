@@ -1,0 +1,2 @@
+longhaul_library(run_folder longhaul_slicing longhaul_platform)
+target_link_libraries(longhaul_run_folder PRIVATE nlohmann_json::nlohmann_json)

@@ -1,0 +1,74 @@
+#include "run_folder/report.h"
+
+#include <map>
+#include <nlohmann/json.hpp>
+
+#include "base/demangle.h"
+
+namespace longhaul::runtime {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+// Less than this moves in well under the millisecond that a slice may overrun by.
+constexpr std::uint64_t kLargeStateBytes = 16 << 20;
+
+std::string note_on(const Counts& counts) {
+  std::string note;
+  if (counts.overruns > 0) {
+    const std::string cause =
+        counts.overrun_state_bytes >= kLargeStateBytes
+            ? fmt::format("while moving up to {} MiB of saved state", counts.overrun_state_bytes >> 20)
+            : "in one uninterruptible operation, or while other work shared the device";
+    note = fmt::format("{} of {} slices overran, {}", counts.overruns, counts.slices, cause);
+  }
+  if (counts.untimed > 0) {
+    note += fmt::format("{}the times leave out {} of {} launches", note.empty() ? "" : "; ", counts.untimed,
+                        counts.launches);
+  }
+  return note;
+}
+
+Json report_entry(const LedgerRow& row) {
+  const std::string note = note_on(row.counts);
+  const auto text_of = [&](std::string slicing::Refusal::* part) {
+    return row.refusal ? Json((*row.refusal).*part) : Json();
+  };
+  return {{"name", demangle(row.symbol)},
+          {"sliced", !row.refusal},
+          {"reason", text_of(&slicing::Refusal::reason)},
+          {"launches", row.counts.launches},
+          {"slices", row.counts.slices},
+          {"suspensions", row.counts.suspensions},
+          {"longest_slice_ms", static_cast<double>(row.counts.longest_ns) / 1e6},
+          {"total_ms", static_cast<double>(row.counts.total_ns) / 1e6},
+          {"symbol", row.symbol},
+          {"reason_code", text_of(&slicing::Refusal::code)},
+          {"cure", text_of(&slicing::Refusal::cure)},
+          {"note", note.empty() ? Json() : Json(note)}};
+}
+
+}  // namespace
+
+std::vector<LedgerRow> merge_by_kernel(std::span<const LedgerRow> rows) {
+  std::vector<LedgerRow> merged;
+  std::map<std::string_view, std::size_t> places;
+  for (const LedgerRow& row : rows) {
+    // A row is made before a launch, which may then fail.
+    if (row.counts.launches == 0 && !row.refusal) continue;
+    const auto [place, is_new] = places.try_emplace(row.symbol, merged.size());
+    if (is_new) merged.push_back({.symbol = row.symbol});
+    LedgerRow& into = merged[place->second];
+    if (!into.refusal) into.refusal = row.refusal;
+    into.counts.merge(row.counts);
+  }
+  return merged;
+}
+
+std::string render_report(std::span<const LedgerRow> rows) {
+  Json kernels = Json::array();
+  for (const LedgerRow& row : merge_by_kernel(rows)) kernels.push_back(report_entry(row));
+  return Json{{"kernels", std::move(kernels)}}.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+}  // namespace longhaul::runtime

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "run_folder/ledger.h"
+
+namespace longhaul::runtime {
+
+// One row for each kernel, in the order of their first rows, with the first reason not to slice it.
+std::vector<LedgerRow> merge_by_kernel(std::span<const LedgerRow> rows);
+
+// The JSON of `longhaul run --report`, with one entry for each symbol. A kernel counts as sliced only if all
+// of its launches were.
+std::string render_report(std::span<const LedgerRow> rows);
+
+}  // namespace longhaul::runtime

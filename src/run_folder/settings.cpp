@@ -1,0 +1,105 @@
+#include "run_folder/settings.h"
+
+#include <charconv>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "platform/environment.h"
+#include "platform/paths.h"
+#include "run_folder/board.h"
+
+namespace longhaul::runtime {
+namespace {
+
+constexpr const char* kSliceVariable = "LONGHAUL_RUN_SLICE";
+constexpr const char* kLinkedSliceVariable = "LONGHAUL_SLICE";
+constexpr const char* kStrictVariable = "LONGHAUL_RUN_STRICT";
+constexpr const char* kCpuDeviceVariable = "LONGHAUL_RUN_CPU_DEVICE";
+constexpr const char* kTimeoutVariable = "LONGHAUL_RUN_TIMEOUT";
+constexpr const char* kDutyVariable = "LONGHAUL_RUN_DUTY";
+constexpr const char* kTraceVariable = "LONGHAUL_RUN_TRACE";
+constexpr const char* kReportVariable = "LONGHAUL_RUN_REPORT";
+constexpr const char* kCheckedVariable = "LONGHAUL_RUN_CHECKED";
+constexpr const char* kForceVariable = "LONGHAUL_RUN_FORCE";
+constexpr const char* kFolderVariable = "LONGHAUL_RUN_FOLDER";
+
+template <class Value>
+std::optional<Value> read_setting(const char* variable, Result<Value> (*parse)(std::string_view)) {
+  const std::string text = platform::get_environment(variable).value_or("");
+  if (text.empty()) return std::nullopt;
+  const Result<Value> value = parse(text);
+  if (value) return *value;
+  log_warning("ignoring {}: {}", variable, value.error().message);
+  return std::nullopt;
+}
+
+std::string slicing_text(const Slicing& slicing) {
+  if (slicing.mode == Slicing::Mode::Timed) return fmt::format("{}ns", slicing.length.count());
+  return slicing.mode == Slicing::Mode::Off ? "off" : "stress";
+}
+
+}  // namespace
+
+std::optional<Duration> Slicing::patience() const {
+  if (mode == Mode::Off) return std::nullopt;
+  return mode == Mode::Stress ? kDefaultSlice : length;
+}
+
+Result<Slicing> parse_slicing(std::string_view text) {
+  if (text == "off") return Slicing{.mode = Slicing::Mode::Off};
+  if (text == "stress") return Slicing{.mode = Slicing::Mode::Stress, .length = Duration::zero()};
+  const auto length = parse_duration(text);
+  if (!length) return tl::unexpected(length.error());
+  if (*length <= Duration::zero()) {
+    return fail("a slice of {} has no length; give a longer one, such as 50ms, or off, or stress",
+                quote(text));
+  }
+  return Slicing{.length = *length};
+}
+
+Result<double> parse_duty(std::string_view text) {
+  std::string packed(text);
+  std::erase_if(packed, [](char c) { return c == ' ' || c == '\t' || c == '\r' || c == '\n'; });
+  double percent = 0;
+  const auto [rest, error] = std::from_chars(packed.data(), packed.data() + packed.size(), percent);
+  if (error == std::errc() && std::string_view(rest) == "%" && percent >= 0.1 && percent <= 100)
+    return percent / 100;
+  return fail("{} is not a percentage from 0.1% to 100%; write one such as 50%", quote(text, 60));
+}
+
+bool is_under_run() { return !platform::get_environment(kFolderVariable).value_or("").empty(); }
+
+Settings Settings::from_environment() {
+  Settings settings;
+  settings.relays_interrupts = is_under_run();
+  auto slicing = read_setting(kSliceVariable, parse_slicing);
+  if (!slicing) slicing = read_setting(kLinkedSliceVariable, parse_slicing);
+  settings.slicing = slicing.value_or(Slicing{});
+  settings.strict = platform::get_environment(kStrictVariable) == "1";
+  settings.cpu_device = platform::get_environment(kCpuDeviceVariable) == "1";
+  settings.timeout = read_setting(kTimeoutVariable, parse_duration);
+  settings.duty = read_setting(kDutyVariable, parse_duty).value_or(1);
+  settings.trace = platform::get_environment(kTraceVariable) == "1";
+  settings.reports = platform::get_environment(kReportVariable) == "1";
+  settings.checked = platform::get_environment(kCheckedVariable) == "1";
+  settings.forces_suspensions = platform::get_environment(kForceVariable) == "1";
+  settings.run_folder = platform::get_environment(kFolderVariable).value_or("");
+  if (!settings.run_folder.empty())
+    settings.ledger_folder = platform::join_path(settings.run_folder, kLedgerFolder);
+  return settings;
+}
+
+std::map<std::string, std::optional<std::string>> Settings::to_environment() const {
+  return {{kSliceVariable, slicing_text(slicing)},
+          {kStrictVariable, strict ? "1" : "0"},
+          {kCpuDeviceVariable, cpu_device ? "1" : "0"},
+          {kTimeoutVariable, timeout ? fmt::format("{}ns", timeout->count()) : ""},
+          {kDutyVariable, fmt::format("{}%", duty * 100)},
+          {kTraceVariable, trace ? "1" : "0"},
+          {kReportVariable, reports ? "1" : "0"},
+          {kCheckedVariable, checked ? "1" : "0"},
+          {kForceVariable, forces_suspensions ? "1" : "0"},
+          {kFolderVariable, run_folder}};
+}
+
+}  // namespace longhaul::runtime

@@ -1,0 +1,91 @@
+#include "runtime/device/arena_memory.h"
+
+#include <algorithm>
+
+namespace longhaul::runtime {
+namespace {
+
+constexpr std::size_t kSmallestArena = 1 << 20;
+constexpr std::size_t kSmallestRange = 512 << 20;
+constexpr std::size_t kLargestStep = 32 << 20;
+
+std::size_t whole_pages(std::size_t bytes, std::size_t page) { return (bytes + page - 1) / page * page; }
+
+}  // namespace
+
+ArenaMemory::~ArenaMemory() {
+  std::erase_if(pieces_, [](const Piece& piece) { return !piece.is_mapped; });
+  if (range_ && release() == CUDA_SUCCESS) api_.cuMemAddressFree(range_, range_bytes_);
+}
+
+CUdeviceptr ArenaMemory::address() const {
+  if (pieces_.empty()) return 0;
+  return pieces_.back().is_mapped ? range_ : pieces_.back().address;
+}
+
+std::size_t ArenaMemory::bytes() const {
+  return pieces_.empty() ? 0 : pieces_.back().address + pieces_.back().bytes - address();
+}
+
+CUresult ArenaMemory::grow(std::size_t wanted) {
+  if (pieces_.empty() && !range_) reserve_range(wanted);
+  pieces_.reserve(pieces_.size() + 1);
+  const bool can_map = range_ && wanted <= range_bytes_ && (pieces_.empty() || pieces_.back().is_mapped);
+  return can_map && map_more(wanted) == CUDA_SUCCESS ? CUDA_SUCCESS : allocate(wanted);
+}
+
+void ArenaMemory::reserve_range(std::size_t wanted) {
+  CUdevice device = 0;
+  int can_map = 0;
+
+  if (api_.cuCtxGetDevice(&device) != CUDA_SUCCESS ||
+      api_.cuDeviceGetAttribute(&can_map, CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED, device) !=
+          CUDA_SUCCESS ||
+      can_map == 0)
+    return;
+  kind_.type = CU_MEM_ALLOCATION_TYPE_PINNED;
+  kind_.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
+  kind_.location.id = device;
+  if (api_.cuMemGetAllocationGranularity(&page_bytes_, &kind_, CU_MEM_ALLOC_GRANULARITY_MINIMUM) !=
+      CUDA_SUCCESS)
+    return;
+  range_bytes_ = whole_pages(std::max(2 * wanted, kSmallestRange), page_bytes_);
+  if (api_.cuMemAddressReserve(&range_, range_bytes_, 0, 0, 0) != CUDA_SUCCESS) range_ = 0;
+}
+
+CUresult ArenaMemory::map_more(std::size_t wanted) {
+  const Piece piece = {range_ + bytes(), whole_pages(wanted, page_bytes_) - bytes(), true};
+  CUmemGenericAllocationHandle memory = 0;
+  CUresult result = api_.cuMemCreate(&memory, piece.bytes, &kind_, 0);
+  if (result != CUDA_SUCCESS) return result;
+  result = api_.cuMemMap(piece.address, piece.bytes, 0, memory, 0);
+  api_.cuMemRelease(memory);  // It lasts for as long as it is mapped.
+  if (result != CUDA_SUCCESS) return result;
+  const CUmemAccessDesc access = {kind_.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+  result = api_.cuMemSetAccess(piece.address, piece.bytes, &access, 1);
+  if (result == CUDA_SUCCESS) {
+    pieces_.push_back(piece);
+  } else {
+    api_.cuMemUnmap(piece.address, piece.bytes);
+  }
+  return result;
+}
+
+// Doubling keeps all the outgrown arenas smaller than the present one.
+CUresult ArenaMemory::allocate(std::size_t wanted) {
+  Piece piece = {0, std::max({wanted, std::min(2 * bytes(), bytes() + kLargestStep), kSmallestArena})};
+  const CUresult result = api_.cuMemAlloc_v2(&piece.address, piece.bytes);
+  if (result == CUDA_SUCCESS) pieces_.push_back(piece);
+  return result;
+}
+
+CUresult ArenaMemory::release() {
+  for (; !pieces_.empty(); pieces_.pop_back()) {
+    const auto [address, bytes, is_mapped] = pieces_.back();
+    const CUresult result = is_mapped ? api_.cuMemUnmap(address, bytes) : api_.cuMemFree_v2(address);
+    if (result != CUDA_SUCCESS) return result;
+  }
+  return CUDA_SUCCESS;
+}
+
+}  // namespace longhaul::runtime

@@ -1,0 +1,69 @@
+#include "runtime/device/chain.h"
+
+namespace longhaul::runtime {
+
+Result<void> Chain::create(const driver::Driver& api, std::byte* mirror) {
+  api_ = &api;
+  mirror_ = mirror;
+  auto made = api.check(api.cuMemAlloc_v2(&cells_, kBytes), "cuMemAlloc");
+  for (Fetch& fetch : fetches_) {
+    if (made) made = api.check(api.cuEventCreate(&fetch.done, CU_EVENT_DISABLE_TIMING), "cuEventCreate");
+  }
+  return made;
+}
+
+void Chain::settle() {
+  known_ = asked_ = next_;
+  known_time_ = asked_time_ = launched_time_;
+  fetches_ended_ = fetches_begun_;
+  link_ = {};
+  error_ = CUDA_SUCCESS;
+}
+
+// One half of the ring is cleared at a time. The status that the launch checks is in the other.
+CUresult Chain::before_launch(CUstream stream) const {
+  return next_ % (kCells / 2) == 0 ? api_->cuMemsetD8Async(next_cell(), 0, kBytes / 2, stream) : CUDA_SUCCESS;
+}
+
+std::uint64_t Chain::after_launch(CUstream stream, const slicing::PreviousSlice& link,
+                                  Duration expected_time) {
+  link_ = link;
+  launched_time_ += expected_time;
+  // No fetch spans the end of the ring, and half of a full chain is known while the rest keeps the device
+  // busy.
+  if (++next_ % kFetchEvery == 0 || launched_time_ - asked_time_ >= kLongestTime / 2) fetch(stream);
+  return next_ - 1;
+}
+
+void Chain::fetch(CUstream stream) {
+  if (asked_ == next_ || error_ != CUDA_SUCCESS) return;
+  // With every event in use, the newest fetch is extended.
+  if (fetches_begun_ - fetches_ended_ < kMostFetches) ++fetches_begun_;
+  Fetch& newest = fetches_[(fetches_begun_ - 1) % kMostFetches];
+  const std::size_t offset = offset_of(asked_);
+  error_ = api_->cuMemcpyDtoHAsync_v2(mirror_ + offset, cells_ + offset,
+                                      (next_ - asked_) * slicing::kStatusBytes, stream);
+  if (error_ == CUDA_SUCCESS) error_ = api_->cuEventRecord(newest.done, stream);
+  newest.end = asked_ = next_;
+  newest.end_time = asked_time_ = launched_time_;
+}
+
+CUresult Chain::poll(std::uint64_t number) {
+  while (known_ <= number) {
+    if (error_ != CUDA_SUCCESS) return error_;
+    if (!is_fetching()) return CUDA_ERROR_NOT_READY;
+    const Fetch& oldest = fetches_[fetches_ended_ % kMostFetches];
+    if (const CUresult state = api_->cuEventQuery(oldest.done); state != CUDA_SUCCESS) return state;
+    known_ = oldest.end;
+    known_time_ = oldest.end_time;
+    ++fetches_ended_;
+  }
+  return CUDA_SUCCESS;
+}
+
+std::span<const std::byte, slicing::kStatusBytes> Chain::status(std::uint64_t number) const {
+  return std::span<const std::byte, slicing::kStatusBytes>(mirror_ + offset_of(number),
+                                                           slicing::kStatusBytes);
+}
+
+}  // namespace longhaul::runtime

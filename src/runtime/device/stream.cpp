@@ -1,0 +1,50 @@
+#include "runtime/device/stream.h"
+
+#include <atomic>
+
+namespace longhaul::runtime {
+namespace {
+
+// The system reuses its thread ids, and a job may outlive its thread.
+std::uint64_t this_thread_number() {
+  static std::atomic<std::uint64_t> threads;
+  thread_local const std::uint64_t number = ++threads;
+  return number;
+}
+
+}  // namespace
+
+Stream Stream::describe(const driver::Driver& api, CUstream handle, bool per_thread) {
+  Stream stream;
+  if (handle) {
+    stream.handle = handle;
+  } else if (per_thread) {
+    stream.handle = CU_STREAM_PER_THREAD;
+  }
+  if (stream.handle == CU_STREAM_PER_THREAD) stream.thread = this_thread_number();
+
+  // First, because other questions about a stream may invalidate its capture.
+  CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
+  const CUresult asked = api.cuStreamIsCapturing(stream.handle, &capture);
+  if (asked == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT) return stream;
+  stream.capturing = asked == CUDA_SUCCESS && capture != CU_STREAM_CAPTURE_STATUS_NONE;
+
+  const bool is_default = stream.handle == CU_STREAM_LEGACY || stream.handle == CU_STREAM_PER_THREAD;
+  if (is_default || stream.capturing) {
+    if (api.cuCtxGetCurrent(&stream.context) != CUDA_SUCCESS) stream.context = nullptr;
+    return stream;
+  }
+  unsigned flags = 0;
+  if (api.cuStreamGetCtx(handle, &stream.context) != CUDA_SUCCESS) stream.context = nullptr;
+  stream.blocking =
+      api.cuStreamGetFlags(handle, &flags) != CUDA_SUCCESS || (flags & CU_STREAM_NON_BLOCKING) == 0;
+  return stream;
+}
+
+bool are_ordered(const Stream& a, const Stream& b) {
+  if (a.context != b.context) return false;
+  if (a.handle == b.handle && a.thread == b.thread) return true;
+  return a.blocking && b.blocking && (a.handle == CU_STREAM_LEGACY || b.handle == CU_STREAM_LEGACY);
+}
+
+}  // namespace longhaul::runtime

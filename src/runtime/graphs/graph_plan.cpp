@@ -1,0 +1,182 @@
+#include "runtime/graphs/graph_plan.h"
+
+#include <algorithm>
+#include <unordered_map>
+#include <utility>
+
+namespace longhaul::runtime {
+namespace {
+
+bool is_event(CUgraphNodeType type) {
+  return type == CU_GRAPH_NODE_TYPE_EVENT_RECORD || type == CU_GRAPH_NODE_TYPE_WAIT_EVENT;
+}
+
+struct Group {
+  std::vector<std::size_t> nodes;
+  UnslicedWatch::Kernels kernels;
+};
+
+// The nodes that have the same most steps of their own on any path before them.
+struct Stage {
+  void add_to_group(std::size_t node, Tally* kernel, bool limits_pieces) {
+    if (groups.empty()) groups.emplace_back();
+    if (kernel) groups.back().kernels.push_back(kernel);
+    if (limits_pieces && !GraphPlan::fit_one_batch(groups.back().kernels)) {
+      groups.back().kernels.pop_back();
+      groups.push_back({.kernels = {kernel}});
+    }
+    groups.back().nodes.push_back(node);
+  }
+
+  std::vector<Group> groups;  // Each becomes a piece.
+  std::vector<const GraphPlan::Sliced*> sliced;
+  std::vector<std::size_t> records;
+  std::vector<std::size_t> waits;
+};
+
+std::vector<Stage> sort_into_stages(const std::vector<GraphNode>& nodes,
+                                    const std::vector<GraphPlan::Fate>& fates, bool limits_pieces) {
+  std::vector<Stage> stages;
+  std::vector<std::size_t> first_stage_after;
+  auto next_fate = fates.begin();
+  for (std::size_t index = 0; index < nodes.size(); ++index) {
+    const GraphNode& node = nodes[index];
+    std::size_t number = 0;
+    for (const std::size_t dependency : node.dependencies)
+      number = std::max(number, first_stage_after[dependency]);
+    if (number >= stages.size()) stages.resize(number + 1);
+    Stage& stage = stages[number];
+
+    const GraphPlan::Fate* fate = node.type == CU_GRAPH_NODE_TYPE_KERNEL ? &*next_fate++ : nullptr;
+    const auto* sliced = std::get_if<GraphPlan::Sliced>(fate);
+    if (sliced) {
+      stage.sliced.push_back(sliced);
+    } else if (is_event(node.type)) {
+      (node.type == CU_GRAPH_NODE_TYPE_EVENT_RECORD ? stage.records : stage.waits).push_back(index);
+    } else {
+      stage.add_to_group(index, fate ? std::get<Tally*>(*fate) : nullptr, limits_pieces);
+    }
+    first_stage_after.push_back(sliced || is_event(node.type) ? number + 1 : number);
+  }
+  return stages;
+}
+
+}  // namespace
+
+bool GraphPlan::can_hold(CUgraphNodeType type) {
+  return type == CU_GRAPH_NODE_TYPE_KERNEL || type == CU_GRAPH_NODE_TYPE_MEMCPY ||
+         type == CU_GRAPH_NODE_TYPE_MEMSET || type == CU_GRAPH_NODE_TYPE_HOST ||
+         type == CU_GRAPH_NODE_TYPE_EMPTY || is_event(type);
+}
+
+bool GraphPlan::fit_one_batch(const UnslicedWatch::Kernels& kernels) {
+  return kernels.size() <= 1 ||
+         (kernels.size() <= kMostSlicesTogether && std::ranges::none_of(kernels, [](const Tally* kernel) {
+            return static_cast<bool>(kernel->refusal());
+          }));
+}
+
+Result<std::shared_ptr<GraphPlan>> GraphPlan::make(const driver::Driver& api, CUcontext context,
+                                                   const std::vector<GraphNode>& nodes,
+                                                   const std::vector<Fate>& fates, bool limits_pieces) {
+  auto plan = std::make_shared<GraphPlan>(api, context);
+  for (Stage& stage : sort_into_stages(nodes, fates, limits_pieces)) {
+    Result<void> added;
+    for (Group& group : stage.groups) {
+      if (added) added = plan->add_piece(nodes, group.nodes, std::move(group.kernels));
+    }
+    // Records as early and waits as late as they may be, since the host may be waiting in between.
+    for (const std::size_t index : stage.records) {
+      if (added) added = plan->add_event(nodes[index]);
+    }
+    for (const Sliced* sliced : stage.sliced) plan->steps_.emplace_back(*sliced);
+    for (const std::size_t index : stage.waits) {
+      if (added) added = plan->add_event(nodes[index]);
+    }
+    if (!added) return tl::unexpected(added.error());
+  }
+  return plan;
+}
+
+GraphPlan::~GraphPlan() {
+  for (const Step& step : steps_) {
+    const auto* piece = std::get_if<Piece>(&step);
+    if (piece && piece->executable) api_.cuGraphExecDestroy(piece->executable);
+    if (piece && piece->graph) api_.cuGraphDestroy(piece->graph);
+  }
+}
+
+Result<void> GraphPlan::add_event(const GraphNode& node) {
+  Event step = {.records = node.type == CU_GRAPH_NODE_TYPE_EVENT_RECORD};
+  const auto get = step.records ? api_.cuGraphEventRecordNodeGetEvent : api_.cuGraphEventWaitNodeGetEvent;
+  return api_.check(get(node.handle, &step.event), "reading an event node").map([&] {
+    steps_.emplace_back(step);
+  });
+}
+
+Result<void> GraphPlan::add_piece(const std::vector<GraphNode>& nodes,
+                                  const std::vector<std::size_t>& members, UnslicedWatch::Kernels kernels) {
+  if (std::ranges::all_of(members,
+                          [&](std::size_t index) { return nodes[index].type == CU_GRAPH_NODE_TYPE_EMPTY; }))
+    return {};
+  auto& piece = std::get<Piece>(steps_.emplace_back(Piece{.kernels = std::move(kernels)}));
+  if (auto made = api_.check(api_.cuGraphCreate(&piece.graph, 0), "cuGraphCreate"); !made) return made;
+
+  std::unordered_map<std::size_t, CUgraphNode> copies;
+  for (const std::size_t index : members) {
+    std::vector<CUgraphNode> after;  // Its other dependencies are in earlier steps.
+    for (const std::size_t dependency : nodes[index].dependencies) {
+      if (const auto found = copies.find(dependency); found != copies.end()) after.push_back(found->second);
+    }
+    const auto copy = copy_node(piece.graph, nodes[index], after);
+    if (!copy) return tl::unexpected(copy.error());
+    copies[index] = *copy;
+  }
+  return api_.check(api_.cuGraphInstantiateWithFlags(&piece.executable, piece.graph, 0),
+                    "cuGraphInstantiate");
+}
+
+Result<CUgraphNode> GraphPlan::copy_node(CUgraph graph, const GraphNode& node,
+                                         const std::vector<CUgraphNode>& after) const {
+  CUgraphNode copy = nullptr;
+  const auto add = [&](auto call, auto... rest) {
+    return call(&copy, graph, after.data(), after.size(), rest...);
+  };
+  const auto copy_with = [&](auto parameters, auto get, auto call, auto... context) {
+    const CUresult read = get(node.handle, &parameters);
+    return read == CUDA_SUCCESS ? add(call, &parameters, context...) : read;
+  };
+
+  CUresult result = CUDA_SUCCESS;
+  if (node.type == CU_GRAPH_NODE_TYPE_MEMCPY) {
+    result = copy_with(
+        CUDA_MEMCPY3D_v2{.srcMemoryType = CU_MEMORYTYPE_DEVICE, .dstMemoryType = CU_MEMORYTYPE_DEVICE},
+        api_.cuGraphMemcpyNodeGetParams, api_.cuGraphAddMemcpyNode, context_);
+  } else if (node.type == CU_GRAPH_NODE_TYPE_MEMSET) {
+    result = copy_with(CUDA_MEMSET_NODE_PARAMS{}, api_.cuGraphMemsetNodeGetParams, api_.cuGraphAddMemsetNode,
+                       context_);
+  } else if (node.type == CU_GRAPH_NODE_TYPE_HOST) {
+    result = copy_with(CUDA_HOST_NODE_PARAMS{}, api_.cuGraphHostNodeGetParams, api_.cuGraphAddHostNode);
+  } else if (node.type == CU_GRAPH_NODE_TYPE_KERNEL) {
+    auto kernel = KernelNode::read(api_, node.handle);
+    if (!kernel) return tl::unexpected(kernel.error());
+    kernel->parameters.extra = kernel->launch().extra;
+    result = add(api_.cuGraphAddKernelNode_v2, &kernel->parameters);
+    // Before CUDA 12. The older structure is the start of the newer.
+    if (result == CUDA_ERROR_NOT_SUPPORTED)
+      result =
+          add(api_.cuGraphAddKernelNode, reinterpret_cast<CUDA_KERNEL_NODE_PARAMS_v1*>(&kernel->parameters));
+    // The other attributes change only speed.
+    if (result == CUDA_SUCCESS && kernel->cooperative.cooperative)
+      result =
+          api_.cuGraphKernelNodeSetAttribute(copy, CU_LAUNCH_ATTRIBUTE_COOPERATIVE, &kernel->cooperative);
+    if (result == CUDA_SUCCESS && kernel->cluster.clusterDim.x > 0)
+      result =
+          api_.cuGraphKernelNodeSetAttribute(copy, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, &kernel->cluster);
+  } else {
+    result = add(api_.cuGraphAddEmptyNode);
+  }
+  return api_.check(result, "copying a node").map([&] { return copy; });
+}
+
+}  // namespace longhaul::runtime

@@ -1,0 +1,66 @@
+// A graph taken apart into steps that run one after another on a stream. Each kernel that is sliced, and each
+// event node, is a step of its own. The nodes between them stay together, as a smaller graph.
+//
+// CUDA does not promise that a graph's branches overlap, so running them in turn is one of its valid orders.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <variant>
+
+#include "runtime/graphs/graph_model.h"
+#include "runtime/launches/held_launch.h"
+
+namespace longhaul::runtime {
+
+class GraphPlan {
+ public:
+  struct Piece {
+    CUgraph graph = nullptr;
+    CUgraphExec executable = nullptr;
+    UnslicedWatch::Kernels kernels;
+  };
+  struct Sliced {
+    std::shared_ptr<Kernel> kernel;
+    Kernel::Route route;
+    SavedLaunch launch;
+  };
+  struct Event {
+    CUevent event = nullptr;
+    bool records = false;
+  };
+  using Step = std::variant<Piece, Sliced, Event>;
+
+  // What becomes of each kernel node: a step, or a count of launches that pass through.
+  using Fate = std::variant<Sliced, Tally*>;
+
+  // Where launches are batched, a graph's kernels share one batch: a few short ones may, or one of any other.
+  static bool fit_one_batch(const UnslicedWatch::Kernels& kernels);
+
+  // `fates` has one entry for each kernel among `nodes`, in order. With `limits_pieces`, each piece fits one
+  // batch. The context must be current.
+  static Result<std::shared_ptr<GraphPlan>> make(const driver::Driver& api, CUcontext context,
+                                                 const std::vector<GraphNode>& nodes,
+                                                 const std::vector<Fate>& fates, bool limits_pieces);
+  GraphPlan(const driver::Driver& api, CUcontext context) : api_(api), context_(context) {}
+  GraphPlan(const GraphPlan&) = delete;
+  GraphPlan& operator=(const GraphPlan&) = delete;
+  ~GraphPlan();
+
+  const std::vector<Step>& steps() const { return steps_; }
+
+  static bool can_hold(CUgraphNodeType type);
+
+ private:
+  Result<CUgraphNode> copy_node(CUgraph graph, const GraphNode& node,
+                                const std::vector<CUgraphNode>& after) const;
+  Result<void> add_piece(const std::vector<GraphNode>& nodes, const std::vector<std::size_t>& members,
+                         UnslicedWatch::Kernels kernels);
+  Result<void> add_event(const GraphNode& node);
+
+  const driver::Driver& api_;
+  CUcontext context_;
+  std::vector<Step> steps_;
+};
+
+}  // namespace longhaul::runtime

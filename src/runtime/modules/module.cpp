@@ -1,0 +1,87 @@
+#include "runtime/modules/module.h"
+
+#include <utility>
+
+#include "base/log.h"
+#include "store/origins.h"
+
+namespace longhaul::runtime {
+namespace {
+
+slicing::OrRefusal<image::SelectedPtx> select_from(const Result<image::Image>& image,
+                                                   const image::Device& device) {
+  if (!image) return slicing::reasons::kUnreadableImage.because(image.error().message);
+  auto selected = store::find_ptx(*image, device);
+  if (!selected)
+    return tl::unexpected(
+        slicing::Refusal{selected.error().code, selected.error().reason, selected.error().cure});
+  return std::move(*selected);
+}
+
+}  // namespace
+
+slicing::OrRefusal<ModulePtx*> Module::ptx_for(const image::Device& device) {
+  const std::lock_guard lock(mutex_);
+  auto known = ptx_by_sm_.find(device.sm);
+  if (known == ptx_by_sm_.end()) {
+    auto ptx = select_from(source_.image, device).map([&](image::SelectedPtx&& selected) {
+      log_debug("selected {} bytes of PTX for sm_{}, with the ptxas options '{}'", selected.text.size(),
+                device.sm, selected.options.text);
+      // The options of a load mean nothing to machine code.
+      const bool ignored = source_.options != JitOptions{} && machine_code_for(device);
+      return std::make_unique<ModulePtx>(std::move(selected), ignored ? JitOptions{} : source_.options,
+                                         store::Cache::for_user("kernels"));
+    });
+    known = ptx_by_sm_.emplace(device.sm, std::move(ptx)).first;
+  }
+  if (!known->second) return tl::unexpected(known->second.error());
+  return known->second->get();
+}
+
+void Module::relocate(std::shared_ptr<const Relocated> relocated) {
+  const std::lock_guard lock(mutex_);
+  relocated_ = std::move(relocated);
+}
+
+std::shared_ptr<const Relocated> Module::relocated_in(CUcontext context) const {
+  const std::lock_guard lock(mutex_);
+  return relocated_ && relocated_->context == context ? relocated_ : nullptr;
+}
+
+Result<std::string> Module::machine_code_for(const image::Device& device) const {
+  return source_.image.and_then(
+      [&](const image::Image& image) { return image::select_machine_code(image, device); });
+}
+
+Result<CUmodule> Module::load_fresh_copy(const driver::Driver& api) const {
+  return source_.image.and_then([&](const image::Image& image) -> Result<CUmodule> {
+    if (image.format != image::Format::Cubin && !source_.options.complete) {
+      return fail("its module was loaded with JIT options that longhaul cannot repeat");
+    }
+    return jit_compile(api, image.bytes.data(), source_.options);
+  });
+}
+
+slicing::OrRefusal<Module::Variable> Module::find_variable(const driver::Driver& api, const ModulePtx& ptx,
+                                                           const std::string& name) const {
+  if (ptx.is_ambiguous(name)) return slicing::reasons::kAmbiguousName.because(name);
+  Variable found;
+  CUresult result = CUDA_ERROR_NOT_FOUND;
+  CUmodule module = module_;
+  if (library_) {
+    if (ptx.has_managed_variables()) {
+      result = api.cuLibraryGetManaged(&found.address, &found.bytes, library_, name.c_str());
+    }
+    if (result != CUDA_SUCCESS)
+      result = api.cuLibraryGetGlobal(&found.address, &found.bytes, library_, name.c_str());
+    // The module's call is the one known to find static variables too.
+    if (result != CUDA_SUCCESS && api.cuLibraryGetModule(&module, library_) != CUDA_SUCCESS) module = nullptr;
+  }
+  if (module) result = api.cuModuleGetGlobal_v2(&found.address, &found.bytes, module, name.c_str());
+  if (result != CUDA_SUCCESS) {
+    return slicing::reasons::kMissingSymbol.because(fmt::format("{}, {}", name, api.describe(result)));
+  }
+  return found;
+}
+
+}  // namespace longhaul::runtime

@@ -1,0 +1,110 @@
+#include "runtime/modules/module_ptx.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/log.h"
+#include "base/version.h"
+#include "ptx/parser.h"
+#include "ptx/printer.h"
+#include "run_folder/fields.h"
+
+namespace longhaul::runtime {
+namespace {
+
+// A cache entry is one of these, then its fields.
+constexpr std::string_view kRefusedEntry = "refused";  // Code, reason, cure.
+constexpr std::string_view kKernelEntry = "kernel";    // Manifest, PTX.
+
+std::string refused_entry(const slicing::Refusal& refusal) {
+  return join_fields({kRefusedEntry, refusal.code, refusal.reason, refusal.cure});
+}
+
+tl::unexpected<slicing::Refusal> refusal_in(const std::vector<std::string>& entry) {
+  if (entry.size() == 4 && entry[0] == kRefusedEntry)
+    return tl::unexpected(slicing::Refusal{entry[1], entry[2], entry[3]});
+  return slicing::reasons::kUnreadablePtx.because("its rewritten form is garbled");
+}
+
+}  // namespace
+
+ModulePtx::ModulePtx(image::SelectedPtx selected, const JitOptions& requested, store::Cache cache)
+    : selected_(std::move(selected)),
+      jit_options_(requested.combined_with(JitOptions::from_assembler(selected_.options))),
+      cache_(std::move(cache)),
+      digest_(hash_bytes(selected_.text).hex()),
+      has_managed_variables_(selected_.text.find(".managed") != std::string::npos) {}
+
+bool ModulePtx::is_ambiguous(std::string_view name) const {
+  return std::ranges::any_of(selected_.renamings, [&](const ptx::Renaming& renaming) {
+    return renaming.name == name || renaming.original == name;
+  });
+}
+
+template <class Make>
+std::vector<std::string> ModulePtx::cached(std::string_view kind, std::string_view kernel,
+                                           std::string_view variant, const Make& make) {
+  const ContentHash key = hash_parts({version(), kind, variant, digest_, kernel});
+  if (const auto entry = cache_.get(key)) {
+    log_debug("{}: {} found in the cache", kernel, kind);
+    return split_fields(*entry);
+  }
+  bool lasting = true;
+  const std::string entry = make(lasting);
+  log_debug("{}: {} made afresh", kernel, kind);
+  if (!lasting) return split_fields(entry);
+  if (const auto stored = cache_.put(key, entry); !stored) log_debug("{}", stored.error().message);
+  return split_fields(entry);
+}
+
+const Result<ptx::Module>& ModulePtx::parsed() {
+  const std::lock_guard lock(mutex_);
+  if (!parsed_) parsed_ = ptx::parse(selected_.text);
+  return *parsed_;
+}
+
+std::string ModulePtx::rewrite_now(const std::string& kernel, const rewrite::Options& options) {
+  const auto& module = parsed();
+  if (!module) return refused_entry(slicing::reasons::kUnreadablePtx.because(module.error().message).value());
+  const ptx::Function* function = module->function(kernel);
+  if (!function || !function->is_kernel || !function->is_defined()) {
+    return refused_entry(slicing::reasons::kNotInPtx.because("it came as machine code only").value());
+  }
+  const auto result = rewrite::rewrite_kernel(*module, kernel, options);
+  if (!result) return refused_entry(result.error());
+  return join_fields({kKernelEntry, slicing::to_json(result->manifest), ptx::print(result->module)});
+}
+
+slicing::OrRefusal<RewrittenPtx> ModulePtx::rewritten(const std::string& kernel, rewrite::Options options,
+                                                      std::string_view compiler) {
+  if (is_ambiguous(kernel)) return slicing::reasons::kAmbiguousName.because(kernel);
+  const std::string variant = fmt::format("{} {} O{}", rewrite::fingerprint(options), compiler,
+                                          jit_options_.optimization_level.value_or(4));
+  auto entry = cached("rewrite", kernel, variant, [&](bool& lasting) {
+    // The assembler may fail for a passing reason, such as a lack of memory.
+    if (options.assemble) {
+      options.assemble = [&lasting, assemble = std::move(options.assemble)](const std::string& text) {
+        std::optional<std::string> code = assemble(text);
+        lasting &= code.has_value();
+        return code;
+      };
+    }
+    return rewrite_now(kernel, options);
+  });
+  if (entry.size() != 3 || entry[0] != kKernelEntry) return refusal_in(entry);
+  auto manifest = slicing::manifest_from_json(entry[1]);
+  if (!manifest) return slicing::reasons::kUnreadablePtx.because(manifest.error().message);
+  return RewrittenPtx{std::move(entry[2]), std::move(*manifest)};
+}
+
+bool ModulePtx::has_bounded_threads(const std::string& kernel) {
+  const auto entry = cached("loop bound", kernel, rewrite::fingerprint({}), [&](bool& /*lasting*/) {
+    const auto& module = parsed();
+    const ptx::Function* function = module ? module->function(kernel) : nullptr;
+    const bool bounded = function && function->is_defined() && rewrite::has_bounded_threads(*module, kernel);
+    return join_fields({bounded ? "bounded" : "unbounded"});
+  });
+  return !is_ambiguous(kernel) && !entry.empty() && entry[0] == "bounded";
+}
+
+}  // namespace longhaul::runtime

@@ -1,0 +1,63 @@
+#include "runtime/ordering/held_fill.h"
+
+#include <array>
+
+#include "base/log.h"
+#include "slicing/chained_fill.h"
+
+namespace longhaul::runtime {
+namespace {
+
+// Beyond this, the wait for the job's status is small next to the memset.
+constexpr std::size_t kLargestChainedFill = 32 << 20;
+constexpr std::size_t kFillThreads = 256;
+constexpr std::size_t kFillBlocksPerMultiprocessor = 4;
+constexpr std::size_t kFillBytesPerNanosecond = 100;  // On a slow GPU.
+
+class HeldFill : public Call {
+ public:
+  HeldFill(const Fill& fill, Issue original) : Call(std::move(original)), fill_(fill) {}
+
+  bool can_join_chain(const Track& track) const override {
+    return fill_.bytes > 0 && fill_.bytes <= kLargestChainedFill && track.can_extend_chain(0) &&
+           track.context().fill_kernel && !track.context().batches;
+  }
+
+  bool join_chain(Track& track) override {
+    const Context& context = track.context();
+    Chain& chain = track.lane().chain;
+    slicing::PreviousSlice link = chain.link();
+    slicing::ChainedFill parameter = {fill_.address, fill_.address + fill_.bytes, fill_.word};
+    parameter.join(chain.next_cell(), link);
+    std::array<void*, 1> arguments = {&parameter};
+    const auto blocks = static_cast<unsigned>(
+        std::min(1 + (fill_.bytes / (kFillThreads * slicing::ChainedFill::kBytesAtOnce)),
+                 kFillBlocksPerMultiprocessor * context.limits.multiprocessors));
+    if (chain.before_launch(track.stream()) != CUDA_SUCCESS ||
+        context.api.cuLaunchKernel(context.fill_kernel, blocks, 1, 1, kFillThreads, 1, 1, 0, track.stream(),
+                                   arguments.data(), nullptr) != CUDA_SUCCESS) {
+      track.lane().drain(context.api, track.stream());  // The stream may still hold a write to the ring.
+      return false;
+    }
+    number_ = chain.after_launch(track.stream(), link, Duration(fill_.bytes / kFillBytesPerNanosecond));
+    log_debug("a memset of {} bytes joined a chain", fill_.bytes);
+    return true;
+  }
+
+  // After a fault nothing runs any more, and the driver tells the program.
+  bool has_left_chain(Track& track) override {
+    return track.lane().chain.poll(number_) != CUDA_ERROR_NOT_READY;
+  }
+
+ private:
+  Fill fill_;
+  std::uint64_t number_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Operation> held_fill(const Fill& fill, Call::Issue original) {
+  return std::make_unique<HeldFill>(fill, std::move(original));
+}
+
+}  // namespace longhaul::runtime

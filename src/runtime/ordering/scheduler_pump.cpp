@@ -1,0 +1,193 @@
+#include "runtime/ordering/scheduler_pump.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "runtime/jobs/supervision.h"
+
+namespace longhaul::runtime {
+namespace {
+
+using namespace std::chrono_literals;
+
+// The background thread spins from this long before a slice is due, because a sleep may overshoot by as much.
+constexpr Duration kSpinLead = 300us;
+// How late it notices a job that ended early, or a slice that started late.
+constexpr Duration kLongestNap = 1ms;
+constexpr Duration kShortNap = 100us;
+// Work behind a job waits for at most this share of the slice's time so far.
+constexpr int kHeldDelayDivisor = 16;
+// Keeps a thread from issuing other threads' work without end.
+constexpr int kMostIssuesAtOnce = 1024;
+constexpr int kSubmitsPerPoll = 17;
+// How long a job that has suspended may go unnoticed while the program is busy launching more.
+constexpr Duration kStaleChain = 2ms;
+constexpr auto kCancelled = static_cast<CUresult>(kCancelledError);
+
+}  // namespace
+
+Scheduler::Claim::~Claim() {
+  queue_.claimed = queue_.was_claimed = false;
+  if (queue_.oldest() != kNone) return;
+  std::erase_if(scheduler_.queues_, [this](const auto& entry) { return &entry.second == &queue_; });
+  scheduler_.queue_count_ = scheduler_.queues_.size();
+}
+
+bool Scheduler::Pump::run() {
+  std::optional<driver::ContextScope> scope;
+  unlocked(lock_, [&] { scope.emplace(scheduler_.api_, queue_.stream.context); });
+  const bool is_submitting = effort_ == Effort::Submitting;
+  // Asking about the chain costs as much as adding to it.
+  const bool only_joined = is_submitting && queue_.in_flight > 0 && own_ % kSubmitsPerPoll != 0 &&
+                           issue_next() && queue_.in_flight == queue_.entries.size();
+  if (!only_joined) {
+    settle_jobs();
+    for (int issues = 0; issues < kMostIssuesAtOnce && issue_next(); ++issues) moved_ = true;
+    confirm_proxy();
+    plan_nap();
+  }
+  queue_.is_attended = is_submitting;
+
+  const bool in_flight = queue_.in_flight > 0;
+  const Job* oldest = in_flight ? queue_.entries.front().operation->job() : nullptr;
+  const bool is_blocking = queue_.entries.size() > queue_.in_flight;
+  // A chain that is merely full has a fetch on its way already.
+  const bool is_urgent =
+      is_blocking ? queue_.in_flight < Chain::kFetchEvery
+                  : effort_ == Effort::Waiting || (!is_submitting && scheduler_.queues_.size() > 1);
+  const bool is_stale =
+      in_flight && !only_joined &&
+      (!is_submitting || is_blocking || !oldest || scheduler_.clock_() - oldest->slice_began() > kStaleChain);
+  unlocked(lock_, [&] {
+    if (!in_flight) queue_.track.release();
+    if (is_urgent || is_stale) queue_.track.fetch_statuses(is_urgent);
+    ended_.clear();
+    scope.reset();
+  });
+  return moved_;
+}
+
+void Scheduler::Pump::settle_jobs() {
+  while (queue_.in_flight > 0) {
+    Operation& operation = *queue_.entries.front().operation;
+    Job* job = operation.job();
+    const Job::State state = unlocked(lock_, [&] {
+      if (job) return job->advance();
+      return operation.has_left_chain(queue_.track) ? Job::State::Finished : Job::State::Running;
+    });
+    // Launches that were chained behind an unfinished job did nothing.
+    if (job && state != Job::State::Finished && (state != Job::State::Running || job->has_suspended())) {
+      queue_.in_flight = 1;
+      queue_.track.set_chained(false);
+    }
+    if (state == Job::State::Running) return;
+
+    if (state == Job::State::Abandoned)
+      scheduler_.errors_of(queue_.stream.context).lasting = CUDA_ERROR_LAUNCH_FAILED;
+    // The owner of a library's job learns of a cancel from the job itself.
+    const bool is_cancelled = state == Job::State::Cancelled && !queue_.stream.of_library_jobs;
+    if (is_cancelled) scheduler_.errors_of(queue_.stream.context).once = kCancelled;
+    if (state == Job::State::Abandoned || is_cancelled)
+      scheduler_.doom_after(queue_, queue_.entries.front().number);
+    queue_.unconfirmed = queue_.unfenced = kNone;  // All that was before the job has ended too.
+    --queue_.in_flight;
+    pop_front();
+    moved_ = true;
+  }
+}
+
+bool Scheduler::Pump::issue_next() {
+  if (effort_ == Effort::JobsOnly || queue_.in_flight == queue_.entries.size()) return false;
+  Entry& entry = queue_.entries[queue_.in_flight];  // Appending to a deque moves no entry.
+  if (!entry.operation || !entry.operation->is_ready() || !scheduler_.is_first_in_line(queue_, entry.number))
+    return false;
+  if (queue_.in_flight > 0) {
+    if (entry.doomed || !entry.operation->can_join_chain(queue_.track)) return false;
+    const bool joined = unlocked(lock_, [&] { return entry.operation->join_chain(queue_.track); });
+    if (joined) ++queue_.in_flight;
+    if (!joined) queue_.track.close_chain();
+    return joined;
+  }
+  if (!entry.doomed && entry.operation->follows_dropped_work()) {
+    entry.doomed = true;
+    scheduler_.doom_after(queue_, entry.number);
+  }
+  return issue(entry);
+}
+
+bool Scheduler::Pump::issue(Entry& entry) {
+  Operation& operation = *entry.operation;
+  Track& track = queue_.track;
+  const bool doomed = entry.doomed;
+  // From here on a new stream may have the same handle. A proxy's work is still waited for, under its name.
+  if (entry.ends_stream) queue_.stream.thread = kNone;
+  const CUresult result = unlocked(lock_, [&] {
+    if (entry.ends_stream) track.release();
+    const CUresult issued = doomed ? kCancelled : operation.issue(track);
+    if (doomed) operation.drop(track.stream(), issued);
+    return issued;
+  });
+  if (!doomed && result == CUDA_SUCCESS && operation.job()) {
+    ++queue_.in_flight;
+    return true;
+  }
+  must_retry_ = result == CUDA_ERROR_NOT_READY;
+  if (must_retry_) return false;
+
+  if (!doomed && result != CUDA_SUCCESS) report_failure(entry.number, result);
+  if (track.is_diverted()) {
+    queue_.unconfirmed = std::min(queue_.unconfirmed, entry.number);
+    queue_.unfenced = std::min(queue_.unfenced, entry.number);
+  }
+  pop_front();
+  return true;
+}
+
+void Scheduler::Pump::report_failure(Number number, CUresult result) {
+  if (number >= own_ && number < own_end_) {
+    if (own_result_ == CUDA_SUCCESS) own_result_ = result;
+    return;
+  }
+  Operation& operation = *queue_.entries.front().operation;
+  const bool is_news = unlocked(lock_, [&] {
+    operation.drop(queue_.track.stream(), result);
+    if (fault_in(scheduler_.api_, queue_.stream.context) != CUDA_SUCCESS) return false;
+    scheduler_.listener_.on_late_failure(result);
+    return true;
+  });
+  if (is_news) scheduler_.errors_of(queue_.stream.context).once = result;
+}
+
+void Scheduler::Pump::pop_front() {
+  ended_.push_back(std::move(queue_.entries.front().operation));
+  queue_.entries.pop_front();
+}
+
+void Scheduler::Pump::confirm_proxy() {
+  if (queue_.unconfirmed == kNone || queue_.in_flight > 0 || effort_ == Effort::JobsOnly) return;
+  if (queue_.unconfirmed != queue_.unfenced) {
+    if (!unlocked(lock_, [&] { return queue_.track.has_passed_fence(); })) return;
+    queue_.unconfirmed = queue_.unfenced;
+    moved_ = true;
+  }
+  if (std::exchange(queue_.unfenced, kNone) != kNone) unlocked(lock_, [&] { queue_.track.set_fence(); });
+}
+
+void Scheduler::Pump::plan_nap() {
+  queue_.nap = queue_.unconfirmed != kNone || must_retry_ ? kShortNap : kLongestNap;
+  if (queue_.in_flight == 0 || effort_ == Effort::Submitting) return;
+  const Job* oldest = queue_.entries.front().operation->job();
+  queue_.is_resting = oldest && oldest->is_resting();
+  if (!oldest) queue_.nap = 0ns;
+  if (!oldest || queue_.is_resting) return;
+  const Job& job = *oldest;
+  const TimePoint now = scheduler_.clock_();
+  queue_.nap =
+      now > job.overdue() ? kShortNap : std::clamp<Duration>(job.due() - kSpinLead - now, 0ns, kLongestNap);
+  if (queue_.entries.size() > queue_.in_flight || scheduler_.queues_.size() > 1) {
+    const Duration delay = (now - job.slice_began()) / kHeldDelayDivisor;
+    queue_.nap = std::min(queue_.nap, delay < kShortNap / 2 ? 0ns : delay);
+  }
+}
+
+}  // namespace longhaul::runtime

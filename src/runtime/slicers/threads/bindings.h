@@ -1,0 +1,24 @@
+// Ties a companion module to its original, so that the program sees one copy of every variable and one value
+// of every function pointer.
+#pragma once
+
+#include <vector>
+
+#include "runtime/device/context.h"
+#include "runtime/modules/module.h"
+
+namespace longhaul::runtime {
+
+struct ConstantCopy {
+  CUdeviceptr from = 0;
+  CUdeviceptr to = 0;
+  std::size_t bytes = 0;
+};
+
+// Fills the binding table of `companion`, and returns the copies that each job must start with. The context
+// is current.
+slicing::OrRefusal<std::vector<ConstantCopy>> bind_companion(Context& context, const Module& original,
+                                                             ModulePtx& ptx, CUmodule companion,
+                                                             const slicing::Manifest& manifest);
+
+}  // namespace longhaul::runtime

@@ -1,0 +1,117 @@
+#include "runtime/slicers/threads/companion.h"
+
+#include <algorithm>
+#include <chrono>
+#include <utility>
+
+#include "base/duration.h"
+#include "base/log.h"
+#include "runtime/kernels/tap.h"
+
+namespace longhaul::runtime {
+namespace {
+
+constexpr std::uint32_t kWarpThreads = 32;
+
+}  // namespace
+
+slicing::OrRefusal<std::shared_ptr<Companion>> Companion::load(Context& context, const Module& original,
+                                                               ModulePtx& ptx, RewrittenPtx rewritten) {
+  // The rewriter has written the register cap into the PTX.
+  JitOptions options = ptx.jit_options();
+  options.max_registers = 0;
+  const auto began = std::chrono::steady_clock::now();
+  const auto module = jit_compile(context.api, rewritten.text.c_str(), options);
+  if (!module) return slicing::reasons::kJitFailed.because(module.error().message);
+  log_debug("{}: loaded {} bytes of rewritten PTX in {}", rewritten.manifest.kernel, rewritten.text.size(),
+            format_duration(std::chrono::steady_clock::now() - began));
+
+  auto companion = std::make_shared<Companion>(context.api, *module, std::move(rewritten.manifest));
+  if (tap) companion->ptx_ = std::move(rewritten.text);
+  if (const auto read = companion->read_attributes(); !read)
+    return slicing::reasons::kJitFailed.because(read.error().message);
+  auto constants = bind_companion(context, original, ptx, *module, companion->manifest_);
+  if (!constants) return tl::unexpected(constants.error());
+  companion->constants_ = std::move(*constants);
+  context.load_fill_kernel();
+  return companion;
+}
+
+Result<void> Companion::read_attributes() {
+  auto read = api_.check(api_.cuModuleGetFunction(&function_, module_, manifest_.kernel.c_str()),
+                         "cuModuleGetFunction");
+  const auto ask = [&](CUfunction_attribute attribute) {
+    int value = 0;
+    if (read) read = api_.check(api_.cuFuncGetAttribute(&value, attribute, function_), "cuFuncGetAttribute");
+    return value;
+  };
+  max_threads_ = ask(CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK);
+  max_dynamic_shared_bytes_ = ask(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
+  if (debug_log_enabled()) {
+    log_debug(
+        "{}: the {}companion has {} registers, {} local and {} shared bytes, up to {} threads; {} "
+        "safepoints, "
+        "{} saved bytes a thread",
+        manifest_.kernel, manifest_.batched ? "batched " : "", ask(CU_FUNC_ATTRIBUTE_NUM_REGS),
+        ask(CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES), ask(CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES), max_threads_,
+        manifest_.safepoints.size(), manifest_.thread_bytes);
+  }
+  return read;
+}
+
+Result<void> Companion::apply(const CacheHints& hints) {
+  if (hints.carveout != hints_.carveout) {
+    const CUresult result = api_.cuFuncSetAttribute(
+        function_, CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT, hints.carveout);
+    if (result != CUDA_SUCCESS) return api_.check(result, "cuFuncSetAttribute");
+    hints_.carveout = hints.carveout;
+  }
+  if (hints.config != hints_.config) {
+    const CUresult result = api_.cuFuncSetCacheConfig(function_, hints.config);
+    if (result != CUDA_SUCCESS) return api_.check(result, "cuFuncSetCacheConfig");
+    hints_.config = hints.config;
+  }
+  return {};
+}
+
+slicing::OrRefusal<Occupancy> Companion::fit(std::uint32_t threads, std::uint32_t dynamic_shared_bytes,
+                                             const CacheHints& hints) {
+  if (std::cmp_greater(threads, max_threads_)) {
+    return slicing::reasons::kBlockTooLarge.because(
+        fmt::format("it takes {} threads a block, not {}", max_threads_, threads));
+  }
+  // Only ever raised, since a job with a larger need may be under way.
+  if (const int bytes = static_cast<int>(dynamic_shared_bytes); bytes > max_dynamic_shared_bytes_) {
+    if (api_.cuFuncSetAttribute(function_, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, bytes) !=
+        CUDA_SUCCESS) {
+      return slicing::reasons::kBlockTooLarge.because(
+          fmt::format("it needs {} bytes of dynamic shared memory", bytes));
+    }
+    max_dynamic_shared_bytes_ = bytes;
+  }
+
+  auto asked = apply({});
+  const auto blocks_of = [&](std::uint32_t size) {
+    int blocks = 0;
+    if (asked) {
+      asked = api_.check(api_.cuOccupancyMaxActiveBlocksPerMultiprocessor(
+                             &blocks, function_, static_cast<int>(size), dynamic_shared_bytes),
+                         "cuOccupancyMaxActiveBlocksPerMultiprocessor");
+    }
+    return static_cast<std::uint32_t>(blocks);
+  };
+  const Occupancy occupancy = {blocks_of(threads), blocks_of(std::min(threads, kWarpThreads))};
+  if (asked) asked = apply(hints);
+  if (!asked) return slicing::reasons::kDriverError.because(asked.error().message);
+  if (occupancy.blocks == 0) {
+    return slicing::reasons::kBlockTooLarge.because(fmt::format("not one block of {} threads fits", threads));
+  }
+  return occupancy;
+}
+
+void Companion::unload() {
+  const auto unloaded = api_.check(api_.cuModuleUnload(module_), "cuModuleUnload");
+  if (!unloaded) log_debug("{}: {}", manifest_.kernel, unloaded.error().message);
+}
+
+}  // namespace longhaul::runtime

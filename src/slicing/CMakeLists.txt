@@ -1,0 +1,2 @@
+longhaul_library(slicing longhaul_base)
+target_link_libraries(longhaul_slicing PRIVATE nlohmann_json::nlohmann_json)

@@ -1,0 +1,44 @@
+import os
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+
+import runs
+
+BUILD = Path(os.environ["LONGHAUL_BUILD"])
+LONGHAUL = BUILD / "bin/longhaul"
+GUEST = BUILD / "tests/checkpoint_guest"
+ON_CPU = [LONGHAUL, "run", "--device", "cpu"]
+
+
+def native(program):
+    return subprocess.run(
+        [*ON_CPU, "--slice", "off", "--", *program], capture_output=True, text=True, check=True
+    ).stdout
+
+
+class Case(unittest.TestCase):
+    def setUp(self):
+        scratch = tempfile.TemporaryDirectory()
+        self.addCleanup(scratch.cleanup)
+        self.scratch = Path(scratch.name)
+        self.folder = self.scratch / "saved"
+        self.newest = self.folder / "longhaul.checkpoint"
+
+    def start(self, program, *options, **more):
+        slicing = [] if "--slice" in options else ["--slice", "1ms"]
+        folder = [] if "--checkpoint" in options else ["--checkpoint", self.folder]
+        more["env"] = {"LONGHAUL_RUNTIME_DIR": str(self.scratch), **more.get("env", {})}
+        run = runs.Run([*ON_CPU, *slicing, *folder, *options, "--", *program], **more)
+        self.addCleanup(lambda: run.process.returncode is None and run.signal_all(9))
+        return run
+
+    def expect(self, code, message, program, *options, **more):
+        run = self.start(program, *options, **more).finish()
+        self.assertEqual(run.code, code, run.messages)
+        self.assertRegex(run.messages, message or "^")
+        return run
+
+    def inspect(self):
+        return runs.inspect(LONGHAUL, self.folder)
