@@ -23,11 +23,11 @@ constexpr const char* kFillText = R"(.version 6.2
   mul.wide.u32 %step, %a, 16;
 
   ld.param.u64 %status, [fill+{previous_status}];
-  ld.param.u32 %c, [fill+{previous_turns}];
-  ld.global.u32 %a, [%status+{later_turns}];
+  ld.param.u32 %c, [fill+{previous_work_indices}];
+  ld.global.u32 %a, [%status+{later_work_indices}];
   ld.global.u32 %b, [%status+{slots}];
   ld.param.u64 %status, [fill+{status}];
-  and.b32 %a, %a, {turn_count};
+  and.b32 %a, %a, {work_index_mask};
   xor.b32 %a, %a, %c;
   or.b32 %a, %a, %b;
   setp.ne.u32 %p, %a, 0;
@@ -79,20 +79,20 @@ std::string ChainedFill::ptx() {
 #define LONGHAUL_OFFSET(type, field) fmt::arg(#field, offsetof(type, field))
   return fmt::format(
       fmt::runtime(kFillText), fmt::arg("kernel", kKernel), fmt::arg("bytes", sizeof(ChainedFill)),
-      fmt::arg("skipped", protocol::kSkipped), fmt::arg("turn_count", protocol::kTurnCount),
+      fmt::arg("skipped", protocol::kSkipped), fmt::arg("work_index_mask", protocol::kWorkIndexMask),
       fmt::arg("start_bias", protocol::kStartBias), LONGHAUL_OFFSET(ChainedFill, address),
       LONGHAUL_OFFSET(ChainedFill, end), LONGHAUL_OFFSET(ChainedFill, word),
-      LONGHAUL_OFFSET(ChainedFill, previous_turns), LONGHAUL_OFFSET(ChainedFill, previous_status),
+      LONGHAUL_OFFSET(ChainedFill, previous_work_indices), LONGHAUL_OFFSET(ChainedFill, previous_status),
       LONGHAUL_OFFSET(ChainedFill, status), LONGHAUL_OFFSET(protocol::Status, start),
-      LONGHAUL_OFFSET(protocol::Status, later_turns), LONGHAUL_OFFSET(protocol::Status, slots));
+      LONGHAUL_OFFSET(protocol::Status, later_work_indices), LONGHAUL_OFFSET(protocol::Status, slots));
 #undef LONGHAUL_OFFSET
 }
 
-void ChainedFill::join(std::uint64_t own_status, PreviousSlice& link) {
+void ChainedFill::join(std::uint64_t own_status, PreviousSlice& previous) {
   status = own_status;
-  previous_status = link.status;
-  previous_turns = link.later_turns;
-  link = {own_status, 0};
+  previous_status = previous.status;
+  previous_work_indices = previous.later_work_indices;
+  previous = {own_status, 0};
 }
 
 }  // namespace longhaul::slicing

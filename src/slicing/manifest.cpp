@@ -26,7 +26,8 @@ Result<Manifest> manifest_from_json(std::string_view text) {
       return fail("the manifest has version {}, and this longhaul reads version {}", version,
                   kManifestVersion);
     }
-    // Checkpoints hold manifests, so a later field's default must be right for a kernel rewritten before it.
+    // A checkpoint may hold a manifest that lacks newer fields. They take their defaults, so each default
+    // must be right for a kernel that was rewritten without the field.
     nlohmann::json whole = Manifest{};
     whole.update(json);
     return whole.get<Manifest>();

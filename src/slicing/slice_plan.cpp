@@ -16,32 +16,35 @@ using namespace std::chrono_literals;
 constexpr std::size_t kArenaAlignment = 256;
 constexpr std::size_t kGridWorkspaceBytes = 64;
 
-// A batch is at most this long, and the grid has at least this many batches for each resident block, so that
-// the last ones end close together.
+// A batch has at most kLongestBatch blocks. The grid must have at least kLeastBatchWaves batches for each
+// resident block, so that the last batches end close together.
 constexpr std::uint64_t kLongestBatch = 64;
 constexpr std::uint64_t kLeastBatchWaves = 32;
 
 constexpr std::uint32_t kRegistersForSlicing = 4;
 constexpr std::uint64_t kLeastWavesForCopy = 4;
 
-// Blocks that come after the slice is over only exit, but they still lengthen it, by about this much for each
-// wave, or where they are small, for each one's trips to the counter.
+// Blocks that start after the slice is over only exit, but they still lengthen it. Each wave of them costs
+// about kIdleWaveTime. Small blocks are limited by their atomics on the counter, and cost kIdleBlockTime
+// each.
 constexpr nanoseconds kIdleWaveTime = 2us;
 constexpr nanoseconds kIdleBlockTime = 2ns;
 constexpr nanoseconds kLeastIdleTime = 200us;
 constexpr std::uint64_t kMostSpareBlocks = 1 << 18;
 constexpr std::uint64_t kMostSpareWaves = 2048;
 
-// Restoring more than this would take so much of a short slice that little else got done, so the slice is
-// lengthened by a slow GPU's time for the excess.
+// Restoring more state than this would use up most of a short slice. The slice is therefore lengthened by the
+// time that a slow GPU needs to move the excess.
 constexpr std::uint64_t kLargeStateBytes = 128 << 20;
 constexpr std::uint64_t kBytesPerNanosecond = 100;
 
-// See Manifest::holds_may_block. One slice in this many lasts at least this long after the state is restored.
+// If Manifest::holds_may_block is set, one slice in kSlicesPerPatientSlice lasts at least kPatientSlice after
+// the state is restored.
 constexpr std::uint64_t kSlicesPerPatientSlice = 64;
 constexpr nanoseconds kPatientSlice = 200us;
 
-// Stamps go to one address, so a launch makes none until it has run long enough to hide them.
+// All warps write their end time to one address, which costs about this much for each. So they write it only
+// once the launch has run long enough to hide that cost.
 constexpr std::uint64_t kStampNanosecondsPerWarp = 4;
 
 std::uint64_t most_spare_blocks(std::uint64_t wave) {
@@ -57,7 +60,7 @@ std::uint64_t count_tickets(std::uint64_t blocks, std::uint64_t wave, std::uint6
   return (blocks / (wave * batch) * wave) + std::min(wave, blocks % (wave * batch));
 }
 
-// Of the first `tickets`.
+// Returns how many of the grid's blocks the first `tickets` tickets cover.
 std::uint64_t count_blocks(std::uint64_t tickets, std::uint64_t blocks, std::uint64_t wave,
                            std::uint64_t batch) {
   const std::uint64_t whole = std::min(tickets / wave * wave * batch, blocks);
@@ -65,7 +68,8 @@ std::uint64_t count_blocks(std::uint64_t tickets, std::uint64_t blocks, std::uin
   return whole + (tickets % wave * (group / wave)) + std::min(tickets % wave, group % wave);
 }
 
-// By whole rounds over the multiprocessors, so that each block in turn is among the favoured on its own.
+// Returns how far to rotate the order of the slots. The distance is a multiple of the number of
+// multiprocessors, so that over several slices each block is among the first to start on its multiprocessor.
 std::uint32_t rotation(std::uint32_t slots, std::uint32_t multiprocessors) {
   const std::uint32_t rounds = slots / multiprocessors;
   return rounds < 2 ? 0 : std::max(rounds * 3 / 8, 1U) * multiprocessors;
@@ -89,8 +93,8 @@ SlicePlan::SlicePlan(const Manifest& manifest, const JobShape& shape, std::span<
   parameters_.resize(manifest.parameter_bytes);
 }
 
-// A grid that fills much of the device gets the arena of the largest, so that a later one never needs
-// another.
+// A grid of a quarter of a wave or more gets the arena of the largest possible grid, so that a later, larger
+// launch can reuse it.
 std::uint64_t SlicePlan::tickets_to_allow_for() const {
   return 4 * ticket_count_ >= wave_ ? std::numeric_limits<std::uint64_t>::max() : ticket_count_;
 }
@@ -101,7 +105,8 @@ std::uint32_t SlicePlan::slot_count() const {
       std::min<std::uint64_t>(std::max(wave_, shape_.lingering_blocks), tickets_to_allow_for()));
 }
 
-// A multiprocessor's places for warps, which a wave fills but for less than one block.
+// Only resident threads can suspend. A wave leaves less than one block's worth of warps unused on each
+// multiprocessor, so one more block for each multiprocessor bounds their number.
 std::uint32_t SlicePlan::row_count() const {
   const std::uint64_t places =
       (std::uint64_t{wave_} + shape_.multiprocessors) * round_up(shape_.threads_per_block(), 32);
@@ -133,6 +138,7 @@ SlicePlan::Layout SlicePlan::lay_out() const {
 
 std::size_t SlicePlan::arena_bytes() const { return layout_.end; }
 
+// Returns how many blocks to launch beyond the first wave, to replace those that finish during the slice.
 std::uint32_t SlicePlan::spare_blocks(nanoseconds length) const {
   if (length == 0ns) return 0;
   const nanoseconds idle = kLeastIdleTime + length / 16;
@@ -203,19 +209,19 @@ bool SlicePlan::can_chain(nanoseconds length) const {
 }
 
 SliceLaunch SlicePlan::next_in_chain(std::uint64_t arena, nanoseconds length, std::uint64_t status,
-                                     PreviousSlice& link, bool timed) {
+                                     PreviousSlice& previous, bool timed) {
   SliceLaunch launch = next(arena, length);
   launch.zeroed_bytes = 0;
   protocol::Parameters added = {};
   std::memcpy(&added, &launch.parameters[launch.added_parameter], sizeof added);
   const std::uint64_t warps = launch.blocks * round_up(shape_.threads_per_block(), 32) / 32;
   added.status = status;
-  added.previous_status = link.status;
-  added.previous_turns = link.later_turns;
+  added.previous_status = previous.status;
+  added.previous_work_indices = previous.later_work_indices;
   if (timed)
     added.stamp_after = protocol::kStartBias + static_cast<std::uint32_t>(warps * kStampNanosecondsPerWarp);
   std::memcpy(&launch.parameters[launch.added_parameter], &added, sizeof added);
-  link = {status, launch.blocks - std::min(launch.blocks, wave_)};
+  previous = {status, launch.blocks - std::min(launch.blocks, wave_)};
   return launch;
 }
 
@@ -230,14 +236,14 @@ ChainedStatus ChainedStatus::read(std::span<const std::byte, kStatusBytes> bytes
 Result<void> SlicePlan::absorb(std::span<const std::byte, kStatusBytes> bytes) {
   protocol::Status status = {};
   std::memcpy(&status, bytes.data(), sizeof status);
-  const std::uint64_t turns = std::uint64_t{std::min(launched_blocks_, std::max(wave_, used_slots_))} +
-                              (status.later_turns & protocol::kTurnCount);
-  if (status.start == 0 || turns > launched_blocks_ ||
-      status.slots > std::min<std::uint64_t>(slot_count(), turns) || status.rows < status.slots) {
+  const std::uint64_t work_indices = std::uint64_t{std::min(launched_blocks_, std::max(wave_, used_slots_))} +
+                                     (status.later_work_indices & protocol::kWorkIndexMask);
+  if (status.start == 0 || work_indices > launched_blocks_ ||
+      status.slots > std::min<std::uint64_t>(slot_count(), work_indices) || status.rows < status.slots) {
     return fail("the state of {} was overwritten during slice {}; check the kernel for writes out of bounds",
                 manifest_->kernel, slices_ + 1);
   }
-  last_tickets_ = turns - used_slots_;
+  last_tickets_ = work_indices - used_slots_;
   next_ticket_ += last_tickets_;
   suspended_blocks_ = status.slots;
   used_slots_ = keeps_places_ && status.slots != 0 ? launched_blocks_ : status.slots;
@@ -268,7 +274,7 @@ PlanProgress SlicePlan::progress() const {
           .suspended_blocks = suspended_blocks_,
           .suspended_threads = suspended_threads_,
           .slots = slots,
-          .tallies = slots + (slot_count() * layout_.slot_bytes),
+          .block_progress = slots + (slot_count() * layout_.slot_bytes),
           .slot_bytes = layout_.slot_bytes};
 }
 
@@ -283,7 +289,8 @@ Tailoring tailoring(const Manifest& manifest, const JobShape& shape, std::uint32
 
 std::uint32_t register_cap(std::uint32_t native_registers, std::uint32_t registers_per_multiprocessor,
                            std::uint32_t threads_per_multiprocessor) {
-  // Each of four schedulers has a quarter of the registers, and hands them to warps in eights.
+  // Each of a multiprocessor's four warp schedulers has a quarter of its registers, and a thread's registers
+  // are allocated in multiples of eight.
   constexpr std::uint32_t kLanes = 4 * 32;
   constexpr std::uint32_t kUnit = 8;
   constexpr std::uint32_t kMostRegisters = 255;

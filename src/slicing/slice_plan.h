@@ -1,11 +1,12 @@
-// The host's half of the slicing protocol: what to launch next, given what the last slice left behind. It
-// makes no driver call, so the runtime and the tests drive the same code.
+// SlicePlan is the host's half of the slicing protocol (protocol.h). It decides what to launch next, given
+// what the last slice left behind. It makes no driver call, so the runtime and the tests drive the same code.
+// The *arena* is the device memory that holds a job's status and saved state.
 //
 //   SlicePlan plan(manifest, shape, parameters);
 //   arena = allocate(plan.arena_bytes());
 //   while (!plan.finished()) {
 //     SliceLaunch slice = plan.next(arena, slice_length);
-//     write slice.upload at arena; zero slice.zeroed_bytes there instead when it is empty
+//     copy slice.upload to the arena, or if it is empty, clear slice.zeroed_bytes there
 //     launch the companion kernel with slice.blocks blocks of shape.block threads
 //     plan.absorb(the first kStatusBytes of the arena);
 //   }
@@ -25,22 +26,22 @@ namespace longhaul::slicing {
 
 constexpr std::size_t kStatusBytes = 32;
 
-// Slices are cut to this length, which the device's 32-bit clock arithmetic can span.
+// No slice is given more time than this, because the kernel measures time in 32 bits of nanoseconds.
 constexpr std::chrono::nanoseconds kLongestSlice = std::chrono::seconds(2);
 
 struct JobShape {
   std::array<std::uint32_t, 3> grid = {1, 1, 1};
   std::array<std::uint32_t, 3> block = {1, 1, 1};
   std::uint32_t dynamic_shared_bytes = 0;
-  // The most blocks that the whole device holds at once: of the original or the rewritten kernel, whichever
-  // is more. It must not be too low.
+  // The device holds at most this many blocks at once, of the original or the rewritten kernel, whichever is
+  // more. The value must not be too low.
   std::uint32_t resident_blocks = 1;
-  // Warps free their places one by one, so blocks of which little is left let further ones start. This is the
-  // same bound for blocks of one warp with the same shared memory, of the rewritten kernel. 0 stands for
-  // `resident_blocks`.
+  // A multiprocessor frees its resources warp by warp, so blocks with few warps left let further blocks
+  // start. This field bounds the resident blocks in that case: it is the rewritten kernel's occupancy for
+  // blocks of one warp with the same shared memory. If it is 0, `resident_blocks` is used.
   std::uint32_t lingering_blocks = 0;
   std::uint32_t multiprocessors = 1;
-  // Otherwise `grid.sync()` finds no workspace, and traps as it does natively.
+  // Unless the launch is cooperative, `grid.sync()` finds no workspace and traps, as it does natively.
   bool cooperative = false;
 
   std::uint64_t block_count() const { return std::uint64_t{grid[0]} * grid[1] * grid[2]; }
@@ -48,9 +49,10 @@ struct JobShape {
 };
 
 struct SliceLaunch {
-  std::uint32_t blocks = 0;  // A one-dimensional grid.
+  std::uint32_t blocks = 0;  // The grid is one-dimensional.
   std::uint32_t dynamic_shared_bytes = 0;
-  // The whole parameter buffer: the program's parameters, then one more that starts at `added_parameter`.
+  // This is the whole parameter buffer: the program's parameters, and then protocol::Parameters at the offset
+  // `added_parameter`.
   std::vector<std::byte> parameters;
   std::uint32_t added_parameter = 0;
   // Before the launch, copy `upload` to the start of the arena; if it is empty, clear `zeroed_bytes` there.
@@ -58,34 +60,36 @@ struct SliceLaunch {
   std::size_t zeroed_bytes = 0;
 };
 
-// What a chained slice checks, to learn whether the job before it finished in its first slice.
+// A chained slice checks these values to learn whether the job before it finished in its first slice.
 struct PreviousSlice {
-  std::uint64_t status = 0;  // 0 if no job is before it.
-  std::uint32_t later_turns = 0;
+  std::uint64_t status = 0;  // This is the device address of that job's status, or 0 if there is no such job.
+  std::uint32_t later_work_indices = 0;
 };
 
-// What a chained slice's status says besides.
+// ChainedStatus is what the status of a chained slice tells beyond what SlicePlan::absorb takes from it.
 struct ChainedStatus {
-  std::uint32_t began = 0;          // In nanoseconds, by a clock that wraps.
-  bool skipped = false;             // It did nothing, and must be launched again rather than absorbed.
-  std::chrono::nanoseconds time{};  // Until its last thread finished, to within 4 ns for each of its warps.
+  std::uint32_t began = 0;  // The slice began at this time, in nanoseconds on a clock that wraps around.
+  bool skipped = false;     // A skipped slice did nothing. Launch it again, and do not absorb its status.
+  std::chrono::nanoseconds time{};  // The slice took this long, to within 4 ns for each of its warps.
 
   static ChainedStatus read(std::span<const std::byte, kStatusBytes> bytes);
 };
 
-// What the slices so far have left, for survey.h.
+// PlanProgress describes what the slices so far have done and left in the arena. survey() reads it.
 struct PlanProgress {
   const Manifest* manifest = nullptr;
   JobShape shape;
   std::uint64_t slices = 0;
-  std::uint64_t slices_with_all_started = 0;  // With the one that started the last block.
-  std::uint64_t started_blocks = 0;           // A batch starts as a whole.
-  std::uint64_t finished_at_once = 0;         // In the first slice. 0 with batches.
-  std::uint32_t used_slots = 0;               // Some may be empty.
+  std::uint64_t slices_with_all_started = 0;  // This count includes the slice that started the last block.
+  std::uint64_t started_blocks = 0;           // All the blocks of a batch count as started together.
+  // This many blocks finished in the first slice. It is 0 if the job runs batches.
+  std::uint64_t finished_at_once = 0;
+  std::uint32_t used_slots = 0;  // Some of these slots may be empty.
   std::uint32_t suspended_blocks = 0;
   std::uint32_t suspended_threads = 0;
-  std::size_t slots = 0;  // Offsets into the arena.
-  std::size_t tallies = 0;
+  // This and the next are the offsets in the arena of the slots and of their BlockProgress array.
+  std::size_t slots = 0;
+  std::size_t block_progress = 0;
   std::size_t slot_bytes = 0;
 };
 
@@ -94,32 +98,38 @@ class SlicePlan {
   // `parameters` is the original kernel's parameter buffer. `manifest` must outlive the plan.
   SlicePlan(const Manifest& manifest, const JobShape& shape, std::span<const std::byte> parameters);
 
-  // Device memory for the whole job, aligned to 256 bytes, with any contents.
+  // Returns how much device memory the job needs. It must be aligned to 256 bytes, and may hold anything.
   std::size_t arena_bytes() const;
 
-  // A length of zero suspends every thread at its next safepoint.
+  // Describes the next slice to launch. A `length` of zero suspends every thread at its next safepoint.
   SliceLaunch next(std::uint64_t arena, std::chrono::nanoseconds length);
 
-  // Whether the next slice is the first, could finish the job, and needs nothing written to the arena.
+  // Returns true if the next slice is the first, could finish the job, and needs nothing written to the
+  // arena.
   bool can_chain(std::chrono::nanoseconds length) const;
-  // In place of next(), if so. `status` is kStatusBytes of zeros outside the arena, which the jobs of a chain
-  // share. Replaces `link` with this job's. Unless it is `timed`, its status will hold no time.
+  // Describes the first slice as a chained one. Call it instead of next(), and only if can_chain() is true.
+  // The jobs of a chain share one arena, so `status` must be the address of kStatusBytes of zeros outside it.
+  // `previous` describes the job before this one, and describes this job afterwards. The status will hold the
+  // slice's duration only if `timed` is true.
   SliceLaunch next_in_chain(std::uint64_t arena, std::chrono::nanoseconds length, std::uint64_t status,
-                            PreviousSlice& link, bool timed = true);
+                            PreviousSlice& previous, bool timed = true);
 
-  // Takes the status of the slice that next() described, once it has ended.
+  // Updates the plan from the status of the last slice, which must have ended. Fails if the status is
+  // corrupt.
   Result<void> absorb(std::span<const std::byte, kStatusBytes> bytes);
 
   bool finished() const;
-  // Threads that stopped at a safepoint, over all slices so far.
+  // Returns how many times a thread has suspended, over all slices so far.
   std::uint64_t suspensions() const { return suspensions_; }
-  // What the last slice saved.
+  // Returns an upper bound on the bytes of state that the last slice saved.
   std::uint64_t saved_bytes() const;
   PlanProgress progress() const;
 
-  // Between slices. With the arena's contents, it is all that the job needs to go on.
+  // Returns the plan's state. Call it between slices. The result and the arena's contents are all that the
+  // job needs to continue.
   std::vector<std::uint64_t> save() const;
-  // Before the first slice. False if the words are of a job that was laid out differently.
+  // Restores what save() returned. Call it before the first slice. Returns false if the words come from a job
+  // that was laid out differently.
   bool restore(std::span<const std::uint64_t> words);
 
  private:
@@ -145,13 +155,14 @@ class SlicePlan {
   std::uint64_t ticket_count_;
   Layout layout_;
 
-  // visit_progress() lists those that last from one slice to the next.
+  // The members below change as the job runs. visit_progress() lists those that last from one slice to the
+  // next.
   std::uint64_t slices_ = 0;
   std::uint64_t next_ticket_ = 0;
   std::uint64_t last_tickets_ = 0;
   std::uint32_t launched_blocks_ = 0;
   bool keeps_places_ = false;
-  std::uint32_t used_slots_ = 0;  // With the empty ones among them.
+  std::uint32_t used_slots_ = 0;  // This count includes empty slots.
   std::uint32_t suspended_blocks_ = 0;
   std::uint32_t suspended_threads_ = 0;
   std::uint64_t suspensions_ = 0;
@@ -159,13 +170,15 @@ class SlicePlan {
   std::uint64_t finished_at_once_ = 0;
 };
 
-// Whether the grid is so large that Options::batch pays.
+// Returns true if the grid is so large that Options::batch makes it faster.
 bool wants_batch(const JobShape& shape);
 
-// What pays for this launch. `spare_registers` is what the cap leaves beyond the original's.
+// Chooses the tailoring that is worth compiling for this launch. `spare_registers` is the register cap minus
+// the registers that the original kernel uses.
 Tailoring tailoring(const Manifest& manifest, const JobShape& shape, std::uint32_t spare_registers);
 
-// The most registers that cost no occupancy, for a kernel that natively uses `native_registers`.
+// Returns the most registers a thread may use while the kernel keeps the occupancy that it has with
+// `native_registers`.
 std::uint32_t register_cap(std::uint32_t native_registers, std::uint32_t registers_per_multiprocessor,
                            std::uint32_t threads_per_multiprocessor);
 

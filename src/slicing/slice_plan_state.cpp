@@ -1,4 +1,4 @@
-// The part of SlicePlan that lets another process carry a job on.
+// Saves and restores a SlicePlan, so that another process can continue the job.
 #include <algorithm>
 
 #include "slicing/slice_plan.h"

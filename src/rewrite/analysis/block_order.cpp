@@ -10,8 +10,9 @@
 namespace longhaul::rewrite {
 namespace {
 
-// A topological sort that always takes the ready block with the lowest place. A loop counts as one block of
-// the loop around it, and is sorted in the same way once all the ways into it are placed.
+// Sorter is a topological sort that always takes the ready block with the lowest place, a place being a
+// block's sort key. A loop counts as one block of the loop around it. Its own blocks are sorted in the same
+// way once all the blocks that enter it are in the order.
 class Sorter {
  public:
   Sorter(const FlowGraph& graph, std::vector<std::uint32_t> places)
@@ -30,7 +31,8 @@ class Sorter {
   using Entry = std::pair<std::uint32_t, BlockId>;
   using Queue = std::priority_queue<Entry, std::vector<Entry>, std::greater<>>;
 
-  // Visits the successors but for back edges. A loop's first header stands for the loop.
+  // Visits the block's successors, skipping back edges. An edge into a loop counts as one to its first
+  // header.
   template <class Visitor>
   void for_each_later(BlockId block, const Visitor& visit) const {
     for (const BlockId next : graph_.successors(block)) {
@@ -65,8 +67,9 @@ class Sorter {
   const FlowGraph& graph_;
   LoopForest forest_;
   std::vector<std::uint32_t> places_;
-  std::vector<std::uint32_t> missing_;  // The ways in that are not placed yet.
-  std::vector<Queue> ready_;            // One for each loop, and the last for the function.
+  // For each block, this counts the incoming edges whose source is not in the order yet.
+  std::vector<std::uint32_t> missing_;
+  std::vector<Queue> ready_;  // Each loop has a queue, and the last queue is for blocks outside all loops.
   std::vector<BlockId> order_;
 };
 

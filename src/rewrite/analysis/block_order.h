@@ -1,8 +1,12 @@
-// Orders a function's blocks for printing, as nearly as they were written as possible.
+// Orders a function's blocks for printing, as nearly as possible in the order in which they were written.
 //
-// The order changes what ptxas does. Of a loop's exits that never join, it makes lanes meet at only one, and
-// their order is among the things that decide which. So the program's own blocks keep their order, and a path
-// on which a thread only suspends or returns early comes before any other exit.
+// The order changes what ptxas does. If a loop has several exits that never join, ptxas reconverges the warp
+// at only one, and their order helps to decide which. So the program's own blocks keep their order, and a
+// path on which a thread only suspends or returns early comes before any other exit.
+//
+//   loop: @%p bra save; bra rest;          loop: @!%p bra rest;
+//   rest: ...                        ->    save: ...               (after put_early(save))
+//   save: ...                              rest: ...
 #pragma once
 
 #include <vector>
@@ -13,16 +17,17 @@ namespace longhaul::rewrite {
 
 class BlockOrder {
  public:
-  // Takes the function's present blocks to be in the written order. A block that is added later goes just
-  // before those that it leads to.
+  // Records the function's present order of blocks as the written order. A block that is added later goes
+  // just before the blocks that it leads to.
   explicit BlockOrder(const Function& function);
 
-  // Puts the block, and all that only such blocks lead to, as early as it can go.
+  // Places the block as early as it can go, and with it every block whose predecessors are all placed early.
   void put_early(BlockId block) { set_place(block, kEarly); }
-  // Puts a copy among the other copies as its original is among the written blocks.
+  // Places a copied block after the written blocks. Copies keep the order that their originals have.
   void put_like(BlockId copy, BlockId original);
 
-  // Leaves normal form: reorders the blocks, keeping each loop in one piece, and drops jumps to the next one.
+  // Reorders the blocks, keeping each loop contiguous, and drops jumps to the next block. The function is not
+  // in normal form afterwards.
   void apply(Function& function) const;
 
  private:

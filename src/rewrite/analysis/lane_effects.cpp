@@ -78,7 +78,8 @@ ConvergenceNeeds::ConvergenceNeeds(const ptx::Module& extracted, bool lockstep)
                        std::ranges::all_of(extracted.functions, stores_only_flags)) {}
 
 bool ConvergenceNeeds::includes(const Instruction& instruction) const {
-  // The rewriter's own volatile loads have no line. They only wait, in any order of lanes.
+  // A volatile load with no line was added by the rewriter. Such loads only wait, and work in any order of
+  // lanes.
   if (std::string_view(instruction.opcode) == "ld")
     return instruction.has("volatile") && instruction.line != 0 && !is_private(instruction) &&
            !only_sets_flags_;

@@ -6,8 +6,8 @@
 
 namespace longhaul::rewrite {
 
-// Returns true if no other lane can tell when the instruction runs, and if its result does not depend on when
-// theirs do. Arithmetic, local memory and read-only memory are private.
+// Returns true if no other lane can tell when the instruction runs, and its result does not depend on when
+// other lanes run. Arithmetic, and accesses to local or read-only memory, are private.
 bool is_private(const Instruction& instruction);
 
 // Returns true for `membar` and `fence`.
@@ -24,30 +24,34 @@ bool waits_for_others(const Instruction& instruction);
 // keep the compiler from moving its accesses.
 bool orders_exchange(const Instruction& instruction);
 
-// Returns true for those, and for any other load from shared memory. Through them a lane could exchange
-// values with the lanes beside it, with no barrier between. Such code is kept together where that can be
-// done, but it is no reason for a refusal.
+// Returns true if orders_exchange() does, and for any load from shared memory. With such instructions the
+// lanes of a warp could exchange values without a barrier. The rewriter keeps lanes together in such code
+// where it can, but this alone is no reason to refuse a kernel.
 bool may_exchange(const Instruction& instruction);
 
-// Tells which instructions of one kernel go wrong when lanes that natively run them together run them apart.
+// ConvergenceNeeds tells which instructions of one kernel can give a different result if lanes that natively
+// run them together run them apart.
 class ConvergenceNeeds {
  public:
   ConvergenceNeeds() = default;
-  // `extracted` holds the kernel and what it calls. For `lockstep`, see Options.
+  // `extracted` holds the kernel and what it calls. `lockstep` is true for a device before Volta.
   ConvergenceNeeds(const ptx::Module& extracted, bool lockstep);
 
-  // These are `activemask`, a `shfl` or `vote` with no mask, and a volatile load that may read more than a
-  // flag. Before Volta, so are barriers and collectives, which do not wait for the rest of the warp.
+  // Returns true for `activemask`, a `shfl` or `vote` with no mask, and a volatile load that may read more
+  // than a flag. Before Volta it also returns true for barriers and collectives, which do not wait for the
+  // rest of the warp there.
   bool includes(const Instruction& instruction) const;
 
   bool is_lockstep() const { return lockstep_; }
 
  private:
   bool lockstep_ = false;
-  bool only_sets_flags_ = false;  // There is no shared memory, and every volatile store writes a constant.
+  // This is true if the kernel has no shared variable and every volatile store writes a constant.
+  bool only_sets_flags_ = false;
 };
 
-// `place` says where such an instruction stands, in code whose meeting points cannot be kept.
+// Returns the refusal for a kernel that needs convergence where the rewriter cannot keep it. `place` is the
+// phrase of the message that says where.
 tl::unexpected<Refusal> refuse_warp_synchronous(std::string_view place, std::uint32_t line);
 
 }  // namespace longhaul::rewrite

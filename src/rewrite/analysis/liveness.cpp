@@ -7,42 +7,43 @@
 namespace longhaul::rewrite {
 namespace {
 
-// Lists of blocks, one for each register, that share their storage.
+// BlockLists keeps a linked list of blocks for each register, with all the nodes in one vector.
 class BlockLists {
  public:
   explicit BlockLists(std::size_t registers) : last_(registers, kNone) {}
 
   bool ends_with(RegisterId id, BlockId block) const {
-    return last_[id] != kNone && links_[last_[id]].block == block;
+    return last_[id] != kNone && nodes_[last_[id]].block == block;
   }
 
   void add(RegisterId id, BlockId block) {
     if (ends_with(id, block)) return;
-    links_.push_back({block, last_[id]});
-    last_[id] = static_cast<std::uint32_t>(links_.size() - 1);
+    nodes_.push_back({block, last_[id]});
+    last_[id] = static_cast<std::uint32_t>(nodes_.size() - 1);
   }
 
   template <class Visitor>
   void for_each(RegisterId id, const Visitor& visit) const {
-    for (std::uint32_t link = last_[id]; link != kNone; link = links_[link].before) visit(links_[link].block);
+    for (std::uint32_t node = last_[id]; node != kNone; node = nodes_[node].before) visit(nodes_[node].block);
   }
 
  private:
-  struct Link {
+  struct Node {
     BlockId block;
     std::uint32_t before;
   };
 
   std::vector<std::uint32_t> last_;
-  std::vector<Link> links_;
+  std::vector<Node> nodes_;
 };
 
 struct Mentions {
-  BlockLists read_first;  // Blocks that read the register before they overwrite it.
+  BlockLists read_first;  // These blocks read the register before they overwrite it.
   BlockLists overwritten;
 };
 
-// The carry flag's are last.
+// Finds the blocks that read and overwrite each register. The carry flag counts as one more register, after
+// the last.
 Mentions find_mentions(const Function& function, const FlowGraph& graph) {
   const auto carry = static_cast<RegisterId>(function.registers.size());
   Mentions mentions = {BlockLists(carry + 1), BlockLists(carry + 1)};
@@ -69,7 +70,8 @@ bool contains(const RegisterSet& set, RegisterId id) {
   return std::binary_search(set.begin(), set.end(), id);
 }
 
-// One register at a time, backwards from its reads, which costs only the length of its live ranges.
+// The analysis takes one register at a time and walks backwards from its reads, so it costs only the total
+// length of the live ranges.
 Liveness::Liveness(const Function& function, const FlowGraph& graph, const std::vector<bool>* only)
     : on_entry_(graph.size()) {
   const Mentions mentions = find_mentions(function, graph);

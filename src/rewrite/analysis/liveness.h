@@ -1,3 +1,5 @@
+// Liveness analysis finds the registers whose value at the start of a block may still be read. A write with a
+// guard predicate does not end a live range, because it may not happen.
 #pragma once
 
 #include <vector>
@@ -6,18 +8,18 @@
 
 namespace longhaul::rewrite {
 
-// Stands for the carry flag, which `add.cc` writes and `addc` reads, in a set of registers.
+// In a set of registers, this id stands for the carry flag, which `add.cc` writes and `addc` reads.
 constexpr RegisterId kCarryFlag = kNone;
 
-// Sorted.
+// A RegisterSet is sorted and has no duplicates.
 using RegisterSet = std::vector<RegisterId>;
 
 bool contains(const RegisterSet& set, RegisterId id);
 
-// The registers whose value at the start of each block may still be read.
+// Liveness holds the registers that are live on entry to each block.
 class Liveness {
  public:
-  // With `only`, of just the registers that it marks.
+  // If `only` is given, the analysis covers just the registers that it marks, and not the carry flag.
   Liveness(const Function& function, const FlowGraph& graph, const std::vector<bool>* only = nullptr);
 
   const RegisterSet& on_entry(BlockId block) const { return on_entry_[block]; }

@@ -13,7 +13,7 @@ constexpr int kDeepestCounterChain = 16;
 constexpr int kDeepestCondition = 4;
 constexpr std::size_t kMostWritesOfACounter = 256;
 
-// Arranged so that flipping bit 0 negates a relation, and bit 1 swaps its sides.
+// The order is such that flipping bit 0 of an index negates the relation, and flipping bit 1 swaps its sides.
 constexpr std::array<std::string_view, 8> kOrderings = {"lt", "ge", "gt", "le", "lo", "hs", "hi", "ls"};
 
 std::string_view relation_to_go_on(std::string_view tested, bool negated, bool swapped) {
@@ -35,7 +35,7 @@ class CounterFinder {
         return forest_.contains(loop_, next) || function_.blocks[next].code.back().opcode == "trap";
       });
     });
-    // The last test is most often the loop's own.
+    // The exits are tried from last to first, because the last is most often the loop's own test.
     for (std::size_t i = exits.size(); i-- > 0;) {
       const ptx::Block& block = function_.blocks[exits[i]];
       const Position end = {exits[i], terminator_index(block)};
@@ -71,7 +71,8 @@ class CounterFinder {
     return a.block == b.block ? a.index < b.index : graph_.rank(a.block) < graph_.rank(b.block);
   }
 
-  // As a register that the header finds, plus fixed values.
+  // Expresses the operand as a register's value at the loop's header, plus values that are the same in every
+  // iteration.
   std::optional<Sum> as_sum(const Reading& reading, int depth) const {
     if (!is_plain_register(reading.operand) || depth > kDeepestCounterChain) return std::nullopt;
     const std::optional<Position> write = writes(reading.operand.id).sole;
@@ -95,7 +96,8 @@ class CounterFinder {
     return is_fixed(sum->addends.back().reading) ? sum : std::nullopt;
   }
 
-  // The loop goes on if the predicate holds, or with `negated` if it does not.
+  // Looks for a counter in the loop's condition. The loop continues if `predicate` is true, or with
+  // `negated`, if it is false.
   std::optional<LoopCounter> from_condition(RegisterId predicate, Position read, bool negated,
                                             int depth) const {
     std::optional<Position> write = values_.last_write(predicate, read);
@@ -156,7 +158,8 @@ class CounterFinder {
     const bool adds =
         (sign_extend(static_cast<std::uint64_t>(first.operand.value), counter.type) < 0) == subtracted;
     counter.rises = counter.relation == "ne" ? adds : counter.relation[0] == 'l';
-    // An unsigned counter that runs down is often tested for having wrapped around.
+    // A counter that moves away from its bound is rejected. Such a test often checks whether an unsigned
+    // counter that runs down has wrapped around.
     if (first.operand.is(Operand::Kind::Integer) && counter.step.size() == 1 && counter.rises != adds)
       return std::nullopt;
     return counter;

@@ -1,7 +1,9 @@
-// Finds the counter that tells how far a loop has come.
+// Finds the induction variable that tells how far a loop has got. In `for (i = a; i + 1 < n; i += k)`, the
+// base is i, the offset is 1, the step is k and the bound is n.
 //
-// Only an estimate rests on it, so it takes more than counted_loop.h may: a test anywhere in the loop, a
-// counter that changes width or skips a trip, and a step or a bound that each trip computes or loads again.
+// Only the estimate of progress depends on the result, so this analysis accepts more loops than
+// counted_loop.h may. The test may be anywhere in the loop, the counter may change width or miss an
+// iteration, each iteration may compute the step or the bound again, and it may load the bound again.
 #pragma once
 
 #include <optional>
@@ -18,27 +20,29 @@ struct Addend {
   bool subtracted = false;
 };
 
-// The loop goes on while `base + offset relation bound`, and adds `step` to `base`.
+// The loop continues while `base + offset` has `relation` to `bound`. Each iteration adds `step` to `base`.
 struct LoopCounter {
   RegisterId base = 0;
-  Position stepped;  // Where `base` is written.
+  Position stepped;  // This instruction writes `base`.
   std::vector<Addend> offset;
   std::vector<Addend> step;
   Reading bound;
-  std::optional<Position> bound_loaded;  // If each trip loads it.
+  std::optional<Position> bound_loaded;  // If each iteration loads the bound, this is the load.
 
-  Type type = Type::U32;      // The narrowest on the way from `base` to the test, with the test's signedness.
-  std::string_view relation;  // "ne", "lt", "le", "gt" or "ge".
+  // This is the narrowest type between `base` and the test, with the test's signedness.
+  Type type = Type::U32;
+  std::string_view relation;  // The relation is "ne", "lt", "le", "gt" or "ge".
   bool rises = true;
-  bool tested_first = false;  // Before the trip's work.
+  bool tested_first = false;  // This is true if the test comes before the iteration's work.
   bool has_other_exit = false;
 };
 
-// `loop` has one header.
+// Returns the loop's counter, if it has one. The loop must have exactly one header.
 std::optional<LoopCounter> find_counter(const Function& function, const FlowGraph& graph,
                                         const LoopForest& forest, const Recomputer& values, LoopId loop);
 
-// The one place in the loop that writes the register, if there is exactly one; and whether there is any.
+// LoopWrites tells how a loop writes one register. `sole` is set if exactly one instruction does, and `any`
+// is false only if none does.
 struct LoopWrites {
   std::optional<Position> sole;
   bool any = false;

@@ -1,4 +1,5 @@
-// The nest of all cycles in a function, irreducible ones too (Steensgaard's forest).
+// Finds all the loops of a function and how they nest, irreducible loops included. The result is
+// Steensgaard's loop nesting forest.
 #pragma once
 
 #include <vector>
@@ -9,13 +10,15 @@ namespace longhaul::rewrite {
 
 using LoopId = std::uint32_t;
 
-// Finding loops costs the function's size times their depth, so deeper nests are refused.
+// The search costs the function's size times the depth of its loops, so a deeper nest than this is refused.
 constexpr std::uint32_t kDeepestLoopNest = 256;
 
-// A strongly connected region. Without the edges to its headers, its remaining cycles are its children.
+// A loop is a strongly connected region. Its children are the cycles that remain when the edges to its
+// headers are removed.
 struct Loop {
-  std::vector<BlockId> headers;  // The blocks entered from outside; more than one if it is irreducible.
-  std::vector<BlockId> blocks;   // Its children's too, in reverse postorder.
+  // Headers are entered from outside the loop. An irreducible loop has several.
+  std::vector<BlockId> headers;
+  std::vector<BlockId> blocks;  // The blocks are in reverse postorder, and include those of inner loops.
   LoopId parent = kNone;
   std::vector<LoopId> children;
   std::uint32_t depth = 1;
@@ -29,13 +32,14 @@ class LoopForest {
   const std::vector<Loop>& loops() const { return loops_; }
   const Loop& operator[](LoopId loop) const { return loops_[loop]; }
 
-  LoopId innermost(BlockId block) const { return innermost_[block]; }  // Or kNone.
+  // Returns the innermost loop that contains the block, or kNone.
+  LoopId innermost(BlockId block) const { return innermost_[block]; }
   std::uint32_t depth_of(BlockId block) const {
     return innermost(block) == kNone ? 0 : loops_[innermost(block)].depth;
   }
   bool is_header(BlockId block) const { return is_header_[block]; }
   bool contains(LoopId loop, BlockId block) const;
-  // True if the search stopped at kDeepestLoopNest, and so may have missed cycles.
+  // Returns true if the search stopped at kDeepestLoopNest, and so may have missed cycles.
   bool too_deep() const { return too_deep_; }
 
  private:
@@ -47,7 +51,7 @@ class LoopForest {
   bool too_deep_ = false;
 };
 
-// The blocks of the loop that branch to `header`.
+// Returns the latches, which are the blocks of the loop that branch to `header`.
 std::vector<BlockId> latches_of(const FlowGraph& graph, const LoopForest& forest, LoopId loop,
                                 BlockId header);
 

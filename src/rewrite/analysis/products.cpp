@@ -70,7 +70,8 @@ class Tracer {
     bool negated = false;
   };
 
-  // Where things happen in a block, so that following a register skips the rest.
+  // A BlockIndex lists the instructions of a block that mention each register, call or synchronise, so that
+  // following a register can skip the rest.
   struct BlockIndex {
     std::unordered_map<RegisterId, std::vector<std::size_t>> mentions;
     std::vector<std::size_t> calls;

@@ -1,4 +1,7 @@
-// Follows each floating-point product that ptxas is free to fuse to everything that uses it.
+// Finds each floating-point product that ptxas may fuse into an addition, and follows its value to every use.
+// prepare/fusion.h uses the result. Here the product %m has one sum, which it reaches negated:
+//
+//   mul.f32 %m, %a, %b;  neg.f32 %n, %m;  add.f32 %s, %s, %n;
 #pragma once
 
 #include <vector>
@@ -7,9 +10,9 @@
 
 namespace longhaul::rewrite {
 
-// A `mul`, or an approximate `div`, with no rounding modifier.
+// Returns true for a floating-point `mul` or approximate `div` that has no rounding modifier.
 bool is_product(const Instruction& instruction);
-// An `add` or `sub` with none.
+// Returns true for a floating-point `add` or `sub` that has no rounding modifier.
 bool is_sum(const Instruction& instruction);
 
 struct Product {
@@ -20,17 +23,20 @@ struct Product {
   };
 
   Position position;
-  std::vector<Sum> sums;  // Reached directly, or through `mov` and `neg`.
+  std::vector<Sum> sums;  // The product reaches these sums directly, or through `mov` and `neg`.
   bool has_other_use = false;
-  // It goes where ptxas may follow it and this cannot: into a vector, a local variable or a product by one.
+  // This is true if the value goes where ptxas may follow it and this analysis cannot: into a vector, local
+  // memory or a multiplication by one.
   bool may_hide_sums = false;
-  bool is_passed = false;  // To a callee, or back to the caller.
+  bool is_passed = false;  // This is true if the value is passed to a callee or returned to the caller.
   bool outlives_call = false;
   bool outlives_synchronisation = false;
+  // The value is live on entry to these blocks.
   std::vector<BlockId> blocks_entered;
-  bool is_sole_source = true;  // No other value reaches its sums in the same register.
+  bool is_sole_source = true;  // This is true if no other value can reach the sums in the product's register.
 
-  // Another use prevents fusion only if it is not dead code.
+  // Returns true if ptxas might fuse the product. `has_other_use` does not rule that out, because the other
+  // use may be dead code.
   bool may_fuse() const { return !sums.empty() || may_hide_sums; }
 };
 

@@ -60,13 +60,14 @@ std::optional<Position> Recomputer::sole_reaching_write(RegisterId id, Position 
   return found;
 }
 
-// No floating point, since a second use of a product could change what ptxas fuses.
+// Floating-point instructions are never repeated, since a second use of a product could change what ptxas
+// fuses.
 bool Recomputer::is_repeatable(const Instruction& instruction) const {
   if (instruction.guard) return false;
   const Type type = ptx::type_of(instruction).value_or(Type::F32);
   if (ptx::is_float(type)) return false;
   if (instruction.opcode == "ld") {
-    // Only at a fixed place in a variable, where it cannot fault.
+    // A load is repeated only from a fixed offset in a constant or a parameter, where it cannot fault.
     const Operand* variable = instruction.operands[1].elements.data();
     for (int hops = 0;
          hops < 4 && variable->is(Operand::Kind::Register) && writes_of(variable->id).size() == 1; ++hops) {
@@ -80,7 +81,7 @@ bool Recomputer::is_repeatable(const Instruction& instruction) const {
   }
   const ptx::Semantics semantics = ptx::semantics_of(instruction);
   if (semantics.reads_carry || semantics.writes_carry) return false;
-  // A wider division is a call.
+  // A division of more than 32 bits is not repeated, because ptxas compiles it to a call.
   const bool divides =
       (instruction.opcode == "div" || instruction.opcode == "rem") && ptx::size_of(type) <= 4;
   return semantics.pure || divides;

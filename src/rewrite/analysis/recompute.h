@@ -1,5 +1,7 @@
-// Computes afresh, anywhere in the kernel, a value that depends only on constants, parameters and the
-// thread's place in the grid. Unlike hoist.h it leaves the program's own definitions alone.
+// Tells whether a value depends only on constants, kernel parameters and the thread's position in the grid,
+// and emits code that computes such a value again anywhere in the kernel (rematerialisation). For example,
+// `blockIdx.x * blockDim.x + threadIdx.x` can be recomputed, and a load from global memory cannot. Unlike
+// hoist.h, it leaves the program's own definitions where they are.
 #pragma once
 
 #include <optional>
@@ -10,29 +12,29 @@
 
 namespace longhaul::rewrite {
 
-// An operand, as it is just before an instruction.
+// A Reading is the value that an operand has just before the instruction at `position`.
 struct Reading {
   Operand operand;
   Position position;
 };
 
-// A snapshot. The reachable blocks must not change while it is in use.
+// A Recomputer indexes the function when it is made. The reachable blocks must not change while it is in use.
 class Recomputer {
  public:
   Recomputer(const Function& function, const FlowGraph& graph);
 
-  // In reverse postorder.
+  // Returns the instructions that write the register, in reverse postorder.
   std::span<const Position> writes_of(RegisterId id) const {
     return {writes_.data() + first_write_[id], writes_.data() + first_write_[id + 1]};
   }
-  // In the same block.
+  // Returns the last write of the register that precedes `before` in the same block, if there is one.
   std::optional<Position> last_write(RegisterId id, Position before) const;
   const Instruction& at(Position position) const {
     return function_.blocks[position.block].code[position.index];
   }
 
   bool can_recompute(const Reading& reading) const;
-  // Only if it can.
+  // Emits code that computes the value, and returns the operand that holds it. can_recompute() must be true.
   Operand recompute(Builder& build, const Reading& reading) const;
 
  private:
@@ -42,7 +44,8 @@ class Recomputer {
 
   const Function& function_;
   const FlowGraph& graph_;
-  std::vector<Position> writes_;  // By register.
+  // The writes are grouped by register, and `first_write_` has the index at which each group starts.
+  std::vector<Position> writes_;
   std::vector<std::uint32_t> first_write_;
 };
 

@@ -1,3 +1,5 @@
+// Recognises loops of the shape `do { ... } while (condition)`, and finds which registers they write. The
+// analyses of trip counts in bounds/ start from this.
 #pragma once
 
 #include <optional>
@@ -7,8 +9,8 @@
 
 namespace longhaul::rewrite {
 
-// A loop with one header and one latch, which decides between them whether to go round again, and what it
-// writes.
+// A simple loop has one header and one latch. The latch ends in a conditional branch that either returns to
+// the header or leaves the loop. The loop may have other exits too.
 class SimpleLoop {
  public:
   static std::optional<SimpleLoop> of(const Function& function, const FlowGraph& graph,
@@ -18,18 +20,18 @@ class SimpleLoop {
   const FlowGraph& graph() const { return *graph_; }
   BlockId header() const { return header_; }
   BlockId latch() const { return latch_; }
-  // Must hold at the end of the latch for the loop to go on.
+  // Returns the guard that must hold at the end of the latch for the loop to continue.
   ptx::Guard condition() const { return condition_; }
 
   const Instruction& at(Position position) const {
     return function_->blocks[position.block].code[position.index];
   }
   Position end() const { return {latch_, function_->blocks[latch_].code.size()}; }
-  // Of two places that every iteration passes.
+  // Returns true if `a` runs before `b` within an iteration. Every iteration must pass both.
   bool precedes(Position a, Position b) const;
 
   bool writes(RegisterId id) const { return writes_.contains(id); }
-  // Where the register is written, if that happens exactly once in each iteration.
+  // Returns the instruction that writes the register, if it is written exactly once in each iteration.
   std::optional<Position> sole_write(RegisterId id) const;
 
  private:
@@ -44,7 +46,7 @@ class SimpleLoop {
 };
 
 bool is_plain_register(const Operand& operand);
-// Of 16 to 64 bits.
+// Returns true for an integer or untyped type of 16 to 64 bits.
 bool is_integer_type(std::optional<Type> type);
 std::int64_t sign_extend(std::uint64_t value, Type type);
 

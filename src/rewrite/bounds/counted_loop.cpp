@@ -7,14 +7,16 @@ namespace {
 
 constexpr int kLongestChain = 16;
 
-// A register as the header finds it, plus a constant, plus registers that the loop does not write.
+// An Affine is a register's value at the header, plus a constant, plus registers that the loop does not
+// write.
 struct Affine {
   RegisterId base = 0;
   std::uint64_t constant = 0;
   std::vector<Operand> invariants;
 };
 
-// What "ne", "lt" or "gt" the relation becomes, or nothing.
+// Returns the relation as "ne", "lt" or "gt" after negating it or swapping its sides. Returns an empty string
+// if it is none of those.
 std::string canonical_relation(std::string_view relation, bool negated, bool swapped) {
   if (relation == (negated ? "eq" : "ne")) return "ne";
   const bool less = negated ? relation == "ge" || relation == "hs" : relation == "lt" || relation == "lo";
@@ -23,7 +25,7 @@ std::string canonical_relation(std::string_view relation, bool negated, bool swa
   return less != swapped ? "lt" : "gt";
 }
 
-// By steps small enough that no strip of them overflows.
+// Returns true if the step moves towards the bound, and is so small that kLongestStrip steps cannot overflow.
 bool nears_bound(std::string_view relation, std::int64_t step, Type type) {
   const std::int64_t largest =
       (std::int64_t{1} << ((8 * ptx::size_of(type)) - 2)) / static_cast<std::int64_t>(kLongestStrip);
@@ -34,7 +36,8 @@ class Recogniser {
  public:
   explicit Recogniser(const SimpleLoop& loop) : loop_(loop) {}
 
-  // `condition` must hold, or with `negated` must not, for the loop to go on.
+  // Recognises the loop from its condition. The loop continues if `condition` is true, or with `negated`, if
+  // it is false.
   std::optional<CountedLoop> from_condition(RegisterId condition, bool negated) const {
     const std::optional<Position> written = loop_.sole_write(condition);
     if (!written) return std::nullopt;
@@ -60,7 +63,7 @@ class Recogniser {
     return operand.is(Operand::Kind::Integer) || (is_plain_register(operand) && !loop_.writes(operand.id));
   }
 
-  // Whether the register keeps, until the end of the latch, the value that it has at `position`.
+  // Returns true if the register keeps the value that it has at `position` until the end of the latch.
   bool settled_by(RegisterId id, Position position) const {
     const std::optional<Position> written = loop_.sole_write(id);
     return written ? loop_.precedes(*written, position) : !loop_.writes(id);

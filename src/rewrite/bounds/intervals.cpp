@@ -10,7 +10,7 @@
 namespace longhaul::rewrite {
 namespace {
 
-// Beyond it a range is dropped, so that no sum of two overflows.
+// A range that exceeds this magnitude becomes unknown, so that adding two ranges cannot overflow.
 constexpr std::int64_t kLargestBound = std::int64_t{1} << 61;
 
 Range bounded(std::int64_t least, std::int64_t most) {
@@ -105,7 +105,8 @@ IntervalOperation::IntervalOperation(const Instruction& instruction) {
   }
 }
 
-// Those that depend on how the bits are read.
+// Evaluates the operations whose result depends on the width and sign of their type. Both inputs have been
+// through read_as().
 Range IntervalOperation::on_numbers(const Interval& a, const Interval& b) const {
   const bool exact = a.least == a.most && b.least == b.most;
   const bool apart = a.most < b.least || b.most < a.least;
@@ -116,7 +117,8 @@ Range IntervalOperation::on_numbers(const Interval& a, const Interval& b) const 
       return Interval{std::max(a.least, b.least), std::max(a.most, b.most)};
     case Kind::Or:
       if (exact || type_ == Type::Pred) return Interval{a.least | b.least, a.most | b.most};
-      // Compilers write -(1 + x % 8) as ~x | -8.
+      // The case of exact inputs above allows negative numbers, because compilers write -(1 + x % 8) as ~x |
+      // -8.
       if (a.least < 0 || b.least < 0) return {};
       return Interval{
           std::max(a.least, b.least),
@@ -184,7 +186,7 @@ Range IntervalOperation::operator()(const Inputs& in) const {
       const Range a = read_as(in[0], type_);
       const Range b = read_as(in[1], type_);
       if (a && b) return on_numbers(*a, *b);
-      // Of 64 bits that could be anything, a mask still leaves few.
+      // An `and` with a non-negative mask is bounded even if its other 64-bit input is unknown.
       const Range mask = a ? a : b;
       return kind_ == Kind::And && mask && mask->least >= 0 ? Interval{0, mask->most} : Range();
   }
@@ -206,8 +208,8 @@ Range IntervalOperation::narrow(const Inputs& in, std::size_t side, bool outcome
     if (kind == Kind::Equal || below) own->most = std::min(own->most, other->most - gap);
     if (kind == Kind::Equal || !below) own->least = std::max(own->least, other->least + gap);
   }
-  // If no value gives that outcome, the code behind it is dead and any answer is right. One that passes the
-  // test keeps a loop there from seeming endless.
+  // If no value gives that outcome, the code that depends on it is dead and any range is correct. A single
+  // value that passes the test keeps a loop in that code from seeming endless.
   if (own->least > own->most) own->least = own->most = keeps_most ? own->most : own->least;
   return own;
 }

@@ -1,4 +1,5 @@
-// Integer and predicate instructions, run on ranges of values.
+// This file does interval arithmetic for integer and predicate instructions. Given a range for each input, it
+// gives a range that holds the result. For example, `and.b32 %r, %n, 3` gives [0, 3] whatever %n holds.
 #pragma once
 
 #include <array>
@@ -9,7 +10,8 @@
 
 namespace longhaul::rewrite {
 
-// The register holds the low bits of some number from `least` to `most`. A predicate is 0 or 1.
+// An Interval says that a register holds the low bits of some number from `least` to `most`, inclusive. A
+// predicate is 0 or 1.
 struct Interval {
   std::int64_t least = 0;
   std::int64_t most = 0;
@@ -17,14 +19,16 @@ struct Interval {
   bool operator==(const Interval&) const = default;
 };
 
-// Empty if it could hold anything.
+// A Range is empty if the register could hold anything.
 using Range = std::optional<Interval>;
 
-// The numbers that an instruction of this type would see.
+// Returns the numbers that an instruction of this type sees in the register, after wrapping to its width and
+// sign.
 Range read_as(Range range, Type type);
+// Returns the smallest range that contains both.
 Range either(const Range& a, const Range& b);
 
-// Of an integer or a special register.
+// Returns the range of an integer literal or a special register.
 Range range_of_constant(const Operand& operand);
 
 class IntervalOperation {
@@ -32,14 +36,15 @@ class IntervalOperation {
   static constexpr std::size_t kMostInputs = 3;
   using Inputs = std::array<Range, kMostInputs>;
 
-  // Ignores the guard. An instruction that is not understood reads no input, and may give anything.
+  // The instruction's guard is ignored. An instruction that is not understood has no inputs, and its result
+  // may be anything.
   explicit IntervalOperation(const Instruction& instruction);
 
-  // How many operands after the first it reads.
+  // Returns how many operands the operation reads. They follow the destination.
   std::size_t inputs() const { return inputs_; }
   bool compares() const { return kind_ >= Kind::Equal; }
   Range operator()(const Inputs& in) const;
-  // What is left of input `side` of a comparison that gave `outcome`.
+  // Returns the range of input `side` (0 or 1) of a comparison, given that the comparison gave `outcome`.
   Range narrow(const Inputs& in, std::size_t side, bool outcome) const;
 
  private:
@@ -47,7 +52,7 @@ class IntervalOperation {
   enum class Kind : std::uint8_t {
     Unknown, Load, Move, Convert, Not, Negate, Add, Subtract, Multiply, Widen, MultiplyAdd, ShiftLeft, ShiftRight,
     And, Or, Least, Most, Remainder, Select,
-    Equal, Unequal, Less, AtLeast, Greater, AtMost,  // In pairs that are each other's negation.
+    Equal, Unequal, Less, AtLeast, Greater, AtMost,  // These form pairs that negate each other.
   };
   // clang-format on
 

@@ -5,7 +5,7 @@
 namespace longhaul::rewrite {
 namespace {
 
-// Each loop's search is cut off, so that the whole stays linear.
+// These limits cut off the search for each loop, so that the analysis stays linear in the function's size.
 constexpr int kMostSearchSteps = 1024;
 constexpr int kDeepestSearch = 64;
 constexpr int kMostConditionsHeeded = 24;
@@ -26,10 +26,12 @@ Range TripBounds::before(const Operand& operand, Position position) {
   return range;
 }
 
-// Compilers write `x % d` as x - d * (x * m >> s), for an m that is 2^s / d rounded up.
+// Returns the range [0, d - 1] if the subtraction computes `x % d`. Compilers write that as x - d * (x * m >>
+// s), where m is 2^s / d rounded up.
 Range TripBounds::as_remainder(Position difference) const {
   Position position = difference;
-  // Steps back to the instruction that wrote input `input` of the current one, if it is of this kind.
+  // Moves `position` to the instruction that wrote its operand `input`. Returns false unless that instruction
+  // has this opcode and these modifiers.
   const auto follow = [&](std::size_t input, std::string_view opcode,
                           std::initializer_list<std::string_view> modifiers) {
     const Operand& operand = writes_.at(position).operands[input];
@@ -70,7 +72,8 @@ Range TripBounds::written_by(Position write) {
   return operation(inputs);
 }
 
-// By the comparison that `from` branches on, if it saw the value that the register still holds.
+// Narrows the register's range by the comparison that sends `from` to `to`, if the register still holds the
+// value that was compared.
 Range TripBounds::narrowed(RegisterId id, Range range, BlockId from, BlockId to) {
   const Position end = {from, terminator_index(function_.blocks[from])};
   const Instruction& branch = writes_.at(end);
@@ -105,7 +108,8 @@ Range TripBounds::along_edge(RegisterId id, BlockId from, BlockId to) {
 }
 
 Range TripBounds::on_entry(RegisterId id, BlockId block) {
-  // Meanwhile it may hold anything, which ends a search that comes round to it.
+  // The entry says "unknown" while it is being computed, which ends a search that comes back to it around a
+  // cycle.
   const auto [entry, is_new] = on_entry_.try_emplace({id, block});
   const std::span<const Position> writes = writes_.writes_of(id);
   if (!is_new || writes.size() > kMostWritesFollowed) return entry->second;
@@ -145,7 +149,8 @@ std::optional<TripBounds::Run> TripBounds::run(const SimpleLoop& loop, std::uint
   if (sources.size() != 2 || limit == 0) return std::nullopt;
   const BlockId entry = sources[sources[0] == loop.latch() ? 1 : 0];
 
-  // The test, the watched register, and all that they depend on.
+  // Only the instructions that the test and the watched register depend on are run. Each becomes a Step, and
+  // each operand gets a cell that holds its range.
   struct Step {
     Position position;
     IntervalOperation operation;
@@ -188,7 +193,7 @@ std::optional<TripBounds::Run> TripBounds::run(const SimpleLoop& loop, std::uint
                                                 values[step.inputs[2]]};
       values[step.result] = step.operation(inputs);
       if (step.result != condition || !step.operation.compares()) continue;
-      // Only the values that go round again matter from here on.
+      // Only the values that pass the loop's test reach the next iteration.
       for (const std::size_t side : {0, 1}) {
         if (is_plain_register(cells[step.inputs[side]]) && loop.sole_write(cells[step.inputs[side]].id))
           values[step.inputs[side]] = step.operation.narrow(inputs, side, goes_on);

@@ -1,8 +1,9 @@
-// Finds how often a loop can go round at most, by running its test on ranges of values (intervals.h).
+// Finds an upper bound on a loop's trip count, by running its test on ranges of values (intervals.h) until
+// the test must fail.
 //
-// Besides constants, that bounds what a compiler leaves of an unrolled loop (`n & 3` trips), loops from the
-// thread's index to a constant, and halving loops. The ranges that a loop starts with are found on demand,
-// backwards through the definitions and the branches that lead to it.
+// Besides loops with constant limits, this bounds the remainder of an unrolled loop (`n & 3` trips), loops
+// from the thread's index to a constant, and loops that halve a value. The ranges on entry to the loop are
+// found on demand, by searching backwards through the definitions and branches that lead to it.
 #pragma once
 
 #include <map>
@@ -24,13 +25,13 @@ class TripBounds {
         forest_(forest),
         writes_(function, graph) {}
 
-  // Nothing if it may be more than `limit`.
+  // Returns the most iterations that the loop can run, or nothing if that may be more than `limit`.
   std::optional<std::uint64_t> most_trips(const SimpleLoop& loop, std::uint64_t limit);
 
  private:
   struct Run {
     std::uint64_t trips = 0;
-    Range watched;  // At the header, over all trips.
+    Range watched;  // This range holds the watched register's values at the header, over all iterations.
   };
 
   std::optional<Run> run(const SimpleLoop& loop, std::uint64_t limit, RegisterId watched);

@@ -14,7 +14,7 @@ Operand address_operand(const Place& place) {
   return address;
 }
 
-// A braced list would copy them.
+// Moves two operands into a vector. A braced list would copy them.
 std::vector<Operand> pair_of(Operand first, Operand second) {
   std::vector<Operand> operands;
   operands.reserve(2);

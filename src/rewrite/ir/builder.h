@@ -1,4 +1,4 @@
-// Appends typed instructions to a function, so that no pass pastes PTX text.
+// Builder appends typed PTX instructions to a function, so that no pass has to paste text.
 #pragma once
 
 #include <cstdint>
@@ -19,7 +19,7 @@ using ptx::RegisterId;
 using ptx::Space;
 using ptx::Type;
 
-// An operand, and the type to treat it as. An operation takes its type from its first value.
+// A Value is an operand and the type to treat it as. An operation takes its type from its first Value.
 struct Value {
   Operand operand;
   Type type = Type::U32;
@@ -32,9 +32,10 @@ struct Value {
   RegisterId id() const { return operand.id; }
 };
 
+// A Place is a memory address: a base plus a byte offset, in one state space.
 struct Place {
   Space space = Space::Global;
-  Operand base;  // A register or a symbol.
+  Operand base;  // The base is a register or a symbol.
   std::int64_t offset = 0;
 };
 
@@ -48,7 +49,7 @@ Place at(const ptx::Variable& variable, std::int64_t offset = 0);
 Type unsigned_type(std::uint32_t bytes);
 Type bit_type(std::uint32_t bytes);
 
-// How many 32-bit words hold a register of this type.
+// Returns how many 32-bit words it takes to hold a register of this type.
 std::uint32_t words_in(Type type);
 
 class Builder {
@@ -56,7 +57,7 @@ class Builder {
   using Modifiers = std::initializer_list<std::string_view>;
 
   Builder(Function& function, BlockId block) : function_(&function), block_(block) {}
-  // Starts in a new block.
+  // Adds a block to the function and starts building there.
   explicit Builder(Function& function) : function_(&function), block_(new_block()) {}
 
   Function& function() const { return *function_; }
@@ -64,22 +65,25 @@ class Builder {
   BlockId new_block();
   void move_to(BlockId block) { block_ = block; }
 
+  // Returns a new register.
   Value fresh(Type type);
   Value value_of(RegisterId id) const;
 
-  // The reference lasts until the next instruction or block is added.
+  // Appends an instruction. The returned reference is valid until the next instruction or block is added.
   Instruction& emit(std::string_view opcode, Modifiers modifiers, std::vector<Operand> operands);
   void append(Instruction instruction);
-  // `opcode.modifiers result, inputs...`, into a new register.
+  // Emits `opcode.modifiers result, inputs...` with a new register as the result, and returns that register.
   Value compute(Type result, std::string_view opcode, Modifiers modifiers,
                 std::initializer_list<Value> inputs);
 
   void assign(const Value& target, const Value& source);
   Value copy(const Value& source);
-  // Itself, unless it is a register that integer arithmetic would not accept.
+  // Returns `source`, or a copy in an untyped register if it is a floating-point register, which integer
+  // instructions do not accept.
   Value as_integer(const Value& source);
   Value special(std::string_view name, Type type = Type::U32);
-  Value address_of(const ptx::Variable& variable);  // 32 bits for shared memory, else 64.
+  // The address has 32 bits for shared memory and 64 bits otherwise.
+  Value address_of(const ptx::Variable& variable);
   Value convert(Type to, const Value& source);
 
   Value add(const Value& a, const Value& b) { return arithmetic("add", a, b); }
@@ -89,7 +93,8 @@ class Builder {
   Value max(const Value& a, const Value& b) { return arithmetic("max", a, b); }
   Value shr(const Value& a, const Value& b) { return arithmetic("shr", a, b); }
   Value mul(const Value& a, const Value& b);
-  Value scaled_add(const Value& base, const Value& index, const Value& scale);  // 64 + 32 * 32 bits.
+  // Returns base + index * scale, where the base has 64 bits and the factors have 32.
+  Value scaled_add(const Value& base, const Value& index, const Value& scale);
   Value shl(const Value& a, const Value& b) { return logic("shl", a, b); }
   Value bit_and(const Value& a, const Value& b) { return logic("and", a, b); }
   Value bit_or(const Value& a, const Value& b) { return logic("or", a, b); }
@@ -97,9 +102,10 @@ class Builder {
   Value popcount(const Value& a);
   Value compare(std::string_view relation, const Value& a, const Value& b);
   Value select(const Value& condition, const Value& if_true, const Value& if_false);
+  // Returns a predicate that is always true.
   Value truth();
 
-  // A register of any type as 32-bit words, low word first, and back.
+  // These two split a value of any type into 32-bit words, low word first, and join such words again.
   std::vector<Value> to_words(const Value& source);
   void from_words(const Value& target, const std::vector<Value>& words);
 
@@ -107,7 +113,7 @@ class Builder {
   void load_into(const Value& target, const Place& place);
   void store(const Place& place, const Value& value);
   Value atomic(std::string_view operation, const Place& place, std::initializer_list<Value> inputs);
-  // An atomic with no result.
+  // Emits `red`, which is an atomic operation with no result.
   void reduce(std::string_view operation, const Place& place, const Value& value);
   void fence(std::string_view level) { emit("membar", {level}, {}); }
 
@@ -115,10 +121,10 @@ class Builder {
   // Emits `__syncwarp(__activemask())`, and returns the mask.
   Value synchronise_active_lanes();
   Value ballot(const Value& predicate, const Value& lanes);
-  // An aligned barrier for the whole block, which reduces `predicate` by "popc" or "or".
+  // Emits an aligned barrier for the whole block, and returns `predicate` reduced by "popc" or "or".
   Value reduce_over_block(std::string_view operation, const Value& barrier, const Value& predicate);
   Value any_lane(const Value& predicate, const Value& lanes);
-  // Whether this thread is the lowest of `lanes`, and that lane's `value`.
+  // leads() tests whether this thread is the lowest of `lanes`. from_leader() returns that lane's `value`.
   Value leads(const Value& lanes);
   Value from_leader(const Value& value, const Value& lanes) {
     return from_lane(value, lowest_lane(lanes), lanes);
@@ -128,7 +134,7 @@ class Builder {
 
   void jump(BlockId target);
   void branch(const Value& condition, BlockId if_true, BlockId if_false);
-  // Leaves for `target` if the condition holds, and otherwise carries on in a new block.
+  // Branches to `target` if the condition holds. Building continues in a new block, which runs otherwise.
   void jump_if(const Value& condition, BlockId target);
   void trap_if(const Value& condition);
 
@@ -143,7 +149,7 @@ class Builder {
     move_to(after);
   }
 
-  // for (index = first; index < end; index += step) body(index), in unsigned 32 bits.
+  // Emits `for (index = first; index < end; index += step) body(index)` with an unsigned 32-bit index.
   template <class Body>
   void count(const Value& first, const Value& end, const Value& step, const Body& body) {
     const Value index = copy(first);

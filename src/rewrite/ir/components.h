@@ -1,4 +1,5 @@
-// Tarjan's strongly connected components, without recursion, for blocks and for functions.
+// Finds strongly connected components by Tarjan's algorithm, without recursion. It serves both control-flow
+// graphs and call graphs.
 #pragma once
 
 #include <algorithm>
@@ -12,13 +13,14 @@ struct Component {
   bool cyclic = false;
 };
 
-// Keeps its tables between searches, so that each costs only the size of the part searched.
+// The finder keeps its tables between searches, so a search costs only the size of the subgraph that it
+// covers.
 class ComponentFinder {
  public:
   explicit ComponentFinder(std::size_t nodes) : number_(nodes), low_(nodes) {}
 
-  // Follows only edges to nodes that `follows` accepts, all of which must be in `nodes`. A component comes
-  // after those that it reaches.
+  // Returns the components among `nodes`, each after all those that it reaches. The search follows an edge
+  // only if `follows` accepts its target, and every such target must be in `nodes`.
   template <class Successors, class Filter>
   std::vector<Component> find(const std::vector<std::uint32_t>& nodes, const Successors& successors,
                               const Filter& follows) {
@@ -73,7 +75,8 @@ class ComponentFinder {
     for (const std::uint32_t node : components.back().nodes) number_[node] = kDone;
   }
 
-  std::vector<std::uint32_t> number_;  // One more than the node's place in `open_`.
+  // A node's number is kUnseen, kDone, or one more than its index in `open_`.
+  std::vector<std::uint32_t> number_;
   std::vector<std::uint32_t> low_;
   std::vector<std::uint32_t> open_;
   std::vector<Step> path_;

@@ -1,4 +1,4 @@
-// The rewriter uses these names of the contract between host and kernel throughout, without a prefix.
+// Brings the types that the host and the kernel share (slicing/) into the rewriter's namespace.
 #pragma once
 
 #include "slicing/manifest.h"

@@ -1,4 +1,4 @@
-// Edits that several passes make.
+// These are the edits to a function that several passes share.
 #pragma once
 
 #include <algorithm>
@@ -12,8 +12,8 @@
 
 namespace longhaul::rewrite {
 
-// Hands each instruction to `rewrite(builder, instruction)`, which appends whatever replaces it. Skips the
-// blocks in which none is `wanted`.
+// Replaces each instruction by whatever `rewrite(builder, instruction)` appends. A block is left as it is if
+// `wanted` accepts none of its instructions.
 template <class Filter, class Rewrite>
 void rewrite_instructions(Function& function, const Filter& wanted, const Rewrite& rewrite) {
   const auto blocks = static_cast<BlockId>(function.blocks.size());
@@ -32,25 +32,28 @@ void rewrite_instructions(Function& function, const Rewrite& rewrite) {
   rewrite_instructions(function, [](const Instruction&) { return true; }, rewrite);
 }
 
-// Computes a symbol's 64-bit address into a register, or declines.
+// An AddressSource emits code that computes the named symbol's 64-bit address. It returns nothing to leave
+// the symbol as it is.
 using AddressSource = std::function<std::optional<Value>(Builder&, const std::string&)>;
 
+// Replaces symbol operands, except those of calls, by the addresses that `address_of` computes.
 void replace_symbols(Function& function, const AddressSource& address_of);
 
 struct Cut {
-  BlockId before = 0;  // Left open.
-  BlockId after = 0;   // Starts with the instruction at the position.
+  BlockId before = 0;  // This block holds the code before the cut. The caller must give it a terminator.
+  BlockId after = 0;   // This block starts with the instruction at the cut.
 };
 
-// `positions` ascend.
+// Splits blocks just before each of `positions`, which must be in ascending order.
 std::vector<Cut> cut_blocks(Function& function, const std::vector<Position>& positions);
 
 struct Case {
-  std::uint32_t least = 0;  // Taken from this value up to the next case's.
+  std::uint32_t least = 0;  // The case covers the values from this one up to the next case's, exclusive.
   BlockId target = 0;
 };
 
-// Ends the builder's block with a binary search of `cases`, which ascend.
+// Ends the builder's block with a binary search that jumps to the case for `value`. The cases must be in
+// ascending order.
 void switch_on(Builder& build, const Value& value, const std::vector<Case>& cases);
 
 bool converts_parameter_address(const Instruction& instruction);

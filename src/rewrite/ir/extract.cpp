@@ -52,7 +52,8 @@ class Extractor {
     if (found != functions_.end() && reached_.insert(name).second) pending_.push_back(found->second);
   }
 
-  // Each inlined copy of a function must see the same shared or global variable.
+  // Moves the function's static variables to module scope, because all inlined copies of it must share them.
+  // A variable whose name is taken gets a new one.
   void lift_static_variables(Function& function, std::vector<ptx::Variable>& lifted) {
     std::unordered_map<std::string, std::string> renamed;
     std::vector<ptx::Variable> kept;

@@ -1,4 +1,11 @@
-// Copies one kernel, and what it reaches, into a module of its own.
+// Extraction copies one kernel into a module of its own, with the functions that it can call and the
+// variables that they name. Later passes edit that copy. Shared and global variables that are declared inside
+// a function move to module scope, so that all inlined copies of the function use the same variable.
+//
+//   .global a;  .global b;                  .shared s;  .global a;
+//   .func f { .shared s; uses a, s }   ->   .func f { uses a, s }
+//   .entry k { call f; }                    .entry k { call f; }
+//   .entry other { uses b }
 #pragma once
 
 #include <string>
@@ -9,17 +16,18 @@
 
 namespace longhaul::rewrite {
 
-// The kernel is the last function. Every indirect call has the List of functions that it may reach, and only
-// local variables and parameters are left inside functions.
+// Returns the extracted module, in which the kernel is the last function. Every indirect call has a List
+// operand of the functions that it may reach. Functions declare only local and parameter variables.
 ptx::Module extract_kernel(const ptx::Module& module, std::string_view kernel);
 
-// The functions whose address is taken anywhere, in order of first mention.
+// Returns the functions whose address is taken anywhere in the module, in order of first mention.
 std::vector<std::string> address_taken_functions(const ptx::Module& module);
 
-// Whether it calls through a pointer, or takes the address of a function or kernel of `module`.
+// Returns true if the instruction calls through a pointer, or takes the address of a function or kernel of
+// `module`.
 bool uses_function_pointer(const ptx::Instruction& instruction, const ptx::Module& module);
 
-// The functions that `call`, from an extracted module, may reach.
+// Returns the functions that `call` may reach. The call must be from an extracted module.
 std::vector<std::string> callees_of(const ptx::Instruction& call);
 
 template <class FunctionType, class Visitor>

@@ -11,7 +11,7 @@ std::vector<std::vector<BlockId>> targets_by_block(const Function& function) {
   for (BlockId block = 0; block < successors.size(); ++block) {
     std::vector<BlockId>& targets = successors[block];
     for_each_target(function.blocks[block], [&](BlockId target) { targets.push_back(target); });
-    // Later blocks first, so that the reverse postorder keeps the written order where it can.
+    // Later blocks are visited first, so that the reverse postorder keeps the written order where it can.
     std::sort(targets.rbegin(), targets.rend());
     targets.erase(std::unique(targets.begin(), targets.end()), targets.end());
   }
@@ -83,7 +83,7 @@ FlowGraph::FlowGraph(std::vector<std::vector<BlockId>> successors)
   }
 }
 
-// Cooper, Harvey and Kennedy's iteration, on ranks.
+// This is the iterative algorithm of Cooper, Harvey and Kennedy, with blocks numbered in reverse postorder.
 Dominators::Dominators(const FlowGraph& graph)
     : immediate_(graph.size(), kNone), first_(graph.size(), kNone), size_(graph.size(), 1) {
   const std::vector<BlockId>& order = graph.order();
@@ -130,7 +130,8 @@ std::vector<bool> blocks_leading_to(const FlowGraph& graph, std::vector<BlockId>
   return leads;
 }
 
-// These are the dominators of the reversed graph, in which `end` and the entry swap their numbers.
+// Post-dominators are the dominators of the reversed graph. `end` and the entry swap their numbers there,
+// because a FlowGraph starts at node 0.
 std::vector<BlockId> find_post_dominators(const std::vector<std::vector<BlockId>>& successors, BlockId end) {
   const auto swapped = [&](BlockId block) { return block == 0 || block == end ? end - block : block; };
   std::vector<std::vector<BlockId>> reversed(successors.size());

@@ -1,7 +1,8 @@
-// The control-flow graph, and the normal form that every pass keeps.
+// This file has the control-flow graph, dominators, and the *normal form* that every pass keeps.
 //
-// In normal form no block falls through. Each ends in `ret`, `exit`, `trap`, `brx.idx` or `bra`, unguarded,
-// and a final `bra` may follow one guarded `bra`. Calls and synchronising instructions are never guarded.
+// In normal form no basic block falls through. Each ends in a `ret`, `exit`, `trap`, `brx.idx` or `bra` that
+// has no guard predicate, and one guarded `bra` may come just before a final `bra`. Calls and synchronising
+// instructions never have a guard. A block's *terminator* is the one or two instructions that end it.
 #pragma once
 
 #include <cstddef>
@@ -13,23 +14,23 @@ namespace longhaul::rewrite {
 
 constexpr std::uint32_t kNone = ~0U;
 
-// The instruction `index` of `block`.
+// A Position names one instruction by its block and its index in that block.
 struct Position {
   BlockId block = 0;
   std::size_t index = 0;
 };
 
-// Also joins blocks as ptxas does, drops unreachable ones, and leaves an entry block with no predecessor. The
-// blocks stay in their written order.
+// Puts the function into normal form (prepare/normal_form.cpp). It also merges blocks as ptxas does, drops
+// unreachable ones, and leaves the entry block with no predecessor. The blocks stay in their written order.
 void normalise(Function& function);
 
-// Keeps only these blocks, in this order.
+// Keeps only the blocks in `order`, and renumbers them in that order.
 void keep_blocks(Function& function, const std::vector<BlockId>& order);
 
-// The index of the first of the instructions that end the block.
+// Returns the index of the first instruction of the block's terminator.
 std::size_t terminator_index(const ptx::Block& block);
 
-// Visits a reference to each target, so that it can be changed.
+// Calls `visit` with a reference to each branch target of the block, so that the visitor can change it.
 template <class BlockType, class Visitor>
 void for_each_target(BlockType& block, const Visitor& visit) {
   if (block.code.empty()) return;
@@ -44,21 +45,23 @@ void for_each_target(BlockType& block, const Visitor& visit) {
 
 void retarget(ptx::Block& block, BlockId from, BlockId to);
 
-// Moves the code from `position` on into a new block, which it returns. The old block is left open.
+// Moves the code from `position` on into a new block, and returns that block. The old block is left without a
+// terminator.
 BlockId split_off(Function& function, Position position);
 
-// A snapshot, of the reachable blocks alone.
+// A FlowGraph is a snapshot: it does not follow later edits. Its order and its predecessor lists hold only
+// blocks that the entry can reach.
 class FlowGraph {
  public:
   explicit FlowGraph(const Function& function);
-  // From node 0.
+  // Makes a graph from successor lists, with node 0 as the entry.
   explicit FlowGraph(std::vector<std::vector<BlockId>> successors);
 
   std::size_t size() const { return successors_.size(); }
   const std::vector<BlockId>& successors(BlockId block) const { return successors_[block]; }
   const std::vector<std::vector<BlockId>>& all_successors() const { return successors_; }
   const std::vector<BlockId>& predecessors(BlockId block) const { return predecessors_[block]; }
-  // Reverse postorder, and a block's place in it.
+  // order() lists the blocks in reverse postorder, and rank() returns a block's index in that list.
   const std::vector<BlockId>& order() const { return order_; }
   std::uint32_t rank(BlockId block) const { return rank_[block]; }
 
@@ -73,7 +76,7 @@ class Dominators {
  public:
   explicit Dominators(const FlowGraph& graph);
 
-  // kNone for the entry, and for a block that cannot be reached.
+  // Returns the immediate dominator, or kNone for the entry and for an unreachable block.
   BlockId immediate(BlockId block) const { return immediate_[block]; }
   // Every block dominates itself.
   bool dominates(BlockId a, BlockId b) const {
@@ -87,13 +90,13 @@ class Dominators {
   std::vector<std::uint32_t> size_;
 };
 
-// Marks the blocks that have a path to one of `ends`, and those too.
+// Marks the blocks in `ends`, and every block that has a path to one of them.
 std::vector<bool> blocks_leading_to(const FlowGraph& graph, std::vector<BlockId> ends);
 
 // Returns each block's nearest post-dominator, or kNone if it has no path to `end`.
 std::vector<BlockId> find_post_dominators(const std::vector<std::vector<BlockId>>& successors, BlockId end);
 
-// Postorder from the entry, taking each block's successors in the order given.
+// Returns the blocks in postorder from the entry, visiting each block's successors in the order given.
 std::vector<BlockId> postorder(const std::vector<std::vector<BlockId>>& successors);
 
 }  // namespace longhaul::rewrite

@@ -12,9 +12,9 @@
 namespace longhaul::rewrite {
 namespace {
 
-// The most instructions that the further copies of one function may add.
+// A function becomes a subroutine if its copies after the first would add more instructions than this.
 constexpr std::uint64_t kMostCopiedInstructions = 20'000;
-// About what saving and restoring add.
+// Saving and restoring at one safepoint adds about this many instructions.
 constexpr std::uint64_t kSafepointInstructions = 200;
 
 bool belongs_in_kernel(const Instruction& instruction) {
@@ -74,11 +74,13 @@ CalleeCost CallPlan::callee_cost() const {
 void CallPlan::plan(const Function& function, std::uint64_t loop_budget) {
   FunctionPlan& plan = plans_[function.name];
   if (!function.is_defined()) {
-    // The allocator and printf take locks. A failed assertion ends the kernel.
+    // malloc, free and printf take locks, so they count as slow. A failed assertion ends the kernel, so it is
+    // free.
     plan.cost = function.name == "__assertfail" ? 0 : kPollBudget;
     return;
   }
-  std::uint64_t dearest = 0;  // For a call through a pointer, which has no name.
+  // A call through a pointer has no name, and is given the cost of the dearest callee.
+  std::uint64_t dearest = 0;
   for_each_callee(function,
                   [&](const std::string& name) { dearest = std::max(dearest, of(name).cost.value_or(0)); });
   const Costs costs(
@@ -98,7 +100,7 @@ void CallPlan::plan(const Function& function, std::uint64_t loop_budget) {
     if (callee.treatment == Treatment::Inline) plan.inlined_size += callee.inlined_size;
     in_kernel = in_kernel || callee.treatment != Treatment::Call;
   });
-  // Capped so that a deep tree of calls cannot overflow it.
+  // The cost is capped so that a deep tree of calls cannot overflow it.
   if (plan.cost) plan.cost = std::min<std::uint64_t>(*plan.cost, 1ULL << 40);
 
   if (function.is_kernel || in_kernel || !plan.cost || *plan.cost > kLongestUnpolled) {

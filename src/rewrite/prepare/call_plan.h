@@ -1,7 +1,9 @@
-// Decides which functions must become part of the kernel.
+// Decides which device functions must become part of the kernel. inline_calls.h carries out the plan.
 //
-// A thread can only suspend in the kernel's own body, where no hardware call stack has to be saved. A
-// function stays a call if it is short, waits for nobody and does not ask which launch it is in.
+// A thread can suspend only in the kernel's own body, where there is no hardware call stack to save. So a
+// function stays a call only if it is provably short, does not synchronise, exit or call through a pointer,
+// and reads no special register that slicing changes, such as %ctaid. The same must hold for all that it
+// calls.
 #pragma once
 
 #include <string>
@@ -13,21 +15,24 @@
 namespace longhaul::rewrite {
 
 enum class Treatment : std::uint8_t {
-  Call,        // Left as it is.
-  Inline,      // Copied to each call site.
-  Subroutine,  // Copied once, and jumped to: it is recursive, or more copies would be too large.
+  Call,    // The function stays a call.
+  Inline,  // The function is copied to each call site.
+  // Call sites jump to a common copy in the kernel, because the function is recursive or more copies would be
+  // too large.
+  Subroutine,
 };
 
 struct FunctionPlan {
   Treatment treatment = Treatment::Call;
-  std::uint32_t cycle = kNone;        // Shared by the functions that call each other, if it is recursive.
-  std::optional<std::uint64_t> cost;  // Unless it may run for ever.
+  // Functions of one recursion share this id. It is kNone if the function is not recursive.
+  std::uint32_t cycle = kNone;
+  std::optional<std::uint64_t> cost;  // The cost of a call (costs.h) is unset if no bound on it is known.
   std::uint64_t inlined_size = 0;
 };
 
 class CallPlan {
  public:
-  // `extracted` is from extract_kernel(), with its functions in normal form.
+  // `extracted` must come from extract_kernel(), and its functions must be in normal form.
   CallPlan(const ptx::Module& extracted, std::uint64_t loop_budget);
 
   const FunctionPlan& of(const std::string& name) const { return plans_.at(name); }

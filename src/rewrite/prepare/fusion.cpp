@@ -12,10 +12,14 @@
 namespace longhaul::rewrite {
 namespace {
 
+// A Doubt is a product whose fusion the rewrite could change.
 struct Doubt {
   std::size_t function = 0;
   Product product;
-  bool can_be_written = false;  // As `fma`: if it is fused at all, then into every sum, every time.
+  // This is true if `fma` can express the fusion: if the product is fused at all, it is fused into every sum,
+  // every time.
+  bool can_be_written = false;
+  // This is true if the oracle's answer about the product can be trusted.
   bool can_be_asked = false;
 };
 
@@ -23,12 +27,12 @@ Instruction& instruction_at(ptx::Module& module, std::size_t function, Position 
   return module.functions[function].blocks[position.block].code[position.index];
 }
 
-// Rounding either the product or its sums keeps them apart.
+// A rounding modifier on either the product or its sums prevents their fusion. Side says which gets it.
 enum class Side : std::uint8_t { Product, Sums };
 
 std::vector<Instruction*> rounding_points(ptx::Module& module, const Doubt& doubt, Side side) {
   Instruction& product = instruction_at(module, doubt.function, doubt.product.position);
-  // A division cannot be rounded.
+  // A rounding modifier would change an approximate division, so its sums are rounded instead.
   if (side == Side::Product && product.opcode == "mul") return {&product};
   std::vector<Instruction*> sums;
   sums.reserve(doubt.product.sums.size());
@@ -37,7 +41,8 @@ std::vector<Instruction*> rounding_points(ptx::Module& module, const Doubt& doub
   return sums;
 }
 
-// Unrolling gives such a product several copies, of which only the last has the later use.
+// Returns true if the product has sums both inside and outside a loop around it. Unrolling makes several
+// copies of such a product, and only the last has the use after the loop, so they may be fused differently.
 bool is_used_in_and_after_its_loop(const Product& product, const LoopForest& forest) {
   for (LoopId loop = forest.innermost(product.position.block); loop != kNone; loop = forest[loop].parent) {
     const auto is_inside = [&](const Product::Sum& sum) { return forest.contains(loop, sum.position.block); };
@@ -47,7 +52,7 @@ bool is_used_in_and_after_its_loop(const Product& product, const LoopForest& for
   return false;
 }
 
-// Looks through `mov` and `neg`.
+// Returns true if the loop does not change the operand, looking through `mov` and `neg`.
 bool is_invariant(const Function& function, const Loop& loop, const Operand& operand, int depth = 0) {
   constexpr int kDeepest = 4;
   bool invariant = true;
@@ -63,8 +68,9 @@ bool is_invariant(const Function& function, const Loop& loop, const Operand& ope
   return invariant;
 }
 
-// ptxas may lift such a sum out of its loop and fuse it there, unless it unrolls the loop first. That depends
-// on sizes that differ in the oracle's trials. Compilers leave no such sum.
+// Returns true if a sum of the product is invariant in a loop that the product is outside of. ptxas may hoist
+// such a sum and fuse it, unless it unrolls the loop first. That choice depends on code sizes, which differ
+// in the oracle's trials. Compilers hoist such sums themselves, so their PTX has none.
 bool has_invariant_sum(const Function& function, const Product& product, const LoopForest& forest) {
   return std::ranges::any_of(product.sums, [&](const Product::Sum& sum) {
     const LoopId loop = forest.innermost(sum.position.block);
@@ -75,7 +81,8 @@ bool has_invariant_sum(const Function& function, const Product& product, const L
   });
 }
 
-// Also rounds the products that cross a call which is about to be inlined.
+// Returns the products in doubt. It also adds `.rn` to products that are passed to or from a call, so that
+// inlining cannot make them fuse.
 std::vector<Doubt> find_doubts(ptx::Module& module, const CallPlan& plan) {
   const auto is_moved = [&](const Function& function) {
     return plan.of(function.name).treatment != Treatment::Call;
@@ -118,7 +125,8 @@ std::optional<bool> rounding_matters(ptx::Module& module, FusionOracle& oracle, 
   return oracle.fuses_any(subjects);
 }
 
-// Adds to `fused`, by halving. False if the oracle cannot tell.
+// Finds the fused products among `doubts` by bisection, and appends them to `fused`. Returns false if the
+// oracle cannot tell.
 bool find_fused(ptx::Module& module, FusionOracle& oracle, std::span<const Doubt> doubts,
                 std::vector<const Doubt*>& fused) {
   std::optional<bool> matters = rounding_matters(module, oracle, doubts, Side::Product);
@@ -126,19 +134,21 @@ bool find_fused(ptx::Module& module, FusionOracle& oracle, std::span<const Doubt
     return find_fused(module, oracle, doubts.first(doubts.size() / 2), fused) &&
            find_fused(module, oracle, doubts.subspan(doubts.size() / 2), fused);
   }
-  // Rounding a product can also just move it. If it is fused, rounding its sums must matter too.
+  // Rounding a product may change the machine code merely by moving the product. If it is really fused,
+  // rounding its sums must change the code too.
   if (matters == true && !doubts[0].product.may_hide_sums)
     matters = rounding_matters(module, oracle, doubts, Side::Sums);
   if (matters == true) fused.push_back(doubts.data());
   return matters.has_value();
 }
 
-// Rewrites one function so that the given products are computed at their sums.
+// Fuser turns each sum of the given products into an `fma`. It copies the factors where the product is
+// computed, since their registers may change before the sum.
 class Fuser {
  public:
   explicit Fuser(Function& function) : function_(function) {}
 
-  // False if one of its sums already has a fused product.
+  // Records a product for apply(). Returns false if another product is already fused into one of its sums.
   bool add(const Product& product) {
     Instruction repeat = function_.blocks[product.position.block].code[product.position.index];
     for (Operand& factor : std::span(repeat.operands).subspan(1)) {

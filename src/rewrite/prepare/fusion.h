@@ -1,10 +1,12 @@
-// Keeps ptxas's choice of which multiplications to fuse into additions, since fusing changes the last bit.
+// This pass preserves ptxas's choice of which multiplications to fuse into additions, because fusing changes
+// the last bit of the result.
 //
-// ptxas may fuse a product with no rounding modifier if all its uses are sums with none. It does within a
-// basic block. Across blocks it does if a factor is a constant or a parameter, or if unrolling brings the two
-// together. Safepoints, unrolling and inlining would change that, and the rules are not published, so the
-// assembler is asked: a product is fused if rounding it changes the machine code. The answer is then written
-// into the PTX.
+// ptxas may fuse a product that has no rounding modifier if all its uses are sums that have none. It does so
+// within a basic block. Across blocks it does so if a factor is a constant or a parameter, or if unrolling
+// brings product and sum together. Safepoints, unrolling and inlining would change those choices, and the
+// rules are not published. So for each product in doubt the pass asks the assembler (fusion_oracle.h): a
+// product is fused if adding `.rn` to it changes the machine code. The pass then writes the answer into the
+// PTX.
 //
 //   mul.f32 %m, %a, %b;  loop { add.f32 %s, %s, %m; }
 //     ->   mul.rn.f32 %m, %a, %b;  loop { add.f32 %s, %s, %m; }       if ptxas does not fuse it
@@ -16,10 +18,11 @@
 
 namespace longhaul::rewrite {
 
-// For an extracted kernel in normal form. With no assembler to ask, nothing in doubt is fused.
+// Runs the pass on an extracted kernel in normal form. Refuses the kernel if a fusion cannot be learned or
+// reproduced. If the oracle has no assembler, no product in doubt is fused.
 OrRefusal<void> settle_fusion(ptx::Module& extracted, const CallPlan& plan, FusionOracle& oracle);
 
-// Rounds every product and sum, as `--fmad false` does.
+// Adds `.rn` to every multiplication and sum that has no rounding modifier, as `--fmad false` does.
 void forbid_fusion(Function& function);
 
 }  // namespace longhaul::rewrite

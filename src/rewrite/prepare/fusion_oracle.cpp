@@ -20,8 +20,10 @@ bool loads_named_constant(const Instruction& instruction) {
          instruction.operands[1].elements[0].is(Operand::Kind::Symbol);
 }
 
-// The driver hands out machine code only from its linker. There a constant's address is not known yet, so it
-// is not folded into instructions as it is in a whole program. A kernel parameter is, and so is a literal.
+// Replaces loads of `__constant__` variables by kernel parameters, or by literals in a device function. The
+// driver returns machine code only from its linker, where a constant's address is not known yet. So ptxas
+// does not fold the constant into instructions, as it would in a whole program. It does fold parameters and
+// literals.
 void stand_in_for_constants(Function& function) {
   const ptx::Variable stand_in = byte_array("__longhaul_constants", Space::Param, kStandInBytes, 16);
   std::map<std::pair<std::string, std::int64_t>, std::int64_t> numbers;
@@ -37,7 +39,7 @@ void stand_in_for_constants(Function& function) {
       address.value = number * 16 % kStandInBytes;
     } else if (instruction.operands[0].is(Operand::Kind::Register) &&
                (type == Type::F32 || type == Type::F64)) {
-      // Near 1.3, and so nothing that multiplies specially.
+      // The literal is near 1.3, so that ptxas cannot simplify a multiplication by it.
       instruction.opcode = "mov";
       instruction.modifiers = {std::string(ptx::name_of(type))};
       address = type == Type::F32
@@ -52,7 +54,8 @@ void stand_in_for_constants(Function& function) {
 ptx::Module make_reference(const ptx::Module& original, const ptx::Module& extracted, bool relocatable) {
   std::unordered_set<std::string_view> reached;
   for (const Function& function : extracted.functions) reached.insert(function.name);
-  // With no source files there is no line information, which would put the text itself into the result.
+  // The reference lists no source files, so it has no line information. Line information would put the PTX
+  // text into the assembled code, and every trial would then differ.
   ptx::Module reference = {.version = original.version,
                            .target = original.target,
                            .target_options = original.target_options,
@@ -63,7 +66,8 @@ ptx::Module make_reference(const ptx::Module& original, const ptx::Module& extra
       reference.functions.push_back(function);
       if (!relocatable) stand_in_for_constants(reference.functions.back());
     } else if (!function.is_kernel && function.is_defined()) {
-      // A table may name it.
+      // A function that the kernel cannot reach is kept with an empty body, because an initialiser may name
+      // it.
       reference.functions.push_back({.name = function.name, .blocks = {{}}});
     }
   }

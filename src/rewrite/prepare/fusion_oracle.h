@@ -1,4 +1,5 @@
-// Asks the assembler whether it fuses given instructions of the original kernel.
+// FusionOracle asks the assembler whether it fuses given instructions of the original kernel. It assembles
+// the kernel with and without `.rn` on those instructions, and compares the machine code.
 #pragma once
 
 #include <optional>
@@ -11,21 +12,21 @@ namespace longhaul::rewrite {
 
 class FusionOracle {
  public:
-  // An instruction as it stands in the original, and the function that it is in.
+  // A Subject is an instruction as it stands in the original, with the name of its function.
   struct Subject {
     std::string function;
     ptx::Instruction instruction;
   };
 
-  // The functions of `extracted` are assembled as `original` has them, since even their normal form can be
-  // fused differently. Nothing is done until the first question.
+  // The oracle assembles the functions that `extracted` names, but takes their code from `original`, since
+  // even normal form can change what is fused. It assembles nothing until the first question.
   FusionOracle(const ptx::Module& original, const ptx::Module& extracted, const Options& options)
       : original_(&original), extracted_(&extracted), options_(&options) {}
 
   bool is_available() const { return static_cast<bool>(options_->assemble); }
 
-  // Whether rounding all of them changes the machine code. Nothing if the assembler fails, or has been asked
-  // too often.
+  // Returns true if adding `.rn` to all the subjects changes the machine code. Returns nothing if the
+  // assembler fails, or if the oracle has been asked too often.
   std::optional<bool> fuses_any(const std::vector<Subject>& subjects);
 
  private:

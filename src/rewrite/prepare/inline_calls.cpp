@@ -15,7 +15,7 @@ namespace longhaul::rewrite {
 namespace {
 
 constexpr std::size_t kMostInlinedInstructions = 4'000'000;
-// Once this much has been copied, further calls into a recursion share one copy.
+// Once this many instructions have been copied, further calls into a recursion share one copy.
 constexpr std::size_t kMostInstructionsBeforeSharing = 50'000;
 
 // Returns the line of an instruction that needs convergence, in `roots` or in anything that they call.
@@ -36,8 +36,8 @@ std::optional<std::uint32_t> line_needing_convergence(const ptx::Module& module,
   return line;
 }
 
-// Appends to a subroutine's parameters, and to what it returns, the number of the site that called it. As an
-// ordinary register, it is kept across recursive calls like any other.
+// Adds the number of the call site to a subroutine's parameters and to its results. The number is in an
+// ordinary register, so the software stack preserves it across recursive calls.
 void add_return_site(Function& function) {
   const Value site = Builder(function, 0).fresh(Type::U32);
   function.signature.parameters.push_back({.space = Space::Reg, .type = Type::B32, .register_id = site.id()});
@@ -54,7 +54,7 @@ class Inliner {
   }
 
   bool run() {
-    // Copies are appended, so their own calls are reached in turn.
+    // Copied blocks are appended to the kernel, so this loop also reaches the calls inside them.
     for (BlockId block = 0; block < kernel_.blocks.size(); ++block) {
       if (copied_ > kMostInlinedInstructions) return false;
       const std::vector<Instruction>& code = kernel_.blocks[block].code;
@@ -75,7 +75,8 @@ class Inliner {
   bool shares_a_subroutine() const { return shares_; }
 
  private:
-  // The copies of a recursion's functions that one outside call leads to. Instance 0 is the shared one.
+  // An Instance is the set of copies of a recursion's functions that serves one call from outside. Instance 0
+  // is shared by all the calls that get none of their own.
   struct Instance {
     std::uint32_t cycle = kNone;
     std::uint32_t number = 0;
@@ -83,9 +84,9 @@ class Inliner {
 
   struct Copy {
     BlockId entry = 0;
-    BlockId exit = 0;  // Open.
+    BlockId exit = 0;  // Every `ret` jumps to this block, which copy_of() leaves without a terminator.
     std::vector<Value> parameters;
-    std::vector<Value> results;  // Empty too if it never returns.
+    std::vector<Value> results;  // There are no results if the function returns nothing or never returns.
     std::vector<Case> sites;
   };
 
@@ -134,7 +135,8 @@ class Inliner {
   }
 
   static void enter(Builder& build, const Copy& copy, const Instruction& call, BlockId after) {
-    // Through temporaries, since a function that calls itself may pass its parameters in another order.
+    // The arguments go through temporaries, since a function that calls itself may pass its own parameters in
+    // another order.
     std::vector<Value> arguments;
     for (const Operand& argument : call.operands[2].elements)
       arguments.push_back(build.copy({argument, Type::B32}));
@@ -191,8 +193,9 @@ class Inliner {
     build.jump(copy.exit);
   }
 
-  // Copies of one function are never active together, so they share its local variables. Call parameters
-  // cannot be shared; the result is their new names.
+  // Adds the function's variables to the kernel. Copies of one function are never active together, so they
+  // share its local variables. Each copy needs its own `.param` variables, and the result maps their old
+  // names to the new.
   std::unordered_map<std::string, std::string> adopt_variables(const Function& function) {
     std::unordered_map<std::string, std::string> renamed;
     for (ptx::Variable variable : function.variables) {
@@ -208,8 +211,9 @@ class Inliner {
   Function& kernel_;
   const CallPlan& plan_;
   std::unordered_map<std::string, const Function*> functions_;
-  std::map<std::pair<std::uint32_t, std::string>, Copy> subroutines_;  // By instance and name.
-  std::vector<Instance> instance_of_;                                  // For each block.
+  // The key is an instance's number and a function's name.
+  std::map<std::pair<std::uint32_t, std::string>, Copy> subroutines_;
+  std::vector<Instance> instance_of_;  // This gives the instance that each block belongs to.
   std::uint32_t instances_ = 0;
   bool shares_ = false;
   std::unordered_set<std::string> adopted_;

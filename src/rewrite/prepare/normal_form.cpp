@@ -1,3 +1,11 @@
+// This pass puts a function into normal form (ir/flow.h), so that other passes can split and reorder blocks
+// freely. It makes every fall-through an explicit branch, and moves each guarded call, return or
+// synchronising instruction into a block of its own. It then skips blocks that only jump, merges straight
+// chains of blocks, and drops unreachable ones.
+//
+//   A: @%p bar.sync 0;             A:  @%p bra A1;  bra A2;
+//      add.u32 %r, %r, 1;    ->    A1: bar.sync 0;  bra A2;
+//                                  A2: add.u32 %r, %r, 1;  ret;
 #include <algorithm>
 #include <iterator>
 #include <utility>
@@ -14,13 +22,15 @@ bool needs_own_block(const Instruction& instruction) {
          ptx::semantics_of(instruction).synchronises != ptx::Synchronises::Nothing;
 }
 
-// Rebuilds one block with explicit ends. `next` is where it used to fall through to.
+// Rebuilds one block as blocks that each end in a terminator. `next` is the block that it falls through to,
+// or kNone at the end of the function.
 void make_explicit(Function& function, BlockId block, BlockId next) {
   std::vector<Instruction> code = std::exchange(function.blocks[block].code, {});
   function.blocks[block].code.reserve(code.size() + 2);
   Builder build(function, block);
   for (Instruction& instruction : code) {
-    // Lanes of one warp may resume in different iterations, so a branch is no longer sure to be uniform.
+    // `.uni` is dropped, because lanes of one warp may resume in different iterations and then branch
+    // differently.
     const std::string_view opcode = instruction.opcode;
     if (opcode == "bra" || opcode == "brx") std::erase(instruction.modifiers, "uni");
     const bool ends = ptx::ends_block(instruction);
@@ -68,7 +78,7 @@ void skip_empty_blocks(Function& function) {
       chain.push_back(block);
       block = sole_target(function.blocks[block]);
     }
-    for (const BlockId link : chain) destination[link] = destination[block];
+    for (const BlockId skipped : chain) destination[skipped] = destination[block];
     return destination[block];
   };
   for (ptx::Block& block : function.blocks) {

@@ -33,7 +33,7 @@ std::vector<Operand> operands_of(const Words& words) {
   return operands;
 }
 
-// The widest access that the variable's size and alignment allow.
+// Returns the type of the widest access that the variable's size and alignment allow.
 Type piece_type(const ptx::Variable& variable) {
   std::uint32_t bytes = std::min(variable.effective_alignment(), 8U);
   while (variable.bytes() % bytes != 0) bytes /= 2;
@@ -112,7 +112,7 @@ class RegisterPasser {
     return like;
   }
 
-  // Sets `target`, which may be wider than `type`, as a load of that type at that offset would.
+  // Sets `target` as a load of `type` at byte `offset` of `words` would. The target may be wider than `type`.
   void read_piece(const Value& target, Type type, const Words& words, std::int64_t offset) {
     const std::uint32_t bytes = ptx::size_of(type);
     Words piece(words.begin() + (offset / 4), words.begin() + ((offset + bytes + 3) / 4));
@@ -139,7 +139,7 @@ class RegisterPasser {
       build_.assign(words[(offset / 4) + i], piece[i]);
   }
 
-  // A register, or a literal put in one.
+  // Returns the operand if it is a register, and otherwise moves the literal into a new register.
   Value in_register(const Operand& operand, Type type) {
     if (operand.is(Operand::Kind::Register)) return build_.value_of(operand.id);
     if (ptx::size_of(type) == 1) type = Type::U16;
@@ -354,9 +354,9 @@ class RegisterPasser {
   std::uint32_t& serial_;
   Builder build_;
   std::unordered_map<std::string, Words> words_;
-  std::unordered_map<std::string, ptx::Variable>
-      in_memory_;                           // Local copies of parameters whose address is taken.
-  std::optional<std::uint32_t> malformed_;  // The line to blame.
+  // Each parameter whose address is taken has a copy in local memory, listed here under the parameter's name.
+  std::unordered_map<std::string, ptx::Variable> in_memory_;
+  std::optional<std::uint32_t> malformed_;  // This is the line of the malformed PTX, if any was found.
 };
 
 }  // namespace

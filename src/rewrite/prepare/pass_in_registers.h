@@ -1,12 +1,13 @@
-// Replaces `.param` space, which cannot outlast a call sequence or be inlined, by 32-bit registers.
+// This pass moves the arguments and results of calls from `.param` variables to 32-bit registers, called
+// *words*. A `.param` variable cannot outlast its call sequence, so it could be neither inlined nor saved.
 //
 //   st.param.b64 [param0], %rd1;            mov.b64 {%w0, %w1}, %rd1;
 //   call (retval0), f, (param0);     ->     call (%w2), f, (%w0, %w1);
 //   ld.param.f32 %f1, [retval0];            mov.b32 %f1, %w2;
 //
-// Afterwards a device function's parameters are word registers, and each `ret` lists its result words as
-// operands. A call that stays a call gets parameter variables of its own, right beside it. An indirect call
-// becomes a chain of comparisons and direct calls.
+// Afterwards a device function's parameters are words, and each `ret` lists the words of its result as
+// operands. A call that will not be inlined gets new `.param` variables, which are written just before it and
+// read just after it. An indirect call becomes a chain of pointer comparisons and direct calls.
 #pragma once
 
 #include <string>
@@ -17,13 +18,15 @@
 
 namespace longhaul::rewrite {
 
-// As they were written.
+// Signatures maps each function's name to the signature that it had before this pass.
 using Signatures = std::unordered_map<std::string, ptx::Signature>;
 
-// Whether the instruction loads from one of the variables that this pass gives to calls.
+// Returns true if the instruction loads a call's result from one of the `.param` variables that this pass
+// makes.
 bool reads_call_result(const Instruction& instruction);
 
-// `serial` numbers the variables that it makes, across functions.
+// Runs the pass on one function. `serial` numbers the new variables, so pass the same counter for every
+// function of a module.
 OrRefusal<void> pass_in_registers(Function& function, const Signatures& signatures, const CallPlan& plan,
                                   std::uint32_t& serial);
 

@@ -14,7 +14,8 @@
 namespace longhaul::rewrite {
 namespace {
 
-// For each recursive call in layout order, the registers that are needed after it and not set by it.
+// Returns, for each recursive call in the order of the blocks, the registers that are live after the call and
+// that it does not write.
 std::vector<RegisterSet> live_across_calls(const Function& function,
                                            const std::function<bool(const Instruction&)>& recurses) {
   const FlowGraph graph(function);

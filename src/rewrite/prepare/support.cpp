@@ -58,7 +58,8 @@ std::optional<Refusal> check_feature(const Instruction& instruction, ptx::Featur
   return std::nullopt;
 }
 
-// The passes index operands freely. ptxas would reject these too, but files reach `inspect` without it.
+// Checks the number and kinds of operands, because the passes index them without checking. ptxas would reject
+// a malformed instruction too, but `inspect` reads files that ptxas has never seen.
 bool is_well_formed(const Instruction& instruction, const ptx::Semantics& semantics) {
   const std::string& opcode = instruction.opcode;
   const std::vector<Operand>& operands = instruction.operands;

@@ -1,3 +1,4 @@
+// Checks that a kernel uses only features that can be sliced, before any pass rewrites it.
 #pragma once
 
 #include "ptx/ir.h"
@@ -5,10 +6,12 @@
 
 namespace longhaul::rewrite {
 
-// Refuses an extracted kernel that uses anything whose state a suspension would lose, or anything unknown.
+// Refuses an extracted kernel that is malformed, uses anything that longhaul does not know, or has state that
+// a suspension would lose.
 OrRefusal<void> check_supported(const ptx::Module& extracted, const ptx::Module& original);
 
-// The driver's own device functions, which wait for no other thread.
+// Returns true for the device functions that the driver provides, such as vprintf and malloc. They do not
+// wait for another thread to reach a barrier or a collective.
 bool is_system_call(std::string_view name);
 
 }  // namespace longhaul::rewrite
