@@ -39,7 +39,9 @@ Result<int> inspect_command(const InspectArguments& arguments);
 
 struct RewriteArguments {
   std::string input;
-  std::string output;
+  std::optional<std::string> output;  // This may be missing only if `print_after` is given.
+  std::optional<std::string> kernel;
+  std::optional<std::string> print_after;
   bool stress = false;
 };
 Result<int> rewrite_command(const RewriteArguments& arguments);

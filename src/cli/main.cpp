@@ -135,11 +135,16 @@ CLI::App* add_inspect(CLI::App& app, InspectArguments& arguments) {
 CLI::App* add_rewrite(CLI::App& app, RewriteArguments& arguments) {
   CLI::App* rewrite = app.add_subcommand("rewrite", "Write PTX with its kernels made resumable");
   rewrite->add_option("IN.ptx", arguments.input, "The PTX to read")->type_name("")->required();
-  rewrite->add_option("-o,--output", arguments.output, "Where to write the result")
-      ->type_name("OUT.ptx")
-      ->required();
+  add_text_option(*rewrite, "-o,--output", "OUT.ptx", arguments.output,
+                  "Where to write the result; required unless --print-after is given");
+  add_text_option(*rewrite, "--kernel", "SYMBOL", arguments.kernel, "Rewrite only this kernel");
+  add_text_option(*rewrite, "--print-after", "PASS", arguments.print_after,
+                  "Print each kernel as this pass leaves it");
   rewrite->add_flag("--stress", arguments.stress,
                     "Put a safepoint in every loop, as `run --slice stress` does");
+  rewrite->callback([&arguments] {
+    if (!arguments.output && !arguments.print_after) throw CLI::RequiredError("--output");
+  });
   return rewrite;
 }
 

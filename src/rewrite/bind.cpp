@@ -34,7 +34,7 @@ void read_constants_as_global(Function& function) {
   });
 }
 
-// Saves a scan of the whole original for most kernels.
+// This test spares most kernels a scan of the whole original module.
 bool takes_function_addresses(const ptx::Module& companion) {
   std::unordered_set<std::string_view> variables;
   for (const ptx::Variable& variable : companion.variables) variables.insert(variable.name);
@@ -52,7 +52,7 @@ bool takes_function_addresses(const ptx::Module& companion) {
   return mentions;
 }
 
-// Whether another kernel could make or call a pointer that passes between it and `kernel`.
+// Returns true if another kernel could make or call a pointer that passes between it and `kernel`.
 bool others_use_pointers(const ptx::Module& original, const std::string& kernel) {
   return std::ranges::any_of(original.functions, [&](const Function& other) {
     if (!other.is_kernel || other.name == kernel) return false;
@@ -67,7 +67,8 @@ bool others_use_pointers(const ptx::Module& original, const std::string& kernel)
   });
 }
 
-// Virtual tables are never written, so they still hold what their initialisers say, and are preferred.
+// A pointer is read from a virtual table if possible, because such a table is never written and so still
+// holds what its initialiser says.
 std::unordered_map<std::string, Binding> function_bindings(const ptx::Module& original) {
   std::unordered_map<std::string, Binding> bindings;
   for (const std::string& name : address_taken_functions(original)) {
@@ -99,8 +100,8 @@ bool is_literal(const ptx::Variable& variable) {
           name.starts_with("__unnamed_") || name.starts_with("__const_$"));
 }
 
-void bind_to_original(ptx::Module& companion, const ptx::Module& original, Manifest& manifest,
-                      bool literals_too) {
+SharedWithOriginal bind_to_original(ptx::Module& companion, const ptx::Module& original, bool literals_too) {
+  SharedWithOriginal result;
   const bool constants_as_global = makes_generic_constants(companion);
   std::unordered_map<std::string, Binding> bindable;
   if (takes_function_addresses(companion)) bindable = function_bindings(original);
@@ -115,7 +116,7 @@ void bind_to_original(ptx::Module& companion, const ptx::Module& original, Manif
       bindable[variable.name] = {Binding::Kind::Variable, variable.name};
       return true;
     }
-    manifest.constants.push_back({variable.name, variable.bytes()});
+    result.constants.push_back({variable.name, variable.bytes()});
     variable = byte_array(variable.name, Space::Const, variable.bytes(), variable.effective_alignment());
     variable.linkage = ptx::Linkage::Visible;
     return false;
@@ -141,14 +142,15 @@ void bind_to_original(ptx::Module& companion, const ptx::Module& original, Manif
         const auto number = invented.try_emplace(name, invented.size()).first->second;
         return build.copy(Value(kFirstInventedPointer + (8 * number)).as(Type::U64));
       }
-      const auto [entry, is_new] = offsets.try_emplace(name, 8 * manifest.bindings.size());
-      if (is_new) manifest.bindings.push_back(binding->second);
+      const auto [entry, is_new] = offsets.try_emplace(name, 8 * result.bindings.size());
+      if (is_new) result.bindings.push_back(binding->second);
       return build.load(Type::U64, at(table, entry->second));
     });
   }
-  table.length = 8 * manifest.bindings.size();
+  table.length = 8 * result.bindings.size();
   table.linkage = ptx::Linkage::Visible;
-  if (!manifest.bindings.empty()) companion.variables.push_back(table);
+  if (!result.bindings.empty()) companion.variables.push_back(table);
+  return result;
 }
 
 }  // namespace longhaul::rewrite

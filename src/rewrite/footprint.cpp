@@ -11,7 +11,7 @@
 namespace longhaul::rewrite {
 namespace {
 
-// Zero unless it loads from a fixed offset of a symbol.
+// Returns 0 unless the instruction loads from a fixed offset of a symbol.
 std::int64_t bytes_loaded_from_symbol(const Instruction& instruction) {
   const std::vector<Operand>& operands = instruction.operands;
   const std::optional<Type> type = ptx::type_of(instruction);

@@ -1,4 +1,5 @@
-// What a kernel may touch besides the memory that it is given, whether or not it can be sliced.
+// A Footprint says what a kernel may touch besides the memory that it is given, whether or not it can be
+// sliced.
 #pragma once
 
 #include <string>
@@ -12,16 +13,18 @@ namespace longhaul::rewrite {
 
 struct Footprint {
   std::vector<Parameter> parameters;
-  // For each byte of the parameter buffer, whether it may be read. Padding is not, unless the kernel takes
-  // the address of its parameter.
+  // This marks the bytes of the parameter buffer that the kernel may read. Padding is not marked, unless the
+  // kernel takes the address of its parameter.
   std::vector<bool> read_bytes;
 
   bool prints = false;
   bool uses_heap = false;
   bool uses_literals = false;
-  bool uses_module_state = false;  // Its module's variables, function pointers or child kernels.
-  bool uses_windows = false;       // It makes generic pointers to local or shared memory.
-  std::string external_call;       // A function whose PTX is missing, if it calls any.
+  // It uses its module's variables, function pointers or child kernels.
+  bool uses_module_state = false;
+  bool uses_windows = false;  // It makes generic pointers to local or shared memory.
+  // This names a function that it calls and whose PTX is missing, if there is one.
+  std::string external_call;
 };
 
 // `kernel` must name a kernel that `module` defines.

@@ -4,7 +4,8 @@
 
 namespace longhaul::rewrite {
 
-// A hash of the sources that decide what a rewrite gives, made by the build.
+// Returns a hash of the sources that decide what a rewrite gives. source_digest.cmake generates the
+// definition.
 std::string_view source_digest();
 
 }  // namespace longhaul::rewrite

@@ -7,6 +7,7 @@
 #include "differential/generator/generator.h"
 #include "differential/harness/assemble.h"
 #include "differential/harness/check.h"
+#include "differential/harness/verified_rewrite.h"
 #include "ptx/parser.h"
 #include "ptx/printer.h"
 
@@ -31,11 +32,11 @@ const Case& fixture(const std::string& name) {
   return fixtures().at(static_cast<std::size_t>(found - fixtures().begin()));
 }
 
-Result<Tally> interpret(const Case& subject, const CheckOptions& options) {
+Result<Counts> interpret(const Case& subject, const CheckOptions& options) {
   return check_case(*make_interpreter(subject, options.seed), subject, options);
 }
 
-std::string failure_of(const Result<Tally>& tally) { return tally ? "" : tally.error().message; }
+std::string failure_of(const Result<Counts>& counts) { return counts ? "" : counts.error().message; }
 
 class Fixture : public testing::TestWithParam<std::size_t> {};
 
@@ -47,13 +48,13 @@ INSTANTIATE_TEST_SUITE_P(Differential, Fixture, testing::Range(std::size_t{0}, f
                          [](const auto& each) { return fixtures()[each.param].name; });
 
 TEST(GeneratedKernels, KeepTheirResults) {
-  Tally total;
+  Counts total;
   for (std::uint64_t seed = 1; seed <= kSeedsRun; ++seed) {
-    const Result<Tally> tally = interpret(generate_case(seed), {.seed = seed, .every_rewrite = false});
-    EXPECT_EQ(failure_of(tally), "") << "see it again with: differential --seeds " << seed;
-    total.suspensions += tally ? tally->suspensions : 0;
-    total.batched_jobs += tally ? tally->batched_jobs : 0;
-    total.refusals += tally ? tally->refusals : 0;
+    const Result<Counts> counts = interpret(generate_case(seed), {.seed = seed, .every_rewrite = false});
+    EXPECT_EQ(failure_of(counts), "") << "see it again with: differential --seeds " << seed;
+    total.suspensions += counts ? counts->suspensions : 0;
+    total.batched_jobs += counts ? counts->batched_jobs : 0;
+    total.refusals += counts ? counts->refusals : 0;
   }
   EXPECT_GT(total.suspensions, 100 * kSeedsRun);
   EXPECT_GT(total.batched_jobs, 0U);
@@ -263,7 +264,7 @@ TEST(Ptxas, AcceptsASampleBeforeAndAfterTheRewrite) {
   for (const Case& subject : sample) {
     Result<void> assembled = assemble(LONGHAUL_PTXAS, subject.ptx);
     stress = !stress;
-    const auto rewritten = rewrite::rewrite_kernel(ptx::parse(subject.ptx).value(), "k", {.stress = stress});
+    const auto rewritten = rewrite_verified(ptx::parse(subject.ptx).value(), "k", {.stress = stress});
     if (assembled && rewritten) assembled = assemble(LONGHAUL_PTXAS, ptx::print(rewritten->module));
     EXPECT_TRUE(assembled) << subject.name << ": " << assembled.error().message;
   }

@@ -45,7 +45,7 @@ TEST(Assembler, AcceptsEveryRewrittenWorkloadKernel) {
         ptx::parse(platform::read_file(LONGHAUL_WORKLOADS_DIR "/" + file, kLargestFile).value()).value();
     for (const ptx::Function& function : module.functions) {
       if (!function.is_kernel) continue;
-      const auto kernel = rewrite_kernel(module, function.name, {.batch = true});
+      const auto kernel = differential::rewrite_verified(module, function.name, {.batch = true});
       ASSERT_TRUE(kernel) << function.name << ": " << kernel.error().reason;
       const auto code = run_ptxas(ptx::print(kernel->module), "-O0");
       EXPECT_TRUE(code) << function.name << ": " << code.error().message;
@@ -55,9 +55,10 @@ TEST(Assembler, AcceptsEveryRewrittenWorkloadKernel) {
   EXPECT_GE(kernels, 30);
 }
 
-// The outer loop's gauge serves both inner loops, so it moves into a function, without what only a kernel can
+// The outer loop's progress probe serves both inner loops, so it moves into a function, without what only a
+// kernel can
 // read.
-TEST(Assembler, AcceptsASharedGaugeHoweverItsBoundIsRead) {
+TEST(Assembler, AcceptsASharedProbeHoweverItsBoundIsRead) {
   const auto loop = [](const std::string& label, const std::string& counter, const std::string& body) {
     return "mov.u64 " + counter + ", 0;" + label + ":" + body + "add.s64 " + counter + ", " + counter +
            ", 1; setp.lt.s64 %p, " + counter + ", bound; @%p bra " + label + ";";
@@ -69,8 +70,8 @@ TEST(Assembler, AcceptsASharedGaugeHoweverItsBoundIsRead) {
         ".const .u64 five = 500000; ld.const.u64 bound, [five];"}) {
     std::string text = kernel_text(std::string(".reg .b64 i, j, bound;") + bound + loops);
     text.insert(text.find("k("), "%");
-    const RewrittenModule module = rewrite_module(ptx::parse(text).value());
-    const std::string printed = ptx::print(module.module);
+    const RewrittenKernel kernel = differential::rewrite_verified(ptx::parse(text).value(), "%k").value();
+    const std::string printed = ptx::print(kernel.module);
     EXPECT_NE(printed.find("__longhaul_gauge"), std::string::npos) << bound;
     const auto code = run_ptxas(printed, "-O0");
     EXPECT_TRUE(code) << bound << ": " << code.error().message;

@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include "differential/harness/verified_rewrite.h"
 #include "ptx/parser.h"
 #include "ptx/printer.h"
 #include "rewrite/rewrite.h"
@@ -29,7 +30,7 @@ inline std::string kernel_text(std::string_view body, std::string_view before = 
 
 inline OrRefusal<RewrittenKernel> rewritten(std::string_view body, const Options& options = {},
                                             std::string_view before = "") {
-  return rewrite_kernel(ptx::parse(kernel_text(body, before)).value(), "k", options);
+  return differential::rewrite_verified(ptx::parse(kernel_text(body, before)).value(), "k", options);
 }
 
 // A loop of %n trips around `body`.

@@ -209,7 +209,7 @@ TEST(Refusals, ComeQuicklyBeyondTheLimits) {
   const ptx::Module wide =
       ptx::parse(".version 7.0\n.target sm_70\n.address_size 64\n.entry k(.param .b8 all[4300]) { ret; }")
           .value();
-  EXPECT_EQ(rewrite_kernel(wide, "k").error().code, "parameter-space");
+  EXPECT_EQ(differential::rewrite_verified(wide, "k").error().code, "parameter-space");
 }
 
 TEST(Refusals, CoverTheAddressOfAnOverAlignedParameter) {
@@ -217,7 +217,7 @@ TEST(Refusals, CoverTheAddressOfAnOverAlignedParameter) {
                                  ".version 8.3\n.target sm_90\n.address_size 64\n.entry k(.param .align 64 "
                                  ".b8 s[64]) { .reg .b64 %a; cvta.param.u64 %a, s; ret; }")
                                  .value();
-  EXPECT_EQ(rewrite_kernel(module, "k").error().code, "parameter-alignment");
+  EXPECT_EQ(differential::rewrite_verified(module, "k").error().code, "parameter-alignment");
 }
 
 TEST(Tailoring, FixesTheBlockOnlyWhereNoRoundingCouldChange) {
@@ -273,12 +273,12 @@ TEST(Manifest, SurvivesJsonAndRejectsDamage) {
                                 .value()
                                 .manifest;
   const std::string json = to_json(manifest);
-  const Manifest read = manifest_from_json(json).value();
+  const Manifest read = slicing::manifest_from_json(json).value();
   EXPECT_EQ(to_json(read), json);
   EXPECT_EQ(read.bindings.at(0).name, "g");
   EXPECT_EQ(read.constants.at(0).name, "c");
-  EXPECT_FALSE(manifest_from_json(json.substr(0, json.size() / 2)));
-  EXPECT_FALSE(manifest_from_json(R"({"version": 999})"));
+  EXPECT_FALSE(slicing::manifest_from_json(json.substr(0, json.size() / 2)));
+  EXPECT_FALSE(slicing::manifest_from_json(R"({"version": 999})"));
 }
 
 }  // namespace

@@ -10,7 +10,6 @@
 #include "rewrite/kernels.h"
 
 namespace longhaul::rewrite {
-using namespace slicing;
 namespace {
 
 using namespace std::chrono_literals;
@@ -27,21 +26,23 @@ struct Trial {
 };
 
 struct Sighting {
-  Survey survey;
+  slicing::Survey survey;
   double truth = 0;  // The share of the time, on a clock that counts instructions.
 };
 
 std::vector<Sighting> watch(const Trial& trial) {
   interpreter::Device device(
       {.clock = interpreter::ClockKind::Virtual, .seed = 3, .worker_threads = 1, .max_resident_blocks = 4});
-  const JobShape shape = {.grid = {trial.blocks, 1, 1}, .block = {trial.threads, 1, 1}, .resident_blocks = 4};
-  RewrittenKernel kernel = rewritten(trial.body, {.batch = wants_batch(shape)}, trial.before).value();
+  const slicing::JobShape shape = {
+      .grid = {trial.blocks, 1, 1}, .block = {trial.threads, 1, 1}, .resident_blocks = 4};
+  RewrittenKernel kernel =
+      rewritten(trial.body, {.batch = slicing::wants_batch(shape)}, trial.before).value();
   const auto module = device.load(ptx::parse(ptx::print(kernel.module)).value()).value();
   const auto allocate = [&](std::size_t bytes) { return device.memory().allocate(bytes).value(); };
   const std::array<std::uint64_t, 3> parameters = {allocate(4096), allocate(4096), trial.count};
   std::memset(interpreter::host_pointer(parameters[1]), 0, 4096);
   std::memcpy(interpreter::host_pointer(parameters[1]), &trial.count, 4);
-  SlicePlan plan(kernel.manifest, shape, std::as_bytes(std::span(parameters)));
+  slicing::SlicePlan plan(kernel.manifest, shape, std::as_bytes(std::span(parameters)));
   const std::uint64_t address = allocate(plan.arena_bytes());
   const std::span arena(interpreter::host_pointer(address), plan.arena_bytes());
   std::ranges::fill(arena, std::byte{0xA5});
@@ -49,21 +50,21 @@ std::vector<Sighting> watch(const Trial& trial) {
   std::vector<Sighting> seen;
   double elapsed = 0;
   while (!plan.finished() && seen.size() < trial.most_slices) {
-    const SliceLaunch slice = plan.next(address, trial.slice);
+    const slicing::SliceLaunch slice = plan.next(address, trial.slice);
     std::memset(arena.data(), 0, slice.zeroed_bytes);
     const auto ran = device.launch(*module->kernel("k"), {.grid = {slice.blocks, 1, 1},
                                                           .block = shape.block,
                                                           .dynamic_shared_bytes = slice.dynamic_shared_bytes,
                                                           .parameters = slice.parameters});
     elapsed += static_cast<double>(ran.value().elapsed.count());
-    EXPECT_TRUE(plan.absorb(arena.first<kStatusBytes>()));
+    EXPECT_TRUE(plan.absorb(arena.first<slicing::kStatusBytes>()));
     std::size_t reads = 0;
     const auto read = [&](std::size_t offset, std::span<std::byte> into) {
-      EXPECT_LE(++reads, kMostSurveyReads);
+      EXPECT_LE(++reads, slicing::kMostSurveyReads);
       std::ranges::copy(arena.subspan(offset, into.size()), into.begin());
       return Result<void>();
     };
-    seen.push_back({survey(plan, read).value(), elapsed});
+    seen.push_back({slicing::survey(plan, read).value(), elapsed});
   }
   for (Sighting& each : seen) each.truth /= elapsed;
   return seen;
@@ -181,7 +182,7 @@ TEST(Survey, MeasuresALoopThatHasBarelyBegun) {
     const std::string body = kTrip + (breaks ? "setp.eq.u32 %q, %x, 12345; @%q bra Found;" : "");
     const auto seen =
         watch({.body = loop("Loop", start, body, test) + "Found:", .slice = 50us, .most_slices = 3});
-    const Survey& last = seen.back().survey;
+    const slicing::Survey& last = seen.back().survey;
     EXPECT_EQ(last.may_end_sooner, breaks);
     // Some 150 000 instructions, at about 16 a trip.
     EXPECT_NEAR(last.fraction.value_or(0) * 0x1p63, 10'000, 3000);
@@ -239,7 +240,7 @@ Meet:
                            .before = before,
                            .most_slices = 2});
   std::string places;
-  for (const SourcePlace& place : seen.back().survey.places) {
+  for (const slicing::SourcePlace& place : seen.back().survey.places) {
     places += fmt::format("{} {} {}:{} {} {};", place.function, place.kind, place.source_file,
                           place.source_line, place.ptx_line, place.share);
   }

@@ -6,6 +6,7 @@
 
 #include <functional>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "rewrite/bounds/counted_loop.h"
@@ -43,6 +44,8 @@ struct Costs {
   // A loop counts as bounded only if its total cost is at most `budget`.
   Costs(const Function& function, const CalleeCost& callee_cost, std::uint64_t budget);
 
+  bool needs_polls() const { return !total || *total > kLongestUnpolled; }
+
   FlowGraph graph;
   LoopForest forest;
   Dominators dominators;
@@ -52,6 +55,28 @@ struct Costs {
   std::uint64_t single_pass = 0;
   // This is the function's whole cost. It is set only if every loop is bounded.
   std::optional<std::uint64_t> total;
+};
+
+// CostTracker follows a function through passes that add a block whenever they change its costs.
+class CostTracker {
+ public:
+  CostTracker(const Function& function, CalleeCost callee_cost, std::uint64_t budget)
+      : function_(function),
+        callee_cost_(std::move(callee_cost)),
+        budget_(budget),
+        costs_(function, callee_cost_, budget) {}
+
+  // Measures the function again if it has gained blocks, which also changes what earlier calls returned.
+  const Costs& current() {
+    if (costs_.graph.size() != function_.blocks.size()) costs_ = Costs(function_, callee_cost_, budget_);
+    return costs_;
+  }
+
+ private:
+  const Function& function_;
+  CalleeCost callee_cost_;
+  std::uint64_t budget_;
+  Costs costs_;
 };
 
 }  // namespace longhaul::rewrite

@@ -1,6 +1,7 @@
 #include "rewrite/convergence/decoys.h"
 
 #include <algorithm>
+#include <map>
 #include <optional>
 #include <tuple>
 #include <unordered_map>
@@ -10,6 +11,14 @@
 namespace longhaul::rewrite {
 namespace {
 
+struct Decoy {
+  BlockId target = 0;       // This is the meeting point to keep.
+  bool is_in_copy = false;  // The decoy is in the copy of the body.
+};
+
+// The key is the block that the decoy starts from.
+using Decoys = std::map<BlockId, Decoy>;
+
 bool runs_in_every_trip(const FlowGraph& graph, const LoopForest& forest, const Dominators& dominators,
                         LoopId loop, BlockId block) {
   return forest.contains(loop, block) &&
@@ -17,8 +26,8 @@ bool runs_in_every_trip(const FlowGraph& graph, const LoopForest& forest, const 
                              [&](BlockId latch) { return dominators.dominates(block, latch); });
 }
 
-// The fence keeps ptxas from taking the block for a mere jump. Without the zeros, registers that only the
-// real path sets would seem live long before.
+// The fence keeps ptxas from taking the block for a mere jump. Registers that only the real path sets are set
+// to zero here, or they would seem live long before.
 BlockId add_decoy(Function& function, const Liveness& liveness, BlockId source, BlockId target) {
   Builder build(function);
   build.fence("cta");
@@ -31,9 +40,10 @@ BlockId add_decoy(Function& function, const Liveness& liveness, BlockId source, 
   return build.block();
 }
 
-void plan_for_loops(SlicedKernel& kernel, const Endings& endings, const std::vector<Meeting>& meetings) {
+void plan_for_loops(const Endings& endings, const std::vector<Meeting>& meetings, Decoys& decoys) {
   const LoopForest& forest = endings.forest;
-  // An exit that every trip passes comes first, then one that stays in the loop around, and then the last.
+  // The best exit is one that every trip passes, then one that stays in the enclosing loop, and then the
+  // last.
   using Merit = std::tuple<bool, std::uint32_t, std::uint32_t>;
   std::vector<std::optional<Merit>> best(forest.loops().size());
   for (const Meeting& meeting : meetings) {
@@ -44,15 +54,15 @@ void plan_for_loops(SlicedKernel& kernel, const Endings& endings, const std::vec
                              forest.depth_of(meeting.point), endings.graph.rank(source)};
         if (forest[loop].headers.size() > 1 || best[loop] >= merit) continue;
         best[loop] = merit;
-        kernel.decoys[forest[loop].headers[0]] = {meeting.point};
+        decoys[forest[loop].headers[0]] = {meeting.point};
       }
     }
   }
 }
 
-// The branch goes from the last block of the return to the nearest meeting point that the return leads
+// The decoy goes from the last block of an early return to the nearest meeting point that the return leads
 // around.
-void plan_for_returns(SlicedKernel& kernel, const Endings& endings, const std::vector<Meeting>& meetings) {
+void plan_for_returns(const Endings& endings, const std::vector<Meeting>& meetings, Decoys& decoys) {
   std::unordered_map<BlockId, BlockId> last_meeting;
   for (const Meeting& meeting : meetings) {
     if (endings.forest.innermost(meeting.point) == kNone) last_meeting[meeting.gate] = meeting.point;
@@ -66,26 +76,35 @@ void plan_for_returns(SlicedKernel& kernel, const Endings& endings, const std::v
     for (BlockId gate = block; gate != kNone; gate = endings.dominators.immediate(gate)) {
       const auto meeting = last_meeting.find(gate);
       if (meeting == last_meeting.end() || leads_here[meeting->second]) continue;
-      kernel.decoys[block] = {meeting->second};
+      decoys[block] = {meeting->second};
       break;
     }
   }
 }
 
-}  // namespace
-
-void plan_decoys(SlicedKernel& kernel, const Endings& endings, const std::vector<Meeting>& meetings) {
-  plan_for_loops(kernel, endings, meetings);
-  plan_for_returns(kernel, endings, meetings);
+Decoys plan_decoys(const Endings& endings, const std::vector<Meeting>& meetings,
+                   const std::vector<BlockId>& copy_of) {
+  Decoys decoys;
+  plan_for_loops(endings, meetings, decoys);
+  plan_for_returns(endings, meetings, decoys);
+  if (copy_of.empty()) return decoys;
+  for (const auto& [source, decoy] : Decoys(decoys))
+    decoys[copy_of[source]] = {.target = copy_of[decoy.target], .is_in_copy = true};
+  return decoys;
 }
 
-void add_decoys(SlicedKernel& kernel) {
-  if (kernel.decoys.empty()) return;
+}  // namespace
+
+void add_decoys(SlicedKernel& kernel, const WarpFlow& flow, const std::vector<Meeting>& meetings,
+                const std::vector<BlockId>& copy_of) {
+  if (flow.divergence.whole_warps) return;
+  const Decoys decoys = plan_decoys(flow.endings, meetings, copy_of);
+  if (decoys.empty()) return;
   const FlowGraph graph(kernel.function);
   const LoopForest forest(graph);
   const Dominators dominators(graph);
   std::optional<Liveness> liveness;
-  for (const auto& [source, decoy] : kernel.decoys) {
+  for (const auto& [source, decoy] : decoys) {
     const LoopId loop = forest.innermost(source);
     const auto is_sure = [&](BlockId exit) {
       return runs_in_every_trip(graph, forest, dominators, loop, exit);

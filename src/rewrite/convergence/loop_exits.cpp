@@ -12,55 +12,60 @@ namespace {
 
 class ExitJoiner {
  public:
-  ExitJoiner(SlicedKernel& kernel, const Endings& endings)
+  ExitJoiner(SlicedKernel& kernel, const WarpFlow& flow)
       : kernel_(kernel),
-        endings_(endings),
-        forest_(endings.forest),
-        sensitive_(endings.graph.size()),
-        exchanges_(endings.graph.size()) {
-    for (const BlockId block : endings.graph.order()) {
+        needs_(flow.original.needs),
+        divergence_(flow.divergence),
+        endings_(flow.endings),
+        forest_(endings_.forest),
+        sensitive_(endings_.graph.size()),
+        exchanges_(endings_.graph.size()) {
+    for (const BlockId block : endings_.graph.order()) {
       for (const Instruction& instruction : kernel.function.blocks[block].code) {
-        if (kernel.needs.includes(instruction)) sensitive_[block] = instruction.line;
+        if (needs_.includes(instruction)) sensitive_[block] = instruction.line;
         exchanges_[block] = exchanges_[block] || sensitive_[block] || may_exchange(instruction);
       }
     }
   }
 
-  OrRefusal<bool> run() {
-    if (std::ranges::count(exchanges_, true) == 0) return false;
-    std::vector<bool> holds_change(forest_.loops().size());
+  OrRefusal<std::vector<BlockId>> run() {
+    if (std::ranges::count(exchanges_, true) == 0) return common_exits_;
+    std::vector<bool> has_changed(forest_.loops().size());
     for (auto id = static_cast<LoopId>(forest_.loops().size()); id-- > 0;) {
-      if (!holds_change[id]) {
+      if (!has_changed[id]) {
         const OrRefusal<bool> changed = visit(id);
-        if (!changed) return changed;
-        holds_change[id] = *changed;
+        if (!changed) return tl::unexpected(changed.error());
+        has_changed[id] = *changed;
       }
-      if (holds_change[id] && forest_[id].parent != kNone) holds_change[forest_[id].parent] = true;
+      if (has_changed[id] && forest_[id].parent != kNone) has_changed[forest_[id].parent] = true;
     }
-    return std::ranges::count(holds_change, true) != 0;
+    return common_exits_;
   }
 
  private:
-  using Exits = std::map<BlockId, std::vector<BlockId>>;  // Each target, with the blocks that lead to it.
+  // This maps each block that a loop exits to, to the blocks that lead there.
+  using Exits = std::map<BlockId, std::vector<BlockId>>;
 
+  // Returns true if it joined the exits of the loop.
   OrRefusal<bool> visit(LoopId id) {
     const Loop& loop = forest_[id];
     if (loop.headers.size() > 1) {
       for (const BlockId block : loop.blocks) {
-        if (sensitive_[block] && kernel_.divergent_blocks[block])
+        if (sensitive_[block] && divergence_.divergent_blocks[block])
           return refuse_warp_synchronous("inside a loop with several entries", *sensitive_[block]);
       }
     }
     const Exits exits = exits_of(id);
     const auto is_parting = [&](const auto& exit) {
-      return std::ranges::any_of(exit.second, [&](BlockId source) { return kernel_.may_part_lanes(source); });
+      return std::ranges::any_of(exit.second,
+                                 [&](BlockId source) { return divergence_.may_part_lanes(source); });
     };
     if (exits.size() < 2 || std::ranges::none_of(exits, is_parting)) return false;
     const auto targets = exits | std::views::keys;
     const std::vector<BlockId> after =
         endings_.blocks_until({targets.begin(), targets.end()}, join_after(id));
     if (std::ranges::none_of(after, [&](BlockId block) { return exchanges_[block]; })) return false;
-    if (!kernel_.needs.is_lockstep() || !may_spin(loop)) {
+    if (!needs_.is_lockstep() || !may_spin(loop)) {
       join(exits);
       return true;
     }
@@ -109,22 +114,25 @@ class ExitJoiner {
     }
     build.move_to(common);
     switch_on(build, way, cases);
-    kernel_.anchors.try_emplace(common);
+    common_exits_.push_back(common);
   }
 
   SlicedKernel& kernel_;
+  const ConvergenceNeeds& needs_;
+  const Divergence& divergence_;
   const Endings& endings_;
   const LoopForest& forest_;
-  // For each block, the line of an instruction that depends on convergence, if it has one.
+  // For each block, this holds the line of an instruction that depends on convergence, if it has one.
   std::vector<std::optional<std::uint32_t>> sensitive_;
   // This marks those blocks, and the ones with an instruction that may exchange.
   std::vector<bool> exchanges_;
+  std::vector<BlockId> common_exits_;
 };
 
 }  // namespace
 
-OrRefusal<bool> join_loop_exits(SlicedKernel& kernel, const Endings& endings) {
-  return ExitJoiner(kernel, endings).run();
+OrRefusal<std::vector<BlockId>> join_loop_exits(SlicedKernel& kernel, const WarpFlow& flow) {
+  return ExitJoiner(kernel, flow).run();
 }
 
 }  // namespace longhaul::rewrite

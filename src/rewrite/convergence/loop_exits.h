@@ -1,4 +1,4 @@
-// Makes lanes meet at every exit of a loop, where it matters and ptxas would choose only one.
+// This edit makes lanes meet at every exit of a loop, where it matters and ptxas would choose only one.
 //
 // Of several exits, ptxas makes lanes wait at the one that it thinks the most important. The code that we add
 // can change its mind. So if an instruction that depends on convergence follows one exit before the paths
@@ -14,13 +14,15 @@
 // So is a loop with several entries, inside which ptxas follows no rule that we know.
 #pragma once
 
-#include "rewrite/frame/endings.h"
+#include <vector>
+
+#include "rewrite/convergence/warp_flow.h"
 #include "rewrite/ir/contract.h"
 
 namespace longhaul::rewrite {
 
-// Changes the innermost loops that need it, and returns false if there is none. Call it again, with fresh
-// analyses, until then.
-OrRefusal<bool> join_loop_exits(SlicedKernel& kernel, const Endings& endings);
+// Changes the innermost loops that need it, and returns their common exits. Call it again, with a new
+// WarpFlow, until it returns none.
+OrRefusal<std::vector<BlockId>> join_loop_exits(SlicedKernel& kernel, const WarpFlow& flow);
 
 }  // namespace longhaul::rewrite

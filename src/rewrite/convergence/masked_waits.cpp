@@ -49,13 +49,15 @@ bool gathers_all_lanes(const Endings& endings, const Meeting& meeting) {
   return true;
 }
 
-// Looks between the meeting point and the place where all of its gate's lanes meet.
-OrRefusal<void> check_nothing_needs(const SlicedKernel& kernel, const Endings& endings,
+// Refuses the kernel if warp-synchronous code lies between the meeting point and the place where all the
+// lanes of its gate meet.
+OrRefusal<void> check_nothing_needs(const SlicedKernel& kernel, const WarpFlow& flow,
                                     const Meeting& meeting) {
+  const Endings& endings = flow.endings;
   const BlockId end = joined_after(endings, endings.post_dominator, meeting.gate, meeting.point);
   for (const BlockId block : endings.blocks_until({meeting.point}, end)) {
     for (const Instruction& instruction : kernel.function.blocks[block].code) {
-      if (kernel.needs.includes(instruction))
+      if (flow.original.needs.includes(instruction))
         return refuse_warp_synchronous(
             "after a branch that holds both a jump out and a loop with an atomic or a volatile load",
             instruction.line);
@@ -64,16 +66,17 @@ OrRefusal<void> check_nothing_needs(const SlicedKernel& kernel, const Endings& e
   return {};
 }
 
-// Tells what lies between a gate and a block after it.
+// Paths tells whether a loop that yields needlessly, or code that waits, lies between a gate and a later
+// block.
 class Paths {
  public:
-  Paths(const SlicedKernel& kernel, const Endings& endings) : graph_(endings.graph) {
-    Yields yields(kernel, endings);
+  Paths(const SlicedKernel& kernel, const WarpFlow& flow) : graph_(flow.endings.graph) {
+    Yields yields(kernel, flow.endings, flow.original.may_call);
     std::vector<bool> waits = std::move(yields.spins);
     for (const BlockId block : graph_.order())
       waits[block] = waits[block] || may_wait_for_absent_lanes(kernel.function.blocks[block]);
-    latest_wait_ = find_latest(endings, std::move(waits));
-    latest_yield_ = find_latest(endings, std::move(yields.yields_needlessly));
+    latest_wait_ = find_latest(flow.endings, std::move(waits));
+    latest_yield_ = find_latest(flow.endings, std::move(yields.yields_needlessly));
   }
 
   bool yield(BlockId gate, BlockId block) const { return latest_yield_[block] > graph_.rank(gate); }
@@ -86,17 +89,19 @@ class Paths {
 };
 
 // Marks the blocks from which a path leads to warp-synchronous code.
-std::vector<bool> find_ways_to_exchanges(const SlicedKernel& kernel, const FlowGraph& graph) {
+std::vector<bool> find_ways_to_exchanges(const SlicedKernel& kernel, const WarpFlow& flow) {
+  const FlowGraph& graph = flow.endings.graph;
   std::vector<BlockId> exchanges;
   std::ranges::copy_if(graph.order(), std::back_inserter(exchanges), [&](BlockId block) {
     return std::ranges::any_of(kernel.function.blocks[block].code, [&](const Instruction& each) {
-      return kernel.needs.includes(each) || (is_fence(each) && each.line != 0);
+      return flow.original.needs.includes(each) || (is_fence(each) && each.line != 0);
     });
   });
   return blocks_leading_to(graph, std::move(exchanges));
 }
 
-// ptxas may put a loop's YIELD beside an atomic or a volatile load, inside a branch of that loop.
+// Marks the blocks of loops that have an atomic, a volatile load or a fence. ptxas may put the loop's YIELD
+// there, even inside a branch.
 std::vector<bool> find_racing_loads(const SlicedKernel& kernel, const Endings& endings) {
   std::vector<bool> races(endings.graph.size());
   for (const BlockId block : endings.graph.order()) {
@@ -120,11 +125,12 @@ std::map<BlockId, std::vector<BlockId>> sources_by_side(const Endings& endings, 
 
 }  // namespace
 
-bool separate_yielding_sides(SlicedKernel& kernel, const Endings& endings) {
-  if (kernel.needs.is_lockstep()) return false;
-  const Paths paths(kernel, endings);
+bool separate_yielding_sides(SlicedKernel& kernel, const WarpFlow& flow) {
+  if (flow.original.needs.is_lockstep()) return false;
+  const Endings& endings = flow.endings;
+  const Paths paths(kernel, flow);
   bool changed = false;
-  for (const Meeting& meeting : find_meetings(kernel, endings)) {
+  for (const Meeting& meeting : find_meetings(kernel, flow)) {
     if (!paths.yield(meeting.gate, meeting.point) || !paths.wait(meeting.gate, meeting.point)) continue;
     const auto sides = sources_by_side(endings, meeting);
     for (const auto& [side, sources] : sides) {
@@ -147,11 +153,12 @@ bool separate_yielding_sides(SlicedKernel& kernel, const Endings& endings) {
   return changed;
 }
 
-OrRefusal<void> choose_masks(const SlicedKernel& kernel, const Endings& endings,
+OrRefusal<void> choose_masks(const SlicedKernel& kernel, const WarpFlow& flow,
                              std::vector<Meeting>& meetings) {
-  if (kernel.needs.is_lockstep()) return {};
-  const Paths paths(kernel, endings);
-  const std::vector<bool> before_exchange = find_ways_to_exchanges(kernel, endings.graph);
+  if (flow.original.needs.is_lockstep()) return {};
+  const Endings& endings = flow.endings;
+  const Paths paths(kernel, flow);
+  const std::vector<bool> before_exchange = find_ways_to_exchanges(kernel, flow);
   const std::vector<std::uint32_t> latest_race = find_latest(endings, find_racing_loads(kernel, endings));
   for (Meeting& meeting : meetings) {
     const bool yields = paths.yield(meeting.gate, meeting.point);
@@ -161,7 +168,7 @@ OrRefusal<void> choose_masks(const SlicedKernel& kernel, const Endings& endings,
     if (paths.wait(meeting.gate, meeting.point)) continue;
     meeting.needs_mask = gathers_all_lanes(endings, meeting);
     if (meeting.needs_mask || !yields) continue;
-    if (auto checked = check_nothing_needs(kernel, endings, meeting); !checked) return checked;
+    if (auto checked = check_nothing_needs(kernel, flow, meeting); !checked) return checked;
   }
   return {};
 }

@@ -1,4 +1,5 @@
-// Makes lanes wait at a meeting point by an instruction, where ptxas cannot be trusted to make them.
+// A *masked wait* makes lanes wait at a meeting point by an instruction, where ptxas cannot be trusted to
+// make them.
 //
 // One such place follows a loop that yields needlessly (yields.h). In front of warp-synchronous code, so is
 // every meeting point whose paths the rewrite has changed, since ptxas follows no documented rule there.
@@ -22,11 +23,11 @@
 namespace longhaul::rewrite {
 
 // Where a meeting point can have no mask, this gives each side of its branch that yields a meeting point of
-// its own, just before. Returns false if there is none. Call it again, with fresh analyses, until then.
-bool separate_yielding_sides(SlicedKernel& kernel, const Endings& endings);
+// its own, just before. Returns false if there is none. Call it again, with a new WarpFlow, until then.
+bool separate_yielding_sides(SlicedKernel& kernel, const WarpFlow& flow);
 
-// Sets Meeting::needs_mask.
-OrRefusal<void> choose_masks(const SlicedKernel& kernel, const Endings& endings,
+// Sets Meeting::needs_mask where it applies. This is a step of plan_meetings().
+OrRefusal<void> choose_masks(const SlicedKernel& kernel, const WarpFlow& flow,
                              std::vector<Meeting>& meetings);
 
 // Reads the active lanes at the end of the gate.

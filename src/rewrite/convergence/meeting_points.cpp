@@ -5,11 +5,12 @@
 
 #include "ptx/instructions.h"
 #include "rewrite/analysis/lane_effects.h"
+#include "rewrite/ir/extract.h"
 
 namespace longhaul::rewrite {
 namespace {
 
-// A loop's header is none: its preheader and its poll gather the paths into it.
+// A loop's header is not a meeting point, because its preheader and its poll gather the paths into it.
 bool is_meeting_point(const Endings& endings, BlockId block) {
   if (block == 0 || endings.leaves(block) || endings.forest.is_header(block)) return false;
   const std::vector<BlockId>& sources = endings.graph.predecessors(block);
@@ -24,9 +25,10 @@ BlockId gate_of(const Endings& endings, BlockId point) {
 
 // Marks the blocks in which a lane may suspend while others of its warp wait further on. Before Volta that
 // includes a barrier, since it does not wait for those.
-std::vector<bool> find_stops(const SlicedKernel& kernel, const Endings& endings) {
+std::vector<bool> find_stops(const SlicedKernel& kernel, const WarpFlow& flow) {
+  const Endings& endings = flow.endings;
   std::vector<bool> stops = endings.is_poll;
-  if (!kernel.needs.is_lockstep() || kernel.sites.empty()) return stops;
+  if (!flow.original.needs.is_lockstep() || kernel.sites.empty()) return stops;
   for (const BlockId block : endings.graph.order()) {
     stops[block] =
         stops[block] || std::ranges::any_of(kernel.function.blocks[block].code, [](const auto& each) {
@@ -49,12 +51,32 @@ std::vector<bool> find_ways_out(const SlicedKernel& kernel, const Endings& endin
   return ways_out;
 }
 
+bool has_independent_threads(const SlicedKernel& kernel) {
+  bool independent = std::ranges::none_of(
+      kernel.module.variables, [](const ptx::Variable& each) { return each.space == Space::Shared; });
+  for_each_instruction(kernel.function, [&](const Instruction& instruction) {
+    independent = independent && ptx::semantics_of(instruction).synchronises == ptx::Synchronises::Nothing;
+  });
+  return independent;
+}
+
+bool returns_around_meeting(const SlicedKernel& kernel, const Endings& endings) {
+  const std::vector<BlockId> post_dominator =
+      find_post_dominators(endings.graph.all_successors(), kernel.finish);
+  return std::ranges::any_of(endings.graph.order(), [&](BlockId block) {
+    if (!is_meeting_point(endings, block)) return false;
+    const BlockId joined = joined_after(endings, post_dominator, gate_of(endings, block), block);
+    return joined == kNone || endings.is_quiet[joined];
+  });
+}
+
 }  // namespace
 
-std::vector<Meeting> find_meetings(const SlicedKernel& kernel, const Endings& endings) {
-  const std::vector<std::uint32_t> latest_stop = find_latest(endings, find_stops(kernel, endings));
+std::vector<Meeting> find_meetings(const SlicedKernel& kernel, const WarpFlow& flow) {
+  const Endings& endings = flow.endings;
+  const std::vector<std::uint32_t> latest_stop = find_latest(endings, find_stops(kernel, flow));
   const std::vector<std::uint32_t> latest_way_out = find_latest(endings, find_ways_out(kernel, endings));
-  const auto may_come_apart = [&](BlockId source) { return kernel.may_part_lanes(source); };
+  const auto may_come_apart = [&](BlockId source) { return flow.divergence.may_part_lanes(source); };
   std::vector<Meeting> meetings;
   for (const BlockId block : endings.graph.order()) {
     if (!is_meeting_point(endings, block) ||
@@ -67,14 +89,8 @@ std::vector<Meeting> find_meetings(const SlicedKernel& kernel, const Endings& en
   return meetings;
 }
 
-bool returns_around_meeting(const SlicedKernel& kernel, const Endings& endings) {
-  const std::vector<BlockId> post_dominator =
-      find_post_dominators(endings.graph.all_successors(), kernel.finish);
-  return std::ranges::any_of(endings.graph.order(), [&](BlockId block) {
-    if (!is_meeting_point(endings, block)) return false;
-    const BlockId joined = joined_after(endings, post_dominator, gate_of(endings, block), block);
-    return joined == kNone || endings.is_quiet[joined];
-  });
+bool can_batch(const SlicedKernel& kernel) {
+  return has_independent_threads(kernel) && !returns_around_meeting(kernel, Endings(kernel, false));
 }
 
 bool is_in_loops_of(const LoopForest& forest, BlockId inner, BlockId block) {

@@ -1,9 +1,10 @@
-// Finds the places where the lanes of a warp may wait for each other. meetings.h explains the terms.
+// This analysis finds the places where the lanes of a warp may wait for each other. meetings.h explains the
+// terms.
 #pragma once
 
 #include <vector>
 
-#include "rewrite/frame/endings.h"
+#include "rewrite/convergence/warp_flow.h"
 
 namespace longhaul::rewrite {
 
@@ -15,13 +16,14 @@ struct Meeting {
   bool needs_mask = false;  // Its anchor waits for the lanes that passed the gate.
 };
 
-// Returns the meeting points of lanes that may have come apart, in reverse postorder. The kernel's divergent
-// blocks must be known.
-std::vector<Meeting> find_meetings(const SlicedKernel& kernel, const Endings& endings);
+// Returns the meeting points of lanes that may have come apart, in reverse postorder.
+std::vector<Meeting> find_meetings(const SlicedKernel& kernel, const WarpFlow& flow);
 
-// Returns true if an early return leads around some meeting point. In a batch, the returning lanes would have
-// to wait at the end of the block, and ptxas might then make all lanes meet only there.
-bool returns_around_meeting(const SlicedKernel& kernel, const Endings& endings);
+// Returns true if each thread can go on to the next block of a batch without regard to the others. That rules
+// out shared memory, barriers and collectives. It also rules out an early return that leads around a meeting
+// point: the returning lanes would have to wait at the end of the block, and ptxas might then make all lanes
+// meet only there.
+bool can_batch(const SlicedKernel& kernel);
 
 // Returns true if every loop around `inner` is also around `block`.
 bool is_in_loops_of(const LoopForest& forest, BlockId inner, BlockId block);

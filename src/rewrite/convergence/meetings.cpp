@@ -6,7 +6,6 @@
 
 #include "ptx/instructions.h"
 #include "rewrite/analysis/lane_effects.h"
-#include "rewrite/convergence/decoys.h"
 #include "rewrite/convergence/masked_waits.h"
 #include "rewrite/convergence/meeting_points.h"
 
@@ -31,14 +30,15 @@ void drop_needless_holds(const Endings& endings, std::vector<Meeting>& meetings)
 }
 
 // Moves the code from `position` on into a new block, which is as divergent as the old one.
-BlockId split(SlicedKernel& kernel, Position position) {
+BlockId split(SlicedKernel& kernel, std::vector<bool>& divergent_blocks, Position position) {
   const BlockId rest = split_off(kernel.function, position);
-  kernel.divergent_blocks.resize(kernel.function.blocks.size());
-  kernel.divergent_blocks[rest] = kernel.divergent_blocks[position.block];
+  divergent_blocks.resize(kernel.function.blocks.size());
+  divergent_blocks[rest] = divergent_blocks[position.block];
   return rest;
 }
 
-// A meeting point that the rewriter made is blamed on the code before it.
+// Returns the instruction at whose line a hold is reported. For a block that the rewriter made, that is an
+// instruction before it.
 Instruction source_of(const Function& function, const FlowGraph& graph, BlockId block) {
   for (; block != 0; block = graph.predecessors(block)[0]) {
     const std::vector<Instruction>& code = function.blocks[block].code;
@@ -49,8 +49,9 @@ Instruction source_of(const Function& function, const FlowGraph& graph, BlockId 
 }
 
 // An excused lane comes back with a resume word that is not zero.
-void add_hold(SlicedKernel& kernel, BlockId point, const Instruction& where) {
-  const BlockId rest = split(kernel, {point, 0});
+void add_hold(SlicedKernel& kernel, std::vector<bool>& divergent_blocks, BlockId point,
+              const Instruction& where) {
+  const BlockId rest = split(kernel, divergent_blocks, {point, 0});
   const BlockId suspend = kernel.add_site("meeting", point, where);
   kernel.sites.back().is_hold = true;
   Builder build(kernel.function, point);
@@ -60,69 +61,48 @@ void add_hold(SlicedKernel& kernel, BlockId point, const Instruction& where) {
   build.branch(stops, suspend, rest);
 }
 
-}  // namespace
-
-void add_preheaders(SlicedKernel& kernel) {
-  const FlowGraph graph(kernel.function);
-  const LoopForest forest(graph);
-  for (LoopId loop = 0; loop < forest.loops().size(); ++loop) {
-    for (const BlockId header : forest[loop].headers) {
-      Builder build(kernel.function);
-      build.jump(header);
-      for (const BlockId source : graph.predecessors(header)) {
-        if (!forest.contains(loop, source)) retarget(kernel.function.blocks[source], header, build.block());
-      }
-    }
-  }
-}
-
-OrRefusal<void> hold_meetings(SlicedKernel& kernel, const Endings& endings) {
-  std::vector<Meeting> meetings = find_meetings(kernel, endings);
-  if (auto chosen = choose_masks(kernel, endings, meetings); !chosen) return chosen;
-  drop_needless_holds(endings, meetings);
-  for (const Meeting& meeting : meetings) {
-    if (meeting.needs_anchor) kernel.anchors.try_emplace(meeting.point);
-    if (meeting.needs_mask) kernel.anchors[meeting.point] = take_mask(kernel, meeting.gate);
-  }
-  if (kernel.whole_warps) return {};
-  plan_decoys(kernel, endings, meetings);
-
-  // Each gate becomes a block of its own, with nothing in it but the branch.
-  std::map<BlockId, BlockId> last_meeting;
-  for (const Meeting& meeting : meetings) last_meeting[meeting.gate] = meeting.point;
-  std::vector<std::pair<BlockId, Instruction>> holds;
-  for (const Meeting& meeting : meetings) {
-    if (meeting.needs_hold)
-      holds.emplace_back(meeting.point, source_of(kernel.function, endings.graph, meeting.point));
-  }
-  for (const auto& [block, point] : last_meeting) {
-    const BlockId gate = split(kernel, {block, terminator_index(kernel.function.blocks[block])});
-    Builder(kernel.function, block).jump(gate);
-    kernel.gates[gate] = point;
-  }
-  for (const auto& [point, where] : holds) add_hold(kernel, point, where);
-  kernel.divergent_blocks.resize(kernel.function.blocks.size());
-  return {};
-}
-
-void add_anchors(SlicedKernel& kernel) {
-  for (const auto& [point, mask] : kernel.anchors) {
-    std::vector<Instruction> code = std::exchange(kernel.function.blocks[point].code, {});
-    Builder build(kernel.function, point);
-    build.synchronise_active_lanes();
-    if (mask) wait_for_mask(build, *mask);
-    for (Instruction& instruction : code) build.append(std::move(instruction));
-  }
-}
-
-bool holds_may_block(const SlicedKernel& kernel, const Endings& endings) {
+// Returns true if a loop, a barrier or a collective might wait for another lane of its warp.
+bool may_wait_for_lane(const SlicedKernel& kernel, const WarpFlow& flow) {
   bool may_wait = kernel.calls_may_wait();
-  for (const BlockId block : endings.graph.order()) {
+  for (const BlockId block : flow.endings.graph.order()) {
     const std::vector<Instruction>& code = kernel.function.blocks[block].code;
-    may_wait = may_wait || (kernel.divergent_blocks[block] && std::ranges::any_of(code, waits_for_others)) ||
-               (endings.forest.innermost(block) != kNone && std::ranges::any_of(code, can_wait_on));
+    may_wait = may_wait ||
+               (flow.divergence.divergent_blocks[block] && std::ranges::any_of(code, waits_for_others)) ||
+               (flow.endings.forest.innermost(block) != kNone && std::ranges::any_of(code, can_wait_on));
   }
   return may_wait;
+}
+
+}  // namespace
+
+OrRefusal<std::vector<Meeting>> plan_meetings(const SlicedKernel& kernel, const WarpFlow& flow) {
+  std::vector<Meeting> meetings = find_meetings(kernel, flow);
+  if (auto chosen = choose_masks(kernel, flow, meetings); !chosen) return tl::unexpected(chosen.error());
+  drop_needless_holds(flow.endings, meetings);
+  return meetings;
+}
+
+Holds add_holds(SlicedKernel& kernel, const WarpFlow& flow, const std::vector<Meeting>& meetings) {
+  Holds holds = {.divergent_blocks = flow.divergence.divergent_blocks};
+  if (flow.divergence.whole_warps) return holds;
+
+  std::map<BlockId, BlockId> last_meeting;
+  std::vector<std::pair<BlockId, Instruction>> held_points;
+  for (const Meeting& meeting : meetings) {
+    last_meeting[meeting.gate] = meeting.point;
+    if (meeting.needs_hold)
+      held_points.emplace_back(meeting.point, source_of(kernel.function, flow.endings.graph, meeting.point));
+  }
+  holds.may_block = !held_points.empty() && may_wait_for_lane(kernel, flow);
+  for (const auto& [block, point] : last_meeting) {
+    const BlockId gate =
+        split(kernel, holds.divergent_blocks, {block, terminator_index(kernel.function.blocks[block])});
+    Builder(kernel.function, block).jump(gate);
+    holds.gates[gate] = point;
+  }
+  for (const auto& [point, where] : held_points) add_hold(kernel, holds.divergent_blocks, point, where);
+  holds.divergent_blocks.resize(kernel.function.blocks.size());
+  return holds;
 }
 
 }  // namespace longhaul::rewrite

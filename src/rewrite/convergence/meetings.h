@@ -1,11 +1,12 @@
-// Keeps the lanes of a warp together across a suspension.
+// The pass add_holds keeps the lanes of a warp together across a suspension.
 //
-// Lanes that part at a branch wait for each other at a *meeting point*: where two paths join, or at a loop's
-// exit. A suspended lane exits, which releases those that wait for it. So a meeting point that lanes can
-// reach from a poll gets a *hold*, a poll of its own, and the lanes that waited there suspend too.
+// Lanes that part at a branch wait for each other at a *meeting point*, which is where two paths join or
+// where a loop exits. A suspended lane exits, and that releases the lanes that wait for it. So a meeting
+// point that lanes can reach from a poll gets a *hold*, which is a poll of its own. The released lanes
+// suspend there.
 //
-// The way back (resume.h) leads all of them to the meeting point's *gate*, the last block that they passed
-// together. From there the held lanes go straight to the meeting point, and wait again.
+// The way back (resume.h) leads all the lanes to the meeting point's *gate*, which is the last block that
+// they passed together. From there the held lanes go straight to the meeting point, and wait again.
 //
 //   if (i < n) {                   gate:  if (resuming) goto loop, or goto met;
 //     do { ... } while (c);   ->          if (i < n) {
@@ -17,31 +18,35 @@
 // The lanes of a warp that resume at its earliest safepoint have nobody to wait for. They are *excused* from
 // their hold, so that even a slice of no length makes progress.
 //
-// ptxas alone decides where lanes really meet, so every place where it might gets a hold. Where lanes can
-// also leave by an `exit`, ptxas chooses one place, and prefers a place with a collective. So the meeting
-// point gets an *anchor*, which is `__syncwarp(__activemask())` and waits for nobody. masked_waits.h says
-// where it must.
+// ptxas alone decides where lanes really meet, so every place that it might choose gets a hold. anchors.h
+// says how the rewrite steers that choice.
 //
 // A lane that spins on another makes progress as it does natively, since its loop yields. The released lanes
 // get past their hold only in a slice that is not over yet, so SlicePlan lengthens a slice now and then
 // (Manifest::holds_may_block).
 #pragma once
 
-#include "rewrite/frame/endings.h"
-#include "rewrite/frame/sliced_kernel.h"
+#include <unordered_map>
+#include <vector>
+
+#include "rewrite/convergence/meeting_points.h"
+#include "rewrite/ir/contract.h"
 
 namespace longhaul::rewrite {
 
-// Gives each loop one block that leads into it from outside, which can be the gate of its exits.
-void add_preheaders(SlicedKernel& kernel);
+// Finds the meeting points, and decides which of them need a hold, an anchor or a mask. It changes nothing.
+OrRefusal<std::vector<Meeting>> plan_meetings(const SlicedKernel& kernel, const WarpFlow& flow);
 
-// Adds the holds and fills in SlicedKernel::gates. Call it once the kernel's divergent blocks are known.
-OrRefusal<void> hold_meetings(SlicedKernel& kernel, const Endings& endings);
+// This maps each gate, which holds nothing but its branch, to the last of its meeting points.
+using Gates = std::unordered_map<BlockId, BlockId>;
 
-// Call this after the guards are placed, which would take an anchor for one of the program's collectives.
-void add_anchors(SlicedKernel& kernel);
+struct Holds {
+  Gates gates;
+  std::vector<bool> divergent_blocks;  // This extends the flow's list to the blocks that the pass added.
+  bool may_block = false;  // A loop, a barrier or a collective might wait for a lane that is held.
+};
 
-// Returns true if a loop, a barrier or a collective might wait for a lane that is held.
-bool holds_may_block(const SlicedKernel& kernel, const Endings& endings);
+// Adds nothing if warps suspend whole.
+Holds add_holds(SlicedKernel& kernel, const WarpFlow& flow, const std::vector<Meeting>& meetings);
 
 }  // namespace longhaul::rewrite

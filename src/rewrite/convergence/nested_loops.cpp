@@ -9,7 +9,8 @@
 namespace longhaul::rewrite {
 namespace {
 
-// Each try costs the size of the loop. This is also as many levels as the hardware has barriers for.
+// Trying a latch takes time in proportion to the loop's size. The hardware also has convergence barriers for
+// only this many levels.
 constexpr std::size_t kMostLatchesTried = 16;
 
 // Returns the blocks that lead to `latch` without passing `header`, and that header.
@@ -24,7 +25,7 @@ std::unordered_set<BlockId> natural_loop(const FlowGraph& graph, BlockId header,
   return blocks;
 }
 
-// A path that does nothing but end the thread does not count.
+// Returns the blocks outside `blocks` that they lead to, except those that do nothing but end the thread.
 std::set<BlockId> ways_on(const Function& function, const FlowGraph& graph,
                           const std::unordered_set<BlockId>& blocks) {
   const auto only_ends = [&](BlockId block) {

@@ -1,4 +1,4 @@
-// Gives each of two nested loops a header of its own, where they share one.
+// This pass gives each of two nested loops a header of its own, where they share one.
 //
 // ptxas takes a back edge for that of an inner loop if the blocks that lead to it have only one way on, and
 // makes lanes meet there. With one poll for all back edges, they would meet only at that poll.
@@ -12,7 +12,6 @@
 
 namespace longhaul::rewrite {
 
-// Call this before the loops are polled.
 void separate_nested_loops(SlicedKernel& kernel);
 
 }  // namespace longhaul::rewrite

@@ -28,14 +28,12 @@ std::pair<RegisterId, std::string> base_of(const Operand& address) {
   return {base.id, base.name};
 }
 
-// Follows the values that other threads can change while a loop runs, to see whether they decide an exit.
+// Influence follows the *foreign values*, which other threads can change while a loop runs, to see whether
+// they decide an exit.
 class Influence {
  public:
-  Influence(const SlicedKernel& kernel, const Endings& endings, LoopId loop)
-      : function_(kernel.function),
-        endings_(endings),
-        loop_(loop),
-        follows_stores_(kernel.original_may_call) {}
+  Influence(const SlicedKernel& kernel, const Endings& endings, LoopId loop, bool original_may_call)
+      : function_(kernel.function), endings_(endings), loop_(loop), follows_stores_(original_may_call) {}
 
   bool reaches_an_exit() {
     for (std::size_t known = kNone; known != size();) {
@@ -55,7 +53,7 @@ class Influence {
   }
 
   // A plain load sees other threads' writes after a fence, and what its own thread stored at any time.
-  bool loads_such_a_value(const Instruction& instruction) const {
+  bool loads_foreign_value(const Instruction& instruction) const {
     if (std::string_view(instruction.opcode) != "ld") return instruction.opcode == "call";
     if (instruction.has("param")) return reads_call_result(instruction);
     if (instruction.has("const") || instruction.has("nc")) return false;
@@ -63,7 +61,7 @@ class Influence {
            bases_.contains(base_of(instruction.operands[1]));
   }
 
-  // Returns true if the instruction is a branch that such a value can lead out of the loop.
+  // Returns true if the instruction is a branch by which a foreign value can lead out of the loop.
   bool visit(BlockId block, const Instruction& instruction) {
     const ptx::Semantics semantics = ptx::semantics_of(instruction);
     bool reads = false;
@@ -74,7 +72,7 @@ class Influence {
     fenced_ = fenced_ || is_fence(instruction) || instruction.has("acquire") || instruction.has("acq_rel") ||
               instruction.opcode == "call";
     if (reads || blocks_.contains(block) || reads_other_threads(instruction) ||
-        loads_such_a_value(instruction)) {
+        loads_foreign_value(instruction)) {
       ptx::for_each_written(instruction, semantics, [&](RegisterId id) { registers_.insert(id); });
       if (instruction.opcode == "st") {
         stored_locally_ = stored_locally_ || may_be_local(instruction);
@@ -112,7 +110,7 @@ class Influence {
   std::unordered_set<BlockId> blocks_;
   std::unordered_set<BlockId> branches_;
   bool fenced_ = false;
-  // These two say where such a value may have been stored.
+  // These two members say where a foreign value may have been stored.
   bool stored_locally_ = false;
   std::set<std::pair<RegisterId, std::string>> bases_;
 };
@@ -128,7 +126,7 @@ bool may_call(const Function& function) {
   return calls;
 }
 
-Yields::Yields(const SlicedKernel& kernel, const Endings& endings)
+Yields::Yields(const SlicedKernel& kernel, const Endings& endings, bool original_may_call)
     : spins(endings.graph.size()), yields_needlessly(endings.graph.size()) {
   const bool calls_may_wait = kernel.calls_may_wait();
   const auto makes_loop_yield = [&](const Instruction& instruction) {
@@ -140,7 +138,7 @@ Yields::Yields(const SlicedKernel& kernel, const Endings& endings)
       return std::ranges::any_of(kernel.function.blocks[block].code, makes_loop_yield);
     });
     if (!yields) continue;
-    const bool is_spin = Influence(kernel, endings, id).reaches_an_exit();
+    const bool is_spin = Influence(kernel, endings, id, original_may_call).reaches_an_exit();
     for (const BlockId header : loop.headers) (is_spin ? spins : yields_needlessly)[header] = true;
   }
 }

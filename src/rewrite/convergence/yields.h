@@ -1,11 +1,11 @@
-// Finds the loops in which ptxas lets the rest of the warp go on.
+// This analysis finds the loops in which ptxas lets the rest of the warp go on.
 //
 // From Volta on, ptxas puts a YIELD into a loop that might wait for another lane. At each trip it releases
 // the lanes that wait at a meeting point. A loop *spins* if one of its exits depends on an atomic or a
 // volatile load inside it, and such a loop yields in the original too.
 //
 // In a rewritten kernel, every other loop with such an instruction yields as well. ptxas does not look at the
-// exits once a kernel has a call, and a poll is an exit. meetings.h makes the lanes wait all the same.
+// exits once a kernel has a call, and a poll is an exit. masked_waits.h makes the lanes wait anyway.
 //
 //   while (atomicCAS(lock, 0, 1) != 0) {}                      spins
 //   for (i = 0; i < n; ++i) out[atomicAdd(count, 1)] = i;      yields needlessly
@@ -13,7 +13,7 @@
 
 #include <vector>
 
-#include "rewrite/frame/endings.h"
+#include "rewrite/convergence/endings.h"
 
 namespace longhaul::rewrite {
 
@@ -22,7 +22,7 @@ bool may_call(const Function& function);
 
 // Each vector marks the headers of loops.
 struct Yields {
-  Yields(const SlicedKernel& kernel, const Endings& endings);
+  Yields(const SlicedKernel& kernel, const Endings& endings, bool original_may_call);
 
   std::vector<bool> spins;
   std::vector<bool> yields_needlessly;

@@ -14,7 +14,7 @@
 namespace longhaul::rewrite {
 namespace {
 
-// The result uses the kernel's registers.
+// Returns the blocks as a function, which still names the kernel's registers.
 Function copy_blocks(const Function& kernel, const std::vector<BlockId>& blocks) {
   Function function;
   std::unordered_map<BlockId, BlockId> renumbered;
@@ -35,7 +35,8 @@ Function copy_blocks(const Function& kernel, const std::vector<BlockId>& blocks)
   return function;
 }
 
-// Takes out of a function the instructions that only the kernel can run. Each writes a register of its own.
+// Preparation takes out of a function the instructions that the kernel must run for it. Each of them writes a
+// register of its own.
 class Preparation {
  public:
   Preparation(const ptx::Module& module, const Function& kernel) : module_(module), kernel_(kernel) {}
@@ -51,7 +52,7 @@ class Preparation {
   }
 
  private:
-  // Every variable counts as the kernel's, since rewrite_module() moves some into it.
+  // Every variable counts as the kernel's, so that an outlined function names none.
   bool names_kernel_variable(const Instruction& instruction) const {
     bool found = false;
     for_each_operand_of(instruction, Operand::Kind::Symbol, [&](const Operand& symbol) {
@@ -141,7 +142,7 @@ void receive_arguments(Function& function, const RegisterSet& inputs) {
   build.jump(body);
 }
 
-// A function has at most one result, so they share an array. Returns its size.
+// A function has at most one result, so the outputs share an array. Returns the size of that array.
 std::uint32_t return_results(Function& function, BlockId end, const RegisterSet& outputs) {
   std::uint32_t bytes = 0;
   for (const RegisterId id : outputs) bytes += 4 * words_in(function.registers[id]);

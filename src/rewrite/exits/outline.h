@@ -1,4 +1,4 @@
-// Moves code out of the kernel into a function, so that many places can run it without joining.
+// OutlinedCode moves code out of the kernel into a function, so that many places can run it without joining.
 #pragma once
 
 #include <string>

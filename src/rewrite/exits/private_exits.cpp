@@ -11,7 +11,7 @@
 namespace longhaul::rewrite {
 namespace {
 
-// The entry comes first.
+// Returns the blocks that `entry` leads to, with `entry` first.
 std::vector<BlockId> blocks_from(const FlowGraph& graph, BlockId entry) {
   std::vector<BlockId> blocks = {entry};
   for (std::size_t i = 0; i < blocks.size(); ++i) {
@@ -27,7 +27,7 @@ class Privatiser {
  public:
   explicit Privatiser(SlicedKernel& kernel) : kernel_(kernel), graph_(kernel.function) {}
 
-  void part_suspensions(const ProgressProbes& gauges, BlockId suspended) {
+  void part_suspensions(const ProgressProbes& probes, BlockId suspended) {
     if (kernel_.sites.empty()) return;
     const OutlinedCode suspend = outline("suspend", blocks_from(graph_, suspended));
     std::vector<BlockId> saves;
@@ -35,17 +35,17 @@ class Privatiser {
       saves.push_back(site.suspend);
       if (site.fresh_suspend != kNone) saves.push_back(site.fresh_suspend);
     }
-    const std::map<BlockId, OutlinedCode> shared = outline_shared_gauges(gauges, saves, suspended);
+    const std::map<BlockId, OutlinedCode> shared = outline_shared_probes(probes, saves, suspended);
     for (const BlockId save : saves) {
       kernel_.order.put_early(save);
       kernel_.function.blocks[save].code.pop_back();
       Builder build(kernel_.function, save);
-      for (BlockId gauge = after(save); gauge != suspended; gauge = after(gauge)) {
-        if (const auto found = shared.find(gauge); found != shared.end()) {
+      for (BlockId probe = after(save); probe != suspended; probe = after(probe)) {
+        if (const auto found = shared.find(probe); found != shared.end()) {
           found->second.call(build);
           continue;
         }
-        const std::vector<Instruction>& code = kernel_.function.blocks[gauge].code;
+        const std::vector<Instruction>& code = kernel_.function.blocks[probe].code;
         std::for_each(code.begin(), code.end() - 1, [&](const Instruction& each) { build.append(each); });
       }
       suspend.call(build);
@@ -55,7 +55,7 @@ class Privatiser {
 
   void part_returns() {
     const std::vector<std::pair<BlockId, BlockId>> edges = edges_to_finish();
-    if (edges.size() < 2 || kernel_.batched) return;
+    if (edges.size() < 2) return;
     const OutlinedCode finish = outline("finish", blocks_from(graph_, kernel_.finish));
     for (const auto& [source, target] : edges) {
       Builder build(kernel_.function);
@@ -67,7 +67,7 @@ class Privatiser {
   }
 
  private:
-  // Saves and gauges have no branches.
+  // Saves and progress probes have no branches, so each has one successor.
   BlockId after(BlockId block) const { return graph_.successors(block)[0]; }
 
   OutlinedCode outline(std::string_view name, const std::vector<BlockId>& blocks,
@@ -78,22 +78,22 @@ class Privatiser {
     return {kernel_.module, kernel_.function, std::move(full_name), blocks, wanted};
   }
 
-  std::map<BlockId, OutlinedCode> outline_shared_gauges(const ProgressProbes& gauges,
+  std::map<BlockId, OutlinedCode> outline_shared_probes(const ProgressProbes& probes,
                                                         const std::vector<BlockId>& saves,
                                                         BlockId suspended) const {
     std::map<BlockId, std::uint32_t> users;
     for (const BlockId save : saves) {
-      for (BlockId gauge = after(save); gauge != suspended; gauge = after(gauge)) ++users[gauge];
+      for (BlockId probe = after(save); probe != suspended; probe = after(probe)) ++users[probe];
     }
     std::map<BlockId, OutlinedCode> shared;
-    for (const BlockId gauge : gauges.blocks) {
-      if (users[gauge] > 1)
-        shared.emplace(gauge, outline(fmt::format("gauge{}", gauge), {gauge}, gauges.results));
+    for (const BlockId probe : probes.blocks) {
+      if (users[probe] > 1)
+        shared.emplace(probe, outline(fmt::format("gauge{}", probe), {probe}, probes.results));
     }
     return shared;
   }
 
-  // Looks through blocks that hold nothing but a jump.
+  // Returns the edges that lead to the finish, looking through blocks that hold nothing but a jump.
   std::vector<std::pair<BlockId, BlockId>> edges_to_finish() const {
     std::vector<std::pair<BlockId, BlockId>> edges;
     for (std::vector<BlockId> targets = {kernel_.finish}; !targets.empty();) {
@@ -116,10 +116,10 @@ class Privatiser {
 
 }  // namespace
 
-void make_exits_private(SlicedKernel& kernel, const ProgressProbes& gauges, BlockId suspended) {
+void make_exits_private(SlicedKernel& kernel, const ProgressProbes& probes, BlockId suspended, bool batched) {
   Privatiser privatiser(kernel);
-  privatiser.part_suspensions(gauges, suspended);
-  privatiser.part_returns();
+  privatiser.part_suspensions(probes, suspended);
+  if (!batched) privatiser.part_returns();
 }
 
 }  // namespace longhaul::rewrite

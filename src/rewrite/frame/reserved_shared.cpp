@@ -7,7 +7,7 @@
 namespace longhaul::rewrite {
 namespace {
 
-// All that <cooperative_groups.h> allows itself.
+// <cooperative_groups.h> uses at most this much of the reserved memory.
 constexpr std::uint32_t kGroupScratchBytes = 288;
 constexpr const char* kReservedName = "__longhaul_reserved";
 

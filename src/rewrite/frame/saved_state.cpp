@@ -30,7 +30,7 @@ void move_piece(Builder& build, Transfer transfer, const Place& own, const Place
   build.emit("st", {ptx::name_of(to.space), "v2", "b64"}, {address(to), pair});
 }
 
-// Unrolled, a cold loop could need more registers than the program does.
+// If ptxas unrolled a copying loop, that loop could need more registers than the program does.
 void keep_rolled(Builder& build) { build.emit(".pragma", {"nounroll"}, {}); }
 
 void move_shared_range(Builder& build, Transfer transfer, const ptx::Variable& variable, const Value& saved,
@@ -52,9 +52,9 @@ void move_shared_range(Builder& build, Transfer transfer, const ptx::Variable& v
 
 }  // namespace
 
-SavedState::SavedState(SlicedKernel& kernel) : kernel_(kernel) {
+SavedState::SavedState(SlicedKernel& kernel, SliceMode mode) : kernel_(kernel), mode_(mode) {
   if (kernel.sites.empty()) return;
-  common_words_ = (kernel.batched ? kBatchWords : 0) + (kernel.counts_cycles ? kCycleWords : 0);
+  common_words_ = (mode.batched ? kBatchWords : 0) + (mode.counts_cycles ? kCycleWords : 0);
   for (auto* variables : {&kernel.function.variables, &kernel.module.variables}) {
     for (ptx::Variable& variable : *variables) {
       if (variable.space == Space::Local) {
@@ -68,7 +68,7 @@ SavedState::SavedState(SlicedKernel& kernel) : kernel_(kernel) {
       } else if (variable.space == Space::Shared &&
                  (!dynamic_shared_ ||
                   variable.effective_alignment() < dynamic_shared_->effective_alignment())) {
-        // They all overlay the dynamic memory, and the least aligned one cannot start later than another.
+        // All unsized arrays overlay the dynamic shared memory, and the least aligned one starts first.
         dynamic_shared_ = variable;
       }
     }
@@ -93,7 +93,7 @@ Value SavedState::slot_address(Builder& build, Transfer transfer, const Value& i
   return build.scaled_add(slots, index, LONGHAUL_PARAMETER(kernel_, build, slot_bytes));
 }
 
-Value SavedState::tally_address(Builder& build, Transfer transfer, const Value& slot_index) const {
+Value SavedState::block_progress_address(Builder& build, Transfer transfer, const Value& slot_index) const {
   return build.scaled_add(slot_address(build, transfer, LONGHAUL_PARAMETER(kernel_, build, slot_count)),
                           slot_index, sizeof(protocol::BlockProgress));
 }
@@ -101,7 +101,7 @@ Value SavedState::tally_address(Builder& build, Transfer transfer, const Value& 
 void SavedState::move_common(Builder& build, Transfer transfer) const {
   const Frame& frame = kernel_.frame;
   const Value row = row_address(build, transfer, frame.resume_word);
-  const Value warp_row = kernel_.whole_warps && transfer == Transfer::Restore
+  const Value warp_row = mode_.whole_warps && transfer == Transfer::Restore
                              ? row_address(build, transfer, frame.warp_word)
                              : row;
   std::uint32_t word = 0;
@@ -112,11 +112,11 @@ void SavedState::move_common(Builder& build, Transfer transfer) const {
       build.assign(value, build.load(Type::U32, word_of(in_row, word++)));
     }
   };
-  if (kernel_.batched) {
+  if (mode_.batched) {
     for (const Value& index : frame.block_index) move_word(index, warp_row);
     move_word(frame.blocks_left, warp_row);
   }
-  if (kernel_.counts_cycles) {
+  if (mode_.counts_cycles) {
     const Value now = build.special("%clock64", Type::U64);
     const Value seen = build.add(now, frame.cycle_offset);
     const std::vector<Value> words = build.to_words(seen);

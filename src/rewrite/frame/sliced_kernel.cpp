@@ -2,39 +2,49 @@
 
 #include <algorithm>
 
+#include "rewrite/analysis/lane_effects.h"
 #include "rewrite/ir/edit.h"
 #include "rewrite/ir/extract.h"
 
 namespace longhaul::rewrite {
+namespace {
 
-SlicedKernel::SlicedKernel(ptx::Module& companion, bool stress_mode)
-    : module(companion),
-      function(std::move(companion.functions.back())),
-      order(function),
-      stress(stress_mode),
-      body(split_off(function, {0, 0})) {
+// `activemask` needs this version. Every target that has `redux` already needs a version with that too.
+constexpr std::uint32_t kLeastPtxVersion = 62;
+
+}  // namespace
+
+SlicedKernel::SlicedKernel(ptx::Module& companion)
+    : module(companion), function(std::move(companion.functions.back())), order(function) {
   module.functions.pop_back();
+}
+
+void add_frame(SlicedKernel& kernel) {
+  Function& function = kernel.function;
+  kernel.module.version = std::max(kernel.module.version, kLeastPtxVersion);
+  kernel.body = split_off(function, {0, 0});
   function.signature.parameters.push_back(
       byte_array("__longhaul_slice", Space::Param, sizeof(protocol::Parameters), 8));
 
   Builder build(function);
-  // In a batch, this is where lanes meet before the next block.
+  // In a batch, the lanes of a warp meet here before they go on to the next block.
   const BlockId returned = build.block();
   for (ptx::Block& block : function.blocks) {
     if (!block.code.empty() && (block.code.back().opcode == "ret" || block.code.back().opcode == "exit")) {
       block.code.back() = {.opcode = "bra", .operands = {label_operand(returned)}};
     }
   }
-  finish = build.new_block();
-  build.jump(finish);
-  Builder(function, finish).emit("ret", {}, {});
-  top = build.new_block();
-  Builder(function, top).jump(body);
-  Builder(function, 0).jump(top);
+  kernel.finish = build.new_block();
+  build.jump(kernel.finish);
+  Builder(function, kernel.finish).emit("ret", {}, {});
+  kernel.top = build.new_block();
+  Builder(function, kernel.top).jump(kernel.body);
+  Builder(function, 0).jump(kernel.top);
 
   const auto word = [&] { return build.fresh(Type::U32); };
-  frame = {word(), word(), word(), word(), word(), {word(), word(), word()}, word(), build.fresh(Type::U64)};
-  report = {build.fresh(Type::F32), word(), word()};
+  kernel.frame = {
+      word(), word(), word(), word(), word(), {word(), word(), word()}, word(), build.fresh(Type::U64)};
+  kernel.report = {build.fresh(Type::F32), word(), word()};
 }
 
 BlockId SlicedKernel::add_site(std::string kind, BlockId resume, const Instruction& where) {
@@ -83,7 +93,8 @@ Place SlicedKernel::status(Builder& build, std::size_t offset) const {
   return at(Space::Global, LONGHAUL_PARAMETER(*this, build, status), static_cast<std::int64_t>(offset));
 }
 
-void SlicedKernel::change_turns(Builder& build, std::string_view operation, std::uint32_t operand) const {
+void SlicedKernel::change_work_counter(Builder& build, std::string_view operation,
+                                       std::uint32_t operand) const {
   const Value high_word = static_cast<std::int64_t>(std::uint64_t{operand} << 32);
   build.reduce(operation, status(build, offsetof(protocol::Status, start)), high_word.as(Type::U64));
 }

@@ -20,10 +20,6 @@ struct Position {
   std::size_t index = 0;
 };
 
-// Puts the function into normal form (prepare/normal_form.cpp). It also merges blocks as ptxas does, drops
-// unreachable ones, and leaves the entry block with no predecessor. The blocks stay in their written order.
-void normalise(Function& function);
-
 // Keeps only the blocks in `order`, and renumbers them in that order.
 void keep_blocks(Function& function, const std::vector<BlockId>& order);
 

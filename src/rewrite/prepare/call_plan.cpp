@@ -67,6 +67,10 @@ CallPlan::CallPlan(const ptx::Module& extracted, std::uint64_t loop_budget) {
   }
 }
 
+bool CallPlan::has_recursion() const {
+  return std::ranges::any_of(plans_, [](const auto& each) { return each.second.cycle != kNone; });
+}
+
 CalleeCost CallPlan::callee_cost() const {
   return [this](const std::string& name) { return name.empty() ? 0 : of(name).cost.value_or(0); };
 }

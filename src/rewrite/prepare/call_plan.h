@@ -37,6 +37,7 @@ class CallPlan {
 
   const FunctionPlan& of(const std::string& name) const { return plans_.at(name); }
   CalleeCost callee_cost() const;
+  bool has_recursion() const;
 
  private:
   void plan(const Function& function, std::uint64_t loop_budget);

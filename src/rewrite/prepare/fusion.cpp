@@ -207,7 +207,7 @@ tl::unexpected<Refusal> unsettled(std::string reason, std::uint32_t line) {
 
 }  // namespace
 
-OrRefusal<void> settle_fusion(ptx::Module& extracted, const CallPlan& plan, FusionOracle& oracle) {
+OrRefusal<void> settle_fusion(ptx::Module& extracted, const CallPlan& plan, FusionOracle oracle) {
   const std::vector<Doubt> doubts = find_doubts(extracted, plan);
   const auto line_of = [&](const Doubt& doubt) {
     return instruction_at(extracted, doubt.function, doubt.product.position).line;
@@ -237,11 +237,13 @@ OrRefusal<void> settle_fusion(ptx::Module& extracted, const CallPlan& plan, Fusi
   return {};
 }
 
-void forbid_fusion(Function& function) {
-  for_each_instruction(function, [](Instruction& instruction) {
-    if (is_sum(instruction) || (instruction.opcode == "mul" && is_product(instruction)))
-      round_to_nearest(instruction);
-  });
+void forbid_fusion(ptx::Module& extracted) {
+  for (Function& function : extracted.functions) {
+    for_each_instruction(function, [](Instruction& instruction) {
+      if (is_sum(instruction) || (instruction.opcode == "mul" && is_product(instruction)))
+        round_to_nearest(instruction);
+    });
+  }
 }
 
 }  // namespace longhaul::rewrite

@@ -20,9 +20,11 @@ namespace longhaul::rewrite {
 
 // Runs the pass on an extracted kernel in normal form. Refuses the kernel if a fusion cannot be learned or
 // reproduced. If the oracle has no assembler, no product in doubt is fused.
-OrRefusal<void> settle_fusion(ptx::Module& extracted, const CallPlan& plan, FusionOracle& oracle);
+OrRefusal<void> settle_fusion(ptx::Module& extracted, const CallPlan& plan, FusionOracle oracle);
 
-// Adds `.rn` to every multiplication and sum that has no rounding modifier, as `--fmad false` does.
-void forbid_fusion(Function& function);
+// This pass adds `.rn` to every multiplication and sum that has no rounding modifier, as `--fmad false` does.
+//
+//   mul.f32 %m, %a, %b;  add.f32 %s, %s, %m;    ->    mul.rn.f32 %m, %a, %b;  add.rn.f32 %s, %s, %m;
+void forbid_fusion(ptx::Module& extracted);
 
 }  // namespace longhaul::rewrite

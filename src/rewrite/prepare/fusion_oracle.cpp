@@ -78,8 +78,8 @@ ptx::Module make_reference(const ptx::Module& original, const ptx::Module& extra
 
 std::optional<bool> FusionOracle::fuses_any(const std::vector<Subject>& subjects) {
   if (questions_++ == 0) {
-    reference_ = make_reference(*original_, *extracted_, options_->relocatable);
-    reference_code_ = options_->assemble(ptx::print(reference_));
+    reference_ = make_reference(*original_, *extracted_, relocatable_);
+    reference_code_ = assemble_(ptx::print(reference_));
   }
   if (!reference_code_ || questions_ > kMostQuestions) return std::nullopt;
 
@@ -97,7 +97,7 @@ std::optional<bool> FusionOracle::fuses_any(const std::vector<Subject>& subjects
       }
     });
   }
-  const std::optional<std::string> code = options_->assemble(ptx::print(trial));
+  const std::optional<std::string> code = assemble_(ptx::print(trial));
   return code ? std::optional(code != reference_code_) : std::nullopt;
 }
 

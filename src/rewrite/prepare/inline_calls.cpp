@@ -8,6 +8,7 @@
 
 #include "rewrite/ir/edit.h"
 #include "rewrite/ir/extract.h"
+#include "rewrite/prepare/normal_form.h"
 #include "rewrite/prepare/pass_in_registers.h"
 #include "rewrite/prepare/software_stack.h"
 

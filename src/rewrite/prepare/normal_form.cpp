@@ -1,11 +1,5 @@
-// This pass puts a function into normal form (ir/flow.h), so that other passes can split and reorder blocks
-// freely. It makes every fall-through an explicit branch, and moves each guarded call, return or
-// synchronising instruction into a block of its own. It then skips blocks that only jump, merges straight
-// chains of blocks, and drops unreachable ones.
-//
-//   A: @%p bar.sync 0;             A:  @%p bra A1;  bra A2;
-//      add.u32 %r, %r, 1;    ->    A1: bar.sync 0;  bra A2;
-//                                  A2: add.u32 %r, %r, 1;  ret;
+#include "rewrite/prepare/normal_form.h"
+
 #include <algorithm>
 #include <iterator>
 #include <utility>
@@ -120,6 +114,12 @@ void normalise(Function& function) {
   std::vector<BlockId> reachable = FlowGraph(function).order();
   std::ranges::sort(reachable);
   keep_blocks(function, reachable);
+}
+
+void normalise_functions(ptx::Module& module) {
+  for (Function& function : module.functions) {
+    if (function.is_defined()) normalise(function);
+  }
 }
 
 }  // namespace longhaul::rewrite

@@ -1,16 +1,16 @@
 #include "rewrite/resume/epilogue.h"
 
 #include "rewrite/ir/extract.h"
+#include "rewrite/resume/batch.h"
 
 namespace longhaul::rewrite {
 namespace {
 
 using protocol::BlockProgress;
-using protocol::Parameters;
 using protocol::Record;
 using protocol::SlotHeader;
 
-// Events around a chained launch would cost more than the launch, so it times itself.
+// CUDA events around a chained launch would cost more than the launch, so the kernel times itself.
 void stamp_end(const SlicedKernel& kernel, Builder& build) {
   const Value threshold = LONGHAUL_PARAMETER(kernel, build, stamp_after);
   build.when(build.compare("ne", threshold, 0), [&] {
@@ -25,30 +25,9 @@ void stamp_end(const SlicedKernel& kernel, Builder& build) {
   });
 }
 
-void advance_in_batch(const SlicedKernel& kernel, Builder& build, BlockId done) {
-  const Frame& frame = kernel.frame;
-  build.assign(frame.blocks_left, build.sub(frame.blocks_left, 1));
-  build.jump_if(build.compare("eq", frame.blocks_left, 0), done);
-  Value carry = 0;
-  for (std::size_t axis = 0; axis < 3; ++axis) {
-    const Value& index = frame.block_index[axis];
-    const Value step = kernel.parameter(build, Type::U32, offsetof(Parameters, batch_step) + (4 * axis));
-    const Value extent = kernel.parameter(build, Type::U32, offsetof(Parameters, grid) + (4 * axis));
-    const Value sum = build.add(build.add(index, step), carry);
-    carry = build.select(build.compare("ge", sum, extent), 1, 0);
-    // Below the extent, the difference wraps to something larger.
-    build.assign(index, axis == 2 ? sum : build.min(sum, build.sub(sum, extent)));
-  }
-  build.assign(frame.resume_word, 0);
-  build.assign(frame.warp_word, 0);
-  const Value over = kernel.slice_is_over(build);
-  build.branch(kernel.whole_warps ? build.any_lane(over, ~0U) : over, kernel.sites.back().suspend,
-               kernel.top);
-}
-
 void open_slot(const SlicedKernel& kernel, const SavedState& state, Builder& build, const Value& record) {
-  // The fence below makes this known before any thread leaves suspended.
-  kernel.change_turns(build, "or", protocol::kClosed);
+  // The fence below makes the closed counter visible before any thread exits suspended.
+  kernel.change_work_counter(build, "or", protocol::kClosed);
   const Value next = build.atomic("add", kernel.status(build, offsetof(protocol::Status, slots)), {1});
   const Value index = build.select(build.compare("ne", LONGHAUL_PARAMETER(kernel, build, keeps_places), 0),
                                    build.special("%ctaid.x"), next);
@@ -57,9 +36,9 @@ void open_slot(const SlicedKernel& kernel, const SavedState& state, Builder& bui
   build.store(field_of(slot, offsetof(SlotHeader, ticket)),
               build.load(Type::U64, field_of(record, offsetof(Record, ticket)), true));
   build.store(field_of(slot, offsetof(SlotHeader, shared_saved)), 0);
-  const Value tally = state.tally_address(build, Transfer::Save, index);
-  for (const std::size_t offset : {0, 8}) build.store(field_of(tally, offset), Value(0).as(Type::U64));
-  // Two words at a time; the slot is padded for that.
+  const Value progress = state.block_progress_address(build, Transfer::Save, index);
+  for (const std::size_t offset : {0, 8}) build.store(field_of(progress, offset), Value(0).as(Type::U64));
+  // The resume words are cleared two at a time, and the slot is padded for that.
   build.count(0, threads_in_block(build), 2, [&](const Value& thread) {
     build.store(resume_word_of(build, slot, thread), Value(0).as(Type::U64));
   });
@@ -87,22 +66,22 @@ Value find_slot(const SlicedKernel& kernel, const SavedState& state, Builder& bu
   return build.sub(slot, protocol::kFirstSlot);
 }
 
-// Mixed, so that changes in two threads do not cancel out.
-Value finish_digest(const SlicedKernel& kernel, Builder& build) {
+// The digest is mixed once more, so that changes in two threads do not cancel out in the block's sum.
+Value finish_digest(const SlicedKernel& kernel, Builder& build, bool batched) {
   const Value& digest = kernel.report.digest;
   add_to_digest(kernel, build, thread_in_block(build));
-  if (kernel.batched) add_to_digest(kernel, build, kernel.frame.blocks_left);
+  if (batched) add_to_digest(kernel, build, kernel.frame.blocks_left);
   add_to_digest(kernel, build, build.shr(digest, 15));
   return build.compute(Type::U32, "xor", {"b32"}, {digest, build.shr(digest, 13)});
 }
 
-// Additions to one address take turns, so a warp makes few.
-void add_to_tally(const SlicedKernel& kernel, Builder& build, const Value& tally) {
+// Atomic additions to one address run one after another, so one lane adds for its warp.
+void add_to_block_progress(const SlicedKernel& kernel, Builder& build, const Value& progress, bool batched) {
   const Report& report = kernel.report;
   const bool sums_lanes = kernel.module.sm() >= 80;
-  Value digest = finish_digest(kernel, build);
+  Value digest = finish_digest(kernel, build, batched);
   const auto add_digest = [&] {
-    build.reduce("add", field_of(tally, offsetof(BlockProgress, digest)), digest);
+    build.reduce("add", field_of(progress, offsetof(BlockProgress, digest)), digest);
   };
   const Value lanes = build.active_lanes();
   if (sums_lanes) {
@@ -115,13 +94,13 @@ void add_to_tally(const SlicedKernel& kernel, Builder& build, const Value& tally
   build.when(build.compare("eq", build.special("%laneid"), speaker), [&] {
     const Value threads = build.popcount(lanes);
     const Value measured = build.popcount(knowing);
-    const Value later = kernel.batched ? build.mul(build.sub(kernel.frame.blocks_left, 1), threads) : 0;
+    const Value later = batched ? build.mul(build.sub(kernel.frame.blocks_left, 1), threads) : 0;
     const Value counts = build.fresh(Type::U64);
     build.from_words(counts, {build.add(threads, build.shl(measured, 16)),
                               build.add(report.may_end_sooner, build.shl(later, 16))});
-    build.reduce("add", field_of(tally, offsetof(BlockProgress, threads)), counts);
+    build.reduce("add", field_of(progress, offsetof(BlockProgress, threads)), counts);
     const Value weight = build.compute(Type::F32, "cvt", {"rn", "f32", "u32"}, {measured});
-    build.reduce("add", field_of(tally, offsetof(BlockProgress, fractions)),
+    build.reduce("add", field_of(progress, offsetof(BlockProgress, fractions)),
                  build.compute(Type::F32, "mul", {"rn", "f32"}, {report.fraction, weight}));
     if (sums_lanes) add_digest();
   });
@@ -149,7 +128,7 @@ void save_shared_if_last(const SlicedKernel& kernel, const SavedState& state, Bu
       build.fence("gl");
     });
   });
-  // Whichever lanes are now beside the one that claimed the slot share the work.
+  // The lanes that run together with the one that claimed the slot share the copying.
   const Value lanes = build.synchronise_active_lanes();
   const Value claimant = build.ballot(build.compare("ne", claimed, protocol::kNoSlot), lanes);
   const Value published = build.from_lane(
@@ -164,43 +143,41 @@ void save_shared_if_last(const SlicedKernel& kernel, const SavedState& state, Bu
 
 }  // namespace
 
-BlockId reserve_exit(SlicedKernel& kernel) {
-  if (kernel.batched) kernel.add_site("block", kernel.body, {.line = kernel.function.line});
-  return Builder(kernel.function).block();
-}
-
 void add_epilogue(SlicedKernel& kernel, const SavedState& state, BlockId suspended) {
   kernel.function.blocks[kernel.finish].code.clear();
   Builder build(kernel.function, kernel.finish);
-  if (kernel.batched) {
+  if (state.mode().batched) {
     const BlockId done = build.new_block();
-    advance_in_batch(kernel, build, done);
+    advance_in_batch(kernel, build, state.mode().whole_warps, done);
     build.move_to(done);
   }
   stamp_end(kernel, build);
 
   if (state.has_shared()) count_out(kernel, build);
-  // Until the slice is over nobody has suspended, and whoever does will leave later.
+  // Until the slice is over no thread has suspended, and any that does will exit later than this one.
   const BlockId late = build.new_block();
   build.jump_if(kernel.slice_is_over(build), late);
   build.emit("ret", {}, {});
 
   const BlockId last_check = build.new_block();
   build.move_to(late);
-  build.when(build.leads(build.active_lanes()), [&] { kernel.change_turns(build, "or", protocol::kClosed); });
+  build.when(build.leads(build.active_lanes()),
+             [&] { kernel.change_work_counter(build, "or", protocol::kClosed); });
   build.jump(last_check);
 
   build.move_to(last_check);
   if (state.has_shared()) save_shared_if_last(kernel, state, build);
   build.emit("exit", {}, {});
 
+  kernel.function.blocks[suspended].code.clear();
   build.move_to(suspended);
   const Value& word = kernel.frame.resume_word;
   state.move_common(build, Transfer::Save);
   const Value index = find_slot(kernel, state, build);
   const Value slot = state.slot_address(build, Transfer::Save, index);
   build.store(resume_word_of(build, slot, thread_in_block(build)), word);
-  add_to_tally(kernel, build, state.tally_address(build, Transfer::Save, index));
+  add_to_block_progress(kernel, build, state.block_progress_address(build, Transfer::Save, index),
+                        state.mode().batched);
   if (state.has_shared()) count_out(kernel, build);
   build.jump(last_check);
 }

@@ -56,7 +56,7 @@ class Hoister {
                                [&](const ptx::Variable& each) { return each.name == address.name; });
   }
 
-  // In an order in which each comes after those that it reads.
+  // Returns the invariant instructions, each after those whose results it reads.
   std::vector<Position> find_invariants() {
     for (const Value& index : kernel_.frame.block_index) invariant_[index.id()] = true;
     std::vector<Position> found;

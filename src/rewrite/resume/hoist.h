@@ -1,9 +1,12 @@
-// Recomputes, rather than saves, what depends only on constants, parameters and the thread's place in the
-// grid.
+// This pass lets a thread recompute, rather than save, the values that depend only on constants, parameters
+// and its place in the grid.
 //
-// Such a value has the same definition on every path, resumed or not, once that definition moves to the top
-// of the kernel. ptxas can then still fold it into operands and addresses; restored from memory, it would
-// take a register.
+// Their definitions move to the top of the kernel, which every thread runs, resumed or not. ptxas can then
+// still fold such a value into operands and addresses. Restored from memory, it would take a register.
+//
+//   top:                                  top:   n = ld.param [count];
+//   body:  n = ld.param [count];    ->    body:
+//          loop { use n; poll; }                 loop { use n; poll; }
 #pragma once
 
 #include "rewrite/analysis/liveness.h"
@@ -11,7 +14,7 @@
 
 namespace longhaul::rewrite {
 
-// Moves those that are live at some safepoint, and returns their registers.
+// Moves only the values that some safepoint needs, and returns their registers.
 RegisterSet hoist_invariants(SlicedKernel& kernel);
 
 }  // namespace longhaul::rewrite

@@ -7,20 +7,20 @@
 namespace longhaul::rewrite {
 namespace {
 
-Value launch_value(const SlicedKernel& kernel, Builder& build, const std::string& name, Manifest& manifest) {
+Value launch_value(const SlicedKernel& kernel, Builder& build, const std::string& name, LaunchUses& uses) {
   const std::size_t axis = std::min<std::size_t>(name.back() - 'x', 2);
   if (name.starts_with("%ctaid")) return kernel.frame.block_index[axis];
   if (name.starts_with("%nctaid"))
     return kernel.parameter(build, Type::U32, offsetof(protocol::Parameters, grid) + (4 * axis));
   if (name == "%dynamic_smem_size") return LONGHAUL_PARAMETER(kernel, build, dynamic_shared_bytes);
-  manifest.needs_grid_workspace = true;
+  uses.grid_workspace = true;
   return kernel.parameter(build, Type::U32,
                           offsetof(protocol::Parameters, grid_workspace) + (name == "%envreg1" ? 4 : 0));
 }
 
 // Each multiprocessor counts its own cycles, and a thread may resume on another.
-Value cycle_value(SlicedKernel& kernel, Builder& build, const std::string& name) {
-  kernel.counts_cycles = true;
+Value cycle_value(const SlicedKernel& kernel, Builder& build, const std::string& name, LaunchUses& uses) {
+  uses.cycles = true;
   Value cycles = build.add(build.special("%clock64", Type::U64), kernel.frame.cycle_offset);
   if (name == "%clock64") return cycles;
   return build.to_words(cycles)[name == "%clock_hi" ? 1 : 0];
@@ -39,7 +39,8 @@ void redirect_to_copy(const SlicedKernel& kernel, Builder& build, Instruction& c
 
 }  // namespace
 
-void virtualise_launch(SlicedKernel& kernel, Manifest& manifest) {
+LaunchUses virtualise_launch(SlicedKernel& kernel) {
+  LaunchUses uses;
   const auto may_change = [](const Instruction& instruction) {
     bool reads_special = false;
     for_each_operand_of(instruction, Operand::Kind::Special, [&](const Operand&) { reads_special = true; });
@@ -49,19 +50,20 @@ void virtualise_launch(SlicedKernel& kernel, Manifest& manifest) {
     for_each_operand_of(instruction, Operand::Kind::Special, [&](Operand& special) {
       const ptx::SpecialRegister kind = ptx::classify_special(special.name);
       if (kind != ptx::SpecialRegister::Launch && kind != ptx::SpecialRegister::Cycles) return;
-      Value value = kind == ptx::SpecialRegister::Launch ? launch_value(kernel, build, special.name, manifest)
-                                                         : cycle_value(kernel, build, special.name);
-      // Old code reads them as 16 bits.
+      Value value = kind == ptx::SpecialRegister::Launch ? launch_value(kernel, build, special.name, uses)
+                                                         : cycle_value(kernel, build, special.name, uses);
+      // Old PTX reads these registers as 16 bits.
       if (ptx::size_of(ptx::type_of(instruction).value_or(Type::U32)) == 2)
         value = build.convert(Type::U16, value);
       special = value.operand;
     });
     if (converts_parameter_address(instruction)) {
-      manifest.needs_parameter_copy = true;
+      uses.parameter_copy = true;
       redirect_to_copy(kernel, build, instruction);
     }
     build.append(std::move(instruction));
   });
+  return uses;
 }
 
 }  // namespace longhaul::rewrite

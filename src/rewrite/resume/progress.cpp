@@ -12,9 +12,10 @@
 namespace longhaul::rewrite {
 namespace {
 
-constexpr std::uint32_t kDeepestGauge = 3;
-constexpr std::size_t kMostGauges = 32;
-constexpr std::uint32_t kMostWeighed = 16;  // Half a word, for a bit each.
+constexpr std::uint32_t kDeepestProbe = 3;
+constexpr std::size_t kMostProbes = 32;
+// Each weighed loop takes one bit in each half of a word.
+constexpr std::uint32_t kMostWeighed = 16;
 constexpr std::size_t kMostConditions = 4;
 constexpr std::size_t kMostDominatorsSearched = 64;
 constexpr float kGuessedTrips = 16;
@@ -31,33 +32,33 @@ Value quotient(Builder& build, const Value& a, const Value& b) {
   return build.compute(Type::F32, "div", {"approx", "ftz", "f32"}, {a, b});
 }
 
-// From 0 to 1, even for NaN.
+// Returns the quotient, clamped to the range from 0 to 1 even if it is NaN.
 Value share(Builder& build, const Value& part, const Value& whole) {
   return build.compute(Type::F32, "cvt", {"sat", "f32", "f32"}, {quotient(build, part, whole)});
 }
 
-class GaugeMaker {
+class ProbeMaker {
  public:
-  GaugeMaker(SlicedKernel& kernel, const Costs& costs)
+  ProbeMaker(SlicedKernel& kernel, const Costs& costs)
       : kernel_(kernel),
         costs_(costs),
         forest_(costs.forest),
         values_(kernel.function, costs.graph),
         build_(kernel.function),
-        gauges_{.last = build_.block(), .overshoot = build_.fresh(Type::F32)},
+        probes_{.last = build_.block(), .overshoot = build_.fresh(Type::F32)},
         work_(build_.fresh(Type::F32)),
         neighbours_(build_.fresh(Type::U32)) {}
 
   ProgressProbes run() {
-    for (LoopId loop = 0; loop < forest_.loops().size() && loops_.size() < kMostGauges; ++loop)
+    for (LoopId loop = 0; loop < forest_.loops().size() && loops_.size() < kMostProbes; ++loop)
       consider(loop);
-    if (loops_.empty()) return gauges_;
-    gauges_.results = {kernel_.report.fraction.id(), kernel_.report.may_end_sooner.id(),
-                       gauges_.overshoot.id(), work_.id(), neighbours_.id()};
-    std::ranges::sort(gauges_.results);
+    if (loops_.empty()) return probes_;
+    probes_.results = {kernel_.report.fraction.id(), kernel_.report.may_end_sooner.id(),
+                       probes_.overshoot.id(), work_.id(), neighbours_.id()};
+    std::ranges::sort(probes_.results);
     find_neighbours();
-    for (auto& [id, loop] : loops_) add_gauge(id, loop);
-    // Last first, so that the positions hold.
+    for (auto& [id, loop] : loops_) add_probe(id, loop);
+    // The copies are inserted from the last to the first, so that the positions stay valid.
     std::ranges::sort(kept_, std::greater(), [](const Kept& each) { return each.position.index; });
     for (const auto& [position, target, source] : kept_) {
       build_.move_to(position.block);
@@ -65,16 +66,17 @@ class GaugeMaker {
       std::vector<Instruction>& code = kernel_.function.blocks[position.block].code;
       std::rotate(code.begin() + static_cast<std::ptrdiff_t>(position.index), code.end() - 1, code.end());
     }
-    return gauges_;
+    return probes_;
   }
 
  private:
-  struct Gauged {
+  struct ProbedLoop {
     LoopCounter counter;
     std::vector<Position> entries;
     bool recomputes_start = false;
-    std::uint32_t bit = 0;  // Set if its trips can be recomputed outside it.
-    BlockId gauge = 0;
+    // A loop is *weighed*, and has a bit, if its trips can be recomputed outside it.
+    std::uint32_t bit = 0;
+    BlockId probe = 0;
   };
   struct Kept {
     Position position;
@@ -87,22 +89,22 @@ class GaugeMaker {
   };
 
   BlockId header(LoopId loop) const { return forest_[loop].headers[0]; }
-  static Reading start_of(const Gauged& loop) {
+  static Reading start_of(const ProbedLoop& loop) {
     return {register_operand(loop.counter.base), loop.entries[0]};
   }
 
   BlockId begin_block() {
-    build_.move_to(gauges_.blocks.emplace_back(build_.new_block()));
+    build_.move_to(probes_.blocks.emplace_back(build_.new_block()));
     return build_.block();
   }
 
   void consider(LoopId id) {
     const Loop& shape = forest_[id];
-    if (costs_.of_loop[id].total || shape.headers.size() != 1 || shape.depth > kDeepestGauge) return;
+    if (costs_.of_loop[id].total || shape.headers.size() != 1 || shape.depth > kDeepestProbe) return;
     if (shape.parent != kNone && !loops_.contains(shape.parent)) return;
     auto counter = find_counter(kernel_.function, costs_.graph, forest_, values_, id);
     if (!counter) return;
-    Gauged loop = {.counter = std::move(*counter)};
+    ProbedLoop loop = {.counter = std::move(*counter)};
     for (const BlockId source : costs_.graph.predecessors(header(id))) {
       if (!forest_.contains(id, source))
         loop.entries.push_back({source, terminator_index(kernel_.function.blocks[source])});
@@ -118,7 +120,8 @@ class GaugeMaker {
     loops_.emplace(id, std::move(loop));
   }
 
-  // The weighed loops on some forward path to each block, and from it.
+  // Finds for each block the weighed loops on some forward path to it, and those on some forward path from
+  // it.
   void find_neighbours() {
     const FlowGraph& graph = costs_.graph;
     before_.resize(graph.size());
@@ -151,7 +154,8 @@ class GaugeMaker {
     return own.type == type ? own : build_.convert(type, own);
   }
 
-  // Within the loop `inside`, a register that it reads and never writes is at hand.
+  // Within the loop `inside`, a register that the loop never writes is read directly. Any other value is
+  // recomputed.
   Value read(const Reading& reading, const LoopCounter& counter, LoopId inside) {
     const bool at_hand = inside != kNone && reading.operand.is(Operand::Kind::Register) &&
                          !writes_in_loop(values_, forest_, inside, reading.operand.id).any;
@@ -189,7 +193,7 @@ class GaugeMaker {
                                   real(least))};
   }
 
-  // None if a branch that can be recomputed leads around the loop.
+  // Returns `trips`, or 0 if a branch whose condition can be recomputed leads around the loop.
   Value unless_skipped(LoopId id, Value trips) {
     std::size_t conditions = 0;
     BlockId block = header(id);
@@ -213,7 +217,7 @@ class GaugeMaker {
     return trips;
   }
 
-  Value work_of_loop(LoopId id, const Gauged& loop) {
+  Value work_of_loop(LoopId id, const ProbedLoop& loop) {
     const LoopCounter& counter = loop.counter;
     const Value start = read(start_of(loop), counter, kNone);
     const Value trips = count_trips(counter, start, read(counter.bound, counter, kNone), kNone).trips;
@@ -237,9 +241,10 @@ class GaugeMaker {
     return rounded(build_, "add", {work, real(fixed)});
   }
 
-  BlockId gauge_of(LoopId loop) const { return loop == kNone ? gauges_.last : loops_.at(loop).gauge; }
+  BlockId probe_of(LoopId loop) const { return loop == kNone ? probes_.last : loops_.at(loop).probe; }
 
-  // Shared by the children of `parent`, which set `work_` and `neighbours_`.
+  // Returns the block that weighs the children of `parent` against each other. Their probes share it, and set
+  // `work_` and `neighbours_` first.
   BlockId sequence_in(LoopId parent) {
     if (const auto found = sequences_.find(parent); found != sequences_.end()) return found->second;
     sequences_[parent] = begin_block();
@@ -256,18 +261,18 @@ class GaugeMaker {
       all = plus_work(all, loop.bit | (loop.bit << kMostWeighed));
     }
     build_.assign(kernel_.report.fraction, share(build_, done, all));
-    build_.jump(gauge_of(parent));
+    build_.jump(probe_of(parent));
     return build_.block();
   }
 
-  // A copy of a register, taken before each of `positions`.
+  // Returns a register that is given a copy of `source` before each of `positions`.
   Value keep(const Value& source, const std::vector<Position>& positions) {
     Value target = build_.fresh(source.type);
     for (const Position position : positions) kept_.push_back({position, target, source});
     return target;
   }
 
-  Value bound_of(LoopId id, const Gauged& loop) {
+  Value bound_of(LoopId id, const ProbedLoop& loop) {
     const LoopCounter& counter = loop.counter;
     if (!counter.bound_loaded) return read(counter.bound, counter, id);
     const Position load = *counter.bound_loaded;
@@ -276,24 +281,24 @@ class GaugeMaker {
     return as_count(latest.operand, counter);
   }
 
-  void add_gauge(LoopId id, Gauged& loop) {
+  void add_probe(LoopId id, ProbedLoop& loop) {
     const LoopCounter& counter = loop.counter;
     const LoopId parent = forest_[id].parent;
     const std::uint32_t siblings = weighed_children(parent) & ~loop.bit;
     const std::uint32_t neighbours =
         (before_[header(id)] & siblings) | ((after_[header(id)] & siblings) << kMostWeighed);
-    const BlockId next = neighbours != 0 ? sequence_in(parent) : gauge_of(parent);
-    gauges_.by_header[header(id)] = loop.gauge = begin_block();
+    const BlockId next = neighbours != 0 ? sequence_in(parent) : probe_of(parent);
+    probes_.by_header[header(id)] = loop.probe = begin_block();
 
     const Value base = build_.value_of(counter.base);
     const Value start = loop.recomputes_start ? read(start_of(loop), counter, kNone)
                                               : as_count(keep(base, loop.entries).operand, counter);
     const auto [stride, trips] = count_trips(counter, start, bound_of(id, loop), id);
     const Value steps = quotient(build_, distance(counter, start, as_count(base.operand, counter)), stride);
-    const Value done = rounded(build_, "sub", {steps, gauges_.overshoot});
+    const Value done = rounded(build_, "sub", {steps, probes_.overshoot});
     const Report& report = kernel_.report;
     build_.assign(report.fraction, share(build_, rounded(build_, "add", {done, report.fraction}), trips));
-    // An inner loop's early exit matters only while the outer one has no trip to go by.
+    // An inner loop's early exit matters only until the outer loop has finished a trip to estimate from.
     build_.assign(report.may_end_sooner,
                   counter.has_other_exit
                       ? Value(1)
@@ -305,7 +310,7 @@ class GaugeMaker {
     if (parent != kNone) {
       const bool stepped =
           costs_.graph.rank(loops_.at(parent).counter.stepped.block) < costs_.graph.rank(header(id));
-      build_.assign(gauges_.overshoot, real(stepped ? 1 : 0));
+      build_.assign(probes_.overshoot, real(stepped ? 1 : 0));
     }
     build_.jump(next);
   }
@@ -315,10 +320,11 @@ class GaugeMaker {
   const LoopForest& forest_;
   Recomputer values_;
   Builder build_;
-  ProgressProbes gauges_;
-  Value work_;        // Of the loop that the thread is in.
-  Value neighbours_;  // The bits of the loops before it, and above them of those after it.
-  std::map<LoopId, Gauged> loops_;
+  ProgressProbes probes_;
+  Value work_;  // This is the work of the loop that the thread is in.
+  // The low half has the bits of the loops before that loop, and the high half those of the loops after it.
+  Value neighbours_;
+  std::map<LoopId, ProbedLoop> loops_;
   std::map<LoopId, BlockId> sequences_;
   std::vector<std::uint32_t> before_;
   std::vector<std::uint32_t> after_;
@@ -326,7 +332,8 @@ class GaugeMaker {
   std::uint32_t weighed_ = 0;
 };
 
-// From the block's ticket, since the program may have no more use for the register that held it.
+// Computes the block index from the ticket, so that the probes do not keep its register live in a program
+// that has no more use for it.
 Value block_index_from_ticket(const SlicedKernel& kernel, Builder& build, std::size_t axis) {
   const auto extent = [&](std::size_t of) {
     return kernel.parameter(build, Type::U32, offsetof(protocol::Parameters, grid) + (4 * of));
@@ -353,33 +360,36 @@ void forget_block_index(SlicedKernel& kernel, BlockId block) {
 
 }  // namespace
 
-ProgressProbes make_gauges(SlicedKernel& kernel, const Costs& costs) {
-  return GaugeMaker(kernel, costs).run();
+ProgressProbes make_progress_probes(SlicedKernel& kernel, const Costs& costs) {
+  return ProbeMaker(kernel, costs).run();
 }
 
-void connect_gauges(SlicedKernel& kernel, const ProgressProbes& gauges, BlockId suspended) {
+BlockId connect_progress_probes(SlicedKernel& kernel, const ProgressProbes& probes, bool batched) {
+  const BlockId suspended = Builder(kernel.function).block();
+  Builder(kernel.function, suspended).emit("exit", {}, {});
   std::optional<LoopForest> forest;
-  if (!gauges.by_header.empty()) {
+  if (!probes.by_header.empty()) {
     forest.emplace(FlowGraph(kernel.function));
-    Builder(kernel.function, gauges.last).jump(suspended);
-    for (const BlockId block : gauges.blocks) {
-      if (!kernel.batched) forget_block_index(kernel, block);
+    Builder(kernel.function, probes.last).jump(suspended);
+    for (const BlockId block : probes.blocks) {
+      if (!batched) forget_block_index(kernel, block);
     }
   }
   for (const Site& site : kernel.sites) {
     BlockId next = suspended;
     for (LoopId loop = forest && site.kind != "block" ? forest->innermost(site.resume) : kNone;
          loop != kNone && next == suspended; loop = (*forest)[loop].parent) {
-      const auto found = gauges.by_header.find((*forest)[loop].headers[0]);
-      if (found != gauges.by_header.end()) next = found->second;
+      const auto found = probes.by_header.find((*forest)[loop].headers[0]);
+      if (found != probes.by_header.end()) next = found->second;
     }
     kernel.function.blocks[site.suspend].code.clear();
     Builder build(kernel.function, site.suspend);
     build.assign(kernel.report.fraction, real(next == suspended ? -1 : 0));
     build.assign(kernel.report.may_end_sooner, 0);
-    if (next != suspended) build.assign(gauges.overshoot, real(0));
+    if (next != suspended) build.assign(probes.overshoot, real(0));
     build.jump(next);
   }
+  return suspended;
 }
 
 }  // namespace longhaul::rewrite

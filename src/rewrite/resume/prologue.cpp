@@ -11,11 +11,13 @@ namespace {
 using protocol::SlotHeader;
 using protocol::Status;
 
-// The words that the deciding thread passes on.
-enum Message : std::uint8_t { kBlockX, kBlockY, kBlockZ, kBlocks, kStart, kTurn, kMessageWords };
+// The deciding thread passes these words to the others.
+enum Message : std::uint8_t { kBlockX, kBlockY, kBlockZ, kBlocks, kStart, kWorkIndex, kMessageWords };
 constexpr std::uint32_t kMessageBytes = 4 * kMessageWords;
 
-ptx::Variable borrow_scratch(ptx::Module& module, Manifest& manifest) {
+// Returns a shared variable that can hold the message. If the program has none, it is in dynamic shared
+// memory.
+ptx::Variable borrow_scratch(ptx::Module& module) {
   ptx::Variable* best = nullptr;
   for (ptx::Variable& variable : module.variables) {
     if (variable.space != Space::Shared || variable.bytes() < kMessageBytes) continue;
@@ -25,7 +27,6 @@ ptx::Variable borrow_scratch(ptx::Module& module, Manifest& manifest) {
     best->alignment = std::max(best->effective_alignment(), 4U);
     return *best;
   }
-  manifest.least_dynamic_shared_bytes = kMessageBytes;
   ptx::Variable dynamic = byte_array("__longhaul_scratch", Space::Shared, 0, 4);
   dynamic.linkage = ptx::Linkage::Extern;
   if (module.variable(dynamic.name) == nullptr) module.variables.push_back(dynamic);
@@ -34,10 +35,11 @@ ptx::Variable borrow_scratch(ptx::Module& module, Manifest& manifest) {
 
 class Prologue {
  public:
-  Prologue(SlicedKernel& kernel, const SavedState& state, ptx::Variable scratch)
+  Prologue(SlicedKernel& kernel, const SavedState& state, Guards guards, ptx::Variable scratch)
       : kernel_(kernel),
         frame_(kernel.frame),
         state_(state),
+        guards_(guards),
         scratch_(std::move(scratch)),
         build_(kernel.function, 0) {}
 
@@ -50,7 +52,7 @@ class Prologue {
       build_.assign(frame_.block_index[axis], receive(axis));
     build_.assign(frame_.blocks_left, receive(kBlocks));
     build_.assign(frame_.start, receive(kStart));
-    const Value turn = receive(kTurn);
+    const Value work_index = receive(kWorkIndex);
     if (uses_shared()) synchronise();
 
     const BlockId unused = build_.new_block();
@@ -60,8 +62,9 @@ class Prologue {
     build_.assign(frame_.warp_word, 0);
     build_.assign(frame_.cycle_offset, 0);
     build_.assign(frame_.live_threads, threads_in_block(build_));
-    if (kernel_.guards_collectives) build_.assign(frame_.live_lanes, build_.ballot(build_.truth(), ~0U));
-    if (!kernel_.sites.empty()) build_.when(is_resumed(turn), [&] { restore(turn, thread, unused); });
+    if (guards_.at_collectives) build_.assign(frame_.live_lanes, build_.ballot(build_.truth(), ~0U));
+    if (!kernel_.sites.empty())
+      build_.when(is_resumed(work_index), [&] { restore(work_index, thread, unused); });
     build_.jump(kernel_.top);
   }
 
@@ -75,56 +78,57 @@ class Prologue {
   void synchronise() { build_.emit("bar", {"sync"}, {Value(0).operand}); }
   void send(Message word, const Value& value) { build_.store(at(scratch_, std::int64_t{4} * word), value); }
   Value receive(Message word) { return build_.load(Type::U32, at(scratch_, std::int64_t{4} * word)); }
-  Value is_resumed(const Value& turn) {
-    return build_.compare("lt", turn, LONGHAUL_PARAMETER(kernel_, build_, resumed));
+  Value is_resumed(const Value& work_index) {
+    return build_.compare("lt", work_index, LONGHAUL_PARAMETER(kernel_, build_, resumed));
   }
 
   void decide() {
     const BlockId decided = build_.new_block();
     send(kBlocks, 0);
-    const Value turn = build_.special("%ctaid.x");
+    const Value work_index = build_.special("%ctaid.x");
     const Value wave =
         build_.max(LONGHAUL_PARAMETER(kernel_, build_, wave), LONGHAUL_PARAMETER(kernel_, build_, resumed));
     const Value start = build_.copy(0);
     const Value counter = build_.copy(0);
-    build_.when(build_.compare("ge", turn, wave), [&] {
+    build_.when(build_.compare("ge", work_index, wave), [&] {
       take_number(start, counter, decided);
-      build_.assign(turn, build_.add(wave, build_.bit_and(counter, protocol::kTurnCount)));
+      build_.assign(work_index, build_.add(wave, build_.bit_and(counter, protocol::kWorkIndexMask)));
     });
     build_.when(build_.bit_not(has(counter, protocol::kChecked)), [&] {
-      // The whole block waits for this thread, so the two trips to memory are made side by side.
+      // The whole block waits for this thread, so the two accesses to memory are made to overlap.
       const Previous previous = read_previous();
       agree_on_start(start, counter);
       skip_unless_finished(previous, decided);
       build_.when(build_.compare("eq", build_.special("%ctaid.x"), 0),
-                  [&] { kernel_.change_turns(build_, "or", protocol::kChecked); });
+                  [&] { kernel_.change_work_counter(build_, "or", protocol::kChecked); });
     });
     send(kStart, start);
-    const Value fresh_turn = build_.sub(turn, LONGHAUL_PARAMETER(kernel_, build_, resumed));
-    const Value ticket = build_.scaled_add(LONGHAUL_PARAMETER(kernel_, build_, first_ticket), fresh_turn, 1);
+    const Value fresh_index = build_.sub(work_index, LONGHAUL_PARAMETER(kernel_, build_, resumed));
+    const Value ticket = build_.scaled_add(LONGHAUL_PARAMETER(kernel_, build_, first_ticket), fresh_index, 1);
     if (!kernel_.sites.empty()) {
-      build_.when(build_.compare("ne", LONGHAUL_PARAMETER(kernel_, build_, keeps_places), 0),
-                  [&] { build_.store(field_of(state_.tally_address(build_, Transfer::Save, turn), 0), 0); });
-      build_.when(is_resumed(turn), [&] {
-        rotate(turn);
-        const Value threads =
-            build_.load(Type::U32, field_of(state_.tally_address(build_, Transfer::Restore, turn), 0));
+      build_.when(build_.compare("ne", LONGHAUL_PARAMETER(kernel_, build_, keeps_places), 0), [&] {
+        build_.store(field_of(state_.block_progress_address(build_, Transfer::Save, work_index), 0), 0);
+      });
+      build_.when(is_resumed(work_index), [&] {
+        rotate(work_index);
+        const Value threads = build_.load(
+            Type::U32, field_of(state_.block_progress_address(build_, Transfer::Restore, work_index), 0));
         build_.jump_if(build_.compare("eq", threads, 0), decided);
-        const Value slot = state_.slot_address(build_, Transfer::Restore, turn);
+        const Value slot = state_.slot_address(build_, Transfer::Restore, work_index);
         build_.assign(ticket, build_.load(Type::U64, field_of(slot, offsetof(SlotHeader, ticket))));
       });
       const Value record = record_address(kernel_, build_);
       build_.store(field_of(record, offsetof(protocol::Record, slot)), Value(0).as(Type::U64));
       build_.store(field_of(record, offsetof(protocol::Record, ticket)), ticket);
     }
-    send(kTurn, turn);
-    send_position(kernel_.batched ? open_batch(ticket) : ticket);
-    if (!kernel_.batched) send(kBlocks, 1);
+    send(kWorkIndex, work_index);
+    send_position(state_.mode().batched ? open_batch(ticket) : ticket);
+    if (!state_.mode().batched) send(kBlocks, 1);
     build_.jump(decided);
     build_.move_to(decided);
   }
 
-  Place start_and_turns() { return kernel_.status(build_, offsetof(Status, start)); }
+  Place start_and_counter() { return kernel_.status(build_, offsetof(Status, start)); }
   Value has(const Value& counter, std::uint32_t flag) {
     return build_.compare("ne", build_.bit_and(counter, flag), 0);
   }
@@ -135,39 +139,41 @@ class Prologue {
     build_.assign(counter, words[1]);
   }
 
-  // A number from a closed counter is given back, so that it ends as the count of turns.
+  // A number taken from a closed counter is given back, so that the counter ends as the count of work
+  // indices.
   void take_number(const Value& start, const Value& counter, BlockId decided) {
-    unpack(build_.atomic("add", start_and_turns(), {Value(std::int64_t{1} << 32).as(Type::U64)}), start,
+    unpack(build_.atomic("add", start_and_counter(), {Value(std::int64_t{1} << 32).as(Type::U64)}), start,
            counter);
     const BlockId too_late = build_.new_block();
     build_.jump_if(has(counter, protocol::kClosed), too_late);
     Builder leaving(kernel_.function, too_late);
-    kernel_.change_turns(leaving, "add", ~0U);
+    kernel_.change_work_counter(leaving, "add", ~0U);
     leaving.jump(decided);
   }
 
-  void rotate(const Value& turn) {
-    const Value sum = build_.add(turn, LONGHAUL_PARAMETER(kernel_, build_, rotation));
-    // Below the count, the difference wraps to something larger.
-    build_.assign(turn, build_.min(sum, build_.sub(sum, LONGHAUL_PARAMETER(kernel_, build_, resumed))));
+  void rotate(const Value& work_index) {
+    const Value sum = build_.add(work_index, LONGHAUL_PARAMETER(kernel_, build_, rotation));
+    // If the sum is below the count, the difference wraps around to something larger.
+    build_.assign(work_index, build_.min(sum, build_.sub(sum, LONGHAUL_PARAMETER(kernel_, build_, resumed))));
   }
 
   struct Previous {
-    Value address, later_turns, slots;
+    Value address, later_work_indices, slots;
   };
 
-  // With no job before it, this reads its own status, to save a branch.
+  // With no job before it, the slice reads its own status, which saves a branch.
   Previous read_previous() {
     const Value address = LONGHAUL_PARAMETER(kernel_, build_, previous_status);
     const Value read =
         build_.select(build_.compare("ne", address, 0), address, LONGHAUL_PARAMETER(kernel_, build_, status));
-    return {address, build_.load(Type::U32, field_of(read, offsetof(Status, later_turns)), true),
+    return {address, build_.load(Type::U32, field_of(read, offsetof(Status, later_work_indices)), true),
             build_.load(Type::U32, field_of(read, offsetof(Status, slots)), true)};
   }
 
   void skip_unless_finished(const Previous& previous, BlockId decided) {
-    const Value unstarted = build_.compare("ne", build_.bit_and(previous.later_turns, protocol::kTurnCount),
-                                           LONGHAUL_PARAMETER(kernel_, build_, previous_turns));
+    const Value unstarted =
+        build_.compare("ne", build_.bit_and(previous.later_work_indices, protocol::kWorkIndexMask),
+                       LONGHAUL_PARAMETER(kernel_, build_, previous_work_indices));
     const Value unfinished = build_.bit_or(unstarted, build_.compare("ne", previous.slots, 0));
     const BlockId skip = build_.new_block();
     build_.jump_if(build_.bit_and(unfinished, build_.compare("ne", previous.address, 0)), skip);
@@ -176,8 +182,8 @@ class Prologue {
     skipping.jump(decided);
   }
 
-  // The arguments hold what the status is thought to, and then what it does. Only a block that takes a number
-  // before the start is set can cause a second try.
+  // Sets Status::start unless another block has. The arguments hold what the status is thought to be, and
+  // afterwards what it is. Only a block that takes a number before the start is set can cause a second try.
   void agree_on_start(const Value& start, const Value& counter) {
     build_.when(build_.compare("eq", start, 0), [&] {
       const BlockId again = build_.block();
@@ -186,14 +192,14 @@ class Prologue {
       const Value wanted = build_.fresh(Type::U64);
       build_.from_words(expected, {start, counter});
       build_.from_words(wanted, {now, counter});
-      const Value found = build_.atomic("cas", start_and_turns(), {expected, wanted});
+      const Value found = build_.atomic("cas", start_and_counter(), {expected, wanted});
       unpack(build_.select(build_.compare("eq", found, expected), wanted, found), start, counter);
       build_.jump_if(build_.compare("eq", start, 0), again);
     });
   }
 
-  // A batch takes every `wave`th block, so that neighbours still run at the same time and share a heavy
-  // region out. Returns its first block.
+  // A batch takes every `wave`th block, so that neighbouring blocks still run at the same time and a heavy
+  // region is shared out. Returns the batch's first block.
   Value open_batch(const Value& ticket) {
     const Value wave = build_.convert(Type::U64, LONGHAUL_PARAMETER(kernel_, build_, wave));
     const Value batch = build_.convert(Type::U64, LONGHAUL_PARAMETER(kernel_, build_, batch));
@@ -242,12 +248,13 @@ class Prologue {
     });
   }
 
-  void restore(const Value& turn, const Value& thread, BlockId leave) {
-    const Value slot = state_.slot_address(build_, Transfer::Restore, turn);
+  void restore(const Value& work_index, const Value& thread, BlockId leave) {
+    const Value slot = state_.slot_address(build_, Transfer::Restore, work_index);
     build_.assign(frame_.resume_word, build_.load(Type::U32, resume_word_of(build_, slot, thread)));
     const Value live = build_.compare("ne", frame_.resume_word, 0);
     if (state_.has_shared()) {
-      // Only a clock that ran backwards could leave it unsaved. Better a fault than a wrong result.
+      // Only a clock that ran backwards could leave shared memory unsaved. The kernel then traps, since its
+      // result would be wrong.
       build_.trap_if(build_.compare(
           "eq", build_.load(Type::U32, field_of(slot, offsetof(SlotHeader, shared_saved))), 0));
       state_.move_shared(build_, Transfer::Restore, slot, thread, threads_in_block(build_));
@@ -256,11 +263,11 @@ class Prologue {
       const Place gone = field_of(record_address(kernel_, build_), offsetof(protocol::Record, threads_gone));
       build_.when(build_.bit_not(live), [&] { build_.atomic("add", gone, {1}); });
     }
-    if (state_.has_shared() || kernel_.guards_barriers) {
+    if (state_.has_shared() || guards_.at_barriers) {
       build_.assign(frame_.live_threads, build_.reduce_over_block("popc", 0, live));
     }
-    if (kernel_.guards_collectives) build_.assign(frame_.live_lanes, build_.ballot(live, ~0U));
-    if (kernel_.whole_warps) {
+    if (guards_.at_collectives) build_.assign(frame_.live_lanes, build_.ballot(live, ~0U));
+    if (state_.mode().whole_warps) {
       const Value leader = build_.lowest_lane(build_.ballot(live, ~0U));
       build_.assign(frame_.warp_word, build_.from_lane(frame_.resume_word, leader, ~0U));
     }
@@ -272,14 +279,17 @@ class Prologue {
   SlicedKernel& kernel_;
   const Frame& frame_;
   const SavedState& state_;
+  Guards guards_;
   ptx::Variable scratch_;
   Builder build_;
 };
 
 }  // namespace
 
-void add_prologue(SlicedKernel& kernel, const SavedState& state, Manifest& manifest) {
-  Prologue(kernel, state, borrow_scratch(kernel.module, manifest)).run();
+std::uint32_t add_prologue(SlicedKernel& kernel, const SavedState& state, Guards guards) {
+  const ptx::Variable scratch = borrow_scratch(kernel.module);
+  Prologue(kernel, state, guards, scratch).run();
+  return scratch.bytes() == 0 ? kMessageBytes : 0;
 }
 
 }  // namespace longhaul::rewrite

@@ -27,29 +27,33 @@ RegisterSet merged(const RegisterSet& a, const RegisterSet& b) {
   return result;
 }
 
-// One step on the way back: to a gate, which tests the resume word again, or to a safepoint.
+// A Step of the way back leads to a gate, which tests the resume word again, or to a safepoint.
 struct Step {
   BlockId target = 0;
   std::uint32_t site = kNone;
   RegisterSet restored;
-  RegisterSet unset;  // Live at the gate, but restored further in, if at all.
+  RegisterSet unset;  // These are live at the gate, but are restored further in, if at all.
   std::uint32_t first_word = 0;
   std::vector<Step> inside;
 };
 
 class Resumer {
  public:
-  Resumer(SlicedKernel& kernel, SavedState& state, const RegisterSet& recomputed)
+  Resumer(SlicedKernel& kernel, SavedState state, const Gates& gates, const RegisterSet& recomputed,
+          const std::vector<bool>& uniform_registers)
       : kernel_(kernel),
-        state_(state),
+        state_(std::move(state)),
+        gates_(gates),
         recomputed_(recomputed),
+        uniform_registers_(uniform_registers),
+        saved_(kernel.sites.size()),
         graph_(kernel.function),
         forest_(graph_),
         liveness_(kernel.function, graph_),
         dominators_(graph_),
         branch_gate_(graph_.size(), kNone) {}
 
-  OrRefusal<void> run() {
+  OrRefusal<Saves> run() {
     find_branch_gates();
     if (group_sites() > kMostNestedGates) {
       return tl::unexpected(Refusal{"too-large",
@@ -60,13 +64,13 @@ class Resumer {
     state_.set_register_words(most_words_);
     // A loop's header may be where its own poll resumes, so headers keep their ids and their code moves.
     add_dispatch({kernel_.top, terminator_index(kernel_.function.blocks[kernel_.top])}, steps);
-    return {};
+    return Saves{state_, saved_};
   }
 
  private:
   // Returns true if `block`, which `gate` dominates, is not yet past all of that gate's meeting points.
   bool is_behind(BlockId gate, BlockId block) const {
-    const BlockId meeting = kernel_.gates.at(gate);
+    const BlockId meeting = gates_.at(gate);
     const LoopId loop = forest_.innermost(gate);
     return (loop == kNone || forest_.contains(loop, block)) &&
            (meeting == block || !dominators_.dominates(meeting, block));
@@ -75,13 +79,13 @@ class Resumer {
   void find_branch_gates() {
     for (const BlockId block : graph_.order()) {
       BlockId gate = dominators_.immediate(block);
-      if (gate != kNone && !kernel_.gates.contains(gate)) gate = branch_gate_[gate];
+      if (gate != kNone && !gates_.contains(gate)) gate = branch_gate_[gate];
       while (gate != kNone && !is_behind(gate, block)) gate = branch_gate_[gate];
       branch_gate_[block] = gate;
     }
   }
 
-  // The last gate on the way to `target`. A loop's header is reached from outside that loop.
+  // Returns the last gate on the way to `target`. A loop's header is reached from outside that loop.
   BlockId gate_before(BlockId target) const {
     LoopId loop = forest_.innermost(target);
     if (forest_.is_header(target)) loop = forest_[loop].parent;
@@ -128,13 +132,13 @@ class Resumer {
   std::vector<Step> plan(BlockId gate, const RegisterSet& restored, std::uint32_t first_word) {
     std::vector<Step> steps;
     for (const std::uint32_t index : sites_behind_[gate]) {
-      Site& site = kernel_.sites[index];
+      const Site& site = kernel_.sites[index];
       steps.push_back({.target = site.resume,
                        .site = index,
                        .restored = needed_at(site.resume, restored),
                        .first_word = first_word});
-      site.saved_words = first_word + words_for(steps.back().restored);
-      most_words_ = std::max(most_words_, site.saved_words);
+      saved_[index].register_words = first_word + words_for(steps.back().restored);
+      most_words_ = std::max(most_words_, saved_[index].register_words);
     }
     for (const BlockId inner : gates_behind_[gate]) {
       Step step = {.target = inner, .first_word = first_word};
@@ -155,10 +159,10 @@ class Resumer {
   void add_dispatch(Position where, const std::vector<Step>& steps) {
     const BlockId onward = split_off(kernel_.function, where);
     Builder build(kernel_.function, where.block);
-    const Value& word = kernel_.whole_warps ? kernel_.frame.warp_word : kernel_.frame.resume_word;
+    const Value& word = state_.mode().whole_warps ? kernel_.frame.warp_word : kernel_.frame.resume_word;
     const BlockId dispatch = build.new_block();
     build.jump_if(build.compare("ne", word, 0), dispatch);
-    // Tells ptxas that it need not keep the words in registers.
+    // Clearing the words tells ptxas that it need not keep them in registers.
     clear_words(build);
     build.jump(where.block == kernel_.top && kernel_.fresh_body != kNone ? kernel_.fresh_body : onward);
 
@@ -169,10 +173,10 @@ class Resumer {
       if (step.site == kNone) {
         add_dispatch({step.target, 0}, step.inside);
       } else {
-        Site& site = kernel_.sites[step.site];
-        site.number = ++numbered_;
-        add_save(site.suspend, site.number);
-        if (site.fresh_suspend != kNone) add_save(site.fresh_suspend, site.number);
+        const Site& site = kernel_.sites[step.site];
+        saved_[step.site].number = ++numbered_;
+        add_save(site.suspend, numbered_);
+        if (site.fresh_suspend != kNone) add_save(site.fresh_suspend, numbered_);
       }
       way_.pop_back();
     }
@@ -182,7 +186,7 @@ class Resumer {
 
   void clear_words(Builder& build) const {
     build.assign(kernel_.frame.resume_word, 0);
-    if (kernel_.whole_warps) build.assign(kernel_.frame.warp_word, 0);
+    if (state_.mode().whole_warps) build.assign(kernel_.frame.warp_word, 0);
   }
 
   void write_register(Builder& build, RegisterId id, const std::vector<Value>& words) const {
@@ -196,14 +200,15 @@ class Resumer {
   BlockId add_landing(const Step& step) {
     Builder build(kernel_.function);
     const Value row = state_.row_address(build, Transfer::Restore, kernel_.frame.resume_word);
-    const Value warp_row =
-        kernel_.whole_warps ? state_.row_address(build, Transfer::Restore, kernel_.frame.warp_word) : row;
-    // Left undefined, they would seem live all the way round every outer loop.
+    const Value warp_row = state_.mode().whole_warps
+                               ? state_.row_address(build, Transfer::Restore, kernel_.frame.warp_word)
+                               : row;
+    // If these registers were left undefined, they would seem live all the way round every outer loop.
     for (const RegisterId id : step.unset)
       write_register(build, id, std::vector<Value>(words_in(type_of(id)), 0));
     std::uint32_t word = state_.common_words() + step.first_word;
     for (const RegisterId id : step.restored) {
-      const bool uniform = id < kernel_.uniform_registers.size() && kernel_.uniform_registers[id];
+      const bool uniform = id < uniform_registers_.size() && uniform_registers_[id];
       if (id != kCarryFlag && ptx::size_of(type_of(id)) == 4) {
         build.load_into(build.value_of(id), word_of(uniform ? warp_row : row, word++));
         continue;
@@ -245,13 +250,17 @@ class Resumer {
   }
 
   SlicedKernel& kernel_;
-  SavedState& state_;
+  SavedState state_;
+  const Gates& gates_;
   const RegisterSet& recomputed_;
+  const std::vector<bool>& uniform_registers_;
+  std::vector<SavedSite> saved_;
   FlowGraph graph_;
   LoopForest forest_;
   Liveness liveness_;
   Dominators dominators_;
-  std::vector<BlockId> branch_gate_;  // For each block, the innermost of SlicedKernel::gates around it.
+  // For each block, this holds the innermost of `gates_` around it.
+  std::vector<BlockId> branch_gate_;
   std::unordered_map<BlockId, std::vector<std::uint32_t>> sites_behind_;
   std::unordered_map<BlockId, std::vector<BlockId>> gates_behind_;
   std::vector<const Step*> way_;
@@ -261,10 +270,11 @@ class Resumer {
 
 }  // namespace
 
-OrRefusal<void> add_saves_and_restores(SlicedKernel& kernel, SavedState& state,
-                                       const RegisterSet& recomputed) {
-  if (kernel.sites.empty()) return {};
-  return Resumer(kernel, state, recomputed).run();
+OrRefusal<Saves> add_saves_and_restores(SlicedKernel& kernel, const SavedState& state, const Gates& gates,
+                                        const RegisterSet& recomputed,
+                                        const std::vector<bool>& uniform_registers) {
+  if (kernel.sites.empty()) return Saves{state};
+  return Resumer(kernel, state, gates, recomputed, uniform_registers).run();
 }
 
 }  // namespace longhaul::rewrite

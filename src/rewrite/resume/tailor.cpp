@@ -34,7 +34,7 @@ void fix_block(SlicedKernel& kernel, const std::array<std::uint32_t, 3>& block) 
 }
 
 bool can_copy_body(const SlicedKernel& kernel) {
-  if (!kernel.guards_collectives || kernel.needs.is_lockstep()) return false;
+  if (std::ranges::count(kernel.sites, "collective", &Site::kind) == 0) return false;
   const FlowGraph graph(kernel.function);
   const LoopForest forest(graph);
   if (std::ranges::none_of(kernel.sites, [&](const Site& site) {
@@ -42,19 +42,21 @@ bool can_copy_body(const SlicedKernel& kernel) {
       }))
     return false;
   std::size_t instructions = 0;
-  bool calls = false;  // The variables that pass a call's arguments belong to that one call.
+  // A call cannot be copied, because its parameter variables belong to that one call.
+  bool calls = false;
   for_each_instruction(kernel.function, [&](const Instruction& instruction) {
-    ++instructions;
+    if (instruction.opcode != "exit") ++instructions;  // An `exit` only holds the epilogue's place.
     calls = calls || instruction.opcode == "call";
   });
   return !calls && instructions <= kLongestCopiedBody;
 }
 
-void copy_body(SlicedKernel& kernel) {
+std::vector<BlockId> copy_body(SlicedKernel& kernel) {
   std::vector<ptx::Block>& blocks = kernel.function.blocks;
   std::vector<BlockId> copy_of(blocks.size(), kNone);
   copy_of[kernel.finish] = kernel.finish;
-  // Each has its own saves, or ptxas would take them for a place where the two meet.
+  // The body and its copy each get their own saves, or ptxas would take a save for a place where the two
+  // meet.
   for (Site& site : kernel.sites) {
     site.fresh_suspend = copy_of[site.suspend] = static_cast<BlockId>(blocks.size());
     ptx::Block copy = blocks[site.suspend];
@@ -78,8 +80,7 @@ void copy_body(SlicedKernel& kernel) {
     for_each_target(copy, lead_to_copy);
     blocks.push_back(std::move(copy));
   }
-  for (const auto& [source, decoy] : std::map(kernel.decoys))
-    kernel.decoys[copy_of[source]] = {.target = copy_of[decoy.target], .is_in_copy = true};
+  return copy_of;
 }
 
 }  // namespace longhaul::rewrite

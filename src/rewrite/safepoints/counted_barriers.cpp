@@ -11,8 +11,8 @@ constexpr std::int64_t kBarriers = 16;
 constexpr std::int64_t kWarpSize = 32;
 constexpr std::int64_t kAllLanes = 0xffffffff;
 
-// A barrier is 64 bits. The low word has the threads that arrived below the votes so far. The high word has
-// the votes of the last completed round below the number of that round.
+// A barrier is four fields of 16 bits. From the lowest up, they hold the threads that have arrived, their
+// votes, the votes of the last completed round, and the number of that round.
 constexpr std::int64_t kFieldBits = 16;
 constexpr std::int64_t kFieldMask = (1 << kFieldBits) - 1;
 
@@ -28,7 +28,7 @@ std::vector<Position> find_counted_barriers(const Function& function) {
   return positions;
 }
 
-// Adds one warp, and returns the high word from before.
+// Adds one warp to the barrier, and returns the high word that the barrier had before.
 Value arrive(Builder& build, const Place& barrier, const Value& threads, const Value& votes) {
   const BlockId retry = build.new_block();
   build.jump(retry);
@@ -67,7 +67,7 @@ void lower(Builder& build, const Instruction& instruction, const ptx::Variable& 
   const Value lanes = build.ballot(build.truth(), kAllLanes);
   Value votes = 0;
   if (reduces) {
-    // For `and`, the votes against.
+    // For `and`, the barrier counts the votes against.
     Value vote(instruction.operands[3], Type::Pred);
     vote.operand.negated = vote.operand.negated != instruction.has("and");
     votes = build.popcount(build.ballot(vote, kAllLanes));
@@ -80,8 +80,8 @@ void lower(Builder& build, const Instruction& instruction, const ptx::Variable& 
 
   const Value ended = await_next_round(build, barrier, joined);
   if (!reduces) return;
-  // Other warps may have used the barrier again, and overwritten the votes. Better a fault than a wrong
-  // result.
+  // Other warps may have used the barrier again and overwritten the votes. The kernel then traps, since its
+  // result could be wrong.
   build.trap_if(
       build.compare("ne", build.shr(build.sub(build.bit_or(ended, kFieldMask), joined), kFieldBits), 1));
   const Value total = build.bit_and(ended, kFieldMask);

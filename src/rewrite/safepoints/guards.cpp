@@ -12,8 +12,8 @@ namespace {
 
 constexpr const char* kMeetingFunction = "__longhaul_meet";
 
-// The unaligned `barrier.red` faults or hangs when a warp reaches it in parts (seen on an H100). So where
-// lanes may be at different barrier instructions, they meet in one function, at one aligned barrier.
+// On an H100, the unaligned `barrier.red` faults or hangs when a warp reaches it in parts. So where lanes may
+// be at different barrier instructions, they meet in this function, at one aligned barrier.
 void add_meeting_function(ptx::Module& module) {
   Function function = {.name = kMeetingFunction, .blocks = {{}}};
   Builder build(function, 0);
@@ -45,7 +45,6 @@ Value count_votes(Builder& build, bool in_function, const Value& barrier, const 
 // `build` is at the start of the guard, which is also where a thread resumes.
 void guard_barrier(SlicedKernel& kernel, Builder& build, const Instruction& barrier, bool in_function,
                    BlockId after) {
-  kernel.guards_barriers = true;
   const BlockId suspend = kernel.add_site("barrier", build.block(), barrier);
   const bool reduces = barrier.has("red");
   const Value id(barrier.operands[reduces ? 1 : 0], Type::U32);
@@ -60,8 +59,8 @@ void guard_barrier(SlicedKernel& kernel, Builder& build, const Instruction& barr
   if (!reduces) rest.erase(rest.begin());
 }
 
-// Side by side, a ballot and its guard share ptxas's test of their mask. If the lanes suspend, they vote
-// again.
+// Moves the program's ballot in front of its guard's, so that the two share ptxas's test of their mask. If
+// the lanes suspend, they vote again when they resume.
 void ballot_early(SlicedKernel& kernel, Builder& build, BlockId after) {
   const Operand result = build.fresh(Type::U32).operand;
   Instruction& first = kernel.function.blocks[after].code.front();
@@ -72,8 +71,6 @@ void ballot_early(SlicedKernel& kernel, Builder& build, BlockId after) {
 }
 
 void guard_collective(SlicedKernel& kernel, Builder& build, const Instruction& collective, BlockId after) {
-  kernel.guards_collectives = true;
-
   const ptx::Synchronises kind = ptx::semantics_of(collective).synchronises;
   const BlockId suspend = kernel.add_site("collective", build.block(), collective);
   const Value lanes =
@@ -99,26 +96,30 @@ void vote_at_polls(SlicedKernel& kernel, bool by_block) {
 
 }  // namespace
 
-void guard_synchronisation(SlicedKernel& kernel) {
-  if (kernel.whole_warps && kernel.sites.empty()) return;
-  const Exposure exposure = find_exposed_synchronisation(kernel);
-  if (kernel.whole_warps) {
-    const bool by_block =
-        !exposure.positions.empty() && std::ranges::none_of(kernel.sites, &Site::is_frequent);
+Guards guard_synchronisation(SlicedKernel& kernel, bool whole_warps,
+                             const std::vector<bool>& divergent_blocks) {
+  if (whole_warps && kernel.sites.empty()) return {};
+  const UnsafeSyncs unsafe = find_unsafe_syncs(kernel, whole_warps, divergent_blocks);
+  if (whole_warps) {
+    const bool by_block = !unsafe.positions.empty() && std::ranges::none_of(kernel.sites, &Site::is_frequent);
     vote_at_polls(kernel, by_block);
-    if (by_block) return;
+    if (by_block) return {};
   }
-  for (const Cut& cut : cut_blocks(kernel.function, exposure.positions)) {
+  Guards guards;
+  for (const Cut& cut : cut_blocks(kernel.function, unsafe.positions)) {
     const Instruction guarded = kernel.function.blocks[cut.after].code.front();
     Builder build(kernel.function);
     Builder(kernel.function, cut.before).jump(build.block());
     if (ptx::semantics_of(guarded).synchronises == ptx::Synchronises::Block) {
-      guard_barrier(kernel, build, guarded, exposure.splits_warps_at_barriers, cut.after);
+      guard_barrier(kernel, build, guarded, unsafe.splits_warps_at_barriers, cut.after);
+      guards.at_barriers = true;
     } else {
       guard_collective(kernel, build, guarded, cut.after);
+      guards.at_collectives = true;
     }
   }
-  if (exposure.splits_warps_at_barriers) add_meeting_function(kernel.module);
+  if (unsafe.splits_warps_at_barriers) add_meeting_function(kernel.module);
+  return guards;
 }
 
 }  // namespace longhaul::rewrite

@@ -32,7 +32,7 @@ std::string Origins::path_of(const ptx::SourceLocation& location) const {
 }
 
 Safepoint Origins::locate(const Site& site) const {
-  // Lines repeat in a module that was linked from several, and then the function that began last is
+  // Line numbers repeat in a module that was linked from several. The function that began last is then the
   // likeliest.
   const Span* best = nullptr;
   for (const Span& span : spans_) {
@@ -43,7 +43,7 @@ Safepoint Origins::locate(const Site& site) const {
   const ptx::SourceLocation& source = blames_caller ? site.outer_source : site.source;
   const std::string path = path_of(source);
   return {.kind = site.kind,
-          .number = site.number,
+
           .function = (best == nullptr ? spans_.back() : *best).function,
           .ptx_line = site.line,
           .source_file = path,

@@ -1,4 +1,4 @@
-// Says where in the program a safepoint is.
+// Origins says where in the original program a safepoint is.
 #pragma once
 
 #include <string>
@@ -11,10 +11,11 @@ namespace longhaul::rewrite {
 
 class Origins {
  public:
-  // Takes an extracted module before its functions move into the kernel.
+  // Takes the extracted module before its functions are inlined into the kernel.
   explicit Origins(const ptx::Module& module);
 
-  // All but Safepoint::saved_bytes. Code from a toolkit's or the system's header is blamed on its caller.
+  // Returns the site's kind and place. Code from a header of the toolkit or the system is reported at the
+  // line that called it.
   Safepoint locate(const Site& site) const;
 
  private:
@@ -26,7 +27,7 @@ class Origins {
 
   std::string path_of(const ptx::SourceLocation& location) const;
 
-  std::vector<Span> spans_;  // The kernel's is last.
+  std::vector<Span> spans_;  // The kernel's span is the last.
   std::vector<ptx::SourceFile> files_;
 };
 

@@ -13,17 +13,21 @@ namespace {
 
 using ptx::Synchronises;
 
+bool is_unaligned_barrier(const Instruction& instruction) {
+  return instruction.opcode == "barrier" && !instruction.has("aligned");
+}
+
 struct Collective {
   std::size_t index = 0;
   Synchronises kind = Synchronises::Nothing;
-  std::optional<Operand> lanes;  // Those that it waits for.
+  std::optional<Operand> lanes;  // The collective waits for these lanes.
 };
 
-// A part of a block with no barrier inside.
+// A Segment is a part of a basic block with no barrier inside.
 struct Segment {
   BlockId block = 0;
   std::vector<Collective> collectives;
-  std::optional<std::size_t> closing_barrier;  // The next segment follows it.
+  std::optional<std::size_t> closing_barrier;  // The next segment follows this barrier.
 };
 
 struct Phase {
@@ -31,7 +35,8 @@ struct Phase {
   bool divergent_collective = false;
   int barriers = 0;
   bool divergent_barrier = false;
-  // Only collectives with equal masks pair. kNone for a mask that several segments use.
+  // Only collectives with equal masks pair. This maps each mask to the segment that uses it, or to kNone if
+  // several do.
   std::map<std::int64_t, std::uint32_t> segment_with_mask;
   bool has_unknown_mask = false;
 
@@ -50,13 +55,13 @@ class Phases {
     join_segments();
   }
 
-  Exposure exposed() {
+  UnsafeSyncs find_unsafe(bool whole_warps, const std::vector<bool>& divergent_blocks) {
     std::vector<Phase> phases(segments_.size());
     for (const Site& site : kernel_.sites) phases[phase_of(first_segment_[site.resume])].polls = true;
     for (std::uint32_t i = 0; i < segments_.size(); ++i) {
       const Segment& segment = segments_[i];
       Phase& phase = phases[phase_of(i)];
-      const bool divergent = kernel_.divergent_blocks[segment.block];
+      const bool divergent = divergent_blocks[segment.block];
       phase.divergent_collective = phase.divergent_collective || (divergent && !segment.collectives.empty());
       find_masks(segments_[i]);
       for (const Collective& collective : segment.collectives) {
@@ -69,17 +74,17 @@ class Phases {
       phase.divergent_barrier = phase.divergent_barrier || (divergent && unaligned);
     }
 
-    Exposure exposure;
+    UnsafeSyncs unsafe;
     for (std::uint32_t i = 0; i < segments_.size(); ++i) {
       const Segment& segment = segments_[i];
       const Phase& phase = phases[phase_of(i)];
       const bool splits_warps = phase.barriers > 1 && phase.divergent_barrier;
       if (!phase.polls && !splits_warps) continue;
-      if (phase.polls && !kernel_.whole_warps) add_collectives(segment, phase, exposure.positions);
-      if (segment.closing_barrier) exposure.positions.push_back({segment.block, *segment.closing_barrier});
-      if (splits_warps) exposure.splits_warps_at_barriers = true;
+      if (phase.polls && !whole_warps) add_collectives(segment, phase, unsafe.positions);
+      if (segment.closing_barrier) unsafe.positions.push_back({segment.block, *segment.closing_barrier});
+      if (splits_warps) unsafe.splits_warps_at_barriers = true;
     }
-    return exposure;
+    return unsafe;
   }
 
  private:
@@ -128,7 +133,7 @@ class Phases {
     for (std::uint32_t i = 0; i < segments_.size(); ++i) {
       if (segments_[i].closing_barrier || graph_.rank(segments_[i].block) == kNone) continue;
       for (const BlockId next : graph_.successors(segments_[i].block)) {
-        // Code that only leaves joins nothing.
+        // A block that only ends the thread puts no two segments in one phase.
         if (kernel_.function.blocks[next].code.size() > 1 || !only_leaves(next))
           join(i, first_segment_[next]);
       }
@@ -173,7 +178,7 @@ class Phases {
     return known == values.end() ? operand : known->second;
   }
 
-  // Numbers values, so that two masks compare equal only if they are.
+  // Does value numbering, so that two masks compare equal only if they are equal.
   static void note_value(const Instruction& instruction, std::unordered_map<RegisterId, Operand>& values,
                          std::int64_t& unknowns) {
     const bool copies = instruction.opcode == "mov" && !instruction.guard &&
@@ -190,11 +195,15 @@ class Phases {
   std::vector<std::uint32_t> first_segment_;
   std::vector<Segment> segments_;
   std::vector<std::uint32_t> parent_;
-  std::vector<std::uint32_t> next_phase_;  // Valid for the segment that stands for its phase.
+  // An entry is valid only for the segment that stands for its phase.
+  std::vector<std::uint32_t> next_phase_;
 };
 
 }  // namespace
 
-Exposure find_exposed_synchronisation(const SlicedKernel& kernel) { return Phases(kernel).exposed(); }
+UnsafeSyncs find_unsafe_syncs(const SlicedKernel& kernel, bool whole_warps,
+                              const std::vector<bool>& divergent_blocks) {
+  return Phases(kernel).find_unsafe(whole_warps, divergent_blocks);
+}
 
 }  // namespace longhaul::rewrite

@@ -1,12 +1,12 @@
-// Works out which barriers and collectives a suspended thread could be missing from.
+// This analysis finds the barriers and collectives that a suspended thread could be missing from.
 //
-// Block-wide barriers cut a run into phases, and all threads of a block are in the same phase. Code that may
-// run in the same phase is one class, even where warps meet at different barrier instructions, so
-// instructions that could pair with each other are always treated alike.
+// Block-wide barriers cut a run into *phases*, and all threads of a block are in the same phase. All code
+// that may run in one phase is treated as one class, even where warps meet at different barrier instructions.
+// So instructions that could pair with each other either all get a guard, or none does.
 //
-// Barriers at which the lanes of one warp may be apart are listed even where nobody can suspend. ptxas often
-// gets them wrong, so a change to the code around them could change the result, and a guard brings the lanes
-// together.
+// Barriers at which the lanes of one warp may be apart are listed even if no thread can suspend. ptxas often
+// compiles them wrongly, so a change to the code around them could change the result. A guard brings the
+// lanes together.
 #pragma once
 
 #include <vector>
@@ -15,15 +15,13 @@
 
 namespace longhaul::rewrite {
 
-struct Exposure {
-  std::vector<Position> positions;        // Ascending.
+struct UnsafeSyncs {
+  std::vector<Position> positions;        // The positions ascend.
   bool splits_warps_at_barriers = false;  // Lanes of one warp may meet at different ones of these barriers.
 };
 
-inline bool is_unaligned_barrier(const Instruction& instruction) {
-  return instruction.opcode == "barrier" && !instruction.has("aligned");
-}
-
-Exposure find_exposed_synchronisation(const SlicedKernel& kernel);
+// guards.h explains the arguments.
+UnsafeSyncs find_unsafe_syncs(const SlicedKernel& kernel, bool whole_warps,
+                              const std::vector<bool>& divergent_blocks);
 
 }  // namespace longhaul::rewrite

@@ -7,6 +7,7 @@
 #include <unordered_map>
 
 #include "ptx/instructions.h"
+#include "rewrite/analysis/lane_effects.h"
 #include "rewrite/safepoints/strip_mine.h"
 
 namespace longhaul::rewrite {
@@ -23,8 +24,8 @@ struct LoopTraits {
   bool has_barrier = false;
   bool is_warp_synchronous = false;
   bool calls = false;
-  bool has_slow_paths = false;  // Which ptxas branches around.
-  bool keeps_rolled = false;    // `.pragma "nounroll"`.
+  bool has_slow_paths = false;  // ptxas expands some instruction into code with a branch.
+  bool keeps_rolled = false;    // The loop has `.pragma "nounroll"`.
 };
 
 LoopTraits traits_of(const Function& function, const Loop& loop) {
@@ -48,14 +49,15 @@ LoopTraits traits_of(const Function& function, const Loop& loop) {
   return traits;
 }
 
-// A block that polls, and then goes on to `header`.
+// Returns a new block that polls and then goes on to `header`.
 BlockId add_poll(SlicedKernel& kernel, BlockId header, const Instruction& where) {
   Builder build(kernel.function);
   kernel.add_poll(build, "loop", header, where);
   return build.block();
 }
 
-// Returns 0 from each entry into the loop until `poll` is reached, so that even a loop of two trips suspends.
+// Returns a register that is 0 from each entry into the loop until `poll` is reached, and `later` from then
+// on. As the length of a strip, it makes even a loop of two trips suspend.
 Value none_at_first(SlicedKernel& kernel, const Costs& costs, LoopId loop, BlockId poll, std::int64_t later) {
   Value value = Builder(kernel.function, poll).fresh(Type::U32);
   const BlockId before = costs.dominators.immediate(costs.forest[loop].headers[0]);
@@ -106,7 +108,7 @@ void poll_back_edges(SlicedKernel& kernel, const Costs& costs, LoopId loop, cons
   }
 }
 
-void poll_loop(SlicedKernel& kernel, const Costs& costs, LoopId id) {
+void poll_loop(SlicedKernel& kernel, const Costs& costs, LoopId id, bool stress) {
   const Loop& loop = costs.forest[id];
   const LoopCost& cost = costs.of_loop[id];
   const LoopTraits traits = traits_of(kernel.function, loop);
@@ -116,22 +118,22 @@ void poll_loop(SlicedKernel& kernel, const Costs& costs, LoopId id) {
   }
 
   const std::uint64_t affordable = kPollBudget / std::max<std::uint64_t>(cost.iteration, 1);
-  const std::uint64_t strip =
-      kernel.stress ? kStressStrip : std::bit_floor(std::min(affordable, kLongestStrip));
+  const std::uint64_t strip = stress ? kStressStrip : std::bit_floor(std::min(affordable, kLongestStrip));
   const std::uint64_t copies =
-      kernel.stress ? kStressCopies
-                    : std::min({affordable, kMostCopies, kAmortisingInstructions / cost.instructions});
+      stress ? kStressCopies
+             : std::min({affordable, kMostCopies, kAmortisingInstructions / cost.instructions});
   const BlockId header = loop.headers[0];
   const Instruction where =
       back_branch(kernel.function, latches_of(costs.graph, costs.forest, id, header).back());
-  // Guards resume inside the loop, which would cost a strip what it saves.
-  // Lanes may get strips of different lengths, and would then be in different trips at the same time.
+  // A loop that synchronises is not strip-mined, because its guards resume inside the loop, which costs what
+  // a strip saves. Nor is a warp-synchronous loop, because its lanes may get strips of different lengths, and
+  // would then be in different trips at the same time.
   if (cost.counted && !traits.synchronises && !traits.is_warp_synchronous && strip > 2) {
     const BlockId poll = add_poll(kernel, header, where);
     const auto further_trips = static_cast<std::int64_t>(strip - 1);
     strip_mine(kernel.function, header, *cost.counted,
-               kernel.stress ? none_at_first(kernel, costs, id, poll, further_trips) : further_trips, strip,
-               poll, traits.has_slow_paths);
+               stress ? none_at_first(kernel, costs, id, poll, further_trips) : further_trips, strip, poll,
+               traits.has_slow_paths);
   } else if (loop.children.empty() && !traits.synchronises && !traits.calls && !traits.keeps_rolled &&
              copies > 1) {
     unroll(kernel.function, loop, copies, add_poll(kernel, header, where));
@@ -143,7 +145,7 @@ void poll_loop(SlicedKernel& kernel, const Costs& costs, LoopId id) {
 
 }  // namespace
 
-OrRefusal<void> poll_loops(SlicedKernel& kernel, const Costs& costs) {
+OrRefusal<void> poll_loops(SlicedKernel& kernel, const Costs& costs, bool stress) {
   if (costs.forest.too_deep()) {
     return tl::unexpected(Refusal{"too-large",
                                   fmt::format("its loops nest {} deep or more", kDeepestLoopNest),
@@ -151,7 +153,7 @@ OrRefusal<void> poll_loops(SlicedKernel& kernel, const Costs& costs) {
   }
   // Outer loops go first, so that the copies of an inner loop inherit their polled back edges.
   for (LoopId loop = 0; loop < costs.of_loop.size(); ++loop) {
-    if (!costs.of_loop[loop].total) poll_loop(kernel, costs, loop);
+    if (!costs.of_loop[loop].total) poll_loop(kernel, costs, loop, stress);
   }
   return {};
 }

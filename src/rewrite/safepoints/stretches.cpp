@@ -9,7 +9,7 @@
 namespace longhaul::rewrite {
 namespace {
 
-// The outermost loop around the block that is bounded, or will be cut into strips or unrolled; or kNone.
+// Returns the outermost loop around the block that is bounded or will be strip-mined or unrolled, or kNone.
 LoopId unbroken_loop_around(const Costs& costs, BlockId block) {
   LoopId bounded = kNone;
   for (LoopId loop = costs.forest.innermost(block);
@@ -20,8 +20,8 @@ LoopId unbroken_loop_around(const Costs& costs, BlockId block) {
   return bounded;
 }
 
-// For each instruction, whether the block must not be cut just before it: between a product and a sum that
-// ptxas may fuse, or between the first and the last mention of a call's parameter variables.
+// Marks the instructions before which a block must not be cut: those between a product and a sum that ptxas
+// may fuse, and those between the first and the last mention of a call's parameter variables.
 std::vector<std::vector<bool>> find_unbroken_spans(const Function& function, const FlowGraph& graph) {
   std::vector<std::vector<bool>> unbroken;
   for (const ptx::Block& block : function.blocks) {

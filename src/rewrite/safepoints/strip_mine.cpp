@@ -10,7 +10,8 @@ namespace {
 // ptxas unrolls by up to 16, and looks that far ahead.
 constexpr std::uint64_t kUnrollMargin = 32;
 
-// Works out the value of the counter at which a strip ends. All arithmetic is unsigned.
+// StripEnd emits the code that computes the counter's value at the end of a strip. Its arithmetic is
+// unsigned.
 class StripEnd {
  public:
   StripEnd(Builder& build, const CountedLoop& loop)
@@ -26,7 +27,7 @@ class StripEnd {
     for (const Operand& offset : loop.offsets) first_ = build.add(first_, {offset, type_});
   }
 
-  // Whenever in doubt, the counter's first value, which makes a strip of one trip.
+  // In any unusual case the result is the counter's first value, which makes a strip of one trip.
   Value after(const Value& further_trips, std::uint64_t most_trips) {
     const Value end = loop_.relation == "ne" ? exact_end(further_trips) : ordered_end(further_trips);
     return build_.select(is_ordinary(most_trips + kUnrollMargin), end, first_);
@@ -47,7 +48,7 @@ class StripEnd {
     return build_.bit_and(is_small, build_.compare("gt", place, build_.add(reach, reach)));
   }
 
-  // A value that the counter takes no later than it takes the bound's.
+  // Returns a value that the counter reaches no later than it reaches the bound.
   Value exact_end(const Value& further_trips) {
     // Dividing by the next power of two is cheap, and errs towards a shorter strip.
     const auto shift =
@@ -107,7 +108,7 @@ void strip_mine(Function& function, BlockId header, const CountedLoop& loop, con
 
   build.move_to(loop.latch == header ? first : loop.latch);
   std::vector<Instruction>& code = function.blocks[build.block()].code;
-  // Read afresh: an outer loop's poll may have taken the place of the exit.
+  // The exit is read from the code, because an outer loop's poll may have taken its place.
   const BlockId taken = code[code.size() - 2].operands[0].id;
   const BlockId exit = taken == header ? code.back().operands[0].id : taken;
   code.resize(code.size() - 2);

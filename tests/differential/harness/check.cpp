@@ -5,6 +5,7 @@
 
 #include "differential/harness/companion.h"
 #include "differential/harness/random.h"
+#include "differential/harness/verified_rewrite.h"
 
 namespace longhaul::differential {
 namespace {
@@ -35,9 +36,9 @@ class Checker {
   Checker(const Original& original, const CheckOptions& options)
       : original_(original), subject_(original.subject()), options_(options), random_(options.seed) {}
 
-  Result<Tally> check() {
+  Result<Counts> check() try {
     if (!subject_.refusal.empty()) return check_refusal();
-    if (subject_.cpu_only && original_.executor().assembles()) return Tally{};
+    if (subject_.cpu_only && original_.executor().assembles()) return Counts{};
     auto reference = run_natively(original_.launch().grid);
     DIFFERENTIAL_TRY(reference);
     if (options_.witness != nullptr && !subject_.inexact && subject_.waves == 0) {
@@ -51,18 +52,20 @@ class Checker {
         if (checked) continue;
         const auto failure =
             within(fmt::format("{}{}", stress ? "stress" : "plain", batch ? ", batch" : ""), checked.error());
-        return tally_.miscompiled == 0 ? failure : within(kOriginalDisagrees, failure.value());
+        return counts_.miscompiled == 0 ? failure : within(kOriginalDisagrees, failure.value());
       }
     }
 
-    return tally_;
+    return counts_;
+  } catch (const BrokenIr& broken) {
+    return fail("{}", broken.what());
   }
 
  private:
-  Result<Tally> check_refusal() const {
-    const auto rewritten = rewrite::rewrite_kernel(original_.source(), original_.launch().kernel,
-                                                   {.lockstep = subject_.lockstep});
-    if (!rewritten && rewritten.error().code == subject_.refusal) return Tally{};
+  Result<Counts> check_refusal() const {
+    const auto rewritten =
+        rewrite_verified(original_.source(), original_.launch().kernel, {.lockstep = subject_.lockstep});
+    if (!rewritten && rewritten.error().code == subject_.refusal) return Counts{};
     return fail("the refusal is {}, not {}", rewritten ? "none" : rewritten.error().code, subject_.refusal);
   }
 
@@ -100,22 +103,22 @@ class Checker {
     options_.witness->release();
     DIFFERENTIAL_TRY(output);
     if (compare(reference.output, *output)) {
-      ++tally_.witnessed;
+      ++counts_.witnessed;
     } else {
       // ptxas gets a few unusual kernels wrong. If the interpreter were at fault instead, the rewrites would
       // now fail.
-      ++tally_.miscompiled;
+      ++counts_.miscompiled;
       reference.output = *output;
     }
     return {};
   }
 
   Result<void> check_rewrite(const rewrite::Options& options, const Reference& reference) {
-    auto rewritten = rewrite::rewrite_kernel(original_.source(), original_.launch().kernel, options);
-    if (!subject_.tolerated_refusal.empty()) ++tally_.refusable;
+    auto rewritten = rewrite_verified(original_.source(), original_.launch().kernel, options);
+    if (!subject_.tolerated_refusal.empty()) ++counts_.refusable;
     if (!rewritten) {
       const std::string& code = rewritten.error().code;
-      ++tally_.refusals;
+      ++counts_.refusals;
       if (code == subject_.tolerated_refusal) return {};
       return fail("refused ({}): {}", code, rewritten.error().reason);
     }
@@ -146,7 +149,7 @@ class Checker {
   }
 
   Result<void> check_large_grid(const Companion& companion) {
-    if (tally_.miscompiled != 0) return {};
+    if (counts_.miscompiled != 0) return {};
     slicing::JobShape shape = companion.shape(subject_.grid);
     const auto is_affordable = [&](std::uint32_t times) {
       return times * shape.block_count() * shape.threads_per_block() <=
@@ -157,7 +160,7 @@ class Checker {
     if (const std::uint32_t times = random_.between(1, 4); is_affordable(times)) shape.grid[0] *= times;
     const auto reference = run_natively(shape.grid);
     DIFFERENTIAL_TRY(reference);
-    ++tally_.batched_jobs;
+    ++counts_.batched_jobs;
     if (subject_.bounded) DIFFERENTIAL_TRY(check_job(companion, *reference, Lengths::Zero));
     DIFFERENTIAL_TRY(check_job(companion, *reference, Lengths::Random));
     return {};
@@ -182,9 +185,9 @@ class Checker {
     if (const auto same = compare(reference.output, run->output); !same) {
       return within(is_repeatable(reference) ? context : "the original disagrees with itself", same.error());
     }
-    ++tally_.jobs;
-    tally_.slices += run->slices;
-    tally_.suspensions += run->suspensions;
+    ++counts_.jobs;
+    counts_.slices += run->slices;
+    counts_.suspensions += run->suspensions;
     return run->suspensions;
   }
 
@@ -197,17 +200,17 @@ class Checker {
   const Case& subject_;
   const CheckOptions& options_;
   Random random_;
-  Tally tally_;
+  Counts counts_;
   std::map<std::string, std::optional<std::string>> machine_code_;
 };
 
 }  // namespace
 
-Result<Tally> check_case(Executor& executor, const Case& subject, const CheckOptions& options) {
+Result<Counts> check_case(Executor& executor, const Case& subject, const CheckOptions& options) {
   const auto original = Original::load(executor, subject);
-  Result<Tally> tally = original ? Checker(*original, options).check() : within("load", original.error());
+  Result<Counts> counts = original ? Checker(*original, options).check() : within("load", original.error());
   executor.release();
-  return tally;
+  return counts;
 }
 
 }  // namespace longhaul::differential

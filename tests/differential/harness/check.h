@@ -1,7 +1,7 @@
 // Runs a kernel natively and then rewritten, and compares all that it wrote.
 //
 //   const Case subject = *parse_case("name", ptx);
-//   const Result<Tally> tally = check_case(*make_interpreter(subject, seed), subject, {.seed = seed});
+//   const Result<Counts> counts = check_case(*make_interpreter(subject, seed), subject, {.seed = seed});
 #pragma once
 
 #include <cstdint>
@@ -28,7 +28,7 @@ struct CheckOptions {
   std::function<Result<void>(rewrite::RewrittenKernel&)> on_rewrite;
 };
 
-struct Tally {
+struct Counts {
   std::uint64_t jobs = 0;
   std::uint64_t batched_jobs = 0;  // On a grid for which wants_batch() holds.
   std::uint64_t slices = 0;
@@ -43,6 +43,6 @@ struct Tally {
 // Each rewrite runs with slices of no length, which stop at every safepoint, and with random short ones.
 // A warp-synchronous case also runs with long slices. Besides a wrong result, it fails on a refusal that the
 // case does not expect, on a livelock, and when a kernel with loops never suspends.
-Result<Tally> check_case(Executor& executor, const Case& subject, const CheckOptions& options = {});
+Result<Counts> check_case(Executor& executor, const Case& subject, const CheckOptions& options = {});
 
 }  // namespace longhaul::differential

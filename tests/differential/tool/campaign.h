@@ -35,11 +35,11 @@ struct Campaign {
   std::optional<std::string_view> expected_failure(std::uint64_t index) const;
 };
 
-constexpr std::array kTallyFields = {&Tally::jobs,        &Tally::batched_jobs, &Tally::slices,
-                                     &Tally::suspensions, &Tally::refusable,    &Tally::refusals,
-                                     &Tally::witnessed,   &Tally::miscompiled};
+constexpr std::array kCountFields = {&Counts::jobs,        &Counts::batched_jobs, &Counts::slices,
+                                     &Counts::suspensions, &Counts::refusable,    &Counts::refusals,
+                                     &Counts::witnessed,   &Counts::miscompiled};
 
-// A worker prints `begin INDEX` for each case, and then `pass` with the fields of its Tally, or `fail` or
+// A worker prints `begin INDEX` for each case, and then `pass` with the fields of its Counts, or `fail` or
 // `expected` with the reason. It checks every `jobs`-th case from `first`, and starts none after `seconds`.
 int work(const Campaign& campaign, std::uint64_t first, std::uint64_t seconds);
 

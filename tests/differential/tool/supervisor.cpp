@@ -127,15 +127,15 @@ class Supervisor {
 
   void add_pass(std::uint64_t index, std::istream& fields) {
     ++passed_;
-    Tally tally;
-    for (const auto field : kTallyFields) {
-      fields >> tally.*field;
-      total_.*field += tally.*field;
+    Counts counts;
+    for (const auto field : kCountFields) {
+      fields >> counts.*field;
+      total_.*field += counts.*field;
     }
     for (Score* score : scores_of(index)) {
       ++score->agreed;
-      score->sliced += tally.suspensions != 0 ? 1 : 0;
-      score->disagreeing += tally.miscompiled;
+      score->sliced += counts.suspensions != 0 ? 1 : 0;
+      score->disagreeing += counts.miscompiled;
     }
   }
 
@@ -174,7 +174,7 @@ class Supervisor {
 
   std::mutex mutex_;
   std::uint64_t passed_ = 0;
-  Tally total_;
+  Counts total_;
   Score generated_ = {"generated kernels"};
   Score synchronous_ = {"warp-synchronous generated kernels"};
   Score synchronous_fixtures_ = {"warp-synchronous fixtures"};

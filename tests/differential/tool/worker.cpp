@@ -55,10 +55,10 @@ void check_one(const Campaign& campaign, std::uint64_t index, Executor* gpu) {
                                   if (campaign.ptxas.empty()) return Result<void>();
                                   return assemble(campaign.ptxas, ptx::print(last_rewrite));
                                 }};
-  const auto tally = check_case(gpu != nullptr ? *gpu : *interpreter, subject, options);
-  if (tally) {
+  const auto counts = check_case(gpu != nullptr ? *gpu : *interpreter, subject, options);
+  if (counts) {
     std::string line = "pass";
-    for (const auto field : kTallyFields) line += fmt::format(" {}", (*tally).*field);
+    for (const auto field : kCountFields) line += fmt::format(" {}", (*counts).*field);
     return say(line);
   }
   if (!last_rewrite.functions.empty() && platform::make_private_folder(campaign.failures_folder)) {
@@ -66,7 +66,7 @@ void check_one(const Campaign& campaign, std::uint64_t index, Executor* gpu) {
         platform::join_path(campaign.failures_folder, subject.name + ".rewritten"), ptx::print(last_rewrite),
         {.durable = false});
   }
-  say("fail " + printable(tally.error().message));
+  say("fail " + printable(counts.error().message));
 }
 
 }  // namespace

@@ -8,22 +8,21 @@
 #include "ptx/parser.h"
 #include "slicing/protocol.h"
 
-namespace longhaul::rewrite {
-using namespace slicing;
+namespace longhaul::slicing {
 namespace {
 
 struct ChainedFillTest : testing::Test {
   static constexpr std::size_t kBytes = 256;
 
-  // Behind a job that had to take 5 later turns. Returns the memory, which held dots.
+  // Behind a job that had to take 5 later work indices. Returns the memory, which held dots.
   std::string fill(std::size_t first, std::size_t end, const protocol::Status& previous) {
     std::memset(interpreter::host_pointer(memory), '.', kBytes);
     std::memset(interpreter::host_pointer(cells), 0, 2 * kStatusBytes);
     std::memcpy(interpreter::host_pointer(cells), &previous, sizeof previous);
     ChainedFill parameter = {memory + first, memory + end, 'a' | 'b' << 8 | 'c' << 16 | 'd' << 24};
-    PreviousSlice link = {cells, 5};
-    parameter.join(cells + kStatusBytes, link);
-    EXPECT_EQ(link.status, cells + kStatusBytes);
+    PreviousSlice chain = {cells, 5};
+    parameter.join(cells + kStatusBytes, chain);
+    EXPECT_EQ(chain.status, cells + kStatusBytes);
     EXPECT_TRUE(device.launch(
         *module->kernel(ChainedFill::kKernel),
         {.grid = {2, 1, 1}, .block = {2, 1, 1}, .parameters = std::as_bytes(std::span(&parameter, 1))}));
@@ -48,7 +47,7 @@ TEST_F(ChainedFillTest, WritesExactlyItsBytes) {
       std::string expected(kBytes, '.');
       for (std::size_t i = first; i < first + bytes; ++i) expected[i] = "abcd"[i % 4];
       for (const std::uint32_t flags : {0U, protocol::kChecked, protocol::kChecked | protocol::kClosed}) {
-        EXPECT_EQ(fill(first, first + bytes, {.later_turns = 5 | flags}), expected);
+        EXPECT_EQ(fill(first, first + bytes, {.later_work_indices = 5 | flags}), expected);
         EXPECT_FALSE(was_skipped());
       }
     }
@@ -56,12 +55,13 @@ TEST_F(ChainedFillTest, WritesExactlyItsBytes) {
 }
 
 TEST_F(ChainedFillTest, DoesNothingBehindAnUnfinishedJob) {
-  for (const protocol::Status& previous :
-       {protocol::Status{.later_turns = 4}, {.later_turns = 5, .slots = 1}, {.slots = protocol::kSkipped}}) {
+  for (const protocol::Status& previous : {protocol::Status{.later_work_indices = 4},
+                                           {.later_work_indices = 5, .slots = 1},
+                                           {.slots = protocol::kSkipped}}) {
     EXPECT_EQ(fill(0, kBytes, previous), std::string(kBytes, '.'));
     EXPECT_TRUE(was_skipped());
   }
 }
 
 }  // namespace
-}  // namespace longhaul::rewrite
+}  // namespace longhaul::slicing

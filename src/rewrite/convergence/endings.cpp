@@ -1,4 +1,4 @@
-#include "rewrite/frame/endings.h"
+#include "rewrite/convergence/endings.h"
 
 #include <algorithm>
 #include <iterator>
@@ -11,8 +11,8 @@
 namespace longhaul::rewrite {
 namespace {
 
-// The leaving paths are cut off. Where nothing else is left, as in a loop that only ends by returning, the
-// path is taken to finish.
+// Returns the flow graph without the paths that leave. Where no other path is left, as in a loop that only
+// ends by returning, an edge to `finish` takes their place.
 std::vector<std::vector<BlockId>> successors_that_stay(const Endings& endings, BlockId finish) {
   const FlowGraph& graph = endings.graph;
   std::vector<std::vector<BlockId>> successors(graph.size());
@@ -34,13 +34,14 @@ std::vector<std::vector<BlockId>> successors_that_stay(const Endings& endings, B
   return successors;
 }
 
-// Its result is the same whichever lanes run it together, but for the order of atomics.
+// Returns true if the result is the same whichever lanes run the instruction together, apart from the order
+// of atomics.
 bool ignores_other_lanes(const Instruction& instruction) {
   return ptx::semantics_of(instruction).synchronises == ptx::Synchronises::Nothing &&
          !may_exchange(instruction);
 }
 
-// A side exit belongs to one branch, or to one loop.
+// Returns true if only one branch, or only one loop, leads to the block, as a side exit requires.
 bool is_branched_to(const Endings& endings, BlockId block) {
   const std::vector<BlockId>& sources = endings.graph.predecessors(block);
   if (sources.size() == 1) return endings.graph.successors(sources[0]).size() > 1;
@@ -50,16 +51,16 @@ bool is_branched_to(const Endings& endings, BlockId block) {
          });
 }
 
-// Marks the quiet endings, and as side exits all blocks that could be one, main exits among them.
-void mark_endings(const SlicedKernel& kernel, Endings& endings) {
+// Marks the quiet endings. Also marks every block that could start a side exit, main exits included.
+void mark_endings(const SlicedKernel& kernel, bool batched, Endings& endings) {
   const FlowGraph& graph = endings.graph;
   std::vector<bool> ends_alone(graph.size());
-  // For each block, the rank of the first block that dominates something after it.
+  // For each block, this holds the rank of the first block that dominates something after it.
   std::vector<std::uint32_t> first_way_in(graph.size(), kNone);
   for (const BlockId block : graph.order() | std::views::reverse) {
     const std::vector<Instruction>& code = kernel.function.blocks[block].code;
     endings.is_private[block] = std::ranges::all_of(code, is_private);
-    if (endings.is_poll[block] || (block == kernel.finish && kernel.batched)) continue;
+    if (endings.is_poll[block] || (block == kernel.finish && batched)) continue;
     const std::vector<BlockId>& successors = graph.successors(block);
     if (!std::ranges::all_of(successors, [&](BlockId next) { return ends_alone[next]; })) continue;
     ends_alone[block] = std::ranges::all_of(code, ignores_other_lanes);
@@ -75,7 +76,7 @@ void mark_endings(const SlicedKernel& kernel, Endings& endings) {
   }
 }
 
-// If a loop has nothing but side exits, the last one is taken for its own test.
+// If a loop has nothing but side exits, the last of them is taken to be its main exit.
 void unmark_main_exits(Endings& endings) {
   const LoopForest& forest = endings.forest;
   for (LoopId loop = 0; loop < forest.loops().size(); ++loop) {
@@ -94,7 +95,7 @@ void unmark_main_exits(Endings& endings) {
 
 }  // namespace
 
-Endings::Endings(const SlicedKernel& kernel)
+Endings::Endings(const SlicedKernel& kernel, bool batched)
     : graph(kernel.function),
       forest(graph),
       dominators(graph),
@@ -103,7 +104,7 @@ Endings::Endings(const SlicedKernel& kernel)
       is_quiet(graph.size()),
       is_side_exit(graph.size()) {
   for (const Site& site : kernel.sites) is_poll[site.poll] = true;
-  mark_endings(kernel, *this);
+  mark_endings(kernel, batched, *this);
   unmark_main_exits(*this);
   post_dominator = find_post_dominators(successors_that_stay(*this, kernel.finish), kernel.finish);
 }

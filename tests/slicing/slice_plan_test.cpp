@@ -6,8 +6,7 @@
 
 #include "slicing/protocol.h"
 
-namespace longhaul::rewrite {
-using namespace slicing;
+namespace longhaul::slicing {
 namespace {
 
 using namespace std::chrono_literals;
@@ -43,12 +42,12 @@ TEST(SlicePlan, ResumesMoreBlocksThanAWaveHolds) {
   const Manifest manifest = looping_manifest();
   SlicePlan plan(manifest, shape_of(5000), {});
   EXPECT_EQ(plan.next(0, 1ms).blocks, 5000U);
-  ASSERT_TRUE(report(plan, {.start = 1, .later_turns = 944, .slots = 2000, .rows = 64'000}));
+  ASSERT_TRUE(report(plan, {.start = 1, .later_work_indices = 944, .slots = 2000, .rows = 64'000}));
   EXPECT_EQ(plan.next(0, 0ms).blocks, 2000U);
   ASSERT_TRUE(report(plan, {.start = 1}));
   EXPECT_EQ(plan.next(0, 1ms).blocks, 3000U);
   EXPECT_FALSE(plan.finished());
-  ASSERT_TRUE(report(plan, {.start = 1, .later_turns = 3000 - 1056}));
+  ASSERT_TRUE(report(plan, {.start = 1, .later_work_indices = 3000 - 1056}));
   EXPECT_TRUE(plan.finished());
   EXPECT_EQ(plan.suspensions(), 64'000U);
 }
@@ -106,7 +105,7 @@ TEST(SlicePlan, LaunchesFewerIdleWavesOfSmallBlocks) {
 TEST(SlicePlan, RejectsAStatusThatNoSliceCouldLeave) {
   const Manifest manifest = looping_manifest();
   for (const protocol::Status status :
-       {protocol::Status{}, {.start = 1, .later_turns = 1}, {.start = 1, .slots = 9, .rows = 9}}) {
+       {protocol::Status{}, {.start = 1, .later_work_indices = 1}, {.start = 1, .slots = 9, .rows = 9}}) {
     SlicePlan plan(manifest, shape_of(8), {});
     plan.next(0, 1ms);
     EXPECT_FALSE(report(plan, status));
@@ -120,10 +119,10 @@ TEST(SlicePlan, ChainsOnlyAFirstSliceThatCouldFinishTheJob) {
 
   SlicePlan plan(manifest, shape_of(5000), {});
   ASSERT_TRUE(plan.can_chain(50ms));
-  PreviousSlice link;
-  EXPECT_EQ(plan.next_in_chain(0, 50ms, 4096, link).zeroed_bytes, 0U);
-  EXPECT_EQ(link.status, 4096U);
-  EXPECT_EQ(link.later_turns, 5000U - 1056);
+  PreviousSlice chain;
+  EXPECT_EQ(plan.next_in_chain(0, 50ms, 4096, chain).zeroed_bytes, 0U);
+  EXPECT_EQ(chain.status, 4096U);
+  EXPECT_EQ(chain.later_work_indices, 5000U - 1056);
   ASSERT_TRUE(report(plan, {.start = 1, .slots = 1, .rows = 1}));
   EXPECT_FALSE(plan.can_chain(50ms));
 
@@ -141,4 +140,4 @@ TEST(RegisterCap, IsTheTopOfTheNativeOccupancyClass) {
 }
 
 }  // namespace
-}  // namespace longhaul::rewrite
+}  // namespace longhaul::slicing

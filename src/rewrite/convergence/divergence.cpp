@@ -1,4 +1,4 @@
-#include "rewrite/safepoints/uniformity.h"
+#include "rewrite/convergence/divergence.h"
 
 #include <algorithm>
 #include <unordered_set>
@@ -10,7 +10,7 @@
 namespace longhaul::rewrite {
 namespace {
 
-// Whether lanes may get different results from equal inputs.
+// Returns true if lanes may get different results from equal inputs.
 bool varies_by_lane(const Instruction& instruction, const ptx::Semantics& semantics) {
   bool varies = false;
   for_each_operand_of(instruction, Operand::Kind::Special, [&](const Operand& special) {
@@ -18,16 +18,16 @@ bool varies_by_lane(const Instruction& instruction, const ptx::Semantics& semant
                         ptx::classify_special(special.name) != ptx::SpecialRegister::Launch);
   });
   if (instruction.opcode == "ld") {
-    // Others may write memory between two lanes' reads, and a call's results differ.
+    // Other threads may write memory between two lanes' reads, and a call's results may differ by lane.
     return reads_call_result(instruction) || !(instruction.has("param") || instruction.has("const"));
   }
   return varies || !(semantics.pure || instruction.opcode == "div" || instruction.opcode == "rem");
 }
 
 // A register varies if any of its definitions does, or is reached by only some lanes.
-class Divergence {
+class DivergenceFinder {
  public:
-  Divergence(const SlicedKernel& kernel, const Endings& endings)
+  DivergenceFinder(const SlicedKernel& kernel, const Endings& endings)
       : kernel_(kernel),
         endings_(endings),
         graph_(endings.graph),
@@ -37,13 +37,13 @@ class Divergence {
         uniform_(kernel.function.registers.size(), true),
         last_reader_(uniform_.size(), kNone) {}
 
-  void run() {
+  Divergence run() {
     for (const BlockId block : graph_.order()) survey(block);
     while (!pending_.empty()) {
       const RegisterId id = pending_.back();
       pending_.pop_back();
-      for (std::uint32_t link = last_reader_[id]; link != kNone; link = readers_[link].second) {
-        const Position reader = readers_[link].first;
+      for (std::uint32_t entry = last_reader_[id]; entry != kNone; entry = readers_[entry].second) {
+        const Position reader = readers_[entry].first;
         const Instruction& instruction = kernel_.function.blocks[reader.block].code[reader.index];
         if (!ptx::ends_block(instruction)) {
           mark_results(instruction);
@@ -52,12 +52,11 @@ class Divergence {
         }
       }
     }
+    Divergence found = {.whole_warps = whole_warps_, .splits_warp = splits_warp_};
+    if (whole_warps_) found.uniform_registers = uniform_;
+    for (const BlockId branch : divergent_) found.divergent_blocks.push_back(branch != kNone);
+    return found;
   }
-
-  const std::vector<bool>& uniform_registers() const { return uniform_; }
-  bool is_divergent(BlockId block) const { return divergent_[block] != kNone; }
-  const std::vector<bool>& splitting_blocks() const { return splits_warp_; }
-  bool keeps_warps_whole() const { return whole_warps_; }
 
  private:
   void survey(BlockId block) {
@@ -87,7 +86,7 @@ class Divergence {
     std::erase_if(ahead, [&](BlockId block) { return endings_.leaves(block); });
     if (ahead.size() < 2) return;
     splits_warp_[branch] = true;
-    // Nested in a region that has been marked already.
+    // A branch inside a region that is already marked adds nothing to it.
     if (divergent_[branch] != kNone) return;
     std::unordered_set<BlockId> skipped;
     while (!ahead.empty()) {
@@ -111,25 +110,20 @@ class Divergence {
   const FlowGraph& graph_;
   std::vector<bool> needs_whole_warp_;
   std::vector<bool> splits_warp_;
-  std::vector<BlockId> divergent_;  // The branch to blame, or kNone.
+  // For each block, this holds the branch that makes it divergent, or kNone.
+  std::vector<BlockId> divergent_;
   std::vector<bool> uniform_;
   std::vector<std::uint32_t> last_reader_;
-  std::vector<std::pair<Position, std::uint32_t>> readers_;  // Each with the register's reader before it.
+  // The readers of a register form a list: each entry has the index of the reader before it.
+  std::vector<std::pair<Position, std::uint32_t>> readers_;
   std::vector<RegisterId> pending_;
   bool whole_warps_ = true;
 };
 
 }  // namespace
 
-void suspend_whole_warps_if_uniform(SlicedKernel& kernel, const Endings& endings) {
-  Divergence divergence(kernel, endings);
-  divergence.run();
-  kernel.divergent_blocks.resize(kernel.function.blocks.size());
-  for (BlockId block = 0; block < kernel.function.blocks.size(); ++block)
-    kernel.divergent_blocks[block] = divergence.is_divergent(block);
-  kernel.splits_warp = divergence.splitting_blocks();
-  kernel.whole_warps = divergence.keeps_warps_whole();
-  kernel.uniform_registers = kernel.whole_warps ? divergence.uniform_registers() : std::vector<bool>();
+Divergence find_divergence(const SlicedKernel& kernel, const Endings& endings) {
+  return DivergenceFinder(kernel, endings).run();
 }
 
 }  // namespace longhaul::rewrite

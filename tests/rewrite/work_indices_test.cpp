@@ -10,7 +10,6 @@
 #include "slicing/slice_plan.h"
 
 namespace longhaul::rewrite {
-using namespace slicing;
 namespace {
 
 using namespace std::chrono_literals;
@@ -37,22 +36,22 @@ class GridJob {
         plan_(kernel_.manifest, {.grid = {kBlocks, 1, 1}, .block = {64, 1, 1}, .resident_blocks = kResident},
               std::as_bytes(std::span(parameters_))) {}
 
-  const SlicePlan& plan() const { return plan_; }
+  const slicing::SlicePlan& plan() const { return plan_; }
 
   void run_slice(std::chrono::nanoseconds length) {
-    const SliceLaunch slice = plan_.next(arena_, length);
+    const slicing::SliceLaunch slice = plan_.next(arena_, length);
     std::memset(interpreter::host_pointer(arena_), 0, slice.zeroed_bytes);
     launch(slice);
     EXPECT_TRUE(plan_.absorb(status_at(arena_)));
   }
 
-  // Behind a job that had to take 5 later turns. Returns whether the slice was skipped.
+  // Behind a job that had to take 5 later work indices. Returns whether the slice was skipped.
   bool run_behind(const protocol::Status& previous) {
-    const std::uint64_t cells = zeros(2 * kStatusBytes);
+    const std::uint64_t cells = zeros(2 * slicing::kStatusBytes);
     std::memcpy(interpreter::host_pointer(cells), &previous, sizeof previous);
-    PreviousSlice link = {cells, 5};
-    launch(plan_.next_in_chain(arena_, 50ms, cells + kStatusBytes, link));
-    return ChainedStatus::read(status_at(link.status)).skipped;
+    slicing::PreviousSlice chain = {cells, 5};
+    launch(plan_.next_in_chain(arena_, 50ms, cells + slicing::kStatusBytes, chain));
+    return slicing::ChainedStatus::read(status_at(chain.status)).skipped;
   }
 
   // Fails unless they are the first blocks of the grid, and each started once.
@@ -65,8 +64,9 @@ class GridJob {
   }
 
  private:
-  static std::span<const std::byte, kStatusBytes> status_at(std::uint64_t address) {
-    return std::span<const std::byte, kStatusBytes>(interpreter::host_pointer(address), kStatusBytes);
+  static std::span<const std::byte, slicing::kStatusBytes> status_at(std::uint64_t address) {
+    return std::span<const std::byte, slicing::kStatusBytes>(interpreter::host_pointer(address),
+                                                             slicing::kStatusBytes);
   }
 
   std::uint64_t zeros(std::size_t bytes) {
@@ -75,7 +75,7 @@ class GridJob {
     return address;
   }
 
-  void launch(const SliceLaunch& slice) {
+  void launch(const slicing::SliceLaunch& slice) {
     EXPECT_TRUE(device_.launch(*module_->kernel("k"), {.grid = {slice.blocks, 1, 1},
                                                        .block = {64, 1, 1},
                                                        .dynamic_shared_bytes = slice.dynamic_shared_bytes,
@@ -87,12 +87,12 @@ class GridJob {
   std::unique_ptr<interpreter::LoadedModule> module_ =
       device_.load(ptx::parse(ptx::print(kernel_.module)).value()).value();
   std::array<std::uint64_t, 2> parameters_ = {zeros(4096), zeros(4096)};
-  SlicePlan plan_;
+  slicing::SlicePlan plan_;
   std::uint64_t arena_ = zeros(plan_.arena_bytes());
 };
 
 // A block takes over 400 ns of the virtual clock, so a slice has time for fewer than 25.
-TEST(Turns, BlocksThatCannotSuspendStopStartingOnceTheSliceIsOver) {
+TEST(WorkIndices, BlocksThatCannotSuspendStopStartingOnceTheSliceIsOver) {
   for (std::uint64_t seed = 1; seed <= kSeeds; ++seed) {
     GridJob job(kNoLoop, seed);
     for (std::uint64_t before = 0; !job.plan().finished(); before = job.started_blocks()) {
@@ -105,7 +105,7 @@ TEST(Turns, BlocksThatCannotSuspendStopStartingOnceTheSliceIsOver) {
   }
 }
 
-TEST(Turns, NoBlockStartsInThePlaceOfOneThatSuspended) {
+TEST(WorkIndices, NoBlockStartsInThePlaceOfOneThatSuspended) {
   for (std::uint64_t seed = 1; seed <= kSeeds; ++seed) {
     GridJob job("Wait: ld.volatile.global.u32 %y, [%o+1024]; setp.eq.u32 %p, %y, 0; @%p bra Wait;", seed);
     job.run_slice(10us);
@@ -115,10 +115,10 @@ TEST(Turns, NoBlockStartsInThePlaceOfOneThatSuspended) {
   }
 }
 
-TEST(Turns, NoBlockStartsBehindAnUnfinishedJobEvenIfItComesBeforeTheFirstWave) {
+TEST(WorkIndices, NoBlockStartsBehindAnUnfinishedJobEvenIfItComesBeforeTheFirstWave) {
   for (std::uint64_t seed = 1; seed <= kSeeds; ++seed) {
-    for (const protocol::Status& previous :
-         {protocol::Status{.later_turns = 4 | protocol::kClosed}, {.later_turns = 5, .slots = 1}}) {
+    for (const protocol::Status& previous : {protocol::Status{.later_work_indices = 4 | protocol::kClosed},
+                                             {.later_work_indices = 5, .slots = 1}}) {
       GridJob job(kNoLoop, seed, 8 * kResident);
       EXPECT_TRUE(job.run_behind(previous));
       EXPECT_EQ(job.started_blocks(), 0U);
@@ -126,10 +126,10 @@ TEST(Turns, NoBlockStartsBehindAnUnfinishedJobEvenIfItComesBeforeTheFirstWave) {
   }
 }
 
-TEST(Turns, AllBlocksStartBehindAJobThatFinishedAsItsSliceEnded) {
+TEST(WorkIndices, AllBlocksStartBehindAJobThatFinishedAsItsSliceEnded) {
   for (std::uint64_t seed = 1; seed <= kSeeds; ++seed) {
     GridJob job(kNoLoop, seed, 8 * kResident);
-    EXPECT_FALSE(job.run_behind({.later_turns = 5 | protocol::kClosed | protocol::kChecked}));
+    EXPECT_FALSE(job.run_behind({.later_work_indices = 5 | protocol::kClosed | protocol::kChecked}));
     EXPECT_EQ(job.started_blocks(), kBlocks);
   }
 }

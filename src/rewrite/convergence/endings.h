@@ -1,5 +1,5 @@
-// Finds the paths on which a thread only finishes, so that the other lanes of its warp need not meet it
-// again.
+// This analysis finds the paths on which a thread only finishes, so that the other lanes of its warp need not
+// meet it again.
 //
 // A *quiet ending* does nothing that another lane could notice. A *side exit* is an early return: code with
 // no loop that belongs to one branch, and that does not depend on which lanes run it together. Lanes that
@@ -20,10 +20,10 @@
 
 namespace longhaul::rewrite {
 
-// This is a snapshot of the kernel's control flow. In a batched kernel, a thread that finishes goes on to the
-// next block, so only a trap is an ending.
+// Endings is a snapshot of the kernel's control flow. In a batched kernel, a thread that finishes goes on to
+// the next block, so only a trap is an ending.
 struct Endings {
-  explicit Endings(const SlicedKernel& kernel);
+  Endings(const SlicedKernel& kernel, bool batched);
 
   // Returns true if a lane that enters the block leaves its warp for good.
   bool leaves(BlockId block) const { return is_quiet[block] || is_side_exit[block]; }
@@ -34,11 +34,12 @@ struct Endings {
   FlowGraph graph;
   LoopForest forest;
   Dominators dominators;
-  std::vector<BlockId> post_dominator;  // The nearest, among the lanes that do not leave.
+  // Paths that leave do not count for these post-dominators.
+  std::vector<BlockId> post_dominator;
   std::vector<bool> is_poll;
-  std::vector<bool> is_private;  // See lane_effects.h.
+  std::vector<bool> is_private;  // All instructions of these blocks are private (lane_effects.h).
   std::vector<bool> is_quiet;
-  std::vector<bool> is_side_exit;  // This marks the first block of each.
+  std::vector<bool> is_side_exit;  // This marks the first block of each side exit.
 };
 
 }  // namespace longhaul::rewrite

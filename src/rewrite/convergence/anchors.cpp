@@ -1,0 +1,30 @@
+#include "rewrite/convergence/anchors.h"
+
+#include <utility>
+
+#include "rewrite/convergence/masked_waits.h"
+
+namespace longhaul::rewrite {
+
+Anchors take_masks(SlicedKernel& kernel, const std::vector<Meeting>& meetings,
+                   const std::vector<BlockId>& common_exits) {
+  Anchors anchors;
+  for (const BlockId block : common_exits) anchors.try_emplace(block);
+  for (const Meeting& meeting : meetings) {
+    if (meeting.needs_anchor) anchors.try_emplace(meeting.point);
+    if (meeting.needs_mask) anchors[meeting.point] = take_mask(kernel, meeting.gate);
+  }
+  return anchors;
+}
+
+void add_anchors(SlicedKernel& kernel, const Anchors& anchors) {
+  for (const auto& [point, mask] : anchors) {
+    std::vector<Instruction> code = std::exchange(kernel.function.blocks[point].code, {});
+    Builder build(kernel.function, point);
+    build.synchronise_active_lanes();
+    if (mask) wait_for_mask(build, *mask);
+    for (Instruction& instruction : code) build.append(std::move(instruction));
+  }
+}
+
+}  // namespace longhaul::rewrite

@@ -1,0 +1,41 @@
+#include "rewrite/convergence/settle.h"
+
+#include <utility>
+
+#include "rewrite/analysis/loops.h"
+#include "rewrite/convergence/loop_exits.h"
+#include "rewrite/convergence/masked_waits.h"
+
+namespace longhaul::rewrite {
+
+void add_preheaders(SlicedKernel& kernel) {
+  const FlowGraph graph(kernel.function);
+  const LoopForest forest(graph);
+  for (LoopId loop = 0; loop < forest.loops().size(); ++loop) {
+    for (const BlockId header : forest[loop].headers) {
+      Builder build(kernel.function);
+      build.jump(header);
+      for (const BlockId source : graph.predecessors(header)) {
+        if (!forest.contains(loop, source)) retarget(kernel.function.blocks[source], header, build.block());
+      }
+    }
+  }
+}
+
+OrRefusal<SettledFlow> settle_meeting_points(SlicedKernel& kernel, const OriginalTraits& original,
+                                             bool batched) {
+  std::vector<BlockId> common_exits;
+  for (;;) {
+    WarpFlow flow(kernel, original, batched);
+    const OrRefusal<std::vector<BlockId>> joined = join_loop_exits(kernel, flow);
+    if (!joined) return tl::unexpected(joined.error());
+    common_exits.insert(common_exits.end(), joined->begin(), joined->end());
+    if (!joined->empty() || separate_yielding_sides(kernel, flow)) continue;
+    for (const BlockId block : flow.endings.graph.order()) {
+      if (flow.endings.is_side_exit[block]) kernel.order.put_early(block);
+    }
+    return SettledFlow{std::move(flow), std::move(common_exits)};
+  }
+}
+
+}  // namespace longhaul::rewrite
