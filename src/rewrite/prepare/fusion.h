@@ -13,6 +13,7 @@
 //     ->   loop { fma.rn.f32 %s, %a, %b, %s; }                        if it does
 #pragma once
 
+#include "rewrite/ir/contract.h"
 #include "rewrite/prepare/call_plan.h"
 #include "rewrite/prepare/fusion_oracle.h"
 
