@@ -4,14 +4,14 @@
 
 #include "ptx/instructions.h"
 #include "rewrite/bind.h"
-#include "rewrite/extract.h"
-#include "rewrite/flow.h"
-#include "rewrite/support.h"
+#include "rewrite/ir/extract.h"
+#include "rewrite/ir/flow.h"
+#include "rewrite/prepare/support.h"
 
 namespace longhaul::rewrite {
 namespace {
 
-// Zero unless it loads from a fixed offset of a symbol.
+// Returns 0 unless the instruction loads from a fixed offset of a symbol.
 std::int64_t bytes_loaded_from_symbol(const Instruction& instruction) {
   const std::vector<Operand>& operands = instruction.operands;
   const std::optional<Type> type = ptx::type_of(instruction);

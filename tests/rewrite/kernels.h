@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include "differential/harness/verified_rewrite.h"
 #include "ptx/parser.h"
 #include "ptx/printer.h"
 #include "rewrite/rewrite.h"
@@ -27,9 +28,9 @@ inline std::string kernel_text(std::string_view body, std::string_view before = 
 })";
 }
 
-inline Verdict<RewrittenKernel> rewritten(std::string_view body, const Options& options = {},
-                                          std::string_view before = "") {
-  return rewrite_kernel(ptx::parse(kernel_text(body, before)).value(), "k", options);
+inline OrRefusal<RewrittenKernel> rewritten(std::string_view body, const Options& options = {},
+                                            std::string_view before = "") {
+  return differential::rewrite_verified(ptx::parse(kernel_text(body, before)).value(), "k", options);
 }
 
 // A loop of %n trips around `body`.

@@ -1,0 +1,207 @@
+#include "rewrite/convergence/masked_waits.h"
+
+#include <algorithm>
+#include <iterator>
+#include <map>
+#include <unordered_set>
+
+#include "ptx/instructions.h"
+#include "rewrite/analysis/lane_effects.h"
+#include "rewrite/convergence/funnel.h"
+#include "rewrite/convergence/yields.h"
+
+namespace longhaul::rewrite {
+namespace {
+
+// Returns true if the block has a barrier, or a collective whose mask could name lanes that are elsewhere.
+bool may_wait_for_absent_lanes(const ptx::Block& block) {
+  std::unordered_set<RegisterId> active_masks;
+  for (const Instruction& instruction : block.code) {
+    const ptx::Semantics semantics = ptx::semantics_of(instruction);
+    if (waits_for_others(instruction)) {
+      const Operand& mask = instruction.operands.back();
+      if (semantics.synchronises != ptx::Synchronises::MaskedLanes || !mask.is(Operand::Kind::Register) ||
+          !active_masks.contains(mask.id))
+        return true;
+    }
+    ptx::for_each_written(instruction, semantics, [&](RegisterId id) { active_masks.erase(id); });
+    if (instruction.opcode == "activemask" && !instruction.guard)
+      active_masks.insert(instruction.operands[0].id);
+  }
+  return false;
+}
+
+// Returns true if every lane that passes the gate goes on to the meeting point, or leaves for good.
+bool gathers_all_lanes(const Endings& endings, const Meeting& meeting) {
+  if (joined_after(endings, endings.post_dominator, meeting.gate, meeting.point) != meeting.point)
+    return false;
+  std::unordered_set<BlockId> seen = {meeting.point};
+  for (std::vector<BlockId> pending = {meeting.gate}; !pending.empty();) {
+    const BlockId block = pending.back();
+    pending.pop_back();
+    for (const BlockId next : endings.graph.successors(block)) {
+      if (endings.leaves(next) || !seen.insert(next).second) continue;
+      if (next == meeting.gate || !endings.dominators.dominates(meeting.gate, next)) return false;
+      pending.push_back(next);
+    }
+  }
+  return true;
+}
+
+// Refuses the kernel if warp-synchronous code lies between the meeting point and the place where all the
+// lanes of its gate meet.
+OrRefusal<void> check_nothing_needs(const SlicedKernel& kernel, const WarpFlow& flow,
+                                    const Meeting& meeting) {
+  const Endings& endings = flow.endings;
+  const BlockId end = joined_after(endings, endings.post_dominator, meeting.gate, meeting.point);
+  for (const BlockId block : endings.blocks_until({meeting.point}, end)) {
+    for (const Instruction& instruction : kernel.function.blocks[block].code) {
+      if (flow.original.needs.includes(instruction))
+        return refuse_warp_synchronous(
+            "after a branch that holds a loop with an atomic or a volatile load, and a jump out that follows "
+            "a barrier, a shuffle or a spin",
+            instruction.line);
+    }
+  }
+  return {};
+}
+
+// Paths tells whether a loop that yields needlessly, or code that waits, lies between a gate and a later
+// block.
+class Paths {
+ public:
+  Paths(const SlicedKernel& kernel, const WarpFlow& flow) : graph_(flow.endings.graph) {
+    Yields yields(kernel, flow.endings, flow.original.may_call);
+    waits_ = std::move(yields.spins);
+    for (const BlockId block : graph_.order())
+      waits_[block] = waits_[block] || may_wait_for_absent_lanes(kernel.function.blocks[block]);
+    latest_wait_ = find_latest(flow.endings, waits_);
+    latest_yield_ = find_latest(flow.endings, std::move(yields.yields_needlessly));
+  }
+
+  bool yield(BlockId gate, BlockId block) const { return latest_yield_[block] > graph_.rank(gate); }
+  bool waits_in(BlockId block) const { return waits_[block]; }
+  bool wait(BlockId gate, BlockId block) const { return latest_wait_[block] > graph_.rank(gate); }
+
+ private:
+  const FlowGraph& graph_;
+  std::vector<bool> waits_;
+  std::vector<std::uint32_t> latest_wait_;
+  std::vector<std::uint32_t> latest_yield_;
+};
+
+// Marks the blocks from which a path leads to warp-synchronous code.
+std::vector<bool> find_ways_to_exchanges(const SlicedKernel& kernel, const WarpFlow& flow) {
+  const FlowGraph& graph = flow.endings.graph;
+  std::vector<BlockId> exchanges;
+  std::ranges::copy_if(graph.order(), std::back_inserter(exchanges), [&](BlockId block) {
+    return std::ranges::any_of(kernel.function.blocks[block].code, [&](const Instruction& each) {
+      return flow.original.needs.includes(each) || (is_fence(each) && each.line != 0);
+    });
+  });
+  return blocks_leading_to(graph, std::move(exchanges));
+}
+
+// Marks the blocks of loops that have an atomic, a volatile load or a fence. ptxas may put the loop's YIELD
+// there, even inside a branch.
+std::vector<bool> find_racing_loads(const SlicedKernel& kernel, const Endings& endings) {
+  std::vector<bool> races(endings.graph.size());
+  for (const BlockId block : endings.graph.order()) {
+    races[block] = endings.forest.innermost(block) != kNone &&
+                   std::ranges::any_of(kernel.function.blocks[block].code, can_wait_on);
+  }
+  return races;
+}
+
+// Groups the blocks that lead to the meeting point by the side of the gate that they are on.
+std::map<BlockId, std::vector<BlockId>> sources_by_side(const Endings& endings, const Meeting& meeting) {
+  std::map<BlockId, std::vector<BlockId>> sides;
+  for (const BlockId source : endings.graph.predecessors(meeting.point)) {
+    BlockId side = source;
+    while (side != meeting.gate && endings.dominators.immediate(side) != meeting.gate)
+      side = endings.dominators.immediate(side);
+    sides[side].push_back(source);
+  }
+  return sides;
+}
+
+}  // namespace
+
+bool separate_yielding_sides(SlicedKernel& kernel, const WarpFlow& flow) {
+  if (flow.original.needs.is_lockstep()) return false;
+  const Endings& endings = flow.endings;
+  const Paths paths(kernel, flow);
+  bool changed = false;
+  for (const Meeting& meeting : find_meetings(kernel, flow)) {
+    if (!paths.yield(meeting.gate, meeting.point) || !paths.wait(meeting.gate, meeting.point)) continue;
+    const auto sides = sources_by_side(endings, meeting);
+    for (const auto& [side, sources] : sides) {
+      const auto leaves_loop = [&](BlockId source) {
+        return !is_in_loops_of(endings.forest, source, meeting.point);
+      };
+      // A loop's header leads to the meeting point by itself, and is not between the gate and itself.
+      const auto may_yield = [&](BlockId source) {
+        return leaves_loop(source) || paths.yield(meeting.gate, source);
+      };
+      const bool is_meeting = sources.size() > 1 || leaves_loop(sources[0]);
+      if (sides.size() == 1 || !is_meeting || std::ranges::none_of(sources, may_yield)) continue;
+      Builder build(kernel.function);
+      build.jump(meeting.point);
+      for (const BlockId source : sources)
+        retarget(kernel.function.blocks[source], meeting.point, build.block());
+      changed = true;
+    }
+  }
+  return changed;
+}
+
+std::optional<BlockId> gather_jumping_lanes(SlicedKernel& kernel, const WarpFlow& flow) {
+  if (flow.original.needs.is_lockstep()) return std::nullopt;
+  const Endings& endings = flow.endings;
+  const Paths paths(kernel, flow);
+  for (const Meeting& meeting : find_meetings(kernel, flow)) {
+    if (!paths.yield(meeting.gate, meeting.point) || paths.wait(meeting.gate, meeting.point)) continue;
+    if (gathers_all_lanes(endings, meeting) || check_nothing_needs(kernel, flow, meeting)) continue;
+    const LoopId loop = endings.forest.innermost(meeting.point);
+    if (loop != kNone && endings.forest[loop].headers.size() > 1) continue;
+    const BranchBody body = find_branch_body(endings, meeting.gate, meeting.point);
+    const auto waits = [&](BlockId block) { return paths.waits_in(block); };
+    if (body.exits.size() > 1 && std::ranges::none_of(body.blocks, waits))
+      return funnel(kernel.function, body.exits);
+  }
+  return std::nullopt;
+}
+
+OrRefusal<void> choose_masks(const SlicedKernel& kernel, const WarpFlow& flow,
+                             std::vector<Meeting>& meetings) {
+  if (flow.original.needs.is_lockstep()) return {};
+  const Endings& endings = flow.endings;
+  const Paths paths(kernel, flow);
+  const std::vector<bool> before_exchange = find_ways_to_exchanges(kernel, flow);
+  const std::vector<std::uint32_t> latest_race = find_latest(endings, find_racing_loads(kernel, endings));
+  for (Meeting& meeting : meetings) {
+    const bool yields = paths.yield(meeting.gate, meeting.point);
+    const bool is_changed =
+        meeting.needs_anchor || latest_race[meeting.point] > endings.graph.rank(meeting.gate);
+    if (!yields && !(is_changed && before_exchange[meeting.point])) continue;
+    if (paths.wait(meeting.gate, meeting.point)) continue;
+    meeting.needs_mask = gathers_all_lanes(endings, meeting);
+    if (meeting.needs_mask || !yields) continue;
+    if (auto checked = check_nothing_needs(kernel, flow, meeting); !checked) return checked;
+  }
+  return {};
+}
+
+// A lane adds itself to the mask, which changes nothing but keeps ptxas from taking it to be the same in all
+// lanes that run together. epilogue.h says why it may not be.
+Value take_mask(SlicedKernel& kernel, BlockId gate) {
+  std::vector<Instruction>& code = kernel.function.blocks[gate].code;
+  const auto length = static_cast<std::ptrdiff_t>(code.size());
+  const auto ending = static_cast<std::ptrdiff_t>(terminator_index(kernel.function.blocks[gate]));
+  Builder build(kernel.function, gate);
+  Value mask = build.bit_or(build.active_lanes(), build.special("%lanemask_eq"));
+  std::rotate(code.begin() + ending, code.begin() + length, code.end());
+  return mask;
+}
+
+}  // namespace longhaul::rewrite
