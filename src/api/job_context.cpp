@@ -10,7 +10,8 @@ namespace {
 
 struct ProcessWide {
   std::mutex mutex;
-  std::map<CUcontext, std::shared_ptr<JobContext>> contexts;
+  // The context's id serves as the version.
+  std::map<CUcontext, runtime::Cached<std::shared_ptr<JobContext>>> contexts;
 
   std::mutex searching;
   runtime::HostCode code;
@@ -41,33 +42,34 @@ Outcome<std::shared_ptr<JobContext>> JobContext::current(runtime::Runtime& runti
   if (const auto asked = check_cuda(api, driver::context_id(api, handle, id), "cuCtxGetId"); !asked)
     return tl::unexpected(asked.error());
   const std::lock_guard lock(process_wide().mutex);
-  std::shared_ptr<JobContext>& context = process_wide().contexts[handle];
-  if (!context || context->id_ != id) context = std::make_shared<JobContext>(runtime, handle, id);
-  return context;
+  auto& cached = process_wide().contexts[handle];
+  if (const auto* known = cached.at(id)) return *known;
+  return cached.store(id, std::make_shared<JobContext>(runtime, handle));
 }
 
 Outcome<JobContext::Found> JobContext::find_kernel(CUfunction function, const void* host_function) {
   const std::lock_guard lock(finding_);
-  auto kernel = runtime_.find_kernel(handle_, function);
+  auto kernel = runtime_.kernels().find(handle_, function);
   auto known = functions_.find(function);
   if (kernel && (known == functions_.end() || known->second.host_function != host_function)) {
-    known = functions_.insert_or_assign(function, introduce(**kernel, function, host_function)).first;
-    kernel = runtime_.find_kernel(handle_, function);
+    known =
+        functions_.insert_or_assign(function, introduce((*kernel)->original, function, host_function)).first;
+    kernel = runtime_.kernels().find(handle_, function);
   }
   if (!kernel) {
     return tl::unexpected(Failure{LONGHAUL_ERROR_CUDA, kernel.error().message,
                                   static_cast<int>(runtime::fault_in(api_, handle_))});
   }
-  // What a hook would have told the runtime.
+  // No hook sees this program's calls, so anything that a hook would report may have changed.
   if (!known->second.is_hooked) {
-    runtime_.attributes_changed();
+    runtime_.kernels().attributes_changed();
     if (const std::size_t limit = stack_limit(); limit != noted_stack_limit_)
-      runtime_.stack_size_changed(limit);
+      runtime_.kernels().stack_size_changed(limit);
   }
   return Found{std::move(*kernel), known->second.refusal};
 }
 
-JobContext::Known JobContext::introduce(const runtime::Kernel& kernel, CUfunction function,
+JobContext::Known JobContext::introduce(const runtime::OriginalKernel& kernel, CUfunction function,
                                         const void* host_function) {
   ProcessWide& process = process_wide();
   const std::lock_guard lock(process.searching);
@@ -138,22 +140,10 @@ Outcome<std::shared_ptr<JobStream>> JobContext::stream_for(const runtime::Stream
   return check_cuda(api_, result, "cuStreamCreate").map([&] { return streams_[key] = made; });
 }
 
-Outcome<CUevent> JobContext::take_event() {
-  CUevent event = nullptr;
-  const std::lock_guard lock(mutex_);
-  if (events_.empty()) {
-    return check_cuda(api_, api_.cuEventCreate(&event, CU_EVENT_DISABLE_TIMING), "cuEventCreate").map([&] {
-      return event;
-    });
-  }
-  event = events_.back();
-  events_.pop_back();
-  return event;
-}
-
-void JobContext::give_back(CUevent event) {
-  const std::lock_guard lock(mutex_);
-  events_.push_back(event);
+Outcome<runtime::OwnedEvent> JobContext::take_event() {
+  runtime::OwnedEvent event;
+  const CUresult result = events_.take(handle_, CU_EVENT_DISABLE_TIMING, {&event, 1});
+  return check_cuda(api_, result, "cuEventCreate").map([&] { return std::move(event); });
 }
 
 }  // namespace longhaul::api

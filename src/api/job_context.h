@@ -10,7 +10,6 @@
 #include <optional>
 #include <set>
 #include <tuple>
-#include <vector>
 
 #include "api/boundary.h"
 #include "runtime/runtime.h"
@@ -37,8 +36,8 @@ class JobContext {
   };
 
   static Outcome<std::shared_ptr<JobContext>> current(runtime::Runtime& runtime);
-  JobContext(runtime::Runtime& runtime, CUcontext handle, unsigned long long id)
-      : runtime_(runtime), api_(runtime.api()), handle_(handle), id_(id) {}
+  JobContext(runtime::Runtime& runtime, CUcontext handle)
+      : runtime_(runtime), api_(runtime.api()), handle_(handle), events_(api_) {}
 
   CUcontext handle() const { return handle_; }
   Outcome<Found> find_kernel(CUfunction function, const void* host_function);
@@ -47,8 +46,10 @@ class JobContext {
 
   // The same for as long as anybody holds it.
   Outcome<std::shared_ptr<JobStream>> stream_for(const runtime::Stream& stream);
-  Outcome<CUevent> take_event();
-  void give_back(CUevent event);
+  Outcome<runtime::OwnedEvent> take_event();
+  void give_back(runtime::OwnedEvent event) {
+    events_.give_back(handle_, CU_EVENT_DISABLE_TIMING, {&event, 1});
+  }
 
  private:
   struct Known {
@@ -59,13 +60,12 @@ class JobContext {
   // The driver may reuse a stream's handle, but not its id.
   using StreamKey = std::tuple<CUstream, std::uint64_t, unsigned long long>;
 
-  Known introduce(const runtime::Kernel& kernel, CUfunction function, const void* host_function);
+  Known introduce(const runtime::OriginalKernel& kernel, CUfunction function, const void* host_function);
   std::size_t stack_limit() const;
 
   runtime::Runtime& runtime_;
   const driver::Driver& api_;
   CUcontext handle_;
-  unsigned long long id_;
   std::atomic<std::size_t> noted_stack_limit_ = 0;
 
   std::mutex finding_;
@@ -74,7 +74,8 @@ class JobContext {
 
   std::mutex mutex_;
   std::map<StreamKey, std::shared_ptr<JobStream>> streams_;
-  std::vector<CUevent> events_;
+
+  runtime::EventPool events_;
 };
 
 }  // namespace longhaul::api

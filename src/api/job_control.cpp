@@ -11,9 +11,11 @@ namespace {
 // How often a sleeping waiter drives the job, in case the background thread has stopped for the exit.
 constexpr Duration kLongestSleep = std::chrono::milliseconds(10);
 
-runtime::TimePoint time_now() { return std::chrono::steady_clock::now(); }
-
 }  // namespace
+
+std::string describe_forbidden(const run_folder::KernelStats& stats) {
+  return "cannot be sliced, which a strict launch forbids: " + stats.explanation();
+}
 
 JobControl::JobControl(runtime::Runtime& runtime, CUcontext context, const std::shared_ptr<JobStream>& stream,
                        const std::string& symbol, bool paused, bool sleeps)
@@ -24,25 +26,31 @@ JobControl::JobControl(runtime::Runtime& runtime, CUcontext context, const std::
       sleeps_(sleeps),
       paused_(paused) {}
 
-template <class Predicate>
-void JobControl::drive_until(Lock& lock, std::optional<TimePoint> deadline, const Predicate& done) {
-  const auto is_time = [&] { return done() || (deadline && time_now() >= *deadline); };
-  const auto may_sleep = [&] { return sleeps_ || calling_ || (paused_ && !on_device_ && !cancel_asked_); };
-  for (bool first = true; !done() && (first || !is_time()); first = false) {
-    const bool sleep = may_sleep();
-    if (sleep) {
-      changed_.wait_until(lock, std::min(time_now() + kLongestSleep, deadline.value_or(TimePoint::max())),
-                          [&] { return done() || !may_sleep(); });
-    }
-    const bool only_look = sleep || is_time();
+// `done` is called with the lock held. The work is moved on at least once, even if the deadline has passed.
+void JobControl::wait_until(Lock& lock, std::optional<TimePoint> deadline,
+                            const std::function<bool()>& done) {
+  const auto has_ended = [&] { return done() || (deadline && steady_now() >= *deadline); };
+  const auto check_end = [&] {
+    const std::lock_guard inner(mutex_);
+    return has_ended();
+  };
+  const auto check_sleep = [&] {
+    const std::lock_guard inner(mutex_);
+    return may_sleep();
+  };
+  const auto sleep = [&] {
+    Lock inner(mutex_);
+    changed_.wait_until(inner, std::min(steady_now() + kLongestSleep, deadline.value_or(TimePoint::max())),
+                        [&] { return done() || !may_sleep(); });
+  };
+  // Another thread may undo `done` before the lock is taken back.
+  for (bool is_first = true; !(is_first ? done() : has_ended()); is_first = false) {
+    const bool only_polls = has_ended();
     lock.unlock();
-    if (only_look) {
-      runtime_.scheduler().hurry();
+    if (only_polls) {
+      runtime_.scheduler().poll();
     } else {
-      runtime_.scheduler().wait_until([&] {
-        const std::lock_guard inner(mutex_);
-        return is_time() || may_sleep();
-      });
+      runtime_.scheduler().wait_until(std::cref(check_end), {std::cref(check_sleep), std::cref(sleep)});
     }
     lock.lock();
   }
@@ -52,7 +60,7 @@ Outcome<std::int32_t> JobControl::wait(std::optional<Duration> timeout) {
   Lock lock(mutex_);
   if (is_in_callback()) return invalid("a job's callback cannot wait for that job, which is waiting for it");
   const auto done = [&] { return over_ && !calling_; };
-  drive_until(lock, timeout ? std::optional(time_now() + *timeout) : std::nullopt, done);
+  wait_until(lock, timeout ? std::optional(steady_now() + *timeout) : std::nullopt, done);
   if (!done()) return over_ ? LONGHAUL_JOB_RUNNING : state();
   if (failure_) return tl::unexpected(*failure_);
   return state();
@@ -61,7 +69,7 @@ Outcome<std::int32_t> JobControl::wait(std::optional<Duration> timeout) {
 void JobControl::pause() {
   Lock lock(mutex_);
   paused_ = true;
-  drive_until(lock, std::nullopt, [&] { return !on_device_ || !paused_; });
+  wait_until(lock, std::nullopt, [&] { return !on_device_ || !paused_; });
 }
 
 void JobControl::resume() {
@@ -69,7 +77,7 @@ void JobControl::resume() {
   paused_ = false;
   changed_.notify_all();
   lock.unlock();
-  runtime_.scheduler().hurry();
+  runtime_.scheduler().poll();
 }
 
 void JobControl::cancel() {
@@ -78,9 +86,9 @@ void JobControl::cancel() {
   cancel_asked_ = true;
   if (!started_) conclude();
   lock.unlock();
-  runtime_.scheduler().hurry();
+  runtime_.scheduler().poll();
   lock.lock();
-  drive_until(lock, std::nullopt, [&] { return over_; });
+  wait_until(lock, std::nullopt, [&] { return over_; });
 }
 
 Outcome<> JobControl::on_progress(longhaul_progress_callback callback, void* user, Duration period) {
@@ -115,11 +123,11 @@ void JobControl::run_callbacks() {
       cancel_asked_ = true;
       spoil_stream();
     }
-    next_call_ = time_now() + period_;
+    next_call_ = steady_now() + period_;
     calling_ = false;
     changed_.notify_all();
     lock.unlock();
-    runtime_.scheduler().hurry();
+    runtime_.scheduler().poll();
     lock.lock();
   }
 }
@@ -128,7 +136,7 @@ Outcome<> JobControl::close() {
   Lock lock(mutex_);
   if (is_in_callback()) return invalid("a job's callback cannot release that job");
   // Nobody is left to resume it, but for a callback that is running.
-  drive_until(lock, std::nullopt, [&] { return (over_ || paused_) && !calling_; });
+  wait_until(lock, std::nullopt, [&] { return (over_ || paused_) && !calling_; });
   lock.unlock();
   cancel();
   lock.lock();
@@ -162,7 +170,7 @@ longhaul_progress JobControl::snapshot() const {
   progress.size = sizeof progress;
   progress.state = state();
   progress.elapsed_seconds =
-      in_seconds(elapsed_ + (ticking_since_ ? time_now() - *ticking_since_ : Duration()));
+      in_seconds(elapsed_ + (ticking_since_ ? steady_now() - *ticking_since_ : Duration()));
   if (over_) progress.remaining_seconds = finished_ ? 0 : -1;
   if (finished_) progress.fraction = 1;
   return progress;
@@ -171,9 +179,9 @@ longhaul_progress JobControl::snapshot() const {
 void JobControl::set_ticking(bool ticking) {
   if (ticking == ticking_since_.has_value()) return;
   if (ticking) {
-    ticking_since_ = time_now();
+    ticking_since_ = steady_now();
   } else {
-    elapsed_ += time_now() - *ticking_since_;
+    elapsed_ += steady_now() - *ticking_since_;
     ticking_since_.reset();
   }
 }
@@ -216,30 +224,33 @@ bool JobControl::wants_survey(TimePoint now) const {
   return cancel_asked_ || is_call_due(now);
 }
 
-JobControl::Verdict JobControl::before_slice(Verdict verdict, const runtime::Notice* notice, TimePoint now) {
+runtime::SliceDecision JobControl::before_slice(runtime::SliceDecision decision,
+                                                const run_folder::JobStatus* status, TimePoint now) {
+  using runtime::SliceDecision;
   const std::lock_guard lock(mutex_);
-  if (notice) {
-    counts_.fraction = notice->fraction.value_or(-1);
+  if (status) {
+    counts_.fraction = status->fraction.value_or(-1);
     counts_.remaining_seconds =
-        notice->total_seconds ? std::max(0.0, *notice->total_seconds - in_seconds(notice->elapsed(now))) : -1;
+        status->total_seconds ? std::max(0.0, *status->total_seconds - in_seconds(status->elapsed(now))) : -1;
   }
-  if (verdict == Verdict::Cancel && !cancel_asked_) {
+  if (decision == SliceDecision::Cancel && !cancel_asked_) {
     record(LONGHAUL_ERROR_INTERRUPTED, "was cancelled by an interrupt, `longhaul cancel` or --timeout",
            runtime::kCancelledError);
   }
-  if (verdict == Verdict::Cancel || cancel_asked_) return Verdict::Cancel;
+  if (decision == SliceDecision::Cancel || cancel_asked_) return SliceDecision::Cancel;
 
   const bool starts_call = is_call_due(now);
   if (starts_call) slices_told_ = counts_.slices;
   calling_ = calling_ || starts_call;
-  paused_outside_ = !paused_ && notice && notice->state == runtime::Notice::State::Paused;
+  paused_outside_ = !paused_ && status && status->state == run_folder::JobStatus::State::Paused;
   set_ticking(!paused_ && !paused_outside_);
-  const bool was_on_device = std::exchange(on_device_, verdict == Verdict::Go && !paused_ && !calling_);
+  const bool was_on_device =
+      std::exchange(on_device_, decision == SliceDecision::Go && !paused_ && !calling_);
   if (starts_call || (was_on_device && !on_device_)) changed_.notify_all();
-  return on_device_ ? Verdict::Go : Verdict::Wait;
+  return on_device_ ? SliceDecision::Go : SliceDecision::Wait;
 }
 
-void JobControl::after_slice(const runtime::SliceEnded& slice) {
+void JobControl::after_slice(const slicing::SliceEnded& slice) {
   const std::lock_guard lock(mutex_);
   ++counts_.slices;
   counts_.suspensions += slice.suspensions;
@@ -254,6 +265,10 @@ void JobControl::after_fault(int error) {
 void JobControl::on_unsliced(const slicing::Refusal& refusal) {
   const std::lock_guard lock(mutex_);
   if (!refusal_) refusal_ = refusal;
+}
+
+void JobControl::on_forbidden(const run_folder::KernelStats& stats) {
+  fail(LONGHAUL_ERROR_NOT_SLICED, describe_forbidden(stats), 0);
 }
 
 void JobControl::finish_unsliced() {

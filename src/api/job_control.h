@@ -3,6 +3,7 @@
 #pragma once
 
 #include <condition_variable>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -13,12 +14,12 @@
 
 namespace longhaul::api {
 
+// Continues a sentence that starts with the name of a kernel whose strict launch is refused.
+std::string describe_forbidden(const run_folder::KernelStats& stats);
+
 // Any thread may use it. Its lock is taken under the scheduler's, and never held across a call of that.
 class JobControl : public runtime::JobOwner {
  public:
-  using TimePoint = runtime::TimePoint;
-  using Verdict = runtime::JobWatch::Verdict;
-
   // With `sleeps`, a waiter leaves the driving to the background thread.
   JobControl(runtime::Runtime& runtime, CUcontext context, const std::shared_ptr<JobStream>& stream,
              const std::string& symbol, bool paused, bool sleeps);
@@ -48,20 +49,22 @@ class JobControl : public runtime::JobOwner {
 
   bool is_paused() const override;
   bool wants_survey(TimePoint now) const override;
-  Verdict before_slice(Verdict verdict, const runtime::Notice* notice, TimePoint now) override;
-  void after_slice(const runtime::SliceEnded& slice) override;
+  runtime::SliceDecision before_slice(runtime::SliceDecision decision, const run_folder::JobStatus* status,
+                                      TimePoint now) override;
+  void after_slice(const slicing::SliceEnded& slice) override;
   void after_fault(int error) override;
   void on_unsliced(const slicing::Refusal& refusal) override;
+  void on_forbidden(const run_folder::KernelStats& stats) override;
 
  private:
   using Lock = std::unique_lock<std::mutex>;
 
-  template <class Predicate>
-  void drive_until(Lock& lock, std::optional<TimePoint> deadline, const Predicate& done);
+  void wait_until(Lock& lock, std::optional<TimePoint> deadline, const std::function<bool()>& done);
   void run_callbacks();
 
   // The lock must be held for these.
   bool is_in_callback() const { return caller_.get_id() == std::this_thread::get_id(); }
+  bool may_sleep() const { return sleeps_ || calling_ || (paused_ && !on_device_ && !cancel_asked_); }
   bool is_call_due(TimePoint now) const;
   std::int32_t state() const;
   longhaul_progress snapshot() const;

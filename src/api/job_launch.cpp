@@ -4,7 +4,6 @@
 #include <limits>
 
 #include "base/demangle.h"
-#include "runtime/launches/held_launch.h"
 
 namespace longhaul::api {
 namespace {
@@ -20,56 +19,45 @@ constexpr std::uint32_t kKnownFlags =
 struct JobFence {
   enum class State : std::uint8_t { Held, Recorded, Dropped };
 
-  JobFence(std::shared_ptr<JobContext> in, CUevent taken) : context(std::move(in)), event(taken) {}
+  JobFence(std::shared_ptr<JobContext> in, runtime::OwnedEvent taken)
+      : context(std::move(in)), event(std::move(taken)) {}
   JobFence(const JobFence&) = delete;
   JobFence& operator=(const JobFence&) = delete;
-  ~JobFence() { context->give_back(event); }
+  ~JobFence() { context->give_back(std::move(event)); }
 
   std::shared_ptr<JobContext> context;
-  CUevent event;
+  runtime::OwnedEvent event;
   std::atomic<State> state = State::Held;
 };
-
-std::string refused(const runtime::Tally& tally) {
-  return "cannot be sliced, which a strict launch forbids: " + tally.explanation();
-}
 
 // The runtime's own launch, with the program's hold on it. It stays in the queue until the kernel has ended.
 class JobOperation : public runtime::Operation {
  public:
-  JobOperation(runtime::Runtime& runtime, runtime::Settings settings, std::shared_ptr<JobControl> control,
+  JobOperation(runtime::Runtime& runtime, std::shared_ptr<JobControl> control,
                std::shared_ptr<JobStream> stream, std::shared_ptr<JobFence> fence)
       : runtime_(runtime),
         api_(runtime.api()),
         control_(std::move(control)),
         stream_(std::move(stream)),
-        fence_(std::move(fence)),
-        settings_(std::move(settings)),
-        services_(runtime.services().of_owner(*control_, settings_, [this](const runtime::Tally& tally) {
-          control_->fail(LONGHAUL_ERROR_NOT_SLICED, refused(tally), 0);
-          return runtime_.services().settings.strict ? runtime_.services().refuse(tally)
-                                                     : CUDA_ERROR_NOT_PERMITTED;
-        })) {}
+        fence_(std::move(fence)) {}
 
   ~JobOperation() override {
     launch_.reset();
     // The event has long passed. Synchronising is what brings out the kernel's printf.
-    if (control_->has_finished()) api_.cuEventSynchronize(fence_->event);
+    if (control_->has_finished()) api_.cuEventSynchronize(fence_->event.get());
     control_->end();
   }
 
   // `layout` is that of the arguments, which have been checked against it.
-  void describe(const runtime::Launch& launch, std::shared_ptr<runtime::Kernel> kernel,
-                runtime::Kernel::Route route, std::vector<Parameter> layout) {
+  void describe(const runtime::Launch& launch, std::shared_ptr<runtime::Kernel> kernel, runtime::Route route,
+                runtime::LaunchTerms terms, std::vector<Parameter> layout) {
     layout_ = std::move(layout);
-    const std::size_t bytes = route.companion ? route.companion->manifest().parameter_bytes : 0;
-    runtime::SavedLaunch saved(launch, layout_, launch.pack_arguments(layout_, bytes).value());
-    if (route.companion) {
-      launch_ = sliced_launch(services_, std::move(kernel), std::move(route), std::move(saved));
-    } else {
-      control_->on_unsliced(route.tally->refusal().value());
-      launch_ = unsliced_launch(services_, std::move(kernel), *route.tally, std::move(saved));
-    }
+    terms.owner = control_.get();
+    if (!route.is_sliced()) control_->on_unsliced(route.stats->refusal().value());
+    runtime::SavedLaunch saved =
+        route.is_sliced() ? route.save(launch).value()
+                          : runtime::SavedLaunch(launch, layout_, launch.pack_arguments(layout_).value());
+    launch_ = runtime_.launcher().hold(std::move(kernel), std::move(route), terms, std::move(saved));
   }
 
   void on_queued() override { number_ = ++stream_->launched; }
@@ -77,19 +65,20 @@ class JobOperation : public runtime::Operation {
   runtime::Job* job() override { return launch_->job(); }
 
   // A failure is the job's alone, so the scheduler learns of none.
-  CUresult issue(runtime::Track& track) override {
-    const CUresult result = runs_unsliced_ ? poll_unsliced() : try_to_start(track);
+  CUresult issue(runtime::DeviceStream& device_stream) override {
+    const CUresult result = runs_unsliced_ ? poll_unsliced() : try_to_start(device_stream);
     if (result == CUDA_ERROR_NOT_READY) return result;
     if (result != CUDA_SUCCESS) control_->after_fault(result);
     return CUDA_SUCCESS;
   }
 
  private:
-  CUresult try_to_start(runtime::Track& track) {
+  CUresult try_to_start(runtime::DeviceStream& device_stream) {
     if (control_->is_over()) return CUDA_SUCCESS;
     if (fence_->state == JobFence::State::Held) return CUDA_ERROR_NOT_READY;
     // Waiting here, and not on the device, lets a job that is still queued be paused or cancelled at once.
-    if (const CUresult earlier = api_.cuEventQuery(fence_->event); earlier != CUDA_SUCCESS) return earlier;
+    if (const CUresult earlier = api_.cuEventQuery(fence_->event.get()); earlier != CUDA_SUCCESS)
+      return earlier;
     if (fence_->state == JobFence::State::Dropped || number_ <= stream_->spoilt_through) {
       control_->fail(LONGHAUL_ERROR_INTERRUPTED,
                      "did not start, because work before it in its stream did not finish",
@@ -97,18 +86,18 @@ class JobOperation : public runtime::Operation {
       return CUDA_SUCCESS;
     }
     if (!control_->start()) return CUDA_ERROR_NOT_READY;
-    CUresult result = launch_->issue(track);
+    CUresult result = launch_->issue(device_stream);
     fence_->context->note_stack_limit();
     if (result != CUDA_SUCCESS || job()) return result;
-    result = api_.cuEventRecord(fence_->event, track.stream());
+    result = api_.cuEventRecord(fence_->event.get(), device_stream.handle());
     runs_unsliced_ = true;
     return result == CUDA_SUCCESS ? CUDA_ERROR_NOT_READY : result;
   }
 
   CUresult poll_unsliced() {
-    const CUresult result = api_.cuEventQuery(fence_->event);
+    const CUresult result = api_.cuEventQuery(fence_->event.get());
     if (result == CUDA_ERROR_NOT_READY) return result;
-    runtime_.watch().collect();  // The program may reset the device next, unseen.
+    runtime_.timer().collect();  // The program may reset the device next, unseen.
     if (result == CUDA_SUCCESS) control_->finish_unsliced();
     return result;
   }
@@ -118,8 +107,6 @@ class JobOperation : public runtime::Operation {
   std::shared_ptr<JobControl> control_;
   std::shared_ptr<JobStream> stream_;
   std::shared_ptr<JobFence> fence_;
-  runtime::Settings settings_;
-  runtime::LaunchServices services_;
   std::vector<Parameter> layout_;
   std::unique_ptr<Operation> launch_;
   std::uint64_t number_ = 0;
@@ -160,32 +147,30 @@ Outcome<> check_arguments(const std::vector<Parameter>& given, const std::vector
   return {};
 }
 
-// A launch may shorten the slices that `longhaul run` asks for, but not lengthen them.
-runtime::Settings settings_of(const longhaul_launch_config& config, runtime::Settings settings) {
-  settings.strict = settings.strict || (config.flags & LONGHAUL_LAUNCH_STRICT) != 0;
-  runtime::Slicing& slicing = settings.slicing;
-  if (config.slice_ns == 0 || slicing.mode != runtime::Slicing::Mode::Timed) return settings;
-  const Duration longest = settings.run_folder.empty() ? slicing::kLongestSlice : slicing.length;
-  slicing.length = Duration(std::min<std::uint64_t>(config.slice_ns, longest.count()));
-  return settings;
+runtime::LaunchTerms terms_of(runtime::Runtime& runtime, const longhaul_launch_config& config) {
+  runtime::LaunchTerms terms = runtime.launcher().default_terms();
+  terms.strict |= (config.flags & LONGHAUL_LAUNCH_STRICT) != 0;
+  terms.may_run_whole = false;  // Only a job can be paused and cancelled.
+  if (config.slice_ns == 0 || terms.slicing.mode != run_folder::Slicing::Mode::Timed) return terms;
+  // A launch may shorten the slices that `longhaul run` asks for, but not lengthen them.
+  const Duration longest =
+      runtime.settings().run_folder.empty() ? slicing::kLongestSlice : terms.slicing.length;
+  terms.slicing.length = Duration(std::min<std::uint64_t>(config.slice_ns, longest.count()));
+  return terms;
 }
 
-Outcome<runtime::Kernel::Route> route_of(runtime::Runtime& runtime, const JobContext::Found& found,
-                                         const runtime::Launch& launch, const runtime::Settings& settings) {
-  runtime::Kernel& kernel = *found.kernel;
+// Asks the launcher for the route, and turns one that cannot be taken into the library's error.
+Outcome<runtime::Route> route_of(runtime::Runtime& runtime, const JobContext::Found& found,
+                                 const runtime::Launch& launch, const runtime::LaunchTerms& terms) {
+  runtime::OriginalKernel& kernel = found.kernel->original;
   const std::string& symbol = kernel.identity()->name;
-  runtime::Kernel::Route route;
-  if (settings.slicing.mode == runtime::Slicing::Mode::Off) {
-    route.tally = &kernel.tally(&slicing::reasons::kOff);
-  } else if (found.refusal) {
-    const auto why = slicing::Reason::of(*found.refusal);
-    route.tally = &kernel.tally(&why);
-  } else {
-    route = kernel.route(launch, runtime.attribute_epoch(), std::nullopt);
-  }
-  if (route.companion) return route;
+  const auto code_not_found = found.refusal ? slicing::Reason::of(*found.refusal) : slicing::Reason{};
+  runtime::Launch routed = launch;
+  if (found.refusal) routed.obstacle = &code_not_found;
+  runtime::Route route = runtime::Launcher::route(*found.kernel, routed, terms);
+  if (route.is_sliced()) return route;
 
-  if (!route.tally || kernel.breaks_a_limit(launch)) {
+  if (route.method == runtime::Method::Invalid || kernel.breaks_a_limit(launch)) {
     const CUresult fault = runtime::fault_in(runtime.api(), kernel.context()->handle);
     if (const auto healthy = check_cuda(runtime.api(), fault, "an earlier kernel"); !healthy)
       return tl::unexpected(healthy.error());
@@ -199,25 +184,27 @@ Outcome<runtime::Kernel::Route> route_of(runtime::Runtime& runtime, const JobCon
                     launch.dynamic_shared_bytes),
         CUDA_ERROR_INVALID_VALUE});
   }
-  if (!settings.strict || kernel.is_provably_short(launch)) return route;
-  if (runtime.services().settings.strict) runtime.services().refuse(*route.tally);
-  return tl::unexpected(Failure{LONGHAUL_ERROR_NOT_SLICED, demangle(symbol) + " " + refused(*route.tally)});
+  if (!route.is_forbidden) return route;
+  runtime.launcher().refuse(*route.stats, terms);
+  return tl::unexpected(
+      Failure{LONGHAUL_ERROR_NOT_SLICED, demangle(symbol) + " " + describe_forbidden(*route.stats)});
 }
 
 // Under hooks, the stream may have work that the driver has not been given yet.
 CUresult record_fence(runtime::Runtime& runtime, const runtime::Stream& stream,
                       const std::shared_ptr<JobFence>& fence) {
   const auto record = [&api = runtime.api(), fence](CUstream in) {
-    const CUresult result = api.cuEventRecord(fence->event, in);
+    const CUresult result = api.cuEventRecord(fence->event.get(), in);
     fence->state = result == CUDA_SUCCESS ? JobFence::State::Recorded : JobFence::State::Dropped;
     return result;
   };
   const auto drop = [fence](CUstream /*unused*/, CUresult /*why*/) {
     fence->state = JobFence::State::Dropped;
   };
-  runtime.watch().end_run();
-  using Turn = runtime::Scheduler::Turn;
-  if (const Turn turn(runtime.scheduler(), stream, Turn::When::OnlyNow); turn) return record(stream.handle);
+  runtime.timer().end_group();
+  using DirectCall = runtime::Scheduler::DirectCall;
+  if (const DirectCall direct(runtime.scheduler(), stream, DirectCall::When::OnlyNow); direct)
+    return record(stream.handle);
   return runtime.scheduler().submit(stream, std::make_unique<runtime::Call>(record, drop));
 }
 
@@ -256,30 +243,29 @@ Outcome<std::shared_ptr<JobControl>> launch_job(runtime::Runtime& runtime,
                                   .arguments = const_cast<void**>(config.arguments)};
   const auto found = (*context)->find_kernel(launch.function, config.host_function);
   if (!found) return tl::unexpected(found.error());
-  runtime::Settings settings = settings_of(config, runtime.services().settings);
-  auto route = route_of(runtime, *found, launch, settings);
+  const runtime::LaunchTerms terms = terms_of(runtime, config);
+  auto route = route_of(runtime, *found, launch, terms);
   if (!route) return tl::unexpected(route.error());
-  const auto* wanted = route->companion
-                           ? &route->companion->manifest().parameters
-                           : found->kernel->parameters_if_valid(launch, runtime.attribute_epoch());
+  const auto* wanted =
+      route->is_sliced() ? &route->parameters() : found->kernel->original.parameters_if_valid(launch);
   const std::vector<Parameter>& layout = wanted ? *wanted : *given;
-  const std::string& symbol = route->tally->symbol();
+  const std::string& symbol = route->stats->symbol();
   auto ready = check_arguments(*given, layout, symbol);
-  if (ready) ready = check_cuda(api, runtime.scheduler().error_of(handle), "an earlier kernel");
+  if (ready) ready = check_cuda(api, runtime.scheduler().errors().lasting(handle), "an earlier kernel");
   if (!ready) return tl::unexpected(ready.error());
 
   const auto own_stream = (*context)->stream_for(stream);
   if (!own_stream) return tl::unexpected(own_stream.error());
-  const auto event = (*context)->take_event();
+  auto event = (*context)->take_event();
   if (!event) return tl::unexpected(event.error());
-  const auto fence = std::make_shared<JobFence>(*context, *event);
+  const auto fence = std::make_shared<JobFence>(*context, std::move(*event));
   ready = check_cuda(api, record_fence(runtime, stream, fence), "cuEventRecord");
   if (!ready) return tl::unexpected(ready.error());
 
   auto control = std::make_shared<JobControl>(
       runtime, handle, *own_stream, symbol, (config.flags & LONGHAUL_LAUNCH_PAUSED) != 0, waiters_sleep(api));
-  auto operation = std::make_unique<JobOperation>(runtime, std::move(settings), control, *own_stream, fence);
-  operation->describe(launch, found->kernel, std::move(*route), layout);
+  auto operation = std::make_unique<JobOperation>(runtime, control, *own_stream, fence);
+  operation->describe(launch, found->kernel, std::move(*route), terms, layout);
   const CUresult submitted = runtime.scheduler().submit((*own_stream)->stream, std::move(operation));
   return check_cuda(api, submitted, "queueing the job").map([&] { return control; });
 }

@@ -33,7 +33,7 @@ using longhaul::api::JobControl;
 using longhaul::api::with_job;
 
 uint64_t longhaul_slice_ns() {
-  static const Duration length = longhaul::runtime::Settings::from_environment().slicing.length;
+  static const Duration length = longhaul::run_folder::Settings::from_environment().slicing.length;
   return static_cast<uint64_t>(length.count());
 }
 

@@ -14,7 +14,7 @@ longhaul_message_callback message_callback = nullptr;
 void* message_user = nullptr;
 
 bool pass_message_on(const std::string& line) {
-  static const bool prints = runtime::is_under_run() || debug_log_enabled() ||
+  static const bool prints = run_folder::is_under_run() || debug_log_enabled() ||
                              platform::get_environment("LONGHAUL_LOG") == "warnings";
   const std::lock_guard lock(message_mutex);
   if (message_callback) message_callback(line.c_str(), message_user);

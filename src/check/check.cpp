@@ -21,8 +21,8 @@ constexpr int kWatchdogMargin = 2;
 
 // Says why the unsliced program might trip the watchdog, or is empty.
 std::string danger_in(const FinishedRun& run, RunKind kind, Duration limit) {
-  if (!run.ledger.incidents.empty()) {
-    const runtime::Incident& incident = run.ledger.incidents.front();
+  if (!run.run_stats.incidents.empty()) {
+    const run_folder::Incident& incident = run.run_stats.incidents.front();
     return fmt::format(
         "{} {}, so nothing says that it would end within the watchdog's limit of {}. Find the "
         "cause with `longhaul run`",
@@ -30,7 +30,7 @@ std::string danger_in(const FinishedRun& run, RunKind kind, Duration limit) {
         incident.error == 0 ? "was cancelled" : fmt::format("failed with error {}", incident.error),
         format_duration(limit));
   }
-  for (const runtime::LedgerRow& row : run.ledger.rows) {
+  for (const run_folder::StatsRow& row : run.run_stats.rows) {
     const Duration longest(row.counts.longest_launch_ns);
     // Forced suspensions make a launch far longer than it is.
     if (kind == RunKind::Forced || longest * kWatchdogMargin <= limit) continue;
@@ -40,7 +40,7 @@ std::string danger_in(const FinishedRun& run, RunKind kind, Duration limit) {
         demangle(row.symbol), format_duration(longest), format_duration(limit),
         format_duration(limit / kWatchdogMargin));
   }
-  if (!run.ledger.failed && !run.left_kernel_running) return "";
+  if (!run.run_stats.failed && !run.left_kernel_running) return "";
   return fmt::format(
       "a kernel did not finish, so nothing says that it would within the watchdog's limit of {}",
       format_duration(limit));
@@ -57,8 +57,7 @@ class Check {
     if (!made || !obstacle_.empty()) return made;
     for (int count = 0; made && count < 2; ++count) made = record(RunKind::Unsliced);
     // A timed run has no limit on its launches.
-    if (made && !recordings_.unsliced.front().was_held_back)
-      made = time(RunKind::Unsliced, ledgers_.unsliced);
+    if (made && !recordings_.unsliced.front().was_held_back) made = time(RunKind::Unsliced, stats_.unsliced);
     return made ? repeat_while_suspect() : made;
   }
 
@@ -66,8 +65,8 @@ class Check {
     Outcome outcome = {.judgement = obstacle_.empty() ? judge(recordings_) : Judgement{.summary = obstacle_},
                        .results = obstacle_.empty() ? count_results(recordings_.unsliced.front()) : 0,
                        .runs = runner_.count(),
-                       .kernels = kernel_outcomes(ledgers_),
-                       .times = total_times(ledgers_)};
+                       .kernels = kernel_outcomes(stats_),
+                       .times = total_times(stats_)};
     if (subject_ == Subject::BuiltInKernels && obstacle_.empty()) judge_each_kernel(outcome);
     // A report to paste must hold no path.
     const bool may_quote =
@@ -96,23 +95,23 @@ class Check {
   Result<void> record(RunKind kind) {
     return run(kind, Purpose::Recorded).map([&](FinishedRun finished) {
       if (kind == RunKind::Forced && recordings_.forced.empty())
-        ledgers_.forced = std::move(finished.ledger.rows);
+        stats_.forced = std::move(finished.run_stats.rows);
       recordings_.of(kind).push_back(std::move(finished.recording));
     });
   }
 
-  Result<void> time(RunKind kind, std::vector<runtime::LedgerRow>& rows) {
+  Result<void> time(RunKind kind, std::vector<run_folder::StatsRow>& rows) {
     return run(kind, Purpose::Timed).map([&](FinishedRun finished) {
-      rows = std::move(finished.ledger.rows);
+      rows = std::move(finished.run_stats.rows);
     });
   }
 
   // The first two also fill the cache, so that the timed one compiles nothing.
   Result<void> make_sliced_runs() {
     Result<void> made = record(RunKind::Forced);
-    if (made && obstacle_.empty()) obstacle_ = why_nothing_was_sliced(ledgers_.forced);
+    if (made && obstacle_.empty()) obstacle_ = why_nothing_was_sliced(stats_.forced);
     if (made && obstacle_.empty()) made = record(RunKind::Default);
-    if (made && obstacle_.empty()) made = time(RunKind::Default, ledgers_.by_default);
+    if (made && obstacle_.empty()) made = time(RunKind::Default, stats_.by_default);
     // A run that failed may have stopped short of the program's longest kernel.
     if (made && obstacle_.empty() && limit_ && !failure_.empty())
       runner_.limit_unsliced_launches(recordings_.by_default.front().most_launches);
@@ -147,9 +146,9 @@ class Check {
   void judge_each_kernel(Outcome& outcome) const {
     for (KernelOutcome& kernel : outcome.kernels) {
       const Judgement own = judge(recordings_.after(kernel.symbol));
-      kernel.verdict = kernel.unsliced_because.empty() ? own.verdict : Verdict::None;
+      kernel.verdict = kernel.unsliced_because.empty() ? own.verdict : CheckVerdict::None;
       // A kernel before it that does not repeat itself must not hide it.
-      if (kernel.verdict == Verdict::Different && outcome.judgement.verdict != Verdict::Different)
+      if (kernel.verdict == CheckVerdict::Different && outcome.judgement.verdict != CheckVerdict::Different)
         outcome.judgement = own;
     }
   }
@@ -172,7 +171,7 @@ class Check {
   std::optional<Duration> limit_;
   Subject subject_;
   Recordings recordings_;
-  Ledgers ledgers_;
+  AllStats stats_;
   std::string obstacle_;  // Why there can be no verdict.
   std::string failure_;   // About the first run that did not exit 0.
   std::string last_words_;

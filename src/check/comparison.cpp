@@ -202,20 +202,20 @@ Judgement judge_finding(const Finding& finding, std::size_t unsliced_runs) {
   const Difference& difference = finding.difference;
   const char* run = difference.run == RunKind::Forced ? "With suspensions forced" : "At default settings";
   if (!finding.excuse.empty()) {
-    return {Verdict::Unrepeatable,
+    return {CheckVerdict::Unrepeatable,
             fmt::format("{}, a result differs from the unsliced run's. That proves nothing, because {}.", run,
                         finding.excuse),
             difference};
   }
   if (!finding.recurs) {
-    return {Verdict::Unrepeatable,
+    return {CheckVerdict::Unrepeatable,
             fmt::format("{}, a result differed once, and never again. Either the program depends on what an "
                         "earlier run left behind, or the difference is rare; check it again.",
                         run),
             difference};
   }
   return {
-      Verdict::Different,
+      CheckVerdict::Different,
       fmt::format("{}, a result differs from that of {} unsliced runs, which agree. Unless the program has "
                   "a data race or reads an unset variable, this is a fault in longhaul; please report it.",
                   run, unsliced_runs),
@@ -267,7 +267,7 @@ Judgement judge(const Recordings& recordings) {
   const std::vector<Finding> findings = findings_in(recordings, unrepeatable);
   if (!findings.empty()) return judge_finding(findings.front(), recordings.unsliced.size());
   if (unrepeatable) {
-    return {Verdict::Unrepeatable,
+    return {CheckVerdict::Unrepeatable,
             "The unsliced runs differ from each other, so the program does not repeat itself. Up to that "
             "result, the sliced runs agree with them.",
             unrepeatable};
@@ -280,9 +280,10 @@ Judgement judge(const Recordings& recordings) {
   const std::size_t count = count_results(recordings.unsliced.front());
   if (count == 0)
     return {.summary = "The host got no result from the device, so there was nothing to compare."};
-  return {Verdict::Same, fmt::format("The exit code and {} result{} from the device are the same, sliced and "
-                                     "unsliced.",
-                                     count, count == 1 ? "" : "s")};
+  return {CheckVerdict::Same,
+          fmt::format("The exit code and {} result{} from the device are the same, sliced and "
+                      "unsliced.",
+                      count, count == 1 ? "" : "s")};
 }
 
 }  // namespace longhaul::check

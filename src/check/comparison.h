@@ -28,7 +28,7 @@ struct Recordings {
   Recordings after(const std::string& symbol) const;
 };
 
-enum class Verdict : std::uint8_t { None, Same, Different, Unrepeatable };
+enum class CheckVerdict : std::uint8_t { None, Same, Different, Unrepeatable };
 
 struct Difference {
   RunKind run = RunKind::Unsliced;  // The run that differs from the first unsliced one.
@@ -39,7 +39,7 @@ struct Difference {
 };
 
 struct Judgement {
-  Verdict verdict = Verdict::None;
+  CheckVerdict verdict = CheckVerdict::None;
   std::string summary;
   std::optional<Difference> difference;
 };

@@ -57,7 +57,7 @@ void Journal::add_result(Observation::Kind kind, std::int64_t amount, const Dige
   const auto [list, is_new] = kernel_lists_.try_emplace(kernels, kernel_lists_.size() + 1);
   if (is_new) {
     std::string symbols;
-    for (const std::string& symbol : kernels) symbols += runtime::join_fields({symbol});
+    for (const std::string& symbol : kernels) symbols += run_folder::join_fields({symbol});
     append({.tag = Entry::Tag::Kernels}, symbols);
   }
   append({.result = {kind, list->second, amount, digest, 0, history_}, .region = region});

@@ -28,7 +28,7 @@ void read_list(std::string_view bytes, Recording& recording) {
     const std::string text(bytes.substr(0, entry.text_bytes));
     bytes.remove_prefix(text.size());
     if (entry.tag == Tag::Result) results.push_back(entry);
-    if (entry.tag == Tag::Kernels) recording.kernel_lists.push_back(runtime::split_fields(text));
+    if (entry.tag == Tag::Kernels) recording.kernel_lists.push_back(run_folder::split_fields(text));
     if (entry.tag == Tag::Gap) recording.gaps.insert(text);
     if (entry.tag == Tag::Withdrawal) withdrawn.insert(entry.region);
     if (entry.tag != Tag::Kernel) continue;

@@ -9,12 +9,12 @@
 namespace longhaul::check {
 namespace {
 
-using Rows = std::vector<runtime::LedgerRow>;
+using Rows = std::vector<run_folder::StatsRow>;
 
 // A kernel's time is unknown if some of its launches were in a graph that was timed as a whole.
 std::map<std::string, std::optional<Duration>> times_by_kernel(const Rows& rows) {
   std::map<std::string, std::optional<Duration>> times;
-  for (const runtime::LedgerRow& row : runtime::merge_by_kernel(rows)) {
+  for (const run_folder::StatsRow& row : run_folder::merge_by_kernel(rows)) {
     if (row.counts.untimed == 0) times[row.symbol] = Duration(row.counts.event_ns);
   }
   return times;
@@ -22,17 +22,17 @@ std::map<std::string, std::optional<Duration>> times_by_kernel(const Rows& rows)
 
 std::optional<Duration> total_time(const Rows& rows) {
   Duration total{};
-  for (const runtime::LedgerRow& row : rows) total += Duration(row.counts.event_ns + row.counts.graph_ns);
+  for (const run_folder::StatsRow& row : rows) total += Duration(row.counts.event_ns + row.counts.graph_ns);
   return rows.empty() ? std::nullopt : std::optional(total);
 }
 
 }  // namespace
 
-std::vector<KernelOutcome> kernel_outcomes(const Ledgers& ledgers) {
-  auto sliced = times_by_kernel(ledgers.by_default);
-  auto unsliced = times_by_kernel(ledgers.unsliced);
+std::vector<KernelOutcome> kernel_outcomes(const AllStats& stats) {
+  auto sliced = times_by_kernel(stats.by_default);
+  auto unsliced = times_by_kernel(stats.unsliced);
   std::vector<KernelOutcome> kernels;
-  for (const runtime::LedgerRow& row : runtime::merge_by_kernel(ledgers.forced)) {
+  for (const run_folder::StatsRow& row : run_folder::merge_by_kernel(stats.forced)) {
     kernels.push_back({.symbol = row.symbol,
                        .unsliced_because = row.refusal ? row.refusal->reason : "",
                        .launches = row.counts.launches,
@@ -42,8 +42,8 @@ std::vector<KernelOutcome> kernel_outcomes(const Ledgers& ledgers) {
   return kernels;
 }
 
-GpuTimes total_times(const Ledgers& ledgers) {
-  return {total_time(ledgers.by_default), total_time(ledgers.unsliced)};
+GpuTimes total_times(const AllStats& stats) {
+  return {total_time(stats.by_default), total_time(stats.unsliced)};
 }
 
 std::string why_nothing_was_sliced(const Rows& rows) {

@@ -1,26 +1,26 @@
-// Each kernel's counts and times, from the ledgers of a check's runs.
+// Each kernel's counts and times, from the statistics of a check's runs.
 #pragma once
 
 #include <string>
 #include <vector>
 
 #include "check/outcome.h"
-#include "run_folder/ledger.h"
+#include "run_folder/run_stats.h"
 
 namespace longhaul::check {
 
 // Each is empty if its run was not made.
-struct Ledgers {
-  std::vector<runtime::LedgerRow> forced;
+struct AllStats {
+  std::vector<run_folder::StatsRow> forced;
   // These two are of the timed runs.
-  std::vector<runtime::LedgerRow> by_default;
-  std::vector<runtime::LedgerRow> unsliced;
+  std::vector<run_folder::StatsRow> by_default;
+  std::vector<run_folder::StatsRow> unsliced;
 };
 
-std::vector<KernelOutcome> kernel_outcomes(const Ledgers& ledgers);
-GpuTimes total_times(const Ledgers& ledgers);
+std::vector<KernelOutcome> kernel_outcomes(const AllStats& stats);
+GpuTimes total_times(const AllStats& stats);
 
 // Empty if some launch was sliced.
-std::string why_nothing_was_sliced(const std::vector<runtime::LedgerRow>& rows);
+std::string why_nothing_was_sliced(const std::vector<run_folder::StatsRow>& rows);
 
 }  // namespace longhaul::check

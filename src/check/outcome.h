@@ -28,7 +28,7 @@ struct KernelOutcome {
   std::uint64_t launches = 0;
   std::uint64_t suspensions = 0;  // In the run that forced them.
   GpuTimes times;
-  std::optional<Verdict> verdict;  // Only a built-in kernel has one of its own.
+  std::optional<CheckVerdict> verdict;  // Only a built-in kernel has one of its own.
 };
 
 // These hold no path and no name of a user or a machine.

@@ -17,7 +17,7 @@ constexpr std::array kVerdictNames = {"no verdict", "same", "different", "unrepe
 constexpr std::array kRunNames = {"forced", "default", "unsliced"};
 constexpr std::array kKindNames = {"copy", "managed", "mapped", "error", "overflow", "printf", "exit"};
 
-const char* verdict_name(Verdict verdict) { return kVerdictNames.at(static_cast<std::size_t>(verdict)); }
+const char* verdict_name(CheckVerdict verdict) { return kVerdictNames.at(static_cast<std::size_t>(verdict)); }
 
 std::string times_text(const GpuTimes& times) {
   const auto time = [](std::optional<Duration> value) { return value ? format_duration(*value) : "-"; };
@@ -47,7 +47,9 @@ std::string difference_text(const Difference& difference) {
   return text;
 }
 
-Json verdict_json(Verdict verdict) { return verdict == Verdict::None ? Json() : Json(verdict_name(verdict)); }
+Json verdict_json(CheckVerdict verdict) {
+  return verdict == CheckVerdict::None ? Json() : Json(verdict_name(verdict));
+}
 
 void put_times(Json& json, const GpuTimes& times) {
   const auto milliseconds = [](std::optional<Duration> time) {

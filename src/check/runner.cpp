@@ -79,13 +79,13 @@ const char* name_of(RunKind kind) {
 
 }  // namespace
 
-Runner::Runner(platform::Command command, runtime::Settings settings, platform::TemporaryFolder folder)
+Runner::Runner(platform::Command command, run_folder::Settings settings, platform::TemporaryFolder folder)
     : command_(std::move(command)),
       settings_(std::move(settings)),
       folder_(std::move(folder)),
       files_{folder_.path_of("stdin"), folder_.path_of("stderr")} {}
 
-Result<Runner> Runner::create(platform::Command command, runtime::Settings settings) {
+Result<Runner> Runner::create(platform::Command command, run_folder::Settings settings) {
   for (const int signal : ending_signals()) platform::catch_stop_signal(signal, interrupted);
   auto folder = platform::TemporaryFolder::create();
   if (!folder) return tl::unexpected(folder.error());
@@ -121,8 +121,8 @@ Result<void> Runner::save_input() {
 
 platform::Command Runner::command_for(RunKind kind, Purpose purpose, const std::string& run_folder,
                                       const std::string& journal_folder) const {
-  runtime::Settings settings = settings_;
-  if (kind == RunKind::Unsliced) settings.slicing.mode = runtime::Slicing::Mode::Off;
+  run_folder::Settings settings = settings_;
+  if (kind == RunKind::Unsliced) settings.slicing.mode = run_folder::Slicing::Mode::Off;
   settings.checked = true;
   settings.forces_suspensions = kind == RunKind::Forced;
   settings.reports = purpose == Purpose::Timed;
@@ -158,13 +158,13 @@ Result<FinishedRun> Runner::run(RunKind kind, Purpose purpose) {
   if (status->signal == SIGINT) interrupted = true;
   if (interrupted) return interruption();
 
-  auto ledger = runtime::read_ledger(platform::join_path(own->run().folder, runtime::kLedgerFolder));
-  if (!ledger) return tl::unexpected(ledger.error());
+  auto run_stats = run_folder::read_stats(platform::join_path(own->run().folder, run_folder::kStatsFolder));
+  if (!run_stats) return tl::unexpected(run_stats.error());
   // `longhaul run` does the same with a run that lost work.
-  const int exit_code = ledger->failed && status->code == 0 ? 1 : status->code;
+  const int exit_code = run_stats->failed && status->code == 0 ? 1 : status->code;
   return read_recording(journals->path(), exit_code).map([&](Recording recording) {
     return FinishedRun{{exit_code, status->signal},
-                       std::move(*ledger),
+                       std::move(*run_stats),
                        std::move(recording),
                        last_line_of(files_.errors),
                        !own->run().left_unfinished().empty()};

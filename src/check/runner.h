@@ -8,14 +8,14 @@
 #include "check/comparison.h"
 #include "platform/process.h"
 #include "platform/temporary_folder.h"
-#include "run_folder/ledger.h"
+#include "run_folder/run_stats.h"
 #include "run_folder/settings.h"
 
 namespace longhaul::check {
 
 struct FinishedRun {
   platform::ExitStatus status;
-  runtime::LedgerContents ledger;
+  run_folder::StatsContents run_stats;
   Recording recording;     // Empty for a timed run.
   std::string last_words;  // The last line of its stderr.
   bool left_kernel_running = false;
@@ -28,7 +28,7 @@ enum class Purpose : std::uint8_t { Recorded, Timed };
 class Runner {
  public:
   // `command` is ready to run under longhaul's hooks. `settings` are those of a default run.
-  static Result<Runner> create(platform::Command command, runtime::Settings settings);
+  static Result<Runner> create(platform::Command command, run_folder::Settings settings);
   static bool was_interrupted();
 
   // Reads our stdin to its end, for the runs to come. Without this call theirs is empty.
@@ -40,12 +40,12 @@ class Runner {
   int count() const { return count_; }
 
  private:
-  Runner(platform::Command command, runtime::Settings settings, platform::TemporaryFolder folder);
+  Runner(platform::Command command, run_folder::Settings settings, platform::TemporaryFolder folder);
   platform::Command command_for(RunKind kind, Purpose purpose, const std::string& run_folder,
                                 const std::string& journal_folder) const;
 
   platform::Command command_;
-  runtime::Settings settings_;
+  run_folder::Settings settings_;
   platform::TemporaryFolder folder_;
   platform::Redirection files_;
   std::optional<std::uint64_t> launch_limit_;

@@ -17,12 +17,12 @@ namespace {
 // As a shell reports a program that Ctrl-C ended.
 constexpr int kInterruptedExitCode = 130;
 
-Result<runtime::Settings> default_settings(const CheckArguments& arguments, const RunDevice& device) {
+Result<run_folder::Settings> default_settings(const CheckArguments& arguments, const RunDevice& device) {
   const auto slicing = slicing_for(device, arguments.slice);
   if (!slicing) return fail("--slice: {}", slicing.error().message);
-  if (slicing->mode != runtime::Slicing::Mode::Timed)
+  if (slicing->mode != run_folder::Slicing::Mode::Timed)
     return fail("--slice: check makes its own unsliced and forced runs; give a length such as 50ms, or auto");
-  return runtime::Settings{.slicing = *slicing, .cpu_device = device.cpu};
+  return run_folder::Settings{.slicing = *slicing, .cpu_device = device.cpu};
 }
 
 Result<platform::Command> command_to_check(const CheckArguments& arguments) {
@@ -53,7 +53,7 @@ Result<int> check_and_report(const CheckArguments& arguments, check::Runner& run
                      : (is_built_in ? check::machine_text(machine) : "") + check::outcome_text(*outcome);
   platform::survive_closed_pipes();
   return print_report(report).map(
-      [&](int /*unused*/) { return outcome->judgement.verdict == check::Verdict::Same ? 0 : 1; });
+      [&](int /*unused*/) { return outcome->judgement.verdict == check::CheckVerdict::Same ? 0 : 1; });
 }
 
 }  // namespace

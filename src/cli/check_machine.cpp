@@ -19,7 +19,7 @@ Result<std::string> ask_about_gpu(const std::string& name) {
   if (!chosen.index) return fail("there is no GPU");
   const int version = facts.cuda_version.value_or(0);
   const auto& [enabled, limit] = chosen.watchdog;
-  return runtime::join_fields(
+  return run_folder::join_fields(
       {doctor::platform_name(facts.platform.value.value_or(doctor::Platform::Unknown)),
        fmt::format("{}, for CUDA {}.{}", facts.driver_version.empty() ? "unknown" : facts.driver_version,
                    version / 1000, version % 1000 / 10),
@@ -43,7 +43,7 @@ check::Machine describe_machine(const RunDevice& device) {
   }
   const auto answer =
       platform::call_isolated([&] { return ask_about_gpu(device.name); }, kLongestDriverStart);
-  std::vector<std::string> fields = runtime::split_fields(answer.value_or(""));
+  std::vector<std::string> fields = run_folder::split_fields(answer.value_or(""));
   fields.resize(5, "unknown");
   check::Machine machine = {fmt::format("{} ({})", system, fields[0]), fields[1], fields[2], fields[3]};
   if (machine.watchdog == "none") return machine;

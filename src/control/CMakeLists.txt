@@ -1,2 +1,2 @@
-longhaul_library(control longhaul_runtime)
+longhaul_library(control longhaul_run_folder)
 target_link_libraries(longhaul_control PRIVATE nlohmann_json::nlohmann_json)

@@ -14,7 +14,7 @@ namespace longhaul::control {
 namespace {
 
 using Json = nlohmann::ordered_json;
-using runtime::TracedSlice;
+using run_folder::TracedSlice;
 
 std::string dump(const Json& json, int indent = -1) {
   return json.dump(indent, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace);
@@ -23,7 +23,7 @@ std::string dump(const Json& json, int indent = -1) {
 Json number_or_null(std::optional<double> number) { return number ? Json(*number) : Json(); }
 Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
-// A board is another process's memory, and may hold anything.
+// A status page is another process's memory, and may hold anything.
 template <class Enum>
 std::string name_of(Enum value, std::initializer_list<const char*> names) {
   const auto index = static_cast<std::size_t>(value);
@@ -31,9 +31,9 @@ std::string name_of(Enum value, std::initializer_list<const char*> names) {
 }
 
 Json kernel_json(const LongKernel& kernel) {
-  const runtime::Notice& notice = kernel.notice;
+  const run_folder::JobStatus& status = kernel.status;
   Json places = Json::array();
-  for (const runtime::Notice::Place& place : notice.places) {
+  for (const run_folder::JobStatus::Place& place : status.places) {
     if (place.share <= 0) continue;
     places.push_back({{"function", place.function.get()},
                       {"file", text_or_null(place.file.get())},
@@ -41,18 +41,18 @@ Json kernel_json(const LongKernel& kernel) {
                       {"ptx_line", place.ptx_line},
                       {"share", place.share}});
   }
-  return {{"name", notice.name.get()},
+  return {{"name", status.name.get()},
           {"pid", kernel.process},
-          {"job", notice.id},
-          {"sliced", notice.sliced},
-          {"reason", text_or_null(notice.explanation.get())},
-          {"state", name_of(notice.state, {"starting", "running", "paused"})},
-          {"trend", text_or_null(name_of(notice.trend, {"", "advancing", "unchanged", "changing"}))},
+          {"job", status.id},
+          {"sliced", status.sliced},
+          {"reason", text_or_null(status.explanation.get())},
+          {"state", name_of(status.state, {"starting", "running", "paused"})},
+          {"trend", text_or_null(name_of(status.trend, {"", "advancing", "unchanged", "changing"}))},
           {"elapsed_s", in_seconds(kernel.elapsed)},
-          {"fraction", number_or_null(notice.fraction)},
+          {"fraction", number_or_null(status.fraction)},
           {"left_s", number_or_null(seconds_left(kernel))},
-          {"may_end_sooner", notice.may_end_sooner},
-          {"slices", notice.slices},
+          {"may_end_sooner", status.may_end_sooner},
+          {"slices", status.slices},
           {"places", std::move(places)}};
 }
 
@@ -132,8 +132,8 @@ std::string status_json(const std::vector<Run>& runs) {
     Json kernels = Json::array();
     for (const LongKernel& kernel : long_kernels(run.processes())) kernels.push_back(kernel_json(kernel));
     list.push_back({{"pid", run.id},
-                    {"command", run.board().command.get()},
-                    {"paused", run.board().paused.load()},
+                    {"command", run.page().command.get()},
+                    {"paused", run.page().paused.load()},
                     {"kernels", std::move(kernels)}});
   }
   return dump({{"runs", std::move(list)}}, 2) + "\n";
@@ -141,7 +141,7 @@ std::string status_json(const std::vector<Run>& runs) {
 
 std::string progress_json(const LongKernel& kernel) { return dump(kernel_json(kernel)) + "\n"; }
 
-std::string trace_json(runtime::TraceContents trace) {
+std::string trace_json(run_folder::TraceContents trace) {
   std::vector<TracedSlice>& slices = trace.slices;
   std::ranges::sort(slices, {}, [](const TracedSlice& slice) { return std::pair(slice.job, slice.start); });
   std::vector<std::span<const TracedSlice>> jobs;

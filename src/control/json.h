@@ -16,6 +16,6 @@ std::string status_json(const std::vector<Run>& runs);
 std::string progress_json(const LongKernel& kernel);
 
 // In Chrome's trace event format, which Perfetto opens. Each job is an event, with its slices inside it.
-std::string trace_json(runtime::TraceContents trace);
+std::string trace_json(run_folder::TraceContents trace);
 
 }  // namespace longhaul::control

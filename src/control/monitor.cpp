@@ -29,12 +29,12 @@ Monitor::Monitor(const Run& run, ProgressOptions options)
   if (options_.style == Style::Auto && !platform::terminal_obeys_escapes()) options_.style = Style::Plain;
 }
 
-Duration Monitor::look() {
+Duration Monitor::update_progress() {
   const std::vector<LongKernel> all = long_kernels(run_.processes());
   warn_of_timeouts(all);
   std::vector<LongKernel> shown;
   for (const LongKernel& kernel : all) {
-    const bool is_paused = kernel.notice.state == runtime::Notice::State::Paused;
+    const bool is_paused = kernel.status.state == run_folder::JobStatus::State::Paused;
     if ((is_paused || kernel.elapsed >= std::min(kWorthShowing, heartbeat_)) && !may_be_queued(kernel, all))
       shown.push_back(kernel);
   }
@@ -64,7 +64,7 @@ void Monitor::beat(const std::vector<LongKernel>& kernels) {
   for (const LongKernel& kernel : kernels) {
     platform::try_write_to_stderr(options_.style == Style::Json
                                       ? progress_json(kernel)
-                                      : fmt::format("longhaul: {}: {}\n", printable(kernel.notice.name.get()),
+                                      : fmt::format("longhaul: {}: {}\n", printable(kernel.status.name.get()),
                                                     describe_progress(kernel)));
   }
   *next_beat_ += (1 + (now - *next_beat_) / heartbeat_) * heartbeat_;
@@ -72,12 +72,12 @@ void Monitor::beat(const std::vector<LongKernel>& kernels) {
 
 void Monitor::warn_of_timeouts(const std::vector<LongKernel>& kernels) {
   for (const LongKernel& kernel : kernels) {
-    if (kernel.notice.sliced || !options_.timeout || kernel.elapsed < options_.timeout) continue;
-    const std::string name = kernel.notice.name.get();
+    if (kernel.status.sliced || !options_.timeout || kernel.elapsed < options_.timeout) continue;
+    const std::string name = kernel.status.name.get();
     if (warned_.contains(name)) continue;
     const std::string warning =
         fmt::format("--timeout {} cannot cancel {}, which is not sliced: {}",
-                    format_duration(*options_.timeout), name, kernel.notice.explanation.get());
+                    format_duration(*options_.timeout), name, kernel.status.explanation.get());
     if (platform::try_write_to_stderr(fmt::format("longhaul: warning: {}\n", printable(warning))))
       warned_.insert(name);
   }
@@ -85,7 +85,7 @@ void Monitor::warn_of_timeouts(const std::vector<LongKernel>& kernels) {
 
 void Monitor::on_interrupt(const std::function<bool(int)>& reached) {
   for (const Process& process : run_.processes()) {
-    if (reached(process.id)) process.board().interrupted_through = run_.board().last_id.load();
+    if (reached(process.id)) process.page().interrupted_through = run_.page().last_id.load();
   }
 }
 

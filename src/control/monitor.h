@@ -22,11 +22,11 @@ struct ProgressOptions {
   std::optional<Duration> timeout;    // To warn of a kernel that it cannot cancel.
 };
 
-class Monitor : public platform::Onlooker {
+class Monitor : public platform::ChildMonitor {
  public:
   Monitor(const Run& run, ProgressOptions options);
 
-  Duration look() override;
+  Duration update_progress() override;
   void on_interrupt(const std::function<bool(int)>& reached) override;
   void on_stop() override { footer_.hide(); }
 

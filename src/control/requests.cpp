@@ -9,7 +9,7 @@
 namespace longhaul::control {
 namespace {
 
-using State = runtime::Notice::State;
+using State = run_folder::JobStatus::State;
 
 // Over twice the longest slice.
 constexpr Duration kAnswerPatience = std::chrono::seconds(5);
@@ -37,10 +37,10 @@ std::vector<LongKernel> within_reach(const std::vector<LongKernel>& kernels, std
                                      Answer& answer) {
   std::vector<LongKernel> reachable;
   for (const LongKernel& kernel : kernels) {
-    if (!kernel.notice.sliced) {
+    if (!kernel.status.sliced) {
       answer.not_done.push_back(fmt::format("cannot {} {} in process {}, which is not sliced: {}", verb,
-                                            kernel.notice.name.get(), kernel.process,
-                                            kernel.notice.explanation.get()));
+                                            kernel.status.name.get(), kernel.process,
+                                            kernel.status.explanation.get()));
     } else if (!may_be_queued(kernel, kernels)) {
       reachable.push_back(kernel);
     }
@@ -50,9 +50,9 @@ std::vector<LongKernel> within_reach(const std::vector<LongKernel>& kernels, std
 
 // Whether the process still lists one of `kernels` in a state for which `counts` holds.
 bool lists_any(const Process& process, const std::vector<LongKernel>& kernels, bool (*counts)(State)) {
-  return std::ranges::any_of(process.board().notices(), [&](const runtime::Notice& notice) {
-    return counts(notice.state) && std::ranges::any_of(kernels, [&](const LongKernel& kernel) {
-             return kernel.notice.id == notice.id;
+  return std::ranges::any_of(process.page().statuses(), [&](const run_folder::JobStatus& status) {
+    return counts(status.state) && std::ranges::any_of(kernels, [&](const LongKernel& kernel) {
+             return kernel.status.id == status.id;
            });
   });
 }
@@ -60,8 +60,7 @@ bool lists_any(const Process& process, const std::vector<LongKernel>& kernels, b
 std::string list_runs(const std::vector<Run>& runs) {
   std::string list;
   for (const Run& run : runs)
-    list +=
-        fmt::format("{}{} ({})", list.empty() ? "" : ", ", run.id, shorten(run.board().command.get(), 40));
+    list += fmt::format("{}{} ({})", list.empty() ? "" : ", ", run.id, shorten(run.page().command.get(), 40));
   return list;
 }
 
@@ -85,16 +84,16 @@ Answer pause(const Target& target) {
   const bool all_sliced = answer.not_done.empty();
   if (!all_sliced && reachable.empty()) return answer;
 
-  target.run.board().paused = true;
+  target.run.page().paused = true;
   const auto processes = target.run.processes();
   const auto has_paused = [&](const Process& process) {
-    if (all_sliced) return process.board().busy_jobs == 0;
+    if (all_sliced) return process.page().busy_jobs == 0;
     return !lists_any(process, reachable, [](State state) { return state != State::Paused; });
   };
   await_answers(processes, has_paused, answer);
   for (const LongKernel& kernel : long_kernels(target.run.processes())) {
-    if (kernel.notice.state == State::Paused)
-      answer.done.push_back(fmt::format("paused {} in process {}", kernel.notice.name.get(), kernel.process));
+    if (kernel.status.state == State::Paused)
+      answer.done.push_back(fmt::format("paused {} in process {}", kernel.status.name.get(), kernel.process));
   }
   if (answer.done.empty() && answer.not_done.empty())
     answer.done.push_back(fmt::format("paused run {}: its next sliced kernel will wait", target.run.id));
@@ -105,7 +104,7 @@ Answer resume(const Target& target) {
   Answer answer;
   const auto processes = target.run.processes();
   const auto kernels = long_kernels(processes);
-  if (!target.run.board().paused.exchange(false)) {
+  if (!target.run.page().paused.exchange(false)) {
     within_reach(kernels, "pause or resume", answer);
     answer.done.push_back(fmt::format("run {} is not paused", target.run.id));
     return answer;
@@ -132,31 +131,31 @@ Answer cancel(const Target& target) {
 
   const auto cancelled_jobs = [&] {
     std::uint32_t sum = 0;
-    for (const Process& process : processes) sum += process.board().cancelled_jobs;
+    for (const Process& process : processes) sum += process.page().cancelled_jobs;
     return sum;
   };
   const std::uint32_t earlier = cancelled_jobs();
-  for (const Process& process : processes) ++process.board().cancel_requests;
+  for (const Process& process : processes) ++process.page().cancel_requests;
   const std::size_t refusals = answer.not_done.size();
   const auto has_ended = [&](const Process& process) {
     return !lists_any(process, reachable, [](State) { return true; });
   };
   await_answers(processes, has_ended, answer);
-  const auto is_paused = [](const LongKernel& kernel) { return kernel.notice.state == State::Paused; };
+  const auto is_paused = [](const LongKernel& kernel) { return kernel.status.state == State::Paused; };
   if (!target.process || std::ranges::none_of(long_kernels(target.run.processes()), is_paused))
-    target.run.board().paused = false;
+    target.run.page().paused = false;
   if (answer.not_done.size() > refusals) return answer;
 
   const std::uint32_t count = cancelled_jobs() - earlier;
   if (count == 0) {
-    answer.not_done.push_back(reachable.front().notice.name.get() + " ended first; nothing was cancelled");
+    answer.not_done.push_back(reachable.front().status.name.get() + " ended first; nothing was cancelled");
   } else if (count < reachable.size()) {
     answer.done.push_back(
         fmt::format("cancelled {} of {} kernels; the others ended first", count, reachable.size()));
   } else {
     for (const LongKernel& kernel : reachable)
       answer.done.push_back(
-          fmt::format("cancelled {} in process {}", kernel.notice.name.get(), kernel.process));
+          fmt::format("cancelled {} in process {}", kernel.status.name.get(), kernel.process));
   }
   return answer;
 }

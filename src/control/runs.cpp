@@ -14,7 +14,7 @@ using platform::join_path;
 using platform::SharedFile;
 
 constexpr const char* kRunPrefix = "run-";
-// A folder with no run board may be in the making for this long.
+// A folder with no RunPage may be in the making for this long.
 constexpr std::chrono::minutes kTimeToMakeARun{1};
 
 // Names that start with a dot are drafts.
@@ -26,24 +26,24 @@ std::vector<std::string> paths_in(const std::string& folder, std::string_view pr
   return paths;
 }
 
-std::vector<std::string> board_paths(const std::string& folder) {
-  return paths_in(join_path(folder, runtime::kBoardsFolder));
+std::vector<std::string> page_paths(const std::string& folder) {
+  return paths_in(join_path(folder, run_folder::kStatusFolder));
 }
 
 template <class Contents>
-std::optional<SharedFile> open_board(const std::string& path) {
+std::optional<SharedFile> open_page(const std::string& path) {
   auto file = SharedFile::open(path, sizeof(Contents));
-  if (!file || static_cast<Contents*>(file->data())->version != runtime::kBoardVersion) return std::nullopt;
+  if (!file || static_cast<Contents*>(file->data())->version != run_folder::kPageVersion) return std::nullopt;
   return std::move(*file);
 }
 
 // The process that keeps the run alive. Without one, the folder is removed.
 std::optional<int> keeper_or_sweep(const std::string& folder) {
-  const std::string board = join_path(folder, runtime::kRunBoardFile);
-  // In this order, because a board is held from the moment that it appears.
-  const bool was_made = platform::file_info(board).has_value();
-  if (const auto holder = SharedFile::holder_of(board)) return holder;
-  for (const std::string& path : board_paths(folder)) {
+  const std::string page = join_path(folder, run_folder::kRunPageFile);
+  // In this order, because a status page is held from the moment that it appears.
+  const bool was_made = platform::file_info(page).has_value();
+  if (const auto holder = SharedFile::holder_of(page)) return holder;
+  for (const std::string& path : page_paths(folder)) {
     if (const auto holder = SharedFile::holder_of(path)) return holder;
   }
   const auto info = platform::file_info(folder);
@@ -57,43 +57,44 @@ std::optional<int> keeper_or_sweep(const std::string& folder) {
 std::vector<LongKernel> long_kernels(const std::vector<Process>& processes) {
   std::vector<LongKernel> kernels;
   for (const Process& process : processes) {
-    for (const runtime::Notice& notice : process.board().notices())
-      kernels.push_back({process.id, notice.elapsed(std::chrono::steady_clock::now()), notice});
+    for (const run_folder::JobStatus& status : process.page().statuses())
+      kernels.push_back({process.id, status.elapsed(std::chrono::steady_clock::now()), status});
   }
-  std::ranges::sort(kernels, {}, [](const LongKernel& kernel) { return kernel.notice.id; });
+  std::ranges::sort(kernels, {}, [](const LongKernel& kernel) { return kernel.status.id; });
   return kernels;
 }
 
 bool may_be_queued(const LongKernel& kernel, const std::vector<LongKernel>& all) {
-  return kernel.notice.state == runtime::Notice::State::Starting &&
+  return kernel.status.state == run_folder::JobStatus::State::Starting &&
          std::ranges::any_of(all, [&](const LongKernel& other) {
-           return !other.notice.sliced && other.process == kernel.process;
+           return !other.status.sliced && other.process == kernel.process;
          });
 }
 
 std::vector<Process> Run::processes() const {
   std::vector<Process> living;
-  for (const std::string& path : board_paths(folder)) {
-    auto opened = open_board<runtime::Board>(path);
+  for (const std::string& path : page_paths(folder)) {
+    auto opened = open_page<run_folder::StatusPage>(path);
     if (!opened) continue;
     const auto holder = opened->holder();
     Process process = {holder.value_or(0), std::move(*opened)};
     if (holder) {
       living.push_back(std::move(process));
-    } else if (process.board().notices().empty()) {
+    } else if (process.page().statuses().empty()) {
       (void)platform::remove_file(path);
     }
   }
   return living;
 }
 
-std::vector<runtime::Notice> Run::left_unfinished() const {
-  std::vector<runtime::Notice> left;
-  for (const std::string& path : board_paths(folder)) {
-    const auto opened = open_board<runtime::Board>(path);
+std::vector<run_folder::JobStatus> Run::left_unfinished() const {
+  std::vector<run_folder::JobStatus> left;
+  for (const std::string& path : page_paths(folder)) {
+    const auto opened = open_page<run_folder::StatusPage>(path);
     if (!opened || opened->holder()) continue;
-    for (const runtime::Notice& notice : static_cast<runtime::Board*>(opened->data())->notices())
-      left.push_back(notice);
+    for (const run_folder::JobStatus& status :
+         static_cast<run_folder::StatusPage*>(opened->data())->statuses())
+      left.push_back(status);
   }
   return left;
 }
@@ -104,7 +105,7 @@ std::vector<Run> find_runs() {
     for (const std::string& folder : paths_in(root, kRunPrefix)) {
       const auto keeper = keeper_or_sweep(folder);
       if (!keeper) continue;
-      if (auto file = open_board<runtime::RunBoard>(join_path(folder, runtime::kRunBoardFile)))
+      if (auto file = open_page<run_folder::RunPage>(join_path(folder, run_folder::kRunPageFile)))
         runs.push_back({*keeper, folder, std::move(*file)});
     }
   }
@@ -119,14 +120,14 @@ Result<OwnRun> OwnRun::create(const std::vector<std::string>& command) {
 
   auto folder = platform::TemporaryFolder::create_in(*root, kRunPrefix);
   if (!folder) return tl::unexpected(folder.error());
-  runtime::RunBoard board;
+  run_folder::RunPage page;
   std::string words;
   for (const std::string& word : command) words += (words.empty() ? "" : " ") + word;
-  board.command.set(words);
-  auto file = SharedFile::create(folder->path_of(runtime::kRunBoardFile),
-                                 {reinterpret_cast<const char*>(&board), sizeof board});
+  page.command.set(words);
+  auto file = SharedFile::create(folder->path_of(run_folder::kRunPageFile),
+                                 {reinterpret_cast<const char*>(&page), sizeof page});
   if (!file) return tl::unexpected(file.error());
-  for (const char* name : {runtime::kBoardsFolder, runtime::kLedgerFolder, runtime::kTraceFolder}) {
+  for (const char* name : {run_folder::kStatusFolder, run_folder::kStatsFolder, run_folder::kTraceFolder}) {
     if (const auto made = platform::make_private_folder(folder->path_of(name)); !made)
       return tl::unexpected(made.error());
   }

@@ -1,4 +1,4 @@
-// This user's runs, as another process sees them. run_folder/board.h describes a run's folder.
+// This user's runs, as another process sees them. run_folder/status_page.h describes a run's folder.
 #pragma once
 
 #include <chrono>
@@ -9,13 +9,13 @@
 #include "base/result.h"
 #include "platform/shared_file.h"
 #include "platform/temporary_folder.h"
-#include "run_folder/board.h"
+#include "run_folder/status_page.h"
 
 namespace longhaul::control {
 
 // One of the program's processes that uses CUDA.
 struct Process {
-  runtime::Board& board() const { return *static_cast<runtime::Board*>(file.data()); }
+  run_folder::StatusPage& page() const { return *static_cast<run_folder::StatusPage*>(file.data()); }
   bool is_alive() const { return file.holder().has_value(); }
 
   int id = 0;
@@ -25,7 +25,7 @@ struct Process {
 struct LongKernel {
   int process = 0;
   Duration elapsed{};
-  runtime::Notice notice;
+  run_folder::JobStatus status;
 };
 
 // Oldest first.
@@ -35,11 +35,11 @@ std::vector<LongKernel> long_kernels(const std::vector<Process>& processes);
 bool may_be_queued(const LongKernel& kernel, const std::vector<LongKernel>& all);
 
 struct Run {
-  runtime::RunBoard& board() const { return *static_cast<runtime::RunBoard*>(file.data()); }
-  // Those that live now. It removes the boards of those that ended with no kernel in flight.
+  run_folder::RunPage& page() const { return *static_cast<run_folder::RunPage*>(file.data()); }
+  // Those that live now. It removes the status pages of those that ended with no kernel in flight.
   std::vector<Process> processes() const;
   // The kernels that were in flight when their process ended.
-  std::vector<runtime::Notice> left_unfinished() const;
+  std::vector<run_folder::JobStatus> left_unfinished() const;
 
   // Of `longhaul run`. If that was killed, of a process that outlived it.
   int id = 0;

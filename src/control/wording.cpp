@@ -8,7 +8,7 @@
 namespace longhaul::control {
 namespace {
 
-using runtime::Notice;
+using run_folder::JobStatus;
 
 std::string format_years(double years) {
   if (years < 99.5) return fmt::format("{:.2g} years", years);
@@ -21,40 +21,40 @@ std::string format_years(double years) {
 }
 
 std::string outlook(const LongKernel& kernel) {
-  const Notice& notice = kernel.notice;
-  if (!notice.sliced) return "not sliced, so its progress is unknown";
-  std::string text = notice.fraction ? runtime::format_percentage(*notice.fraction) + " done, " : "";
+  const JobStatus& status = kernel.status;
+  if (!status.sliced) return "not sliced, so its progress is unknown";
+  std::string text = status.fraction ? run_folder::format_percentage(*status.fraction) + " done, " : "";
   if (const auto left = seconds_left(kernel))
-    return fmt::format("{}{}{} left", text, notice.may_end_sooner ? "up to " : "",
+    return fmt::format("{}{}{} left", text, status.may_end_sooner ? "up to " : "",
                        format_span(std::ceil(*left)));
-  if (!notice.fraction) text = "progress unknown, ";
-  if (notice.trend == Notice::Trend::Unchanged) return text + "unchanged";
-  return text + (notice.trend == Notice::Trend::Changing ? "no known end" : "starting");
+  if (!status.fraction) text = "progress unknown, ";
+  if (status.trend == JobStatus::Trend::Unchanged) return text + "unchanged";
+  return text + (status.trend == JobStatus::Trend::Changing ? "no known end" : "starting");
 }
 
-const char* describe_trend(const Notice& notice) {
-  switch (notice.trend) {
-    case Notice::Trend::Advancing:
+const char* describe_trend(const JobStatus& status) {
+  switch (status.trend) {
+    case JobStatus::Trend::Advancing:
       return "advancing";
-    case Notice::Trend::Unchanged:
+    case JobStatus::Trend::Unchanged:
       return "unchanged: its threads are as they were, so it may be waiting or stuck";
-    case Notice::Trend::Changing:
+    case JobStatus::Trend::Changing:
       return "changing, with no known end";
-    case Notice::Trend::Unknown:
+    case JobStatus::Trend::Unknown:
       break;
   }
   return "too new to tell whether it is advancing";
 }
 
 std::string describe_kernel(const LongKernel& kernel) {
-  const Notice& notice = kernel.notice;
-  std::string text = fmt::format("  {} in process {}\n    {}\n", printable(notice.name.get()), kernel.process,
+  const JobStatus& status = kernel.status;
+  std::string text = fmt::format("  {} in process {}\n    {}\n", printable(status.name.get()), kernel.process,
                                  describe_progress(kernel));
-  if (!notice.sliced)
+  if (!status.sliced)
     return text +
-           fmt::format("    it cannot be paused or cancelled: {}\n", printable(notice.explanation.get()));
-  text += fmt::format("    {}\n", describe_trend(notice));
-  for (const Notice::Place& place : notice.places) {
+           fmt::format("    it cannot be paused or cancelled: {}\n", printable(status.explanation.get()));
+  text += fmt::format("    {}\n", describe_trend(status));
+  for (const JobStatus::Place& place : status.places) {
     if (place.share > 0)
       text += fmt::format("    {:.3g}% of its threads {}\n", place.share * 100, printable(place.describe()));
   }
@@ -79,12 +79,12 @@ std::string shorten(const std::string& text, std::size_t most_bytes) {
 }
 
 std::optional<double> seconds_left(const LongKernel& kernel) {
-  if (!kernel.notice.total_seconds) return std::nullopt;
-  return std::max(0.0, *kernel.notice.total_seconds - in_seconds(kernel.elapsed));
+  if (!kernel.status.total_seconds) return std::nullopt;
+  return std::max(0.0, *kernel.status.total_seconds - in_seconds(kernel.elapsed));
 }
 
 std::string describe_progress(const LongKernel& kernel) {
-  return fmt::format("{}{} elapsed, {}", kernel.notice.state == Notice::State::Paused ? "paused, " : "",
+  return fmt::format("{}{} elapsed, {}", kernel.status.state == JobStatus::State::Paused ? "paused, " : "",
                      format_span(in_seconds(kernel.elapsed)), outlook(kernel));
 }
 
@@ -93,7 +93,7 @@ std::string progress_line(const std::vector<LongKernel>& kernels, std::size_t co
   std::string rest = ": " + describe_progress(kernels.front());
   if (kernels.size() > 1) rest += fmt::format(" (+{} more)", kernels.size() - 1);
   // Other characters have widths that only the terminal knows.
-  std::string name = printable(kernels.front().notice.name.get());
+  std::string name = printable(kernels.front().status.name.get());
   std::ranges::replace_if(name, [](unsigned char c) { return c > '~'; }, '?');
   if (name.size() + rest.size() > columns) name = name.substr(0, name.rfind('('));
   return shorten(shorten(name, std::max(columns, rest.size() + kLeastName) - rest.size()) + rest, columns);
@@ -103,8 +103,8 @@ std::string status_text(const std::vector<Run>& runs) {
   if (runs.empty()) return "none of your programs is running under `longhaul run`\n";
   std::string text;
   for (const Run& run : runs) {
-    text += fmt::format("run {}{}: {}\n", run.id, run.board().paused ? " (paused)" : "",
-                        printable(run.board().command.get()));
+    text += fmt::format("run {}{}: {}\n", run.id, run.page().paused ? " (paused)" : "",
+                        printable(run.page().command.get()));
     const auto kernels = long_kernels(run.processes());
     if (kernels.empty()) text += "  no long kernel is running\n";
     for (const LongKernel& kernel : kernels) text += describe_kernel(kernel);

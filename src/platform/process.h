@@ -49,19 +49,19 @@ inline tl::unexpected<StartError> cannot_run(std::string_view name, std::string_
   return tl::unexpected(StartError{fmt::format("cannot run {}: {}", quote(name), cause), exit_code});
 }
 
-// What we do while a program runs in the foreground. Signals wait meanwhile, so none of it may block.
-class Onlooker {
+// Watches a program that runs in the foreground. Signals wait during its calls, so none of them may block.
+class ChildMonitor {
  public:
-  virtual ~Onlooker() = default;
+  virtual ~ChildMonitor() = default;
   // Returns the longest time until the next call. Any signal brings that forward.
-  virtual Duration look() = 0;
+  virtual Duration update_progress() = 0;
   // A SIGINT went to the processes for whose ids `reached` is true.
   virtual void on_interrupt(const std::function<bool(int)>& reached) = 0;
   // We are about to stop, and the shell to take the terminal.
   virtual void on_stop() = 0;
   // Asked of each signal that we get. One that it takes is not passed on.
   virtual bool takes(int /*signal*/) { return false; }
-  // Asked after each look. If so, the program is killed.
+  // This is asked after each update_progress(). If it returns true, the program is killed.
   virtual bool ends_program() { return false; }
 };
 
@@ -72,7 +72,8 @@ int own_process_id();
 // are. A signal sent to us is passed on, unless it came from the terminal or the program. One that another
 // process sends to the whole group looks the same as one sent to us alone, so it can arrive twice.
 // Call this from a process that has only one thread. Only this function heeds a command's redirection.
-tl::expected<ExitStatus, StartError> run_in_foreground(const Command& command, Onlooker* onlooker = nullptr);
+tl::expected<ExitStatus, StartError> run_in_foreground(const Command& command,
+                                                       ChildMonitor* monitor = nullptr);
 
 // For main(), after run_in_foreground(): dies of the signal that killed the program, else returns its code.
 int mirror_exit_status(ExitStatus status);

@@ -8,7 +8,7 @@
 
 namespace longhaul::ranges {
 
-Tally& Tally::operator+=(const Tally& other) {
+CrewStats& CrewStats::operator+=(const CrewStats& other) {
   rate += other.rate;
   appetite += other.appetite;
   hunger += other.hunger;
@@ -126,11 +126,11 @@ std::optional<Failure> Crew::cause() {
   return cause_;
 }
 
-Tally Crew::tally() {
+CrewStats Crew::stats() {
   constexpr Seconds kWarmUp(0.3);
   const std::lock_guard lock(mutex_);
   const Clock::time_point now = Clock::now();
-  Tally sum = {.chunks = chunks_, .samples = samples_};
+  CrewStats sum = {.chunks = chunks_, .samples = samples_};
   for (const auto& [standing, began, is_hungry] : seats_) {
     // A chunk that is overdue bounds the rate, long before it ends.
     const double bound =

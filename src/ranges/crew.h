@@ -15,7 +15,7 @@
 namespace longhaul::ranges {
 
 // Of some workers. Those of several crews add up.
-struct Tally {
+struct CrewStats {
   double rate = 0;
   std::uint64_t appetite = 0;  // For one more chunk each.
   std::uint64_t hunger = 0;    // The same, of those that are waiting for one.
@@ -27,7 +27,7 @@ struct Tally {
   std::uint32_t warming = 0;     // Have not worked for long enough to be judged.
   std::uint32_t unmeasured = 0;  // Have finished nothing, so their part of `rate` is an upper bound.
 
-  Tally& operator+=(const Tally& other);
+  CrewStats& operator+=(const CrewStats& other);
 };
 
 // What a worker says of itself.
@@ -81,7 +81,7 @@ class Crew {
   Result<void> release(Interval node);
 
   std::optional<Failure> cause();
-  Tally tally();
+  CrewStats stats();
   std::vector<std::string> take_warnings();
 
  private:

@@ -18,7 +18,7 @@ class Follower {
 
   Outcome<std::string> run() {
     crew_.with_ledger([](Ledger& ledger) { ledger.take(ledger.free()); });
-    Outcome<Reply> reply = exchange({.identity = request_.identity(), .tally = {.warming = 1}});
+    Outcome<Reply> reply = exchange({.identity = request_.identity(), .stats = {.warming = 1}});
     if (reply && reply->order == Reply::Order::Work) hire_workers(request_, crew_);
     while (reply && reply->order == Reply::Order::Work) {
       const bool was_served = reply->lease.count() != 0;
@@ -41,14 +41,14 @@ class Follower {
 
  private:
   // How many indices to have in hand, so that no worker waits for the leader.
-  static Index stock_for(const Tally& tally) {
+  static Index stock_for(const CrewStats& stats) {
     constexpr double kStockSeconds = 0.25;
-    return std::max(2 * tally.appetite,
-                    static_cast<std::uint64_t>(std::min(tally.rate * kStockSeconds, 1e18)));
+    return std::max(2 * stats.appetite,
+                    static_cast<std::uint64_t>(std::min(stats.rate * kStockSeconds, 1e18)));
   }
 
   bool is_short() {
-    const Index stock = stock_for(crew_.tally());
+    const Index stock = stock_for(crew_.stats());
     return crew_.with_ledger([&](const Ledger& ledger) { return ledger.free() * 2 < stock; });
   }
 
@@ -65,8 +65,8 @@ class Follower {
 
   Report make_report() {
     constexpr std::uint64_t kGlut = 8;
-    Report report = {.tally = crew_.tally()};
-    const Index stock = stock_for(report.tally);
+    Report report = {.stats = crew_.stats()};
+    const Index stock = stock_for(report.stats);
     crew_.with_ledger([&](Ledger& ledger) {
       report.finished = ledger.hand_over();
       report.held = ledger.free();

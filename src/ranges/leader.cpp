@@ -63,7 +63,7 @@ class Leader {
 
  private:
   struct Peer {
-    Tally tally = {.warming = 1};
+    CrewStats stats = {.warming = 1};
     bool is_known = false;
   };
 
@@ -87,8 +87,8 @@ class Leader {
   }
 
   void measure() {
-    Tally sum = crew_.tally();
-    for (std::size_t rank = 1; rank < peers_.size(); ++rank) sum += peers_[rank].tally;
+    CrewStats sum = crew_.stats();
+    for (std::size_t rank = 1; rank < peers_.size(); ++rank) sum += peers_[rank].stats;
     const auto [total, done, free] = crew_.with_ledger([](const Ledger& ledger) {
       return std::tuple(ledger.range().count(), ledger.done(), ledger.free());
     });
@@ -154,7 +154,7 @@ class Leader {
     };
     if (report.cause.status != LONGHAUL_OK) halt(report.cause);
     Peer& peer = peers_[rank];
-    peer.tally = report.tally;
+    peer.stats = report.stats;
     if (!std::exchange(peer.is_known, true) && report.identity != request_.identity()) {
       halt({LONGHAUL_ERROR_INVALID, fmt::format("it runs {}, while rank 0 runs {}", quote(report.identity),
                                                 quote(request_.identity()))});
@@ -173,10 +173,10 @@ class Leader {
     }
     const std::optional<Interval> lease = crew_.with_ledger([&](Ledger& ledger) {
       // No rank stocks much more than its share of what is left, so that all finish together.
-      const double weight = report.tally.rate / std::max(progress_.indices_per_second, 1e-30);
+      const double weight = report.stats.rate / std::max(progress_.indices_per_second, 1e-30);
       const auto share =
           static_cast<std::uint64_t>(std::min(static_cast<double>(ledger.free()) * weight, 1e18));
-      const Index allowed = std::max(report.held < share ? share / 2 : 0, report.tally.hunger);
+      const Index allowed = std::max(report.held < share ? share / 2 : 0, report.stats.hunger);
       // A scrap is not worth a message. This rank's own workers take them.
       return ledger.take(std::min(report.wanted, allowed), true);
     });

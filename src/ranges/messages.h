@@ -23,7 +23,7 @@ void pass_fields(Archive& archive, Failure& cause, Fields&... fields) {
 
 struct Report {
   std::string identity;  // In the first.
-  Tally tally;
+  CrewStats stats;
   std::vector<Finished> finished;
   Interval returned;  // More than the rank can use, now that its work has become slower.
   Index held;         // Leased, and not yet begun.
@@ -33,7 +33,7 @@ struct Report {
 
   template <class Archive>
   void pass_through(Archive& archive) {
-    pass_fields(archive, cause, identity, tally, finished, returned, held, wanted, is_last);
+    pass_fields(archive, cause, identity, stats, finished, returned, held, wanted, is_last);
   }
 };
 

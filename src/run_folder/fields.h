@@ -1,4 +1,4 @@
-// Several strings in one, for the ledger and the cache. No field may hold a NUL.
+// Several strings in one, for the statistics and the cache. No field may hold a NUL.
 #pragma once
 
 #include <initializer_list>
@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-namespace longhaul::runtime {
+namespace longhaul::run_folder {
 
 inline std::string join_fields(std::initializer_list<std::string_view> fields) {
   std::string joined;
@@ -24,4 +24,4 @@ inline std::vector<std::string> split_fields(std::string_view joined) {
   return fields;
 }
 
-}  // namespace longhaul::runtime
+}  // namespace longhaul::run_folder

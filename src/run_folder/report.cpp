@@ -5,7 +5,7 @@
 
 #include "base/demangle.h"
 
-namespace longhaul::runtime {
+namespace longhaul::run_folder {
 namespace {
 
 using Json = nlohmann::ordered_json;
@@ -29,7 +29,7 @@ std::string note_on(const Counts& counts) {
   return note;
 }
 
-Json report_entry(const LedgerRow& row) {
+Json report_entry(const StatsRow& row) {
   const std::string note = note_on(row.counts);
   const auto text_of = [&](std::string slicing::Refusal::* part) {
     return row.refusal ? Json((*row.refusal).*part) : Json();
@@ -50,25 +50,25 @@ Json report_entry(const LedgerRow& row) {
 
 }  // namespace
 
-std::vector<LedgerRow> merge_by_kernel(std::span<const LedgerRow> rows) {
-  std::vector<LedgerRow> merged;
+std::vector<StatsRow> merge_by_kernel(std::span<const StatsRow> rows) {
+  std::vector<StatsRow> merged;
   std::map<std::string_view, std::size_t> places;
-  for (const LedgerRow& row : rows) {
+  for (const StatsRow& row : rows) {
     // A row is made before a launch, which may then fail.
     if (row.counts.launches == 0 && !row.refusal) continue;
     const auto [place, is_new] = places.try_emplace(row.symbol, merged.size());
     if (is_new) merged.push_back({.symbol = row.symbol});
-    LedgerRow& into = merged[place->second];
+    StatsRow& into = merged[place->second];
     if (!into.refusal) into.refusal = row.refusal;
     into.counts.merge(row.counts);
   }
   return merged;
 }
 
-std::string render_report(std::span<const LedgerRow> rows) {
+std::string render_report(std::span<const StatsRow> rows) {
   Json kernels = Json::array();
-  for (const LedgerRow& row : merge_by_kernel(rows)) kernels.push_back(report_entry(row));
+  for (const StatsRow& row : merge_by_kernel(rows)) kernels.push_back(report_entry(row));
   return Json{{"kernels", std::move(kernels)}}.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
-}  // namespace longhaul::runtime
+}  // namespace longhaul::run_folder

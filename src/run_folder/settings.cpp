@@ -6,9 +6,9 @@
 #include "base/text.h"
 #include "platform/environment.h"
 #include "platform/paths.h"
-#include "run_folder/board.h"
+#include "run_folder/status_page.h"
 
-namespace longhaul::runtime {
+namespace longhaul::run_folder {
 namespace {
 
 constexpr const char* kSliceVariable = "LONGHAUL_RUN_SLICE";
@@ -85,7 +85,7 @@ Settings Settings::from_environment() {
   settings.forces_suspensions = platform::get_environment(kForceVariable) == "1";
   settings.run_folder = platform::get_environment(kFolderVariable).value_or("");
   if (!settings.run_folder.empty())
-    settings.ledger_folder = platform::join_path(settings.run_folder, kLedgerFolder);
+    settings.stats_folder = platform::join_path(settings.run_folder, kStatsFolder);
   return settings;
 }
 
@@ -102,4 +102,4 @@ std::map<std::string, std::optional<std::string>> Settings::to_environment() con
           {kFolderVariable, run_folder}};
 }
 
-}  // namespace longhaul::runtime
+}  // namespace longhaul::run_folder

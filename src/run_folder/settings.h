@@ -11,9 +11,12 @@
 #include "base/duration.h"
 #include "base/result.h"
 
-namespace longhaul::runtime {
+namespace longhaul::run_folder {
 
 constexpr Duration kDefaultSlice = std::chrono::milliseconds(50);
+
+// Says whether the driver batches launches: "on", "off", or "auto", which is the default.
+constexpr const char* kBatchingVariable = "LONGHAUL_BATCHING";
 
 struct Slicing {
   enum class Mode : std::uint8_t { Timed, Stress, Off };
@@ -46,8 +49,8 @@ struct Settings {
   // With `reports`, chained launches are also timed by events, as unsliced ones are.
   bool checked = false;
   bool forces_suspensions = false;  // See forcing.h.
-  std::string run_folder;           // See board.h. Empty outside `longhaul run`.
-  std::string ledger_folder;        // Follows from it, in from_environment().
+  std::string run_folder;           // See status_page.h. Empty outside `longhaul run`.
+  std::string stats_folder;         // Follows from it, in from_environment().
   bool relays_interrupts = true;    // Likewise.
 
   // A value that cannot be read gets a warning and its default.
@@ -55,4 +58,4 @@ struct Settings {
   std::map<std::string, std::optional<std::string>> to_environment() const;
 };
 
-}  // namespace longhaul::runtime
+}  // namespace longhaul::run_folder

@@ -10,7 +10,7 @@
 #include "platform/process.h"
 #include "run_folder/fields.h"
 
-namespace longhaul::runtime {
+namespace longhaul::run_folder {
 namespace {
 
 constexpr const char* kTraceNames = "names.list";
@@ -19,7 +19,7 @@ constexpr std::uint64_t kMaxTraceFileBytes = 256 << 20;
 
 }  // namespace
 
-TraceWriter::TraceWriter(std::string folder, RunBoard& run)
+TraceWriter::TraceWriter(std::string folder, RunPage& run)
     : folder_(std::move(folder)), run_(run), process_(platform::own_process_id()) {}
 
 void TraceWriter::add(const std::string& symbol, TracedSlice slice) {
@@ -81,4 +81,4 @@ Result<TraceContents> read_trace(const std::string& folder) {
   return contents;
 }
 
-}  // namespace longhaul::runtime
+}  // namespace longhaul::run_folder

@@ -11,11 +11,11 @@
 #include <utility>
 #include <vector>
 
+#include "base/clock.h"
 #include "base/result.h"
-#include "run_folder/board.h"
-#include "runtime/jobs/job_watch.h"
+#include "run_folder/status_page.h"
 
-namespace longhaul::runtime {
+namespace longhaul::run_folder {
 
 // Of a whole run. It bounds the files at 48 MB, and the JSON at what a browser opens.
 constexpr std::uint64_t kMostTracedSlices = 1'000'000;
@@ -37,7 +37,7 @@ struct TracedSlice {
 // Any thread may use it.
 class TraceWriter {
  public:
-  TraceWriter(std::string folder, RunBoard& run);
+  TraceWriter(std::string folder, RunPage& run);
 
   // `symbol` stays at its address for as long as the writer lives.
   void add(const std::string& symbol, TracedSlice slice);
@@ -50,7 +50,7 @@ class TraceWriter {
   Result<void> append(const std::string& symbol, TracedSlice& slice);
 
   std::string folder_;
-  RunBoard& run_;
+  RunPage& run_;
   int process_;
   std::mutex mutex_;
   std::unordered_map<const std::string*, std::uint64_t> names_;
@@ -66,4 +66,4 @@ struct TraceContents {
 
 Result<TraceContents> read_trace(const std::string& folder);
 
-}  // namespace longhaul::runtime
+}  // namespace longhaul::run_folder

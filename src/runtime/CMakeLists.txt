@@ -1,11 +1,13 @@
+# A folder includes only the folders before it in this order:
+#   device modules jobs kernels ordering slicers/threads launches graphs . hooks hooks/streams
 longhaul_library(runtime longhaul_driver longhaul_rewrite longhaul_image longhaul_store longhaul_run_folder)
 longhaul_add_sources(longhaul_runtime device modules jobs kernels ordering slicers/threads launches graphs)
 target_link_libraries(longhaul_runtime PRIVATE nlohmann_json::nlohmann_json)
 
 # It lives in other people's processes, so it shares no symbol with them, not even the C++ library's.
-file(GLOB hook_sources CONFIGURE_DEPENDS hooks/*.cpp)
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/hooks/exports.map)
-add_library(longhaul_runtime_library SHARED ${hook_sources})
+add_library(longhaul_runtime_library SHARED)
+longhaul_add_sources(longhaul_runtime_library hooks hooks/streams)
 set_target_properties(longhaul_runtime_library PROPERTIES OUTPUT_NAME longhaul_runtime LINK_DEPENDS ${exports})
 target_link_libraries(longhaul_runtime_library PRIVATE longhaul_runtime)
 if(NOT WIN32)

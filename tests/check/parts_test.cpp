@@ -145,7 +145,7 @@ TEST(BuiltInKernels, AssembleForEitherTarget) {
 
 TEST(Report, KeepsAKernelsNameAsText) {
   const std::string name = "a\"\x1b[2J\n\xff";
-  const Outcome outcome = {.judgement = {Verdict::Different, name, Difference{.kernels = {name}}},
+  const Outcome outcome = {.judgement = {CheckVerdict::Different, name, Difference{.kernels = {name}}},
                            .kernels = {{name}},
                            .notes = {name}};
   EXPECT_THAT(outcome_text(outcome), Not(HasSubstr("\x1b")));

@@ -7,13 +7,12 @@
 #include "control/wording.h"
 #include "platform/interrupt_deferral.h"
 #include "platform/interrupts.h"
-#include "runtime/jobs/trend.h"
 
 namespace longhaul::control {
 namespace {
 
 using namespace std::chrono_literals;
-using runtime::Notice;
+using run_folder::JobStatus;
 
 TEST(Wording, SpansReachMillionsOfYears) {
   constexpr double kYear = 31'557'600;
@@ -29,54 +28,34 @@ TEST(Wording, SpansReachMillionsOfYears) {
                                       {3e17 * kYear, "3.0e+17 years"}}) {
     EXPECT_EQ(format_span(seconds), text);
   }
-  EXPECT_EQ(runtime::format_percentage(0.99999), "99.9%");
-  EXPECT_EQ(runtime::format_percentage(1e-15), "<0.1%");
+  EXPECT_EQ(run_folder::format_percentage(0.99999), "99.9%");
+  EXPECT_EQ(run_folder::format_percentage(1e-15), "<0.1%");
 }
 
 TEST(Wording, TheLineFitsAndHoldsOnlyText) {
-  LongKernel kernel = {.elapsed = 10s, .notice = {.fraction = 0.25, .total_seconds = 40}};
-  kernel.notice.name.set("solve\033[2J\u00e9(float*, int)");
+  LongKernel kernel = {.elapsed = 10s, .status = {.fraction = 0.25, .total_seconds = 40}};
+  kernel.status.name.set("solve\033[2J\u00e9(float*, int)");
   EXPECT_EQ(progress_line({kernel}, 80), "solve\\x1b[2J\?\?(float*, int): 10s elapsed, 25.0% done, 30s left");
-  kernel.notice.name.set("solve(float*, int)");
-  kernel.notice.may_end_sooner = true;
+  kernel.status.name.set("solve(float*, int)");
+  kernel.status.may_end_sooner = true;
   EXPECT_EQ(progress_line({kernel, kernel}, 60), "solve: 10s elapsed, 25.0% done, up to 30s left (+1 more)");
-  kernel.notice.name.set(std::string(5000, 'k'));
+  kernel.status.name.set(std::string(5000, 'k'));
   for (std::size_t columns = 0; columns < 90; ++columns)
     EXPECT_EQ(progress_line({kernel}, columns).size(), columns);
 }
 
-TEST(Trend, AFractionMayMoveInStepsButNotStall) {
-  using enum Notice::Trend;
-  const struct {
-    int second;
-    std::optional<double> fraction;
-    std::uint64_t digest;
-    Notice::Trend trend;
-  } steps[] = {{1, {}, 1, Unknown},     {2, 0, 2, Changing},     {3, 0, 1, Unchanged},
-               {4, 0.1, 3, Advancing},  {16, 0.1, 4, Advancing}, {17, 0.1, 5, Changing},
-               {18, 0.1, 5, Unchanged}, {20, 0.5, 5, Advancing}};
-  runtime::TrendFinder finder;
-  Notice notice;
-  for (const auto& step : steps) {
-    finder.add({.fraction = step.fraction, .digest = step.digest}, std::chrono::seconds(step.second), notice);
-    EXPECT_EQ(notice.trend, step.trend) << step.second;
-    EXPECT_EQ(notice.total_seconds.has_value(), step.trend == Advancing) << step.second;
-  }
-  EXPECT_EQ(notice.total_seconds, 40);
-}
-
-TEST(Board, ShowsOnlyWhatIsPostedAndReusesSlots) {
-  const auto board = std::make_unique<runtime::Board>();
-  for (std::size_t slot = 0; slot < runtime::Board::kSlots; ++slot) EXPECT_EQ(board->claim(), slot);
-  EXPECT_EQ(board->claim(), std::nullopt);
-  board->post(63, {.id = 1});
-  board->post(5, {.id = 2});
-  board->post(5, {.id = 3});
-  ASSERT_EQ(board->notices().size(), 2U);
-  EXPECT_EQ(board->notices()[1].id, 3U);
-  board->release(5);
-  EXPECT_EQ(board->claim(), 5U);
-  EXPECT_EQ(board->notices().size(), 1U);
+TEST(StatusPage, ShowsOnlyWhatIsPostedAndReusesSlots) {
+  const auto page = std::make_unique<run_folder::StatusPage>();
+  for (std::size_t slot = 0; slot < run_folder::StatusPage::kSlots; ++slot) EXPECT_EQ(page->claim(), slot);
+  EXPECT_EQ(page->claim(), std::nullopt);
+  page->post(63, {.id = 1});
+  page->post(5, {.id = 2});
+  page->post(5, {.id = 3});
+  ASSERT_EQ(page->statuses().size(), 2U);
+  EXPECT_EQ(page->statuses()[1].id, 3U);
+  page->release(5);
+  EXPECT_EQ(page->claim(), 5U);
+  EXPECT_EQ(page->statuses().size(), 1U);
 }
 
 volatile std::sig_atomic_t first_calls;

@@ -12,7 +12,7 @@
 #include "platform/temporary_folder.h"
 #include "runtime/device/jit_options.h"
 #include "runtime/modules/compiler_options.h"
-#include "runtime/modules/links.h"
+#include "runtime/modules/link_records.h"
 #include "runtime/modules/module.h"
 #include "store/origins.h"
 
@@ -139,7 +139,7 @@ TEST_F(Compilers, TheDriversLinkerStandsForItsInputs) {
   const std::string head = ".version 7.4\n.target sm_70\n.address_size 64\n";
   const std::string options =
       runtime::JitOptions{.max_registers = 40, .optimization_level = 1}.assembler_text();
-  runtime::Link link = {
+  runtime::LinkRecord link = {
       {"-Xptxas=" + options},
       {{.bytes = head + ".extern .func helper();\n.visible .entry outer() { call helper, (); ret; }" + '\0'},
        {.bytes = head + ".visible .func helper() { ret; }"},

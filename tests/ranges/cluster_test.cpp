@@ -93,7 +93,7 @@ TEST_F(Cluster, TakesBackWhatARankCannotUse) {
   std::atomic<bool> has_returned = false;
   meddle = [&, is_first = true](ranges::Report& report) mutable {
     // As if the rank had been very fast until now.
-    if (std::exchange(is_first, false)) report.wanted = report.tally.hunger = 50000;
+    if (std::exchange(is_first, false)) report.wanted = report.stats.hunger = 50000;
     if (report.returned.count() > 1000) has_returned = true, has_returned.notify_all();
   };
   on_each_rank([&](int, RangeOptions& options) {

@@ -43,12 +43,12 @@ TEST(Job, AShortOneIsNeverListed) {
   ASSERT_TRUE(job->start());
   device.script = {slice_end(0, 3us)};
   EXPECT_EQ(job->advance(), Job::State::Finished);
-  EXPECT_EQ(device.supervision.run().last_id, 0U);
+  EXPECT_EQ(device.control.run().last_id, 0U);
 }
 
 TEST(Job, APauseHoldsItBetweenSlicesAndDoesNotCountTowardsTheTimeout) {
   Scripted device({.timeout = 20ms});
-  const Board& board = device.supervision.board();
+  const run_folder::StatusPage& page = device.control.page();
   const auto job = device.job();
   const auto run_slice = [&] {
     scripted_time += 8ms;
@@ -56,29 +56,29 @@ TEST(Job, APauseHoldsItBetweenSlicesAndDoesNotCountTowardsTheTimeout) {
     return job->advance();
   };
   ASSERT_TRUE(job->start());
-  device.supervision.run().paused = true;
-  EXPECT_EQ(board.busy_jobs, 1U);
+  device.control.run().paused = true;
+  EXPECT_EQ(page.busy_jobs, 1U);
   EXPECT_EQ(run_slice(), Job::State::Running);
-  EXPECT_EQ(board.busy_jobs, 0U);
+  EXPECT_EQ(page.busy_jobs, 0U);
   scripted_time += 1h;
   EXPECT_EQ(job->advance(), Job::State::Running);
   EXPECT_TRUE(job->is_resting());
-  EXPECT_EQ(board.notices().at(0).elapsed(scripted_time), 8ms);
+  EXPECT_EQ(page.statuses().at(0).elapsed(scripted_time), 8ms);
   EXPECT_EQ(device.launches, 1);
 
-  device.supervision.run().paused = false;
+  device.control.run().paused = false;
   EXPECT_EQ(job->advance(), Job::State::Running);
   scripted_time += 1h;  // Nor does Ctrl-Z.
   EXPECT_EQ(run_slice(), Job::State::Running);
   EXPECT_EQ(run_slice(), Job::State::Cancelled);
   EXPECT_EQ(device.launches, 3);
-  EXPECT_TRUE(board.notices().empty());
+  EXPECT_TRUE(page.statuses().empty());
 }
 
 TEST(Job, ACancelConcernsOnlyEarlierLaunches) {
   Scripted device;
   const auto earlier = device.job();
-  ++device.supervision.board().cancel_requests;
+  ++device.control.page().cancel_requests;
   const auto later = device.job();
   EXPECT_FALSE(device.watches[0].may_chain());
   ASSERT_TRUE(earlier->start() && later->start());

@@ -8,7 +8,7 @@
 #include "platform/file.h"
 #include "platform/temporary_folder.h"
 #include "run_folder/report.h"
-#include "runtime/device/lane.h"
+#include "runtime/device/workspace.h"
 #include "runtime/kernels/launch.h"
 #include "runtime/modules/registry.h"
 
@@ -45,7 +45,7 @@ TEST_F(OnCpuDriver, HandlesFromNoHookedCallAreIdentified) {
   ASSERT_EQ(api_.cuLibraryGetKernel(&kernel, library, "churn"), CUDA_SUCCESS);
   ASSERT_EQ(api_.cuKernelGetFunction(&of_kernel, kernel), CUDA_SUCCESS);
 
-  const Settings settings;
+  const run_folder::Settings settings;
   const auto unseen = Registry(api_, settings).identify(of_module);
   EXPECT_EQ(unseen->name, "await");
   EXPECT_EQ(unseen->module, nullptr);
@@ -95,7 +95,7 @@ TEST(HostCode, NamesAKernelByAskingAboutEachInTheProgram) {
 }
 
 TEST_F(OnCpuDriver, ArenasAreReusedAndOutliveAFailedAllocation) {
-  LanePool pool(api_);
+  WorkspacePool pool(api_);
   const CUdeviceptr first = pool.acquire(100).value()->arena;
   auto held = pool.acquire(200).value();
   EXPECT_EQ(held->arena, first);
@@ -180,23 +180,23 @@ TEST(JitOptions, FollowTheOriginalsCompilation) {
 
 TEST(Report, MergesProcessesAndExplainsOverruns) {
   const auto folder = platform::TemporaryFolder::create().value();
-  Ledger parent(folder.path());
-  Ledger child(folder.path());
-  for (Ledger* ledger : {&parent, &child}) {
-    Tally& tally = ledger->row("_Z1fPi", nullptr);
-    tally.count_launch();
-    tally.on_slice({.time = std::chrono::milliseconds(ledger == &parent ? 70 : 2),
+  run_folder::RunStats parent(folder.path());
+  run_folder::RunStats child(folder.path());
+  for (run_folder::RunStats* run_stats : {&parent, &child}) {
+    run_folder::KernelStats& stats = run_stats->row("_Z1fPi", nullptr);
+    stats.count_launch();
+    stats.on_slice({.time = std::chrono::milliseconds(run_stats == &parent ? 70 : 2),
                     .suspensions = 3,
                     .state_bytes = 300 << 20,
-                    .overran = ledger == &parent});
+                    .overran = run_stats == &parent});
   }
   parent.row("odd\"\xff", nullptr).count_launch();
   child.row("odd\"\xff", &slicing::reasons::kCluster).count_launch();
   child.row("never_launched", nullptr);
 
-  const LedgerContents contents = read_ledger(folder.path()).value();
+  const run_folder::StatsContents contents = run_folder::read_stats(folder.path()).value();
   EXPECT_FALSE(contents.failed);
-  const auto kernels = nlohmann::json::parse(render_report(contents.rows)).at("kernels");
+  const auto kernels = nlohmann::json::parse(run_folder::render_report(contents.rows)).at("kernels");
   ASSERT_EQ(kernels.size(), 2U);
   EXPECT_EQ(kernels[0], nlohmann::json::parse(R"json({"name": "f(int*)", "sliced": true, "reason": null,
     "launches": 2, "slices": 2, "suspensions": 6, "longest_slice_ms": 70, "total_ms": 72, "symbol": "_Z1fPi",

@@ -9,7 +9,7 @@ namespace longhaul::runtime {
 namespace {
 
 using testing::ElementsAre;
-using When = Scheduler::Turn::When;
+using When = Scheduler::DirectCall::When;
 
 Stream stream_in(int context, std::uintptr_t handle, bool blocking = true, std::uint64_t thread = 0) {
   return {reinterpret_cast<CUcontext>(std::uintptr_t{16} * context), reinterpret_cast<CUstream>(handle),
@@ -20,9 +20,9 @@ class ScriptedLaunch : public Operation {
  public:
   ScriptedLaunch(Scripted& device, bool chains) : device_(device), chains_(chains) {}
 
-  bool can_join_chain(const Track&) const override { return chains_ && device_.chain_is_open; }
-  bool join_chain(Track& track) override { return issue(track) == CUDA_SUCCESS; }
-  CUresult issue(Track&) override {
+  bool can_join_chain(const DeviceStream&) const override { return chains_ && device_.chain_is_open; }
+  bool join_chain(DeviceStream& device_stream) override { return issue(device_stream) == CUDA_SUCCESS; }
+  CUresult issue(DeviceStream&) override {
     job_ = device_.job();
     return job_->start() ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
   }
@@ -82,12 +82,12 @@ TEST_F(SchedulerTest, OnlyAFailureOfOurOwnSpoilsTheContext) {
     device.script = {progress};
     scheduler.wait_for_all();
     EXPECT_EQ(calls.back(), cause ? "no copy" : "copy");
-    EXPECT_EQ(scheduler.take_error(legacy.context), cause ? CUDA_ERROR_LAUNCH_FAILED : CUDA_SUCCESS);
-    EXPECT_EQ(scheduler.error_of(legacy.context), cause ? CUDA_ERROR_LAUNCH_FAILED : CUDA_SUCCESS);
+    EXPECT_EQ(scheduler.errors().take(legacy.context), cause ? CUDA_ERROR_LAUNCH_FAILED : CUDA_SUCCESS);
+    EXPECT_EQ(scheduler.errors().lasting(legacy.context), cause ? CUDA_ERROR_LAUNCH_FAILED : CUDA_SUCCESS);
     EXPECT_TRUE(cause ? device.cause.find(cause) != std::string::npos : device.cause.empty()) << device.cause;
-    EXPECT_EQ(scheduler.error_of(stream_in(2, 1).context), CUDA_SUCCESS);
+    EXPECT_EQ(scheduler.errors().lasting(stream_in(2, 1).context), CUDA_SUCCESS);
     scheduler.forget(legacy.context);
-    EXPECT_EQ(scheduler.error_of(legacy.context), CUDA_SUCCESS);
+    EXPECT_EQ(scheduler.errors().lasting(legacy.context), CUDA_SUCCESS);
   }
 }
 
@@ -98,8 +98,8 @@ TEST_F(SchedulerTest, AWaiterDrivesEveryJobButWaitsOnlyForItsOwn) {
   launch(other, second);
   mine.script = {slice_end(1, 1ms), slice_end(0, 1ms)};
   other.script = {slice_end(1, 1ms)};
-  EXPECT_FALSE(Scheduler::Turn(scheduler, first, When::OnlyNow));
-  EXPECT_TRUE(Scheduler::Turn(scheduler, first, When::AfterWaiting));
+  EXPECT_FALSE(Scheduler::DirectCall(scheduler, first, When::OnlyNow));
+  EXPECT_TRUE(Scheduler::DirectCall(scheduler, first, When::AfterWaiting));
   EXPECT_EQ(mine.slices.size(), 2U);
   EXPECT_EQ(other.launches, 2);
   EXPECT_TRUE(scheduler.has_work_before(second));
@@ -130,7 +130,7 @@ TEST_F(SchedulerTest, LaunchesChainedBehindAJobThatSuspendsAreMadeAgain) {
   EXPECT_EQ(quick.launches, 1);
   quick.chain_is_open = false;
   slow.script = {slice_end(1, 1ms)};
-  scheduler.hurry();
+  scheduler.poll();
   EXPECT_EQ(quick.launches, 1);
   slow.script = quick.script = {slice_end(0, 1ms)};
   scheduler.wait_for(first);
@@ -140,27 +140,27 @@ TEST_F(SchedulerTest, LaunchesChainedBehindAJobThatSuspendsAreMadeAgain) {
 
 TEST_F(SchedulerTest, AnErrorGoesToTheCallOrElseToTheNextSynchronisingOne) {
   EXPECT_EQ(call(first, "now", CUDA_ERROR_INVALID_VALUE), CUDA_ERROR_INVALID_VALUE);
-  EXPECT_EQ(scheduler.take_error(first.context), CUDA_SUCCESS);
+  EXPECT_EQ(scheduler.errors().take(first.context), CUDA_SUCCESS);
   Scripted device;
   launch(device, first);
   EXPECT_EQ(call(first, "later", CUDA_ERROR_INVALID_HANDLE), CUDA_SUCCESS);
   device.script = {slice_end(0, 1ms)};
   scheduler.wait_for(first.context);
   EXPECT_THAT(late_failures, ElementsAre(CUDA_ERROR_INVALID_HANDLE));
-  EXPECT_EQ(scheduler.take_error(first.context), CUDA_ERROR_INVALID_HANDLE);
-  EXPECT_EQ(scheduler.take_error(first.context), CUDA_SUCCESS);
+  EXPECT_EQ(scheduler.errors().take(first.context), CUDA_ERROR_INVALID_HANDLE);
+  EXPECT_EQ(scheduler.errors().take(first.context), CUDA_SUCCESS);
 }
 
 TEST_F(SchedulerTest, TheBackgroundThreadSpinsOnlyAroundTheEndOfASlice) {
   Scripted device;
-  EXPECT_EQ(scheduler.tend(), std::nullopt);
+  EXPECT_EQ(scheduler.poll_in_background(), std::nullopt);
   launch(device, legacy);
-  EXPECT_GT(scheduler.tend(), 0ns);
-  EXPECT_GT(scheduler.tend(), 0ns);
+  EXPECT_GT(scheduler.poll_in_background(), 0ns);
+  EXPECT_GT(scheduler.poll_in_background(), 0ns);
   scripted_time += 7900us;
-  EXPECT_EQ(scheduler.tend(), 0ns);
+  EXPECT_EQ(scheduler.poll_in_background(), 0ns);
   scripted_time += 1s;
-  EXPECT_GT(scheduler.tend(), 0ns);
+  EXPECT_GT(scheduler.poll_in_background(), 0ns);
 }
 
 TEST(Stream, FollowsTheRulesOfTheDefaultStreams) {

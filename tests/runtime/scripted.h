@@ -1,18 +1,30 @@
 // A scripted device and clock for jobs.
 #pragma once
 
+#include <array>
 #include <cstring>
 #include <deque>
 #include <string>
 #include <vector>
 
-#include "runtime/jobs/supervision.h"
+#include "runtime/jobs/job.h"
+#include "runtime/jobs/run_control.h"
+#include "runtime/slicers/threads/thread_slicer.h"
 #include "slicing/protocol.h"
 
 namespace longhaul::runtime {
 
 using namespace std::chrono_literals;
-using Progress = SliceRunner::Progress;
+
+// What the device answers when it is polled.
+struct Progress {
+  using Kind = Slicer::Progress::Kind;
+
+  Kind kind = Kind::Running;
+  std::array<std::byte, slicing::kStatusBytes> status{};
+  Duration time{};
+  Error cause;
+};
 
 inline TimePoint scripted_time;
 inline TimePoint scripted_clock() { return scripted_time; }
@@ -26,44 +38,58 @@ inline Progress slice_end(std::uint32_t suspended_threads, Duration time) {
 }
 
 // The slice runs for as long as `script` is empty.
-struct Scripted : JobObserver {
-  explicit Scripted(Settings chosen = {}) : settings(std::move(chosen)) {}
+struct Scripted : slicing::JobObserver {
+  explicit Scripted(run_folder::Settings chosen = {}) : settings(std::move(chosen)) {}
 
-  struct Runner : SliceRunner {
-    explicit Runner(Scripted& owner) : device(owner) {}
-    Result<std::uint32_t> start(slicing::SlicePlan& plan, Duration length) override {
+  struct ScriptedSlicer : Slicer {
+    explicit ScriptedSlicer(Scripted& owner)
+        : device(owner), plan(owner.manifest, {.block = {32, 1, 1}}, {}) {}
+
+    Result<std::uint32_t> launch_slice(Duration length) override {
       if (++device.launches > device.launches_allowed) return fail("no launch");
       return plan.next(0x1000, length).blocks;
     }
-    Result<void> read(std::uint64_t, std::span<std::byte>) override { return fail("no arena"); }
-    Progress poll() override {
+    Slicer::Progress poll() override {
       if (device.script.empty()) return {};
-      Progress next = device.script.front();
+      const auto next = device.script.front();
       device.script.pop_front();
-      return next;
+      if (next.kind == Progress::Kind::Ended) return absorb_status(plan, next.status, next.time);
+      return {.kind = next.kind, .cause = next.cause};
     }
+
+    std::size_t state_bytes() const override { return plan.arena_bytes(); }
+    Duration longest_slice() const override { return slicing::kLongestSlice; }
+    bool can_chain(Duration length) const override { return plan.can_chain(length); }
+    void begin(DeviceStream&, FirstSlice, Duration) override {}
+    Result<slicing::Survey> survey() override { return fail("no arena"); }
+    void keep_state_at(CUdeviceptr) override {}
+    SlicerCode code() const override { return {}; }
+    std::vector<std::uint64_t> save() const override { return plan.save(); }
+    bool restore(std::span<const std::uint64_t> words) override { return plan.restore(words); }
+
     Scripted& device;
+    slicing::SlicePlan plan;
   };
 
-  void on_slice(const SliceEnded& slice) override { slices.push_back(slice); }
+  void on_slice(const slicing::SliceEnded& slice) override { slices.push_back(slice); }
   void on_abandoned(const Error& error) override { cause = error.message; }
 
   std::unique_ptr<Job> job() {
-    const slicing::SlicePlan plan(manifest, {.block = {32, 1, 1}}, {});
-    return std::make_unique<Job>(plan, std::make_unique<Runner>(*this), 8ms, *this,
-                                 watches.emplace_back(supervision, ledger.row("k", nullptr)), scripted_clock);
+    return std::make_unique<Job>(slicers.emplace_back(*this), 8ms, *this,
+                                 watches.emplace_back(control, run_stats.row("k", nullptr)), scripted_clock);
   }
 
-  Settings settings;
-  Ledger ledger{""};
-  Supervision supervision{settings, scripted_clock};
+  run_folder::Settings settings;
+  run_folder::RunStats run_stats{""};
+  RunControl control{settings, scripted_clock};
   std::deque<JobWatch> watches;
   slicing::Manifest manifest = {.kernel = "k", .safepoints = {{}}, .thread_bytes = 16};
+  std::deque<ScriptedSlicer> slicers;
   std::deque<Progress> script;
   bool chain_is_open = true;
   int launches = 0;
   int launches_allowed = 100;
-  std::vector<SliceEnded> slices;
+  std::vector<slicing::SliceEnded> slices;
   std::string cause;
 };
 

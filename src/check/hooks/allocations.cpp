@@ -4,8 +4,8 @@
 #include <bit>
 #include <cstring>
 
-#include "check/hooks/covers.h"
 #include "check/hooks/device_memory.h"
+#include "check/hooks/wrappers.h"
 
 namespace longhaul::check::hooks {
 namespace {
@@ -98,7 +98,7 @@ CUresult find_variable(const Pass& pass, CUdeviceptr* /*address*/, std::size_t* 
 }
 
 CUresult finish_context() {
-  const CUresult result = runtime::Runtime::instance().synchronise();
+  const CUresult result = runtime::Runtime::instance().scheduler().synchronise();
   return result == CUDA_SUCCESS ? api().cuCtxSynchronize() : result;
 }
 
@@ -127,29 +127,29 @@ CUresult end_context(const Pass& pass) {
 
 }  // namespace
 
-std::span<const Cover> allocation_covers() {
+std::span<const Wrapper> allocation_wrappers() {
   using driver::Driver;
-  static const std::array covers = {
-      LONGHAUL_COVER(cuMemAlloc_v2, allocate_plain),
-      LONGHAUL_COVER(cuMemAllocPitch_v2, allocate_pitched),
-      LONGHAUL_COVER(cuMemAllocManaged, allocate_managed),
-      LONGHAUL_COVER_STREAMS(cuMemAllocAsync, allocate_in_stream),
-      LONGHAUL_COVER_STREAMS(cuMemAllocFromPoolAsync, allocate_in_pool),
-      LONGHAUL_COVER(cuMemAllocHost_v2, allocate_host),
-      LONGHAUL_COVER(cuMemHostAlloc, allocate_host_with_flags),
-      LONGHAUL_COVER(cuMemHostRegister_v2, register_host),
-      LONGHAUL_COVER(cuMemHostGetDevicePointer_v2, map_host),
-      LONGHAUL_COVER(cuModuleGetGlobal_v2, find_variable<&Driver::cuModuleGetGlobal_v2, CUmodule>),
-      LONGHAUL_COVER(cuLibraryGetGlobal, find_variable<&Driver::cuLibraryGetGlobal, CUlibrary>),
-      LONGHAUL_COVER(cuMemFree_v2, release<CUdeviceptr>),
-      LONGHAUL_COVER(cuMemFreeHost, release<void*>),
-      LONGHAUL_COVER(cuMemHostUnregister, release<void*>),
-      LONGHAUL_COVER_STREAMS(cuMemFreeAsync, release_in_stream),
-      LONGHAUL_COVER(cuCtxDestroy_v2, end_context),
-      LONGHAUL_COVER(cuDevicePrimaryCtxReset, end_context),
-      LONGHAUL_COVER(cuDevicePrimaryCtxReset_v2, end_context),
+  static const std::array wrappers = {
+      LONGHAUL_WRAP(cuMemAlloc_v2, allocate_plain),
+      LONGHAUL_WRAP(cuMemAllocPitch_v2, allocate_pitched),
+      LONGHAUL_WRAP(cuMemAllocManaged, allocate_managed),
+      LONGHAUL_WRAP_STREAMS(cuMemAllocAsync, allocate_in_stream),
+      LONGHAUL_WRAP_STREAMS(cuMemAllocFromPoolAsync, allocate_in_pool),
+      LONGHAUL_WRAP(cuMemAllocHost_v2, allocate_host),
+      LONGHAUL_WRAP(cuMemHostAlloc, allocate_host_with_flags),
+      LONGHAUL_WRAP(cuMemHostRegister_v2, register_host),
+      LONGHAUL_WRAP(cuMemHostGetDevicePointer_v2, map_host),
+      LONGHAUL_WRAP(cuModuleGetGlobal_v2, find_variable<&Driver::cuModuleGetGlobal_v2, CUmodule>),
+      LONGHAUL_WRAP(cuLibraryGetGlobal, find_variable<&Driver::cuLibraryGetGlobal, CUlibrary>),
+      LONGHAUL_WRAP(cuMemFree_v2, release<CUdeviceptr>),
+      LONGHAUL_WRAP(cuMemFreeHost, release<void*>),
+      LONGHAUL_WRAP(cuMemHostUnregister, release<void*>),
+      LONGHAUL_WRAP_STREAMS(cuMemFreeAsync, release_in_stream),
+      LONGHAUL_WRAP(cuCtxDestroy_v2, end_context),
+      LONGHAUL_WRAP(cuDevicePrimaryCtxReset, end_context),
+      LONGHAUL_WRAP(cuDevicePrimaryCtxReset_v2, end_context),
   };
-  return covers;
+  return wrappers;
 }
 
 }  // namespace longhaul::check::hooks

@@ -1,8 +1,8 @@
 // Copies to the host, in all of their forms.
 #include <array>
 
-#include "check/hooks/covers.h"
 #include "check/hooks/device_memory.h"
+#include "check/hooks/wrappers.h"
 
 namespace longhaul::check::hooks {
 namespace {
@@ -104,22 +104,22 @@ void note_copy_node(const CUDA_MEMCPY3D& copy, const runtime::Stream& stream) {
   note_queued(transfer_of(copy), stream);
 }
 
-std::span<const Cover> copy_covers() {
-  static const std::array covers = {
-      LONGHAUL_COVER_PAIR(cuMemcpy, cuMemcpyAsync, copy_anywhere),
-      LONGHAUL_COVER_PAIR(cuMemcpyDtoD_v2, cuMemcpyDtoDAsync_v2, copy_anywhere),
-      LONGHAUL_COVER_PAIR(cuMemcpyDtoH_v2, cuMemcpyDtoHAsync_v2, copy_from_device),
-      LONGHAUL_COVER_PAIR(cuMemcpyAtoH_v2, cuMemcpyAtoHAsync_v2, copy_from_array),
-      LONGHAUL_COVER_PAIR(cuMemcpy2D_v2, cuMemcpy2DAsync_v2, copy_box<CUDA_MEMCPY2D>),
-      LONGHAUL_COVER(cuMemcpy2DUnaligned_v2, copy_box<CUDA_MEMCPY2D>),
-      LONGHAUL_COVER(cuMemcpy2DUnaligned_v2_ptds, copy_box<CUDA_MEMCPY2D>),
-      LONGHAUL_COVER_PAIR(cuMemcpy3D_v2, cuMemcpy3DAsync_v2, copy_box<CUDA_MEMCPY3D>),
-      LONGHAUL_COVER_PAIR(cuMemcpy3DPeer, cuMemcpy3DPeerAsync, copy_box<CUDA_MEMCPY3D_PEER>),
+std::span<const Wrapper> copy_wrappers() {
+  static const std::array wrappers = {
+      LONGHAUL_WRAP_PAIR(cuMemcpy, cuMemcpyAsync, copy_anywhere),
+      LONGHAUL_WRAP_PAIR(cuMemcpyDtoD_v2, cuMemcpyDtoDAsync_v2, copy_anywhere),
+      LONGHAUL_WRAP_PAIR(cuMemcpyDtoH_v2, cuMemcpyDtoHAsync_v2, copy_from_device),
+      LONGHAUL_WRAP_PAIR(cuMemcpyAtoH_v2, cuMemcpyAtoHAsync_v2, copy_from_array),
+      LONGHAUL_WRAP_PAIR(cuMemcpy2D_v2, cuMemcpy2DAsync_v2, copy_box<CUDA_MEMCPY2D>),
+      LONGHAUL_WRAP(cuMemcpy2DUnaligned_v2, copy_box<CUDA_MEMCPY2D>),
+      LONGHAUL_WRAP(cuMemcpy2DUnaligned_v2_ptds, copy_box<CUDA_MEMCPY2D>),
+      LONGHAUL_WRAP_PAIR(cuMemcpy3D_v2, cuMemcpy3DAsync_v2, copy_box<CUDA_MEMCPY3D>),
+      LONGHAUL_WRAP_PAIR(cuMemcpy3DPeer, cuMemcpy3DPeerAsync, copy_box<CUDA_MEMCPY3D_PEER>),
 #if CUDA_VERSION >= 13000
-      LONGHAUL_COVER_STREAMS(cuMemcpyBatchAsync_v2, copy_batch),
+      LONGHAUL_WRAP_STREAMS(cuMemcpyBatchAsync_v2, copy_batch),
 #endif
   };
-  return covers;
+  return wrappers;
 }
 
 }  // namespace longhaul::check::hooks

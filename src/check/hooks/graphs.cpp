@@ -1,5 +1,5 @@
 // The kernels and copies inside a graph, which come through no hook of their own.
-#include "check/hooks/covers.h"
+#include "check/hooks/wrappers.h"
 
 namespace longhaul::check::hooks {
 namespace {

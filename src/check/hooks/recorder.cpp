@@ -21,13 +21,14 @@ std::optional<std::uint64_t> read_launch_limit() {
 }
 
 // Null for a kernel with no PTX.
-runtime::ModulePtx* ptx_of(const runtime::Kernel& kernel) {
+runtime::ModulePtx* ptx_of(const runtime::OriginalKernel& kernel) {
   const auto& module = kernel.identity()->module;
   return module ? module->ptx_for(kernel.context()->target).value_or(nullptr) : nullptr;
 }
 
-std::optional<std::vector<std::byte>> arguments_of(runtime::Kernel& kernel, const runtime::Launch& launch) {
-  const auto* layout = kernel.parameters_if_valid(launch, runtime::Runtime::instance().attribute_epoch());
+std::optional<std::vector<std::byte>> arguments_of(runtime::OriginalKernel& kernel,
+                                                   const runtime::Launch& launch) {
+  const auto* layout = kernel.parameters_if_valid(launch);
   return layout ? launch.pack_arguments(*layout) : std::nullopt;
 }
 
@@ -81,7 +82,7 @@ Recorder& Recorder::instance() {
 Recorder::Recorder()
     : journal_(platform::get_environment(kJournalVariable).value_or("")),
       launch_limit_(read_launch_limit()),
-      is_sliced_(runtime::Settings::from_environment().slicing.mode != runtime::Slicing::Mode::Off),
+      is_sliced_(run_folder::Settings::from_environment().slicing.mode != run_folder::Slicing::Mode::Off),
       sees_printf_(platform::divert_output_of(driver::kDriverLibrary)),
       shared_(journal_, allocations_) {}
 
@@ -99,9 +100,9 @@ bool Recorder::admits_launch() {
 }
 
 void Recorder::on_launch(const runtime::Launch& launch, const runtime::Stream& stream) {
-  const auto found = runtime::Runtime::instance().find_kernel(stream.context, launch.function);
+  const auto found = runtime::Runtime::instance().kernels().find(stream.context, launch.function);
   if (!found) return;
-  runtime::Kernel& kernel = **found;
+  runtime::OriginalKernel& kernel = (*found)->original;
   const std::string& symbol = kernel.identity()->name;
   // This is registered late, so that it runs before the handlers with which CUDA shuts down.
   std::call_once(exit_handler_, platform::at_exit, finish_recording);
@@ -125,7 +126,7 @@ void Recorder::on_launch(const runtime::Launch& launch, const runtime::Stream& s
 }
 
 // Only a sliced run reads the PTX, since only its differences need explaining.
-void Recorder::introduce(const runtime::Kernel& kernel) {
+void Recorder::introduce(const runtime::OriginalKernel& kernel) {
   const std::string& symbol = kernel.identity()->name;
   runtime::ModulePtx* ptx = is_sliced_ ? ptx_of(kernel) : nullptr;
   const KernelTraits traits = ptx && ptx->parsed() ? traits_of(*ptx->parsed(), symbol) : KernelTraits{};
@@ -134,7 +135,7 @@ void Recorder::introduce(const runtime::Kernel& kernel) {
     journal_.add_gap("Device printf cannot be observed on this system, so it was not compared.");
 }
 
-void Recorder::add_managed_variables(const runtime::Kernel& kernel) {
+void Recorder::add_managed_variables(const runtime::OriginalKernel& kernel) {
   runtime::ModulePtx* code = ptx_of(kernel);
   if (!code || !code->has_managed_variables() || !code->parsed()) return;
   const driver::ContextScope scope(kernel.context()->api, kernel.context()->handle);

@@ -13,7 +13,7 @@
 
 #include "check/hooks/kernel_log.h"
 #include "check/hooks/shared_memory.h"
-#include "runtime/kernels/kernel.h"
+#include "runtime/kernels/original_kernel.h"
 
 namespace longhaul::check::hooks {
 
@@ -85,8 +85,8 @@ class Recorder {
 
   Recorder();
   void note_activity(const runtime::Stream& stream);
-  void introduce(const runtime::Kernel& kernel);
-  void add_managed_variables(const runtime::Kernel& kernel);
+  void introduce(const runtime::OriginalKernel& kernel);
+  void add_managed_variables(const runtime::OriginalKernel& kernel);
   void hash(const HostCopy& copy);
 
   Journal journal_;

@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "check/hooks/device_memory.h"
-#include "runtime/hooks/ordered.h"
+#include "runtime/hooks/streams/ordered.h"
 #include "runtime/jobs/forcing.h"
 
 namespace longhaul::check::hooks {

@@ -2,7 +2,7 @@
 #include <array>
 #include <memory>
 
-#include "check/hooks/covers.h"
+#include "check/hooks/wrappers.h"
 
 namespace longhaul::check::hooks {
 namespace {
@@ -101,30 +101,30 @@ CUresult add_relay(const Pass& pass, NullStream null, CUstream handle, decltype(
 
 CUresult waiting(const Pass& pass, const Wait& wait) { return learn<true>(pass, wait); }
 
-std::span<const Cover> wait_covers() {
+std::span<const Wrapper> wait_wrappers() {
 // NOLINTNEXTLINE(bugprone-macro-parentheses)
-#define LONGHAUL_RELAY(call, ...) LONGHAUL_COVER(call, add_relay<&Driver::call, __VA_ARGS__>)
-  static const std::array covers = {
-      LONGHAUL_COVER(cuCtxSynchronize, wait_for_current),
-      LONGHAUL_COVER_STREAMS(cuStreamSynchronize, wait_for_stream<true>),
-      LONGHAUL_COVER_STREAMS(cuStreamQuery, wait_for_stream<false>),
-      LONGHAUL_COVER(cuEventSynchronize, wait_for_event<true>),
-      LONGHAUL_COVER(cuEventQuery, wait_for_event<false>),
-      LONGHAUL_COVER_STREAMS(cuEventRecord, record_event<>),
-      LONGHAUL_COVER_STREAMS(cuEventRecordWithFlags, record_event<unsigned>),
-      LONGHAUL_COVER_STREAMS(cuStreamWaitEvent, order_after_event),
-      LONGHAUL_COVER(cuStreamDestroy_v2, destroy_stream),
-      LONGHAUL_COVER_STREAMS(cuGraphLaunch, launch_graph),
+#define LONGHAUL_RELAY(call, ...) LONGHAUL_WRAP(call, add_relay<&Driver::call, __VA_ARGS__>)
+  static const std::array wrappers = {
+      LONGHAUL_WRAP(cuCtxSynchronize, wait_for_current),
+      LONGHAUL_WRAP_STREAMS(cuStreamSynchronize, wait_for_stream<true>),
+      LONGHAUL_WRAP_STREAMS(cuStreamQuery, wait_for_stream<false>),
+      LONGHAUL_WRAP(cuEventSynchronize, wait_for_event<true>),
+      LONGHAUL_WRAP(cuEventQuery, wait_for_event<false>),
+      LONGHAUL_WRAP_STREAMS(cuEventRecord, record_event<>),
+      LONGHAUL_WRAP_STREAMS(cuEventRecordWithFlags, record_event<unsigned>),
+      LONGHAUL_WRAP_STREAMS(cuStreamWaitEvent, order_after_event),
+      LONGHAUL_WRAP(cuStreamDestroy_v2, destroy_stream),
+      LONGHAUL_WRAP_STREAMS(cuGraphLaunch, launch_graph),
       LONGHAUL_RELAY(cuLaunchHostFunc, relay_host_function),
       LONGHAUL_RELAY(cuLaunchHostFunc_ptsz, relay_host_function),
       LONGHAUL_RELAY(cuStreamAddCallback, relay_callback, unsigned),
       LONGHAUL_RELAY(cuStreamAddCallback_ptsz, relay_callback, unsigned),
 #if CUDA_VERSION >= 13000
-      LONGHAUL_COVER(cuCtxSynchronize_v2, wait_for_context),
+      LONGHAUL_WRAP(cuCtxSynchronize_v2, wait_for_context),
 #endif
   };
 #undef LONGHAUL_RELAY
-  return covers;
+  return wrappers;
 }
 
 }  // namespace longhaul::check::hooks

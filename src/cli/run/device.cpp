@@ -18,7 +18,6 @@
 #include "platform/isolated_call.h"
 #include "platform/paths.h"
 #include "platform/preload.h"
-#include "runtime/device/batching.h"
 #include "runtime/interface.h"
 
 namespace longhaul::cli {
@@ -140,12 +139,12 @@ Result<RunDevice> parse_device(const std::string& name, const std::string& watch
   return device;
 }
 
-Result<runtime::Slicing> slicing_for(const RunDevice& device, const std::string& slice) {
-  if (slice != "auto") return runtime::parse_slicing(slice);
-  if (!device.limit) return runtime::Slicing{};
+Result<run_folder::Slicing> slicing_for(const RunDevice& device, const std::string& slice) {
+  if (slice != "auto") return run_folder::parse_slicing(slice);
+  if (!device.limit) return run_folder::Slicing{};
   constexpr int kSlicesInLimit = 20;
-  return runtime::Slicing{
-      .length = std::clamp(*device.limit / kSlicesInLimit, Duration(1), runtime::kDefaultSlice)};
+  return run_folder::Slicing{
+      .length = std::clamp(*device.limit / kSlicesInLimit, Duration(1), run_folder::kDefaultSlice)};
 }
 
 Result<void> use_device(platform::Command& command, const std::string& program, const RunDevice& device,
@@ -158,7 +157,7 @@ Result<void> use_batching(platform::Command& command, const RunDevice& device, c
   if (batching.empty()) return {};
   if (batching != "auto" && batching != "on" && batching != "off")
     return fail("--batching: there is no mode {}; choose auto, on or off", quote(batching, 60));
-  command.environment[runtime::kBatchingVariable] = batching;
+  command.environment[run_folder::kBatchingVariable] = batching;
   if (device.cpu && batching == "on") command.environment[cpu_driver::kBatchesVariable] = batching;
   return {};
 }

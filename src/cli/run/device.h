@@ -22,7 +22,7 @@ struct RunDevice {
 Result<RunDevice> parse_device(const std::string& name, const std::string& watchdog);
 
 // `slice` is as typed. "auto" is the default length, or less under a short watchdog.
-Result<runtime::Slicing> slicing_for(const RunDevice& device, const std::string& slice);
+Result<run_folder::Slicing> slicing_for(const RunDevice& device, const std::string& slice);
 
 // `program` is the path of the file that the command runs. Says which GPU it chose, unless `quiet`.
 Result<void> use_device(platform::Command& command, const std::string& program, const RunDevice& device,

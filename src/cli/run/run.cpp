@@ -24,14 +24,14 @@ Result<std::optional<Duration>> optional_length(std::string_view option, const s
   return parse_length(option, text);
 }
 
-Result<runtime::Settings> run_settings(const RunArguments& arguments, const RunDevice& device) {
+Result<run_folder::Settings> run_settings(const RunArguments& arguments, const RunDevice& device) {
   auto slicing = slicing_for(device, arguments.slice);
   if (!slicing) return fail("--slice: {}", slicing.error().message);
   const auto timeout = optional_length("--timeout", arguments.timeout);
   if (!timeout) return tl::unexpected(timeout.error());
-  const auto duty = arguments.duty.empty() ? 1.0 : runtime::parse_duty(arguments.duty);
+  const auto duty = arguments.duty.empty() ? 1.0 : run_folder::parse_duty(arguments.duty);
   if (!duty) return fail("--duty: {}", duty.error().message);
-  if (slicing->mode == runtime::Slicing::Mode::Off) {
+  if (slicing->mode == run_folder::Slicing::Mode::Off) {
     if (arguments.strict)
       return fail("--strict forbids unsliced kernels and --slice off slices none; drop one of them");
     if (*timeout || *duty < 1) {
@@ -40,13 +40,13 @@ Result<runtime::Settings> run_settings(const RunArguments& arguments, const RunD
     }
   }
   if (*timeout) slicing->length = std::min(slicing->length, **timeout);
-  return runtime::Settings{.slicing = *slicing,
-                           .strict = arguments.strict,
-                           .cpu_device = device.cpu,
-                           .timeout = *timeout,
-                           .duty = *duty,
-                           .trace = !arguments.trace.empty(),
-                           .reports = !arguments.report.empty()};
+  return run_folder::Settings{.slicing = *slicing,
+                              .strict = arguments.strict,
+                              .cpu_device = device.cpu,
+                              .timeout = *timeout,
+                              .duty = *duty,
+                              .trace = !arguments.trace.empty(),
+                              .reports = !arguments.report.empty()};
 }
 
 Result<control::ProgressOptions> progress_options(const RunArguments& arguments,
@@ -64,7 +64,7 @@ Result<control::ProgressOptions> progress_options(const RunArguments& arguments,
 }
 
 // The run's folder must be gone before mirror_exit_status(), which may not return.
-Result<platform::ExitStatus> run_and_report(platform::Command command, runtime::Settings settings,
+Result<platform::ExitStatus> run_and_report(platform::Command command, run_folder::Settings settings,
                                             const control::ProgressOptions& progress, RunArguments arguments,
                                             const RunDevice& device,
                                             std::optional<CheckpointedRun>& checkpoints) {
@@ -81,7 +81,7 @@ Result<platform::ExitStatus> run_and_report(platform::Command command, runtime::
   }();
   platform::survive_closed_pipes();
   // Nobody could resume a process that the program has left behind.
-  run.board().paused = false;
+  run.page().paused = false;
   if (!status) {
     log_error("{}", status.error().message);
     return platform::ExitStatus{.code = status.error().exit_code};
@@ -111,7 +111,7 @@ Result<int> run_command(const RunArguments& arguments) {
   if (program) {
     const auto ready = use_device(command, *program, *device, arguments.quiet);
     if (!ready) return tl::unexpected(ready.error());
-    if (settings->slicing.mode != runtime::Slicing::Mode::Off)
+    if (settings->slicing.mode != run_folder::Slicing::Mode::Off)
       prepare_frameworks(command, *program, arguments.quiet);
   }
   auto checkpoints = program ? CheckpointedRun::open(arguments, *program) : std::nullopt;

@@ -30,17 +30,17 @@ Result<void> start_output(std::string_view option, const std::string& path, std:
 }
 
 Result<void> write_trace(const control::Run& run, const std::string& path) {
-  auto trace = runtime::read_trace(platform::join_path(run.folder, runtime::kTraceFolder));
+  auto trace = run_folder::read_trace(platform::join_path(run.folder, run_folder::kTraceFolder));
   if (!trace) return fail("--trace: {}", trace.error().message);
-  if (const std::uint64_t count = run.board().traced_slices; count > runtime::kMostTracedSlices)
-    log_warning("the trace holds only the first {} of {} slices", runtime::kMostTracedSlices, count);
+  if (const std::uint64_t count = run.page().traced_slices; count > run_folder::kMostTracedSlices)
+    log_warning("the trace holds only the first {} of {} slices", run_folder::kMostTracedSlices, count);
   return write_output("--trace", path, control::trace_json(std::move(*trace)));
 }
 
-void name_the_fault(std::vector<runtime::Incident> incidents, const RunDevice& device) {
+void name_the_fault(std::vector<run_folder::Incident> incidents, const RunDevice& device) {
   // A job that was queued behind a running kernel sees that one's fault too, and may see it first.
   std::ranges::stable_partition(incidents, [](const auto& one) { return !one.sliced && one.launch_time; });
-  const auto fault = std::ranges::find_first_of(incidents, kResetErrors, {}, &runtime::Incident::error);
+  const auto fault = std::ranges::find_first_of(incidents, kResetErrors, {}, &run_folder::Incident::error);
   if (fault == incidents.end()) return;
   std::string name = demangle(fault->symbol);
   if (fault->later_suspects > 0)
@@ -50,18 +50,18 @@ void name_the_fault(std::vector<runtime::Incident> incidents, const RunDevice& d
                 device, {.code = fault->error, .sliced = fault->sliced, .launch_time = fault->launch_time}));
 }
 
-void name_the_cancelled(std::vector<runtime::Incident> incidents) {
-  std::erase_if(incidents, [](const runtime::Incident& incident) { return incident.error != 0; });
+void name_the_cancelled(std::vector<run_folder::Incident> incidents) {
+  std::erase_if(incidents, [](const run_folder::Incident& incident) { return incident.error != 0; });
   if (incidents.empty()) return;
   log_error("the results are incomplete, because {} {} cancelled", demangle(incidents.front().symbol),
             incidents.size() == 1 ? "was" : fmt::format("and {} more were", incidents.size() - 1));
 }
 
-void name_the_killed(const std::vector<runtime::Notice>& unfinished) {
+void name_the_killed(const std::vector<run_folder::JobStatus>& unfinished) {
   if (unfinished.empty()) return;
-  const runtime::Notice notice = std::ranges::max(unfinished, {}, &runtime::Notice::id);
-  log_error("the results are incomplete, because the program was stopped during {}{}", notice.name.get(),
-            notice.places[0].share > 0 ? ", " + notice.places[0].describe() : "");
+  const run_folder::JobStatus status = std::ranges::max(unfinished, {}, &run_folder::JobStatus::id);
+  log_error("the results are incomplete, because the program was stopped during {}{}", status.name.get(),
+            status.places[0].share > 0 ? ", " + status.places[0].describe() : "");
 }
 
 }  // namespace
@@ -69,7 +69,7 @@ void name_the_killed(const std::vector<runtime::Notice>& unfinished) {
 Result<void> start_outputs(const RunArguments& arguments) {
   if (!arguments.trace.empty() && arguments.trace == arguments.report)
     return fail("--trace and --report name the same file; give each its own");
-  return start_output("--report", arguments.report, runtime::render_report({})).and_then([&] {
+  return start_output("--report", arguments.report, run_folder::render_report({})).and_then([&] {
     return start_output("--trace", arguments.trace, control::trace_json({}));
   });
 }
@@ -81,19 +81,19 @@ bool sum_up(const control::Run& run, const RunArguments& arguments, const RunDev
     if (!result) log_error("{}", result.error().message);
     succeeded &= result.has_value();
   };
-  const auto ledger = runtime::read_ledger(platform::join_path(run.folder, runtime::kLedgerFolder));
-  check(ledger);
-  if (ledger && !arguments.report.empty())
-    check(write_output("--report", arguments.report, runtime::render_report(ledger->rows)));
+  const auto run_stats = run_folder::read_stats(platform::join_path(run.folder, run_folder::kStatsFolder));
+  check(run_stats);
+  if (run_stats && !arguments.report.empty())
+    check(write_output("--report", arguments.report, run_folder::render_report(run_stats->rows)));
   if (!arguments.trace.empty()) check(write_trace(run, arguments.trace));
-  if (!ledger) return false;
+  if (!run_stats) return false;
 
-  name_the_fault(ledger->incidents, device);
-  name_the_cancelled(ledger->incidents);
+  name_the_fault(run_stats->incidents, device);
+  name_the_cancelled(run_stats->incidents);
   if (status.signal != 0) name_the_killed(run.left_unfinished());
-  if (ledger->rows.empty() && !arguments.quiet)
+  if (run_stats->rows.empty() && !arguments.quiet)
     log_note("the program made no CUDA launch, so nothing was sliced. OpenCL and OptiX are not covered");
-  return succeeded && !ledger->failed;
+  return succeeded && !run_stats->failed;
 }
 
 }  // namespace longhaul::cli

@@ -85,20 +85,20 @@ void forward_signal(const siginfo_t& info, pid_t child) {
   }
 }
 
-ExitStatus supervise(pid_t child, const BlockedSignals& signals, Onlooker* onlooker) {
+ExitStatus supervise(pid_t child, const BlockedSignals& signals, ChildMonitor* monitor) {
   // We stop only once the program has, since it may handle the request. And only if we were asked too:
   // whoever stops the program alone will continue it alone.
   int requested_stop = 0;
   bool child_stopped = false;
   while (true) {
-    const Duration patience = onlooker ? onlooker->look() : std::chrono::hours(24);
-    if (onlooker && onlooker->ends_program()) ::kill(child, SIGKILL);
+    const Duration patience = monitor ? monitor->update_progress() : std::chrono::hours(24);
+    if (monitor && monitor->ends_program()) ::kill(child, SIGKILL);
     const auto arrived = signals.next(patience);
-    if (!arrived || (onlooker && onlooker->takes(arrived->si_signo))) continue;
+    if (!arrived || (monitor && monitor->takes(arrived->si_signo))) continue;
     const siginfo_t& info = *arrived;
     if (info.si_signo != SIGCHLD) forward_signal(info, child);
-    if (info.si_signo == SIGINT && onlooker) {
-      onlooker->on_interrupt([&](int process) {
+    if (info.si_signo == SIGINT && monitor) {
+      monitor->on_interrupt([&](int process) {
         return process == child || (terminal_sent_to_group(info) && ::getpgid(process) == ::getpgrp());
       });
     }
@@ -111,7 +111,7 @@ ExitStatus supervise(pid_t child, const BlockedSignals& signals, Onlooker* onloo
       child_stopped = WIFSTOPPED(status);
     }
     if (!child_stopped || requested_stop == 0) continue;
-    if (onlooker) onlooker->on_stop();
+    if (monitor) monitor->on_stop();
     take_default_action(std::exchange(requested_stop, 0));
   }
 }
@@ -134,7 +134,7 @@ Result<std::vector<Descriptor>> open_streams(const Redirection& files) {
 
 int own_process_id() { return ::getpid(); }
 
-tl::expected<ExitStatus, StartError> run_in_foreground(const Command& command, Onlooker* onlooker) {
+tl::expected<ExitStatus, StartError> run_in_foreground(const Command& command, ChildMonitor* monitor) {
   const auto streams = command.redirection ? open_streams(*command.redirection) : std::vector<Descriptor>();
   if (!streams) return tl::unexpected(StartError{streams.error().message});
   const BlockedSignals signals;
@@ -148,7 +148,7 @@ tl::expected<ExitStatus, StartError> run_in_foreground(const Command& command, O
     signals.restore();
   });
   if (!child) return tl::unexpected(child.error());
-  return supervise(*child, signals, onlooker);
+  return supervise(*child, signals, monitor);
 }
 
 int mirror_exit_status(ExitStatus status) {

@@ -160,7 +160,7 @@ Result<std::string> find_program(const std::string& name) {
 
 int own_process_id() { return static_cast<int>(::GetCurrentProcessId()); }
 
-tl::expected<ExitStatus, StartError> run_in_foreground(const Command& command, Onlooker* onlooker) {
+tl::expected<ExitStatus, StartError> run_in_foreground(const Command& command, ChildMonitor* monitor) {
   restore_console_code_page();
   // It stays, so that a second Ctrl-C does not replace the program's exit code.
   ::SetConsoleCtrlHandler(leave_to_program, TRUE);
@@ -182,8 +182,8 @@ tl::expected<ExitStatus, StartError> run_in_foreground(const Command& command, O
   }
   const auto child = spawn(command, startup, 0);
   if (!child) return tl::unexpected(child.error());
-  while (onlooker) {
-    const auto patience = std::chrono::ceil<std::chrono::milliseconds>(onlooker->look());
+  while (monitor) {
+    const auto patience = std::chrono::ceil<std::chrono::milliseconds>(monitor->update_progress());
     if (::WaitForSingleObject(child->process.get(), static_cast<DWORD>(patience.count())) != WAIT_TIMEOUT)
       break;
   }

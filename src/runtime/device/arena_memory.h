@@ -1,5 +1,5 @@
-// The device memory behind a lane's arena. Freeing memory waits for the whole device, so an arena that is too
-// small cannot simply be replaced. Where the driver can, it is mapped piece by piece into a range of
+// The device memory behind a workspace's arena. Freeing memory waits for the whole device, so an arena that
+// is too small cannot simply be replaced. Where the driver can, it is mapped piece by piece into a range of
 // addresses, and nothing is wasted. Elsewhere, and beyond that range, the outgrown ones are kept.
 #pragma once
 

@@ -5,18 +5,23 @@ namespace longhaul::runtime {
 Result<void> Chain::create(const driver::Driver& api, std::byte* mirror) {
   api_ = &api;
   mirror_ = mirror;
-  auto made = api.check(api.cuMemAlloc_v2(&cells_, kBytes), "cuMemAlloc");
+  auto made = api.check(cells_.create(api, api.cuMemAlloc_v2, kBytes), "cuMemAlloc");
   for (Fetch& fetch : fetches_) {
-    if (made) made = api.check(api.cuEventCreate(&fetch.done, CU_EVENT_DISABLE_TIMING), "cuEventCreate");
+    if (made) made = api.check(create_event(api, fetch.done), "cuEventCreate");
   }
   return made;
+}
+
+void Chain::disown() {
+  cells_.disown();
+  for (Fetch& fetch : fetches_) fetch.done.disown();
 }
 
 void Chain::settle() {
   known_ = asked_ = next_;
   known_time_ = asked_time_ = launched_time_;
   fetches_ended_ = fetches_begun_;
-  link_ = {};
+  previous_ = {};
   error_ = CUDA_SUCCESS;
 }
 
@@ -25,9 +30,9 @@ CUresult Chain::before_launch(CUstream stream) const {
   return next_ % (kCells / 2) == 0 ? api_->cuMemsetD8Async(next_cell(), 0, kBytes / 2, stream) : CUDA_SUCCESS;
 }
 
-std::uint64_t Chain::after_launch(CUstream stream, const slicing::PreviousSlice& link,
+std::uint64_t Chain::after_launch(CUstream stream, const slicing::PreviousSlice& launched,
                                   Duration expected_time) {
-  link_ = link;
+  previous_ = launched;
   launched_time_ += expected_time;
   // No fetch spans the end of the ring, and half of a full chain is known while the rest keeps the device
   // busy.
@@ -41,9 +46,9 @@ void Chain::fetch(CUstream stream) {
   if (fetches_begun_ - fetches_ended_ < kMostFetches) ++fetches_begun_;
   Fetch& newest = fetches_[(fetches_begun_ - 1) % kMostFetches];
   const std::size_t offset = offset_of(asked_);
-  error_ = api_->cuMemcpyDtoHAsync_v2(mirror_ + offset, cells_ + offset,
+  error_ = api_->cuMemcpyDtoHAsync_v2(mirror_ + offset, cells_.get() + offset,
                                       (next_ - asked_) * slicing::kStatusBytes, stream);
-  if (error_ == CUDA_SUCCESS) error_ = api_->cuEventRecord(newest.done, stream);
+  if (error_ == CUDA_SUCCESS) error_ = api_->cuEventRecord(newest.done.get(), stream);
   newest.end = asked_ = next_;
   newest.end_time = asked_time_ = launched_time_;
 }
@@ -53,7 +58,7 @@ CUresult Chain::poll(std::uint64_t number) {
     if (error_ != CUDA_SUCCESS) return error_;
     if (!is_fetching()) return CUDA_ERROR_NOT_READY;
     const Fetch& oldest = fetches_[fetches_ended_ % kMostFetches];
-    if (const CUresult state = api_->cuEventQuery(oldest.done); state != CUDA_SUCCESS) return state;
+    if (const CUresult state = api_->cuEventQuery(oldest.done.get()); state != CUDA_SUCCESS) return state;
     known_ = oldest.end;
     known_time_ = oldest.end_time;
     ++fetches_ended_;

@@ -8,7 +8,7 @@
 #include <span>
 
 #include "base/duration.h"
-#include "driver/driver.h"
+#include "runtime/device/owned.h"
 #include "slicing/slice_plan.h"
 
 namespace longhaul::runtime {
@@ -24,37 +24,39 @@ class Chain {
   static constexpr std::uint64_t kCells = 2 * kLongest;
   static constexpr std::size_t kBytes = kCells * slicing::kStatusBytes;
 
-  // `mirror` is kBytes of pinned memory.
+  // `mirror` must be kBytes of pinned memory.
   Result<void> create(const driver::Driver& api, std::byte* mirror);
+  // Gives up the ring and the events without destroying them.
+  void disown();
 
   bool has_room(std::uint64_t longest) const {
     return next_ - known_ < longest && launched_time_ - known_time_ < kLongestTime;
   }
-  // Whether all that it has put in a stream has ended.
+  // Returns whether every launch of the chain is known to have ended.
   bool is_settled() const { return known_ == next_; }
-  // Once that is known by other means.
+  // Call this when every launch is known to have ended, so that their statuses need not be read.
   void settle();
 
-  // The status of the next launch, and what that launch must check.
-  CUdeviceptr next_cell() const { return cells_ + offset_of(next_); }
-  const slicing::PreviousSlice& link() const { return link_; }
-  // Around that launch. Returns its number.
+  // These give the address of the next launch's status, and the slice that it must check.
+  CUdeviceptr next_cell() const { return cells_.get() + offset_of(next_); }
+  const slicing::PreviousSlice& previous_slice() const { return previous_; }
+  // Call these around the next launch. The second returns the number of that launch.
   CUresult before_launch(CUstream stream) const;
-  std::uint64_t after_launch(CUstream stream, const slicing::PreviousSlice& link, Duration expected_time);
+  std::uint64_t after_launch(CUstream stream, const slicing::PreviousSlice& launched, Duration expected_time);
 
   // Asks for the statuses of all launches so far.
   void fetch(CUstream stream);
   bool is_fetching() const { return known_ < asked_; }
 
   bool is_known(std::uint64_t number) const { return number < known_; }
-  // Success once the launch's status has come.
+  // Returns success once the launch's status has been fetched.
   CUresult poll(std::uint64_t number);
   std::span<const std::byte, slicing::kStatusBytes> status(std::uint64_t number) const;
   std::uint64_t launches_after(std::uint64_t number) const { return next_ - number - 1; }
 
  private:
   struct Fetch {
-    CUevent done = nullptr;
+    OwnedEvent done;
     std::uint64_t end = 0;
     Duration end_time{};
   };
@@ -63,7 +65,7 @@ class Chain {
   static std::size_t offset_of(std::uint64_t number) { return number % kCells * slicing::kStatusBytes; }
 
   const driver::Driver* api_ = nullptr;
-  CUdeviceptr cells_ = 0;
+  DeviceMemory cells_;
   std::byte* mirror_ = nullptr;
   std::array<Fetch, kMostFetches> fetches_;
   std::uint64_t fetches_begun_ = 0;
@@ -77,7 +79,7 @@ class Chain {
   Duration launched_time_{};
   Duration asked_time_{};
   Duration known_time_{};
-  slicing::PreviousSlice link_;
+  slicing::PreviousSlice previous_;
   CUresult error_ = CUDA_SUCCESS;
 };
 

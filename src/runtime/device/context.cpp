@@ -10,7 +10,7 @@
 namespace longhaul::runtime {
 
 Result<std::shared_ptr<Context>> Context::inspect(const driver::Driver& api, CUcontext handle,
-                                                  const Settings& settings) {
+                                                  const run_folder::Settings& settings) {
   const driver::ContextScope scope(api, handle);
   CUdevice device = 0;
   int driver_version = 0;
@@ -56,8 +56,10 @@ void Context::load_fill_kernel() {
   std::call_once(fill_kernel_load, [this] {
     CUfunction function = nullptr;
     const auto loaded =
-        jit_compile(api, slicing::ChainedFill::ptx().c_str(), {}).and_then([&](CUmodule module) {
-          return api.check(api.cuModuleGetFunction(&function, module, slicing::ChainedFill::kKernel),
+        jit_compile(api, slicing::ChainedFill::ptx().c_str(), {}).and_then([&](OwnedModule module) {
+          // The module lasts as long as the context.
+
+          return api.check(api.cuModuleGetFunction(&function, module.disown(), slicing::ChainedFill::kKernel),
                            "cuModuleGetFunction");
         });
     if (!loaded) return log_debug("memsets will not join chains: {}", loaded.error().message);
@@ -67,11 +69,10 @@ void Context::load_fill_kernel() {
 
 CUresult fault_in(const driver::Driver& api, CUcontext context) {
   const driver::ContextScope scope(api, context);
-  CUstream stream = nullptr;
-  const CUresult made = api.cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING);
+  OwnedStream stream;
+  const CUresult made = create_nonblocking_stream(api, stream);
   if (made != CUDA_SUCCESS) return made == CUDA_ERROR_OUT_OF_MEMORY ? CUDA_SUCCESS : made;
-  const CUresult state = api.cuStreamQuery(stream);
-  api.cuStreamDestroy_v2(stream);
+  const CUresult state = api.cuStreamQuery(stream.get());
   return state == CUDA_ERROR_NOT_READY ? CUDA_SUCCESS : state;
 }
 

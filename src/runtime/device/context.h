@@ -11,7 +11,7 @@
 #include "driver/driver.h"
 #include "image/selection.h"
 #include "run_folder/settings.h"
-#include "runtime/device/lane.h"
+#include "runtime/device/workspace.h"
 
 namespace longhaul::runtime {
 
@@ -28,10 +28,11 @@ CUresult fault_in(const driver::Driver& api, CUcontext context);
 
 // One of the program's contexts, from its first launch until it is destroyed or reset.
 struct Context {
-  Context(const driver::Driver& driver, CUcontext context) : api(driver), handle(context), lanes(driver) {}
+  Context(const driver::Driver& driver, CUcontext context)
+      : api(driver), handle(context), workspaces(driver) {}
 
   static Result<std::shared_ptr<Context>> inspect(const driver::Driver& api, CUcontext handle,
-                                                  const Settings& settings);
+                                                  const run_folder::Settings& settings);
 
   // Loading may wait for other kernels, which a memset must not, so this comes with the first companion.
   void load_fill_kernel();
@@ -45,7 +46,7 @@ struct Context {
   image::Device target;
   // Names the compiler that makes its machine code. Empty on the CPU device, which has none.
   std::string compiler;
-  LanePool lanes;
+  WorkspacePool workspaces;
   bool batches = false;                           // See batching.h.
   std::atomic<CUfunction> fill_kernel = nullptr;  // See slicing/chained_fill.h.
   std::once_flag fill_kernel_load;

@@ -131,7 +131,7 @@ std::string JitOptions::assembler_text() const {
   return text;
 }
 
-Result<CUmodule> jit_compile(const driver::Driver& api, const void* image, const JitOptions& options) {
+Result<OwnedModule> jit_compile(const driver::Driver& api, const void* image, const JitOptions& options) {
   JitCall call(options);
   if (debug_log_enabled()) call.add(CU_JIT_LOG_VERBOSE, 1);
   CUmodule module = nullptr;
@@ -139,7 +139,7 @@ Result<CUmodule> jit_compile(const driver::Driver& api, const void* image, const
       api.cuModuleLoadDataEx(&module, image, call.count(), call.names.data(), call.values.data());
   if (call.remarks[0] != '\0') log_debug("JIT log: {}", log_on_one_line(call.remarks));
   if (result != CUDA_SUCCESS) return call.failure(api, result);
-  return module;
+  return OwnedModule(api, module);
 }
 
 Result<std::string> jit_assemble(const driver::Driver& api, const std::string& ptx,

@@ -5,8 +5,8 @@
 #include <optional>
 #include <string>
 
-#include "driver/driver.h"
 #include "image/entry.h"
+#include "runtime/device/owned.h"
 
 namespace longhaul::runtime {
 
@@ -30,7 +30,7 @@ struct JitOptions {
 };
 
 // Loads PTX text, or any other image, into the current context. The error carries the compiler's log.
-Result<CUmodule> jit_compile(const driver::Driver& api, const void* image, const JitOptions& options);
+Result<OwnedModule> jit_compile(const driver::Driver& api, const void* image, const JitOptions& options);
 
 // The cubin that the driver makes of `ptx` for the current context.
 Result<std::string> jit_assemble(const driver::Driver& api, const std::string& ptx,

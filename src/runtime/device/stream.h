@@ -13,7 +13,7 @@ struct Stream {
   std::uint64_t thread = 0;            // The owner of a per-thread stream.
   bool blocking = true;                // It is ordered against the legacy stream.
   bool capturing = false;              // Work added to it does not run.
-  bool of_library_jobs = false;        // One of ours. The program waits for its work only by asking for that.
+  bool of_library_jobs = false;        // It is ours, and no hooked call waits for its work.
 
   // `per_thread` says what the null stream means to the entry point that was called.
   static Stream describe(const driver::Driver& api, CUstream handle, bool per_thread);

@@ -151,7 +151,7 @@ Result<std::shared_ptr<GraphModel>> GraphModel::clone(const driver::Driver& api,
   auto cloned = api.check(api.cuGraphClone(&copy, graph), "cuGraphClone");
   if (!cloned) return tl::unexpected(cloned.error());
   auto model = std::make_shared<GraphModel>(api);
-  model->graphs_ = {copy};
+  model->graphs_.emplace_back(api, copy);
   model->nodes_ = order;
   for (GraphNode& node : model->nodes_) {
     if (cloned)
@@ -161,14 +161,10 @@ Result<std::shared_ptr<GraphModel>> GraphModel::clone(const driver::Driver& api,
   return cloned.map([&] { return model; });
 }
 
-GraphModel::~GraphModel() {
-  for (CUgraph graph : graphs_) api_.cuGraphDestroy(graph);
-}
-
 CUresult GraphModel::replace_child(std::size_t index, CUgraph child) {
   CUgraph copy = nullptr;
   const CUresult result = api_.cuGraphClone(&copy, child);
-  if (result == CUDA_SUCCESS) children_[node(index)] = graphs_.emplace_back(copy);
+  if (result == CUDA_SUCCESS) children_[node(index)] = graphs_.emplace_back(api_, copy).get();
   return result;
 }
 

@@ -7,6 +7,7 @@
 #include <set>
 #include <vector>
 
+#include "runtime/device/owned.h"
 #include "runtime/kernels/launch.h"
 
 namespace longhaul::runtime {
@@ -37,9 +38,6 @@ class GraphModel {
   static Result<std::shared_ptr<GraphModel>> clone(const driver::Driver& api, CUgraph graph,
                                                    const std::vector<GraphNode>& order);
   explicit GraphModel(const driver::Driver& api) : api_(api) {}
-  GraphModel(const GraphModel&) = delete;
-  GraphModel& operator=(const GraphModel&) = delete;
-  ~GraphModel();
 
   // By place in `order`.
   CUgraphNode node(std::size_t index) const { return nodes_[index].handle; }
@@ -50,7 +48,7 @@ class GraphModel {
 
  private:
   const driver::Driver& api_;
-  std::vector<CUgraph> graphs_;  // Ours to destroy. They keep the program's user objects alive.
+  std::vector<OwnedGraph> graphs_;  // They keep the program's user objects alive.
   std::vector<GraphNode> nodes_;
   std::map<CUgraphNode, CUgraph> children_;  // Those that were replaced.
 };

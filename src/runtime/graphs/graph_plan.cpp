@@ -4,6 +4,8 @@
 #include <unordered_map>
 #include <utility>
 
+#include "runtime/device/batching.h"
+
 namespace longhaul::runtime {
 namespace {
 
@@ -13,12 +15,12 @@ bool is_event(CUgraphNodeType type) {
 
 struct Group {
   std::vector<std::size_t> nodes;
-  UnslicedWatch::Kernels kernels;
+  LaunchTimer::Kernels kernels;
 };
 
 // The nodes that have the same most steps of their own on any path before them.
 struct Stage {
-  void add_to_group(std::size_t node, Tally* kernel, bool limits_pieces) {
+  void add_to_group(std::size_t node, run_folder::KernelStats* kernel, bool limits_pieces) {
     if (groups.empty()) groups.emplace_back();
     if (kernel) groups.back().kernels.push_back(kernel);
     if (limits_pieces && !GraphPlan::fit_one_batch(groups.back().kernels)) {
@@ -35,10 +37,10 @@ struct Stage {
 };
 
 std::vector<Stage> sort_into_stages(const std::vector<GraphNode>& nodes,
-                                    const std::vector<GraphPlan::Fate>& fates, bool limits_pieces) {
+                                    const std::vector<GraphPlan::NodeRoute>& routes, bool limits_pieces) {
   std::vector<Stage> stages;
   std::vector<std::size_t> first_stage_after;
-  auto next_fate = fates.begin();
+  auto next_route = routes.begin();
   for (std::size_t index = 0; index < nodes.size(); ++index) {
     const GraphNode& node = nodes[index];
     std::size_t number = 0;
@@ -47,14 +49,14 @@ std::vector<Stage> sort_into_stages(const std::vector<GraphNode>& nodes,
     if (number >= stages.size()) stages.resize(number + 1);
     Stage& stage = stages[number];
 
-    const GraphPlan::Fate* fate = node.type == CU_GRAPH_NODE_TYPE_KERNEL ? &*next_fate++ : nullptr;
-    const auto* sliced = std::get_if<GraphPlan::Sliced>(fate);
+    const GraphPlan::NodeRoute* route = node.type == CU_GRAPH_NODE_TYPE_KERNEL ? &*next_route++ : nullptr;
+    const auto* sliced = std::get_if<GraphPlan::Sliced>(route);
     if (sliced) {
       stage.sliced.push_back(sliced);
     } else if (is_event(node.type)) {
       (node.type == CU_GRAPH_NODE_TYPE_EVENT_RECORD ? stage.records : stage.waits).push_back(index);
     } else {
-      stage.add_to_group(index, fate ? std::get<Tally*>(*fate) : nullptr, limits_pieces);
+      stage.add_to_group(index, route ? std::get<run_folder::KernelStats*>(*route) : nullptr, limits_pieces);
     }
     first_stage_after.push_back(sliced || is_event(node.type) ? number + 1 : number);
   }
@@ -69,18 +71,18 @@ bool GraphPlan::can_hold(CUgraphNodeType type) {
          type == CU_GRAPH_NODE_TYPE_EMPTY || is_event(type);
 }
 
-bool GraphPlan::fit_one_batch(const UnslicedWatch::Kernels& kernels) {
-  return kernels.size() <= 1 ||
-         (kernels.size() <= kMostSlicesTogether && std::ranges::none_of(kernels, [](const Tally* kernel) {
-            return static_cast<bool>(kernel->refusal());
-          }));
+bool GraphPlan::fit_one_batch(const LaunchTimer::Kernels& kernels) {
+  return kernels.size() <= 1 || (kernels.size() <= kMostSlicesTogether &&
+                                 std::ranges::none_of(kernels, [](const run_folder::KernelStats* kernel) {
+                                   return static_cast<bool>(kernel->refusal());
+                                 }));
 }
 
 Result<std::shared_ptr<GraphPlan>> GraphPlan::make(const driver::Driver& api, CUcontext context,
                                                    const std::vector<GraphNode>& nodes,
-                                                   const std::vector<Fate>& fates, bool limits_pieces) {
+                                                   const std::vector<NodeRoute>& routes, bool limits_pieces) {
   auto plan = std::make_shared<GraphPlan>(api, context);
-  for (Stage& stage : sort_into_stages(nodes, fates, limits_pieces)) {
+  for (Stage& stage : sort_into_stages(nodes, routes, limits_pieces)) {
     Result<void> added;
     for (Group& group : stage.groups) {
       if (added) added = plan->add_piece(nodes, group.nodes, std::move(group.kernels));
@@ -98,14 +100,6 @@ Result<std::shared_ptr<GraphPlan>> GraphPlan::make(const driver::Driver& api, CU
   return plan;
 }
 
-GraphPlan::~GraphPlan() {
-  for (const Step& step : steps_) {
-    const auto* piece = std::get_if<Piece>(&step);
-    if (piece && piece->executable) api_.cuGraphExecDestroy(piece->executable);
-    if (piece && piece->graph) api_.cuGraphDestroy(piece->graph);
-  }
-}
-
 Result<void> GraphPlan::add_event(const GraphNode& node) {
   Event step = {.records = node.type == CU_GRAPH_NODE_TYPE_EVENT_RECORD};
   const auto get = step.records ? api_.cuGraphEventRecordNodeGetEvent : api_.cuGraphEventWaitNodeGetEvent;
@@ -115,12 +109,13 @@ Result<void> GraphPlan::add_event(const GraphNode& node) {
 }
 
 Result<void> GraphPlan::add_piece(const std::vector<GraphNode>& nodes,
-                                  const std::vector<std::size_t>& members, UnslicedWatch::Kernels kernels) {
+                                  const std::vector<std::size_t>& members, LaunchTimer::Kernels kernels) {
   if (std::ranges::all_of(members,
                           [&](std::size_t index) { return nodes[index].type == CU_GRAPH_NODE_TYPE_EMPTY; }))
     return {};
   auto& piece = std::get<Piece>(steps_.emplace_back(Piece{.kernels = std::move(kernels)}));
-  if (auto made = api_.check(api_.cuGraphCreate(&piece.graph, 0), "cuGraphCreate"); !made) return made;
+  if (auto made = api_.check(piece.graph.create(api_, api_.cuGraphCreate, 0U), "cuGraphCreate"); !made)
+    return made;
 
   std::unordered_map<std::size_t, CUgraphNode> copies;
   for (const std::size_t index : members) {
@@ -128,11 +123,11 @@ Result<void> GraphPlan::add_piece(const std::vector<GraphNode>& nodes,
     for (const std::size_t dependency : nodes[index].dependencies) {
       if (const auto found = copies.find(dependency); found != copies.end()) after.push_back(found->second);
     }
-    const auto copy = copy_node(piece.graph, nodes[index], after);
+    const auto copy = copy_node(piece.graph.get(), nodes[index], after);
     if (!copy) return tl::unexpected(copy.error());
     copies[index] = *copy;
   }
-  return api_.check(api_.cuGraphInstantiateWithFlags(&piece.executable, piece.graph, 0),
+  return api_.check(piece.executable.create(api_, api_.cuGraphInstantiateWithFlags, piece.graph.get(), 0ULL),
                     "cuGraphInstantiate");
 }
 

@@ -16,13 +16,13 @@ namespace longhaul::runtime {
 class GraphPlan {
  public:
   struct Piece {
-    CUgraph graph = nullptr;
-    CUgraphExec executable = nullptr;
-    UnslicedWatch::Kernels kernels;
+    OwnedGraph graph;
+    OwnedGraphExec executable;
+    LaunchTimer::Kernels kernels;
   };
   struct Sliced {
     std::shared_ptr<Kernel> kernel;
-    Kernel::Route route;
+    Route route;
     SavedLaunch launch;
   };
   struct Event {
@@ -31,21 +31,18 @@ class GraphPlan {
   };
   using Step = std::variant<Piece, Sliced, Event>;
 
-  // What becomes of each kernel node: a step, or a count of launches that pass through.
-  using Fate = std::variant<Sliced, Tally*>;
+  // A kernel node is either sliced, as a step of its own, or left in a piece and counted in a row.
+  using NodeRoute = std::variant<Sliced, run_folder::KernelStats*>;
 
   // Where launches are batched, a graph's kernels share one batch: a few short ones may, or one of any other.
-  static bool fit_one_batch(const UnslicedWatch::Kernels& kernels);
+  static bool fit_one_batch(const LaunchTimer::Kernels& kernels);
 
-  // `fates` has one entry for each kernel among `nodes`, in order. With `limits_pieces`, each piece fits one
+  // `routes` has one entry for each kernel among `nodes`, in order. With `limits_pieces`, each piece fits one
   // batch. The context must be current.
   static Result<std::shared_ptr<GraphPlan>> make(const driver::Driver& api, CUcontext context,
                                                  const std::vector<GraphNode>& nodes,
-                                                 const std::vector<Fate>& fates, bool limits_pieces);
+                                                 const std::vector<NodeRoute>& routes, bool limits_pieces);
   GraphPlan(const driver::Driver& api, CUcontext context) : api_(api), context_(context) {}
-  GraphPlan(const GraphPlan&) = delete;
-  GraphPlan& operator=(const GraphPlan&) = delete;
-  ~GraphPlan();
 
   const std::vector<Step>& steps() const { return steps_; }
 
@@ -55,7 +52,7 @@ class GraphPlan {
   Result<CUgraphNode> copy_node(CUgraph graph, const GraphNode& node,
                                 const std::vector<CUgraphNode>& after) const;
   Result<void> add_piece(const std::vector<GraphNode>& nodes, const std::vector<std::size_t>& members,
-                         UnslicedWatch::Kernels kernels);
+                         LaunchTimer::Kernels kernels);
   Result<void> add_event(const GraphNode& node);
 
   const driver::Driver& api_;

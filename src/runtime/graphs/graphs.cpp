@@ -149,9 +149,10 @@ bool Graphs::collect() {
     const std::unique_lock lock(graph.mutex, std::try_to_lock);
     if (!lock || !graph.launched) return lock.owns_lock();
     const driver::ContextScope scope(api_, graph.launched_in);
-    if (events_.held_record(graph.launched) || api_.cuEventQuery(graph.launched) == CUDA_ERROR_NOT_READY)
+    if (events_.held_record(graph.launched.get()) ||
+        api_.cuEventQuery(graph.launched.get()) == CUDA_ERROR_NOT_READY)
       return false;
-    if (retired.for_good) events_.destroy(std::exchange(graph.launched, nullptr));
+    if (retired.for_good) events_.destroy(graph.launched.disown());
     return true;
   });
   const std::lock_guard lock(mutex_);
@@ -178,7 +179,7 @@ void Graphs::forget_decisions() {
 void Graphs::forget(CUcontext context) {
   for (const auto& graph : all()) {
     const std::lock_guard lock(graph->mutex);
-    if (graph->launched_in == context) graph->launched = nullptr;
+    if (graph->launched_in == context) graph->launched.disown();
   }
 }
 

@@ -19,13 +19,13 @@ struct Graph {
   // How it runs in one context, until it next changes.
   struct Decision {
     CUcontext context = nullptr;
-    UnslicedWatch::Kernels kernels;    // Those that pass through.
-    const Tally* forbidden = nullptr;  // The first that --strict does not allow.
+    LaunchTimer::Kernels kernels;                        // Those that pass through.
+    const run_folder::KernelStats* forbidden = nullptr;  // The first that --strict does not allow.
     bool has_sliced = false;
     bool limits_pieces = false;  // To what one batch may hold.
     // Empty if the graph cannot be taken apart.
     std::vector<GraphNode> nodes;
-    std::vector<GraphPlan::Fate> fates;
+    std::vector<GraphPlan::NodeRoute> routes;
     std::shared_ptr<const GraphPlan> plan;  // Made when it is first needed.
   };
 
@@ -44,7 +44,7 @@ struct Graph {
   std::set<std::size_t> disabled;
 
   // Launches of one graph never overlap. This is recorded after each, and waited for before the next.
-  CUevent launched = nullptr;
+  OwnedEvent launched;
   CUcontext launched_in = nullptr;
   bool ran_in_pieces = false;
 };

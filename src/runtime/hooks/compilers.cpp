@@ -18,7 +18,7 @@
 #include "runtime/hooks/hooks.h"
 #include "runtime/interface.h"
 #include "runtime/modules/compiler_options.h"
-#include "runtime/modules/links.h"
+#include "runtime/modules/link_records.h"
 #include "store/origins.h"
 
 namespace longhaul::runtime::hooks {
@@ -67,7 +67,7 @@ int call_and_note(const Compiler& compiler, std::string_view name, const void* h
     if (result == kCompilerSuccess && !inside.is_nested()) note();
   } catch (const std::exception& error) {
     log_debug("cannot follow {}: {}", name, error.what());
-    Links::instance().take(handle);
+    LinkRecords::instance().take(handle);
   }
   return result;
 }
@@ -95,25 +95,27 @@ int compile_program(const Compiler& nvrtc, void* program, int count, const char*
 }
 
 int create_jit_link(const Compiler& linker, void** link, std::uint32_t count, const char* const* options) {
-  const auto note = [&] { Links::instance().begin(*link, copy_options(options, count)); };
+  const auto note = [&] { LinkRecords::instance().begin(*link, copy_options(options, count)); };
   return call_and_note(linker, "nvJitLinkCreate", nullptr, note, link, count, options);
 }
 
 int add_jit_data(const Compiler& linker, void* link, int type, const char* data, std::size_t size,
                  const char* name) {
-  const auto note = [&] { Links::instance().add(link, {type, name ? name : "", std::string(data, size)}); };
+  const auto note = [&] {
+    LinkRecords::instance().add(link, {type, name ? name : "", std::string(data, size)});
+  };
   return call_and_note(linker, "nvJitLinkAddData", link, note, link, type, data, size, name);
 }
 
 int add_jit_file(const Compiler& linker, void* link, int type, const char* path) {
   const auto note = [&] {
-    Links::instance().add(link, {type, path, platform::read_file(path, image::kMaxImageBytes)});
+    LinkRecords::instance().add(link, {type, path, platform::read_file(path, image::kMaxImageBytes)});
   };
   return call_and_note(linker, "nvJitLinkAddFile", link, note, link, type, path);
 }
 
 // Only ptxas is told, so the optimiser writes the same PTX. The linker's own -ptx refuses all but LTO-IR.
-Result<std::string> link_with_line_info(const Compiler& linker, const Link& link) {
+Result<std::string> link_with_line_info(const Compiler& linker, const LinkRecord& link) {
   std::vector<const char*> options = {"-Xptxas=-lineinfo"};
   for (const std::string& option : link.options) options.push_back(option.c_str());
   void* twin = nullptr;
@@ -133,7 +135,7 @@ Result<std::string> link_with_line_info(const Compiler& linker, const Link& link
 
 int complete_jit_link(const Compiler& linker, void* handle) {
   const auto note = [&] {
-    const std::optional<Link> link = Links::instance().take(handle);
+    const std::optional<LinkRecord> link = LinkRecords::instance().take(handle);
     if (!link || has_option(link->options, "ptx")) return;
     const std::string cubin = linker.output("nvJitLinkGetLinkedCubin", handle);
     if (cubin.empty()) return;
@@ -148,7 +150,7 @@ int complete_jit_link(const Compiler& linker, void* handle) {
 
 int destroy_jit_link(const Compiler& linker, void** link) {
   // First, since another thread may be given the same handle at once.
-  if (link) Links::instance().take(*link);
+  if (link) LinkRecords::instance().take(*link);
   return call_and_note(linker, "nvJitLinkDestroy", nullptr, [] {}, link);
 }
 

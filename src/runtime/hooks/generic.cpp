@@ -25,17 +25,17 @@ class Gate {
     if (error_ != CUDA_SUCCESS || inside_.is_nested()) return;
     try {
       Runtime& runtime = Runtime::instance();
-      runtime.watch().end_run();
+      runtime.timer().end_group();
       if (!entry || !is_stream_ordered[static_cast<std::size_t>(entry - driver::entry_points().data())]) {
-        error_ = runtime.synchronise();
+        error_ = runtime.scheduler().synchronise();
         return;
       }
       const Stream stream = Stream::describe(runtime.api(), handle, entry->per_thread);
       if (!stream.context || stream.capturing) return;
-      turn_.emplace(runtime.scheduler(), stream, Scheduler::Turn::When::AfterWaiting);
+      direct_.emplace(runtime.scheduler(), stream, Scheduler::DirectCall::When::AfterWaiting);
       error_ = entry->name.ends_with("Async") || !entry->name.starts_with("cuMemcpy")
-                   ? runtime.scheduler().error_of(stream.context)
-                   : runtime.scheduler().take_error(stream.context);
+                   ? runtime.scheduler().errors().lasting(stream.context)
+                   : runtime.scheduler().errors().take(stream.context);
     } catch (const std::exception&) {
       error_ = error_for_exception();
     }
@@ -48,7 +48,7 @@ class Gate {
 
  private:
   Inside inside_;
-  std::optional<Scheduler::Turn> turn_;
+  std::optional<Scheduler::DirectCall> direct_;
   CUresult error_ = CUDA_SUCCESS;
 };
 
@@ -87,7 +87,7 @@ struct Forwarder;
 template <std::size_t... W, std::size_t... R>
 struct Forwarder<std::index_sequence<W...>, std::index_sequence<R...>> {
   LONGHAUL_NOINLINE static CUresult forward(Word<W>... words, Real<R>... reals, std::size_t slot) {
-    if (tap) tap->on_unknown_call();
+    if (CallInterceptor* interceptor = Runtime::interceptor()) interceptor->on_unknown_call();
     const Gate gate(nullptr, nullptr);
     if (gate.error() != CUDA_SUCCESS) return gate.error();
     return reinterpret_cast<CUresult (*)(Word<W>..., Real<R>...)>(unknown_calls[slot].load())(words...,

@@ -6,7 +6,6 @@
 
 #include "driver/driver.h"
 #include "platform/threads.h"
-#include "runtime/kernels/tap.h"
 #include "runtime/runtime.h"
 
 namespace longhaul::runtime::hooks {
@@ -77,7 +76,7 @@ CUresult with_runtime(const Original& original, const Body& body) {
 template <class Original, class Body>
 CUresult intercept(const Original& original, const Body& body) {
   return with_runtime(original, [&](Runtime& runtime) {
-    runtime.watch().end_run();
+    runtime.timer().end_group();
     return body(runtime);
   });
 }

@@ -29,7 +29,8 @@ void* own_hook_for(const driver::EntryPoint& entry, void* real) {
 
 void* hook_for_entry(const driver::EntryPoint& entry, void* real) {
   void* hook = own_hook_for(entry, real);
-  return tap ? tap->wrap(entry, hook) : hook;
+  CallInterceptor* interceptor = Runtime::interceptor();
+  return interceptor ? interceptor->wrap(entry, hook) : hook;
 }
 
 void* hook_symbol(const char* symbol, void* real) {

@@ -23,9 +23,9 @@ CUresult initialise(unsigned flags) {
 CUresult set_limit(CUlimit limit, std::size_t value) {
   const auto original = [&] { return api().cuCtxSetLimit(limit, value); };
   return intercept(original, [&](Runtime& runtime) {
-    CUresult result = runtime.synchronise();
+    CUresult result = runtime.scheduler().synchronise();
     if (result == CUDA_SUCCESS) result = original();
-    if (result == CUDA_SUCCESS && limit == CU_LIMIT_STACK_SIZE) runtime.stack_size_changed(value);
+    if (result == CUDA_SUCCESS && limit == CU_LIMIT_STACK_SIZE) runtime.kernels().stack_size_changed(value);
     return result;
   });
 }

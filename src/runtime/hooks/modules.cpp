@@ -7,7 +7,7 @@
 #include "base/log.h"
 #include "platform/file.h"
 #include "runtime/hooks/hooks.h"
-#include "runtime/modules/links.h"
+#include "runtime/modules/link_records.h"
 #include "store/origins.h"
 
 namespace longhaul::runtime::hooks {
@@ -108,14 +108,14 @@ CUresult get_kernel_function(CUfunction* function, CUkernel kernel) {
 template <auto Real, class... Args>
 CUresult set_attribute(Args... args) {
   const auto original = [&] { return (api().*Real)(args...); };
-  return with_runtime(original, [&](Runtime& runtime) { return runtime.set_attribute(original); });
+  return with_runtime(original, [&](Runtime& runtime) { return runtime.kernels().set_attribute(original); });
 }
 
 template <auto Real, class Handle, class... Device>
 CUresult set_cache_config(Handle handle, CUfunc_cache config, Device... device) {
   return after((api().*Real)(handle, config, device...), [&](Runtime& runtime) {
     runtime.registry().set_cache_config(handle, config);
-    runtime.attributes_changed();
+    runtime.kernels().attributes_changed();
   });
 }
 
@@ -123,7 +123,7 @@ template <auto Real>
 CUresult create_link(unsigned count, CUjit_option* names, void** values, CUlinkState* link) {
   const JitOptions options = JitOptions::from_call(count, names, values);
   return after((api().*Real)(count, names, values, link), [&](Runtime& /*runtime*/) {
-    Links::instance().begin(*link, {"-Xptxas=" + options.assembler_text()});
+    LinkRecords::instance().begin(*link, {"-Xptxas=" + options.assembler_text()});
   });
 }
 
@@ -132,8 +132,8 @@ CUresult add_link_data(CUlinkState link, CUjitInputType type, void* data, std::s
                        unsigned count, CUjit_option* names, void** values) {
   const JitOptions options = JitOptions::from_call(count, names, values);
   return after((api().*Real)(link, type, data, size, name, count, names, values), [&](Runtime& /*runtime*/) {
-    Links::instance().add(link, {.bytes = std::string(static_cast<const char*>(data), size),
-                                 .assembler_options = options.assembler_text()});
+    LinkRecords::instance().add(link, {.bytes = std::string(static_cast<const char*>(data), size),
+                                       .assembler_options = options.assembler_text()});
   });
 }
 
@@ -142,21 +142,21 @@ CUresult add_link_file(CUlinkState link, CUjitInputType type, const char* path, 
                        CUjit_option* names, void** values) {
   const JitOptions options = JitOptions::from_call(count, names, values);
   return after((api().*Real)(link, type, path, count, names, values), [&](Runtime& /*runtime*/) {
-    Links::instance().add(link, {.bytes = platform::read_file(path, image::kMaxImageBytes),
-                                 .assembler_options = options.assembler_text()});
+    LinkRecords::instance().add(link, {.bytes = platform::read_file(path, image::kMaxImageBytes),
+                                       .assembler_options = options.assembler_text()});
   });
 }
 
 CUresult complete_link(CUlinkState handle, void** cubin, std::size_t* size) {
   return after(api().cuLinkComplete(handle, cubin, size), [&](Runtime& /*runtime*/) {
-    const std::optional<Link> link = Links::instance().take(handle);
+    const std::optional<LinkRecord> link = LinkRecords::instance().take(handle);
     const auto output = image::image_at(cubin ? *cubin : nullptr);
     if (link && output) store::record_origin(output->bytes, origin_of_inputs(*link, output->bytes));
   });
 }
 
 CUresult destroy_link(CUlinkState link) {
-  Links::instance().take(link);
+  LinkRecords::instance().take(link);
   return api().cuLinkDestroy(link);
 }
 

@@ -5,7 +5,7 @@
 #include "base/demangle.h"
 #include "base/log.h"
 #include "runtime/jobs/job_owner.h"
-#include "runtime/jobs/supervision.h"
+#include "runtime/jobs/run_control.h"
 #include "runtime/jobs/trend.h"
 
 namespace longhaul::runtime {
@@ -16,7 +16,7 @@ constexpr Duration kLongJob = std::chrono::milliseconds(10);
 // A slice that is seen to end this late means that the process was stopped, which is not the job's time.
 constexpr Duration kLongAbsence = std::chrono::seconds(1);
 // How soon a new signal handler is noticed.
-constexpr Duration kAttentionPeriod = std::chrono::milliseconds(1);
+constexpr Duration kRenewalPeriod = std::chrono::milliseconds(1);
 
 // The device is idle during a survey, so they come no oftener than keeps that under 0.5%.
 constexpr int kSurveySpacing = 200;
@@ -33,11 +33,11 @@ struct JobWatch::Long : Listing {
   TimePoint next_renewal;
 };
 
-JobWatch::JobWatch(Supervision& supervision, Tally& tally, JobOwner* owner)
-    : supervision_(supervision),
-      tally_(tally),
+JobWatch::JobWatch(RunControl& control, run_folder::KernelStats& stats, JobOwner* owner)
+    : control_(control),
+      stats_(stats),
       owner_(owner),
-      cancel_requests_(supervision.board().cancel_requests.load(std::memory_order_relaxed)),
+      cancel_requests_(control.page().cancel_requests.load(std::memory_order_relaxed)),
       interrupts_(platform::Interrupts::count()) {}
 
 JobWatch::~JobWatch() {
@@ -46,154 +46,157 @@ JobWatch::~JobWatch() {
 }
 
 void JobWatch::unlist() {
-  if (long_ && supervision_.relays_interrupts()) supervision_.interrupts().stop_listening();
+  if (long_ && control_.relays_interrupts()) control_.interrupts().stop_listening();
   long_.reset();
 }
 
-bool JobWatch::may_chain() const { return !owner_ && !supervision_.holds_launches() && !canceller({}); }
+bool JobWatch::may_chain() const { return !owner_ && !control_.holds_launches() && !canceller({}); }
 
-JobWatch::Verdict JobWatch::before_slice(TimePoint now, Surveyor& surveyor) {
-  const Verdict verdict = decide(now, surveyor);
-  if (!owner_) return verdict;
-  if (long_ && owner_->wants_survey(now)) look(now, surveyor);
-  return owner_->before_slice(verdict, long_ ? &long_->notice : nullptr, now);
+SliceDecision JobWatch::before_slice(TimePoint now, Slicer& slicer) {
+  const SliceDecision decision = decide(now, slicer);
+  if (!owner_) return decision;
+  if (long_ && owner_->wants_survey(now)) update_progress(now, slicer);
+  return owner_->before_slice(decision, long_ ? &long_->status : nullptr, now);
 }
 
-JobWatch::Verdict JobWatch::decide(TimePoint now, Surveyor& surveyor) {
+SliceDecision JobWatch::decide(TimePoint now, Slicer& slicer) {
   chained_ = false;
   if (!since_) since_ = now;
-  if (slices_ > 0 || long_ || now - *since_ > kLongJob) attend(now);
+  if (slices_ > 0 || long_ || now - *since_ > kLongJob) publish_status(now);
   if (const auto who = canceller(now)) {
-    attend(now);
-    look(now, surveyor);
+    publish_status(now);
+    update_progress(now, slicer);
     cancel(*who, now);
-    return Verdict::Cancel;
+    return SliceDecision::Cancel;
   }
-  if (obey_pause(now, surveyor)) return Verdict::Wait;
-  if (long_ && now >= long_->next_survey) look(now, surveyor);
-  return now < supervision_.rest_until() ? Verdict::Wait : Verdict::Go;
+  if (obey_pause(now, slicer)) return SliceDecision::Wait;
+  if (long_ && now >= long_->next_survey) update_progress(now, slicer);
+  return now < control_.rest_until() ? SliceDecision::Wait : SliceDecision::Go;
 }
 
 void JobWatch::during_slice(TimePoint now) {
   set_busy(true);
   if (!since_) since_ = now;
-  if (now - *since_ > kLongJob) attend(now);
+  if (now - *since_ > kLongJob) publish_status(now);
 }
 
-void JobWatch::after_slice(const SliceEnded& slice, TimePoint launched, TimePoint now) {
+void JobWatch::after_slice(const slicing::SliceEnded& slice, TimePoint launched, TimePoint now) {
   if (owner_) owner_->after_slice(slice);
   // The first slice may have waited behind other work, which is not the job's time.
   TimePoint start = std::max(launched, now - slice.time);
   if (slices_++ == 0) since_ = start - earlier_;
-  supervision_.count_work(start, now);
+  control_.count_work(start, now);
   if (long_ && slices_ == 1) {
-    long_->notice.since = start - earlier_;
-    long_->notice.state = Notice::State::Running;
+    long_->status.since = start - earlier_;
+    long_->status.state = run_folder::JobStatus::State::Running;
     long_->post();
   } else if (long_ && start - launched > kLongAbsence) {
-    long_->notice.since += start - launched;
+    long_->status.since += start - launched;
     long_->post();
   }
-  if (!supervision_.trace()) return;
+  if (!control_.trace()) return;
   const Duration time = now - start;
-  if (chained_ && slice.last && !long_) start = supervision_.trace()->place_in_chain(launched, start, time);
+  if (chained_ && slice.last && !long_) start = control_.trace()->place_in_chain(launched, start, time);
   trace(slice, start, start + time, false);
 }
 
-void JobWatch::after_fault(const SliceEnded& slice, TimePoint launched, int error,
+void JobWatch::after_fault(const slicing::SliceEnded& slice, TimePoint launched, int error,
                            std::uint64_t later_suspects) {
-  tally_.on_fault(error, slice.time, later_suspects);
+  stats_.on_fault(error, slice.time, later_suspects);
   if (owner_) owner_->after_fault(error);
-  if (supervision_.trace()) trace(slice, launched, launched + slice.time, true);
+  if (control_.trace()) trace(slice, launched, launched + slice.time, true);
 }
 
-void JobWatch::trace(const SliceEnded& slice, TimePoint start, TimePoint end, bool faulted) {
-  using Outcome = TracedSlice::Outcome;
+void JobWatch::trace(const slicing::SliceEnded& slice, TimePoint start, TimePoint end, bool faulted) {
+  using Outcome = run_folder::TracedSlice::Outcome;
   const Outcome outcome = slice.last ? Outcome::Finished : Outcome::Suspended;
-  supervision_.trace()->add(tally_.symbol(), {.job = id(),
-                                              .start = start,
-                                              .time = end - start,
-                                              .suspensions = static_cast<std::uint32_t>(slice.suspensions),
-                                              .blocks = slice.blocks,
-                                              .outcome = faulted ? Outcome::Faulted : outcome});
+  control_.trace()->add(stats_.symbol(), {.job = id(),
+                                          .start = start,
+                                          .time = end - start,
+                                          .suspensions = static_cast<std::uint32_t>(slice.suspensions),
+                                          .blocks = slice.blocks,
+                                          .outcome = faulted ? Outcome::Faulted : outcome});
 }
 
-void JobWatch::attend(TimePoint now) {
+void JobWatch::publish_status(TimePoint now) {
   if (!long_) {
-    // Before the notice, so that whoever sees the job can interrupt it.
-    if (supervision_.relays_interrupts()) supervision_.interrupts().listen();
-    long_ = std::make_unique<Long>(supervision_.board());
+    // Before the status, so that whoever sees the job can interrupt it.
+    if (control_.relays_interrupts()) control_.interrupts().listen();
+    long_ = std::make_unique<Long>(control_.page());
     long_->next_survey = now + kShortestSurveyPeriod;
-    long_->notice = {.id = id(),
-                     .state = slices_ > 0 ? Notice::State::Running : Notice::State::Starting,
-                     .since = *since_};
-    long_->notice.name.set(demangle(tally_.symbol()));
+    long_->status = {
+        .id = id(),
+        .state = slices_ > 0 ? run_folder::JobStatus::State::Running : run_folder::JobStatus::State::Starting,
+        .since = *since_};
+    long_->status.name.set(demangle(stats_.symbol()));
     long_->post();
   } else if (now >= long_->next_renewal) {
-    supervision_.interrupts().renew();
+    control_.interrupts().renew();
   } else {
     return;
   }
-  long_->next_renewal = now + kAttentionPeriod;
+  long_->next_renewal = now + kRenewalPeriod;
 }
 
 std::optional<std::string_view> JobWatch::canceller(TimePoint now) const {
-  const Board& board = supervision_.board();
-  if (board.cancel_requests.load(std::memory_order_relaxed) != cancel_requests_) return "`longhaul cancel`";
+  const run_folder::StatusPage& page = control_.page();
+  if (page.cancel_requests.load(std::memory_order_relaxed) != cancel_requests_) return "`longhaul cancel`";
   if (platform::Interrupts::count() != interrupts_) return "an interrupt";
   if (!long_) return std::nullopt;
   // A program that waits for the signal runs no handler, so only `run` sees it.
-  if (board.interrupted_through >= id_ && platform::Interrupts::have_default_action()) return "an interrupt";
-  const auto timeout = supervision_.timeout();
-  if (timeout && slices_ > 0 && long_->notice.elapsed(now) >= *timeout) return "--timeout";
+  if (page.interrupted_through >= id_ && platform::Interrupts::have_default_action()) return "an interrupt";
+  const auto timeout = control_.timeout();
+  if (timeout && slices_ > 0 && long_->status.elapsed(now) >= *timeout) return "--timeout";
   return std::nullopt;
 }
 
 void JobWatch::cancel(std::string_view canceller, TimePoint now) {
-  const Notice& notice = long_->notice;
-  std::string how_far = slices_ > 0 ? "after " + format_duration(notice.elapsed(now)) : "before it started";
-  if (notice.fraction) how_far += fmt::format(", {} done", format_percentage(*notice.fraction));
-  if (notice.places[0].share > 0) how_far += ", " + notice.places[0].describe();
-  tally_.on_cancelled();
-  log_error("{} cancelled {} {}. The program gets CUDA error {}", canceller, notice.name.get(), how_far,
+  const run_folder::JobStatus& status = long_->status;
+  std::string how_far = slices_ > 0 ? "after " + format_duration(status.elapsed(now)) : "before it started";
+  if (status.fraction) how_far += fmt::format(", {} done", run_folder::format_percentage(*status.fraction));
+  if (status.places[0].share > 0) how_far += ", " + status.places[0].describe();
+  stats_.on_cancelled();
+  log_error("{} cancelled {} {}. The program gets CUDA error {}", canceller, status.name.get(), how_far,
             kCancelledError);
-  if (TraceWriter* writer = supervision_.trace())
-    writer->add(tally_.symbol(), {.job = id(), .start = now, .outcome = TracedSlice::Outcome::Cancelled});
-  ++supervision_.board().cancelled_jobs;
+  if (run_folder::TraceWriter* writer = control_.trace())
+    writer->add(stats_.symbol(),
+                {.job = id(), .start = now, .outcome = run_folder::TracedSlice::Outcome::Cancelled});
+  ++control_.page().cancelled_jobs;
   unlist();
 }
 
-void JobWatch::look(TimePoint now, Surveyor& surveyor) {
-  Notice& notice = long_->notice;
-  if (notice.slices == slices_) return;
-  notice.slices = slices_;
-  if (const auto survey = surveyor.survey()) {
-    long_->trend.add(*survey, notice.elapsed(now), notice);
+void JobWatch::update_progress(TimePoint now, Slicer& slicer) {
+  run_folder::JobStatus& status = long_->status;
+  if (status.slices == slices_) return;
+  status.slices = slices_;
+  if (const auto survey = slicer.survey()) {
+    long_->trend.add(*survey, status.elapsed(now), status);
   } else {
-    log_debug("{}: no survey: {}", tally_.symbol(), survey.error().message);
+    log_debug("{}: no survey: {}", stats_.symbol(), survey.error().message);
   }
   long_->post();
-  long_->next_survey = now + std::clamp(kSurveySpacing * (supervision_.now() - now), kShortestSurveyPeriod,
-                                        kLongestSurveyPeriod);
+  long_->next_survey =
+      now + std::clamp(kSurveySpacing * (control_.now() - now), kShortestSurveyPeriod, kLongestSurveyPeriod);
 }
 
 // `pause` sets its flag and then waits until no job is busy. A job turns busy and then reads the flag, so one
 // of the two sees the other.
-bool JobWatch::obey_pause(TimePoint now, Surveyor& surveyor) {
-  const auto paused = [&] { return supervision_.run().paused || (owner_ && owner_->is_paused()); };
-  const bool was_paused = long_ && long_->notice.state == Notice::State::Paused;
+bool JobWatch::obey_pause(TimePoint now, Slicer& slicer) {
+  const auto paused = [&] { return control_.run().paused || (owner_ && owner_->is_paused()); };
+  const bool was_paused = long_ && long_->status.state == run_folder::JobStatus::State::Paused;
   if (was_paused && paused()) return true;
   set_busy(true);
   const bool is_paused = paused();
   if (is_paused && !was_paused) {
-    attend(now);
-    look(now, surveyor);
-    long_->notice.state = Notice::State::Paused;
-    long_->notice.paused_at = now;
+    publish_status(now);
+    update_progress(now, slicer);
+    long_->status.state = run_folder::JobStatus::State::Paused;
+    long_->status.paused_at = now;
     long_->post();
   } else if (was_paused && !is_paused) {
-    long_->notice.state = slices_ > 0 ? Notice::State::Running : Notice::State::Starting;
-    long_->notice.since += now - long_->notice.paused_at;
+    long_->status.state =
+        slices_ > 0 ? run_folder::JobStatus::State::Running : run_folder::JobStatus::State::Starting;
+    long_->status.since += now - long_->status.paused_at;
     long_->post();
   }
   set_busy(!is_paused);
@@ -203,12 +206,12 @@ bool JobWatch::obey_pause(TimePoint now, Surveyor& surveyor) {
 void JobWatch::set_busy(bool busy) {
   if (busy == busy_) return;
   busy_ = busy;
-  std::atomic<std::uint32_t>& count = supervision_.board().busy_jobs;
+  std::atomic<std::uint32_t>& count = control_.page().busy_jobs;
   busy ? ++count : --count;
 }
 
 std::uint64_t JobWatch::id() {
-  if (id_ == 0) id_ = ++supervision_.run().last_id;
+  if (id_ == 0) id_ = ++control_.run().last_id;
   return id_;
 }
 

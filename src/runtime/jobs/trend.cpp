@@ -10,9 +10,10 @@ namespace {
 // A fraction may move in steps. It has stalled once a step takes this many times as long as any before.
 constexpr int kStallFactor = 3;
 
-Notice::Place place_of(const slicing::SourcePlace& where) {
+run_folder::JobStatus::Place place_of(const slicing::SourcePlace& where) {
   constexpr std::size_t kLongestPath = 190;
-  Notice::Place place = {.line = where.source_line, .ptx_line = where.ptx_line, .share = where.share};
+  run_folder::JobStatus::Place place = {
+      .line = where.source_line, .ptx_line = where.ptx_line, .share = where.share};
   place.function.set(demangle(where.function));
   const std::string& file = where.source_file;
   place.file.set(file.size() > kLongestPath ? "..." + file.substr(file.size() - kLongestPath) : file);
@@ -21,7 +22,7 @@ Notice::Place place_of(const slicing::SourcePlace& where) {
 
 }  // namespace
 
-void TrendFinder::add(const slicing::Survey& survey, Duration elapsed, Notice& notice) {
+void TrendFinder::add(const slicing::Survey& survey, Duration elapsed, run_folder::JobStatus& status) {
   const bool rose = survey.fraction > best_fraction_;
   if (rose) {
     best_fraction_ = *survey.fraction;
@@ -32,20 +33,22 @@ void TrendFinder::add(const slicing::Survey& survey, Duration elapsed, Notice& n
   digests_[surveys_++ % digests_.size()] = survey.digest;
 
   if (seen_before && !rose) {
-    notice.trend = Notice::Trend::Unchanged;
+    status.trend = run_folder::JobStatus::Trend::Unchanged;
   } else if (survey.fraction > 0 && elapsed - last_rise_ <= kStallFactor * longest_wait_) {
-    notice.trend = Notice::Trend::Advancing;
+    status.trend = run_folder::JobStatus::Trend::Advancing;
   } else {
-    notice.trend = surveys_ > 1 ? Notice::Trend::Changing : Notice::Trend::Unknown;
+    status.trend =
+        surveys_ > 1 ? run_folder::JobStatus::Trend::Changing : run_folder::JobStatus::Trend::Unknown;
   }
-  notice.fraction = survey.fraction;
-  notice.may_end_sooner = survey.may_end_sooner;
-  notice.total_seconds.reset();
-  if (notice.trend == Notice::Trend::Advancing) notice.total_seconds = in_seconds(elapsed) / *survey.fraction;
+  status.fraction = survey.fraction;
+  status.may_end_sooner = survey.may_end_sooner;
+  status.total_seconds.reset();
+  if (status.trend == run_folder::JobStatus::Trend::Advancing)
+    status.total_seconds = in_seconds(elapsed) / *survey.fraction;
 
-  notice.places = {};
-  for (std::size_t i = 0; i < std::min(survey.places.size(), notice.places.size()); ++i)
-    notice.places[i] = place_of(survey.places[i]);
+  status.places = {};
+  for (std::size_t i = 0; i < std::min(survey.places.size(), status.places.size()); ++i)
+    status.places[i] = place_of(survey.places[i]);
 }
 
 }  // namespace longhaul::runtime

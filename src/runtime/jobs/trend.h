@@ -5,15 +5,15 @@
 #include <cstdint>
 #include <optional>
 
-#include "run_folder/board.h"
+#include "run_folder/status_page.h"
 #include "slicing/survey.h"
 
 namespace longhaul::runtime {
 
 class TrendFinder {
  public:
-  // Fills in the notice's fraction, estimate, trend and places. A slice has run since the last call.
-  void add(const slicing::Survey& survey, Duration elapsed, Notice& notice);
+  // Fills in the status's fraction, estimate, trend and places. A slice has run since the last call.
+  void add(const slicing::Survey& survey, Duration elapsed, run_folder::JobStatus& status);
 
  private:
   // Several, because a spin-wait may be caught at several safepoints.

@@ -1,86 +1,81 @@
 #include "runtime/launches/held_launch.h"
 
+#include <algorithm>
+#include <optional>
 #include <utility>
 
 #include "base/log.h"
 #include "runtime/jobs/forcing.h"
-#include "runtime/jobs/job_owner.h"
-#include "runtime/kernels/tap.h"
-#include "runtime/slicers/threads/device_runner.h"
+#include "runtime/launches/launcher.h"
 
 namespace longhaul::runtime {
 namespace {
 
-// A chain saves only some microseconds a launch.
+// A chain saves only some microseconds a launch, so a kernel that takes longer than this is not chained.
 constexpr Duration kLongestChained = std::chrono::milliseconds(1);
-
-Stream destination(const Track& track) {
-  Stream stream = track.program_stream();
-  if (track.is_diverted()) stream = {.context = stream.context, .handle = track.stream()};
-  return stream;
-}
 
 class UnslicedLaunch : public Operation {
  public:
-  UnslicedLaunch(const LaunchServices& services, std::shared_ptr<Kernel> kernel, Tally& tally,
+  UnslicedLaunch(LaunchTimer& timer, std::shared_ptr<Kernel> kernel, run_folder::KernelStats& stats,
                  SavedLaunch launch)
-      : services_(services), kernel_(std::move(kernel)), tally_(tally), launch_(std::move(launch)) {}
+      : timer_(timer), kernel_(std::move(kernel)), stats_(stats), launch_(std::move(launch)) {}
 
-  CUresult issue(Track& track) override {
-    if (!services_.watch.has_room(destination(track))) return CUDA_ERROR_NOT_READY;
-    const auto launch = [&] { return launch_.launch(kernel_->context()->api, track.stream()); };
-    return services_.watch.run({&tally_}, destination(track), [&] {
+  CUresult issue(DeviceStream& stream) override {
+    if (!timer_.has_room(stream.destination())) return CUDA_ERROR_NOT_READY;
+    const auto launch = [&] { return launch_.launch(kernel_->original.context()->api, stream.handle()); };
+    return timer_.run({&stats_}, stream.destination(), [&] {
       const CUresult result = launch();
       const std::uint32_t shared_bytes = launch_.shape().dynamic_shared_bytes;
       if (result != CUDA_ERROR_INVALID_VALUE || shared_bytes == 0) return result;
-      const std::lock_guard lock(services_.attributes);
-      return kernel_->launch_with_room(shared_bytes, launch);
+      return kernel_->original.launch_with_room(shared_bytes, launch);
     });
   }
 
  private:
-  const LaunchServices& services_;
+  LaunchTimer& timer_;
   std::shared_ptr<Kernel> kernel_;
-  Tally& tally_;
+  run_folder::KernelStats& stats_;
   SavedLaunch launch_;
 };
 
 class SlicedLaunch : public Operation {
  public:
-  SlicedLaunch(const LaunchServices& services, std::shared_ptr<Kernel> kernel, Kernel::Route route,
-               SavedLaunch launch)
+  SlicedLaunch(const LaunchServices& services, std::shared_ptr<Kernel> kernel, Route route,
+               const LaunchTerms& terms, SavedLaunch launch)
       : services_(services),
         kernel_(std::move(kernel)),
-        route_(std::move(route)),
+        original_(kernel_->original),
+        stats_(*route.stats),
+        terms_(terms),
         launch_(std::move(launch)),
-        plan_(route_.companion->manifest(), route_.shape, launch_.packed()),
-        watch_(services.supervision, *route_.tally, services.owner),
-        forced_(services.settings.forces_suspensions && is_sampled(kernel_->number_job())) {}
+        slicer_(route.take_slicer(*original_.context(), launch_)),
+        watch_(services.control, stats_, terms.owner),
+        forced_(services.settings.forces_suspensions && is_sampled(original_.number_job())) {}
 
   ~SlicedLaunch() override {
     if (job_ && job_->has_suspended()) {
-      kernel_->remember_time(Duration::max());
-    } else if (job_ && job_->last_slice_time() > DeviceRunner::kUntimed) {
-      kernel_->remember_time(job_->last_slice_time());
+      original_.remember_time(Duration::max());
+    } else if (job_ && job_->last_slice_time() > Slicer::kUntimed) {
+      original_.remember_time(job_->last_slice_time());
     }
   }
 
-  bool can_join_chain(const Track& track) const override {
-    return track.can_extend_chain(plan_.arena_bytes()) && is_worth_chaining();
+  bool can_join_chain(const DeviceStream& stream) const override {
+    return stream.can_extend_chain(slicer_->state_bytes()) && is_worth_chaining();
   }
 
-  bool join_chain(Track& track) override { return start(track, true).has_value(); }
+  bool join_chain(DeviceStream& stream) override { return start(stream, true).has_value(); }
 
-  CUresult issue(Track& track) override {
+  CUresult issue(DeviceStream& stream) override {
     job_.reset();
-    tapped_ = tap && !services_.owner && tap->wants_job();
-    if (const auto reserved = track.reserve(kernel_->context(), tapped_ ? 0 : plan_.arena_bytes()); !reserved)
-      return pass(track, slicing::reasons::kNoMemory.because(reserved.error().message).value());
-    const auto started = start(track, !tapped_ && is_worth_chaining());
+    is_checkpointed_ = services_.checkpoints && !terms_.owner && services_.checkpoints->wants_job();
+    const auto reserved = stream.reserve(original_.context(), is_checkpointed_ ? 0 : slicer_->state_bytes());
+    if (!reserved) return fall_back(stream, slicing::reasons::kNoMemory, reserved.error());
+    const auto started = start(stream, !is_checkpointed_ && is_worth_chaining());
     if (started) return CUDA_SUCCESS;
     // The original mostly fails too: the context has faulted, or the block is not the size that it demands.
-    log_debug("{}: {}", kernel_->identity()->name, started.error().message);
-    return pass(track, slicing::reasons::kDriverError.because(started.error().message).value());
+    log_debug("{}: {}", original_.identity()->name, started.error().message);
+    return fall_back(stream, slicing::reasons::kDriverError, started.error());
   }
 
   Job* job() override { return job_ ? &*job_ : nullptr; }
@@ -88,112 +83,59 @@ class SlicedLaunch : public Operation {
  private:
   // A chain pays only for jobs that end in their first slice. Under stress it is there to be tested.
   bool is_worth_chaining() const {
-    const Slicing& slicing = services_.settings.slicing;
-    return (slicing.mode == Slicing::Mode::Stress || kernel_->last_time() <= kLongestChained) &&
-           plan_.can_chain(forced_ ? forced_length(0, slicing.length) : slicing.length) && watch_.may_chain();
+    const auto& [mode, length] = terms_.slicing;
+    return (mode == run_folder::Slicing::Mode::Stress || original_.last_time() <= kLongestChained) &&
+           slicer_->can_chain(forced_ ? forced_length(0, length) : length) && watch_.may_chain();
   }
 
-  Result<void> start(Track& track, bool chained) {
-    using First = DeviceRunner::First;
-    const First in_chain =
-        services_.settings.reports || services_.settings.trace ? First::ChainedAndTimed : First::Chained;
-    auto runner = std::make_unique<DeviceRunner>(*kernel_->context(), *route_.companion, track,
-                                                 route_.shape.block, chained ? in_chain : First::Alone,
-                                                 std::min(kernel_->last_time(), kLongestChained));
-    Job& job = job_.emplace(plan_, follow(std::move(runner), track), services_.settings.slicing.length,
-                            *route_.tally, watch_, [] { return std::chrono::steady_clock::now(); });
+  Result<void> start(DeviceStream& stream, bool chained) {
+    using First = Slicer::FirstSlice;
+    const run_folder::Settings& settings = services_.settings;
+    const First in_chain = settings.reports || settings.trace ? First::ChainedAndTimed : First::Chained;
+    slicer_->begin(stream, chained ? in_chain : First::Alone,
+                   std::min(original_.last_time(), kLongestChained));
+    Job& job = job_.emplace(*slicer_, terms_.slicing.length, stats_, watch_, steady_now);
+    if (is_checkpointed_) job.set_hooks(services_.checkpoints->hooks_for_job(watch_));
     if (forced_) job.force_suspensions();
     Result<void> started;
     const auto launch = [&] { return (started = job.start(chained)).has_value(); };
-    if (chained && services_.settings.checked && services_.settings.reports) {
-      services_.watch.time_chained(*route_.tally, destination(track), launch);
+    if (chained && settings.checked && settings.reports) {
+      services_.timer.time_chained(stats_, stream.destination(), launch);
     } else {
       launch();
     }
     if (!started) job_.reset();
-    if (started && !std::exchange(counted_, true)) route_.tally->count_launch();
+    if (started && !std::exchange(is_counted_, true)) stats_.count_launch();
     return started;
   }
 
-  std::unique_ptr<SliceRunner> follow(std::unique_ptr<SliceRunner> runner, Track& track) {
-    if (!tapped_) return runner;
-    return tap->follow(std::move(runner), *route_.companion, track.lane(), watch_);
-  }
-
-  CUresult pass(Track& track, const slicing::Refusal& refusal) {
-    const auto original = [&] { return launch_.launch(kernel_->context()->api, track.stream()); };
-    if (kernel_->context()->has_faulted()) return original();
-    if (services_.owner) services_.owner->on_unsliced(refusal);
-    const slicing::Reason why = slicing::Reason::of(refusal);
-    const bool forbidden = services_.settings.strict && !kernel_->is_provably_short(launch_.shape());
-    if (forbidden && why.code == slicing::reasons::kNoMemory.code)
-      return services_.refuse(kernel_->tally(&why));
-    Tally* tally = nullptr;
-    const CUresult result = services_.watch.run_suspect(destination(track), original,
-                                                        [&] { return tally = &kernel_->tally(&why); });
-    return tally && forbidden ? services_.refuse(*tally) : result;
+  CUresult fall_back(const DeviceStream& stream, const slicing::Reason& why, const Error& cause) {
+    return services_.launcher.fall_back(original_, terms_, launch_, stream,
+                                        why.because(cause.message).value());
   }
 
   const LaunchServices& services_;
   std::shared_ptr<Kernel> kernel_;
-  Kernel::Route route_;
+  OriginalKernel& original_;
+  run_folder::KernelStats& stats_;
+  LaunchTerms terms_;
   SavedLaunch launch_;
-  slicing::SlicePlan plan_;
+  std::unique_ptr<Slicer> slicer_;
   JobWatch watch_;
   bool forced_;
   std::optional<Job> job_;
-  bool counted_ = false;
-  bool tapped_ = false;
+  bool is_counted_ = false;
+  bool is_checkpointed_ = false;
 };
 
 }  // namespace
 
-SavedLaunch::SavedLaunch(const Launch& launch, const std::vector<slicing::Parameter>& layout,
-                         std::vector<std::byte> packed)
-    : shape_(launch),
-      attributes_(launch.attributes.begin(), launch.attributes.end()),
-      layout_(&layout),
-      packed_(std::move(packed)) {
-  shape_.arguments = shape_.extra = nullptr;
-  shape_.attributes = {};
-}
-
-CUresult SavedLaunch::launch(const driver::Driver& api, CUstream stream) {
-  std::vector<void*> arguments;
-  arguments.reserve(layout_->size());
-  for (const slicing::Parameter& parameter : *layout_) arguments.push_back(packed_.data() + parameter.offset);
-  const auto& [grid_x, grid_y, grid_z] = shape_.grid;
-  const auto& [block_x, block_y, block_z] = shape_.block;
-  const unsigned shared = shape_.dynamic_shared_bytes;
-  if (!attributes_.empty()) {
-    const CUlaunchConfig config = {grid_x,
-                                   grid_y,
-                                   grid_z,
-                                   block_x,
-                                   block_y,
-                                   block_z,
-                                   shared,
-                                   stream,
-                                   attributes_.data(),
-                                   static_cast<unsigned>(attributes_.size())};
-    return api.cuLaunchKernelEx(&config, shape_.function, arguments.data(), nullptr);
-  }
-  if (shape_.cooperative) {
-    return api.cuLaunchCooperativeKernel(shape_.function, grid_x, grid_y, grid_z, block_x, block_y, block_z,
-                                         shared, stream, arguments.data());
-  }
-  return api.cuLaunchKernel(shape_.function, grid_x, grid_y, grid_z, block_x, block_y, block_z, shared,
-                            stream, arguments.data(), nullptr);
-}
-
-std::unique_ptr<Operation> unsliced_launch(const LaunchServices& services, std::shared_ptr<Kernel> kernel,
-                                           Tally& tally, SavedLaunch launch) {
-  return std::make_unique<UnslicedLaunch>(services, std::move(kernel), tally, std::move(launch));
-}
-
-std::unique_ptr<Operation> sliced_launch(const LaunchServices& services, std::shared_ptr<Kernel> kernel,
-                                         Kernel::Route route, SavedLaunch launch) {
-  return std::make_unique<SlicedLaunch>(services, std::move(kernel), std::move(route), std::move(launch));
+std::unique_ptr<Operation> held_launch(const LaunchServices& services, std::shared_ptr<Kernel> kernel,
+                                       Route route, const LaunchTerms& terms, SavedLaunch launch) {
+  if (route.is_sliced())
+    return std::make_unique<SlicedLaunch>(services, std::move(kernel), std::move(route), terms,
+                                          std::move(launch));
+  return std::make_unique<UnslicedLaunch>(services.timer, std::move(kernel), *route.stats, std::move(launch));
 }
 
 }  // namespace longhaul::runtime

@@ -53,8 +53,8 @@ Result<std::string> Module::machine_code_for(const image::Device& device) const 
       [&](const image::Image& image) { return image::select_machine_code(image, device); });
 }
 
-Result<CUmodule> Module::load_fresh_copy(const driver::Driver& api) const {
-  return source_.image.and_then([&](const image::Image& image) -> Result<CUmodule> {
+Result<OwnedModule> Module::load_fresh_copy(const driver::Driver& api) const {
+  return source_.image.and_then([&](const image::Image& image) -> Result<OwnedModule> {
     if (image.format != image::Format::Cubin && !source_.options.complete) {
       return fail("its module was loaded with JIT options that longhaul cannot repeat");
     }

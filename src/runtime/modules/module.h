@@ -50,8 +50,8 @@ class Module {
   // What `device` runs, unless the driver compiled it from PTX.
   Result<std::string> machine_code_for(const image::Device& device) const;
 
-  // The same machine code again, with variables that the program has not touched. The caller unloads it.
-  Result<CUmodule> load_fresh_copy(const driver::Driver& api) const;
+  // Loads the same machine code again, with variables that the program has not touched.
+  Result<OwnedModule> load_fresh_copy(const driver::Driver& api) const;
 
   // Before any of its kernels has been launched in that context. Null takes it back.
   void relocate(std::shared_ptr<const Relocated> relocated);

@@ -17,7 +17,7 @@ constexpr std::string_view kRefusedEntry = "refused";  // Code, reason, cure.
 constexpr std::string_view kKernelEntry = "kernel";    // Manifest, PTX.
 
 std::string refused_entry(const slicing::Refusal& refusal) {
-  return join_fields({kRefusedEntry, refusal.code, refusal.reason, refusal.cure});
+  return run_folder::join_fields({kRefusedEntry, refusal.code, refusal.reason, refusal.cure});
 }
 
 tl::unexpected<slicing::Refusal> refusal_in(const std::vector<std::string>& entry) {
@@ -47,14 +47,14 @@ std::vector<std::string> ModulePtx::cached(std::string_view kind, std::string_vi
   const ContentHash key = hash_parts({version(), kind, variant, digest_, kernel});
   if (const auto entry = cache_.get(key)) {
     log_debug("{}: {} found in the cache", kernel, kind);
-    return split_fields(*entry);
+    return run_folder::split_fields(*entry);
   }
   bool lasting = true;
   const std::string entry = make(lasting);
   log_debug("{}: {} made afresh", kernel, kind);
-  if (!lasting) return split_fields(entry);
+  if (!lasting) return run_folder::split_fields(entry);
   if (const auto stored = cache_.put(key, entry); !stored) log_debug("{}", stored.error().message);
-  return split_fields(entry);
+  return run_folder::split_fields(entry);
 }
 
 const Result<ptx::Module>& ModulePtx::parsed() {
@@ -72,7 +72,8 @@ std::string ModulePtx::rewrite_now(const std::string& kernel, const rewrite::Opt
   }
   const auto result = rewrite::rewrite_kernel(*module, kernel, options);
   if (!result) return refused_entry(result.error());
-  return join_fields({kKernelEntry, slicing::to_json(result->manifest), ptx::print(result->module)});
+  return run_folder::join_fields(
+      {kKernelEntry, slicing::to_json(result->manifest), ptx::print(result->module)});
 }
 
 slicing::OrRefusal<RewrittenPtx> ModulePtx::rewritten(const std::string& kernel, rewrite::Options options,
@@ -102,7 +103,7 @@ bool ModulePtx::has_bounded_threads(const std::string& kernel) {
     const auto& module = parsed();
     const ptx::Function* function = module ? module->function(kernel) : nullptr;
     const bool bounded = function && function->is_defined() && rewrite::has_bounded_threads(*module, kernel);
-    return join_fields({bounded ? "bounded" : "unbounded"});
+    return run_folder::join_fields({bounded ? "bounded" : "unbounded"});
   });
   return !is_ambiguous(kernel) && !entry.empty() && entry[0] == "bounded";
 }

@@ -35,7 +35,7 @@ std::shared_ptr<const Identity> Registry::name_handle(const void* handle, Identi
   Named& named = identities_[handle];
   const bool says_less = named.identity && !identity.module && named.identity->name == identity.name;
   if (!says_less && (!named.identity || *named.identity != identity)) {
-    if (named.identity) ++version_;
+    if (named.identity) version_.advance();
     named = {std::make_shared<const Identity>(std::move(identity))};
   }
   named.searched |= searched;
@@ -61,7 +61,7 @@ std::shared_ptr<Module> Registry::remove(const void* handle) {
   const std::shared_ptr<Module> module = find_loaded(handle).module;
   if (!module) return nullptr;
   const std::lock_guard lock(mutex_);
-  ++version_;
+  version_.advance();
   std::erase_if(modules_, [&](const auto& entry) { return entry.second.module == module; });
   std::erase_if(identities_, [&](const auto& entry) { return entry.second.identity->module == module; });
   std::erase_if(cache_configs_, [&](const auto& entry) { return !identities_.contains(entry.first); });
@@ -70,7 +70,7 @@ std::shared_ptr<Module> Registry::remove(const void* handle) {
 
 void Registry::forget(CUcontext context) {
   const std::lock_guard lock(mutex_);
-  ++version_;
+  version_.advance();
   std::erase_if(modules_, [&](const auto& entry) { return entry.second.context == context; });
   std::erase_if(identities_, [&](const auto& entry) { return entry.second.identity->context == context; });
   std::erase_if(cache_configs_, [&](const auto& entry) { return !identities_.contains(entry.first); });

@@ -1,14 +1,13 @@
 // Which module, and which name, each of the program's handles stands for.
 #pragma once
 
-#include <atomic>
-#include <cstdint>
 #include <memory>
 #include <mutex>
 #include <optional>
 #include <string>
 #include <unordered_map>
 
+#include "runtime/device/cached.h"
 #include "runtime/modules/module.h"
 #include "runtime/modules/unseen_modules.h"
 
@@ -29,7 +28,8 @@ struct Identity {
 class Registry {
  public:
   // `settings` outlives it.
-  Registry(const driver::Driver& api, const Settings& settings) : api_(api), unseen_(api, settings) {}
+  Registry(const driver::Driver& api, const run_folder::Settings& settings)
+      : api_(api), unseen_(api, settings) {}
 
   void add_module(CUmodule handle, CUcontext context, ModuleSource source);
   void add_library(CUlibrary handle, ModuleSource source);
@@ -46,8 +46,8 @@ class Registry {
   // Asks the driver about a handle that came from no hooked call. Null if the driver cannot name it either.
   std::shared_ptr<const Identity> identify(CUfunction handle);
 
-  // Changes whenever identify() may give another answer than it gave before, unless that was null.
-  std::uint64_t version() const { return version_; }
+  // The version changes whenever identify() may give another answer than before, unless that answer was null.
+  Version version() const { return version_.current(); }
 
   // The driver has no call that reads this back.
   void set_cache_config(const void* handle, CUfunc_cache config);
@@ -71,7 +71,7 @@ class Registry {
   void search_libraries(CUfunction handle, Identity& identity);
 
   const driver::Driver& api_;
-  std::atomic<std::uint64_t> version_ = 1;
+  VersionCounter version_;
   UnseenModules unseen_;
   std::mutex mutex_;
   std::unordered_map<const void*, Loaded> modules_;

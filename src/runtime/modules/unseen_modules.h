@@ -19,7 +19,8 @@ namespace longhaul::runtime {
 class UnseenModules {
  public:
   // `settings` outlives it.
-  UnseenModules(const driver::Driver& api, const Settings& settings) : api_(api), settings_(settings) {}
+  UnseenModules(const driver::Driver& api, const run_folder::Settings& settings)
+      : api_(api), settings_(settings) {}
 
   // A copy of the fatbin that `module`, of the current context, was loaded from. It fails rather than guess.
   Result<image::Image> find(CUmodule module, const std::string& kernel);
@@ -30,7 +31,7 @@ class UnseenModules {
                       std::vector<HostFatbin>& candidates);
 
   const driver::Driver& api_;
-  const Settings& settings_;
+  const run_folder::Settings& settings_;
   std::mutex mutex_;
   // By contents and architecture, since another library may be loaded at the same address.
   std::map<std::pair<ContentHash, std::uint32_t>, std::set<std::string>> kernels_;

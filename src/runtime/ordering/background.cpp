@@ -31,7 +31,7 @@ void Background::wake() {
   });
 }
 
-void Background::rouse() {
+void Background::wake_now() {
   wake();
   const std::lock_guard lock(mutex_);
   if (std::exchange(dozing_, false)) changed_.notify_one();

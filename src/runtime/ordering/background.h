@@ -24,9 +24,9 @@ class Background {
 
   // There is new work. Makes no system call if there was some a moment ago.
   void wake();
-  // The same, but it also cuts a sleep short.
-  void rouse();
-  // For good.
+  // Does as wake(), and also cuts a sleep short.
+  void wake_now();
+  // Ends the thread for good.
   void stop();
 
  private:

@@ -6,78 +6,88 @@
 namespace longhaul::runtime {
 namespace {
 
-class RecordEvent : public Operation {
+class HeldRecord : public Operation {
  public:
-  explicit RecordEvent(std::shared_ptr<Mark> mark) : mark_(std::move(mark)) {}
-  ~RecordEvent() override { mark_->issued = true; }
+  explicit HeldRecord(std::shared_ptr<EventRecord> record) : record_(std::move(record)) {}
+  ~HeldRecord() override { record_->issued = true; }
 
-  void on_queued() override { mark_->queued = true; }
-  CUresult issue(Track& track) override { return record(track.stream()); }
+  void on_queued() override { record_->queued = true; }
+  CUresult issue(DeviceStream& device_stream) override { return issue_to(device_stream.handle()); }
 
   // The event still completes, or the program would wait for ever.
   void drop(CUstream stream, CUresult /*why*/) override {
-    if (mark_->issued) return;
-    mark_->dropped = true;
-    record(stream);
+    if (record_->issued) return;
+    record_->dropped = true;
+    issue_to(stream);
   }
 
  private:
-  CUresult record(CUstream stream) {
-    const std::lock_guard lock(mark_->mutex);
-    const CUresult result = mark_->api.cuEventRecord(mark_->event, stream);
-    mark_->issued = true;
+  CUresult issue_to(CUstream stream) {
+    const std::lock_guard lock(record_->mutex);
+    const CUresult result = record_->api.cuEventRecord(record_->event, stream);
+    record_->issued = true;
     return result;
   }
 
-  std::shared_ptr<Mark> mark_;
+  std::shared_ptr<EventRecord> record_;
 };
 
-class WaitForEvent : public Operation {
+class HeldWait : public Operation {
  public:
-  explicit WaitForEvent(std::shared_ptr<Mark> mark) : mark_(std::move(mark)) {}
+  explicit HeldWait(std::shared_ptr<EventRecord> record) : record_(std::move(record)) {}
 
-  bool is_ready() const override { return mark_->issued; }
-  bool follows_dropped_work() const override { return mark_->dropped; }
+  bool is_ready() const override { return record_->issued; }
+  bool follows_dropped_work() const override { return record_->dropped; }
 
-  CUresult issue(Track& track) override { return wait(track.stream()); }
+  CUresult issue(DeviceStream& device_stream) override { return wait(device_stream.handle()); }
   // Work that is added later must still come after the event.
   void drop(CUstream stream, CUresult /*why*/) override { wait(stream); }
 
  private:
   CUresult wait(CUstream stream) {
-    const std::lock_guard lock(mark_->mutex);
-    return mark_->event ? mark_->api.cuStreamWaitEvent(stream, mark_->event, 0) : CUDA_SUCCESS;
+    const std::lock_guard lock(record_->mutex);
+    return record_->event ? record_->api.cuStreamWaitEvent(stream, record_->event, 0) : CUDA_SUCCESS;
   }
 
-  std::shared_ptr<Mark> mark_;
+  std::shared_ptr<EventRecord> record_;
 };
 
 }  // namespace
 
-Mark::~Mark() {
-  if (owned) api.cuEventDestroy_v2(event);
-}
-
-CUresult Mark::query() {
+CUresult EventRecord::query() {
   const std::lock_guard lock(mutex);
   const driver::ContextScope scope(api, context);
   return event ? api.cuEventQuery(event) : CUDA_SUCCESS;
 }
 
-std::shared_ptr<Mark> Events::held_record(CUevent event) {
-  std::shared_ptr<Mark> mark;
+std::shared_ptr<EventRecord> Events::held_record(CUevent event) {
+  std::shared_ptr<EventRecord> record;
   {
     const std::lock_guard lock(mutex_);
-    if (const auto found = latest_.find(event); found != latest_.end()) mark = found->second.lock();
+    if (const auto found = latest_.find(event); found != latest_.end()) record = found->second.lock();
   }
-  return mark && !mark->issued ? mark : nullptr;
+  return record && !record->issued ? record : nullptr;
 }
 
-// Returns the mark that was the event's latest, if anything still needs it.
-std::shared_ptr<Mark> Events::replace(CUevent event, const std::shared_ptr<Mark>& newer) {
+std::shared_ptr<EventRecord> Events::await_record(CUevent event) {
+  auto held = held_record(event);
+  if (held) scheduler_.wait_until([&] { return held->issued.load(); });
+  return held;
+}
+
+CUresult Events::make_stream_wait(CUevent event, const Stream& stream) {
+  if (!held_record(event)) {
+    const Scheduler::DirectCall direct(scheduler_, stream, Scheduler::DirectCall::When::OnlyNow);
+    if (direct) return api_.cuStreamWaitEvent(stream.handle, event, 0);
+  }
+  return scheduler_.submit(stream, wait(event, stream));
+}
+
+// Returns the record that was the event's latest, if anything still needs it.
+std::shared_ptr<EventRecord> Events::replace(CUevent event, const std::shared_ptr<EventRecord>& newer) {
   const std::lock_guard lock(mutex_);
   captured_.erase(event);
-  std::shared_ptr<Mark> older;
+  std::shared_ptr<EventRecord> older;
   if (const auto found = latest_.find(event); found != latest_.end()) {
     older = found->second.lock();
     latest_.erase(found);
@@ -89,44 +99,44 @@ std::shared_ptr<Mark> Events::replace(CUevent event, const std::shared_ptr<Mark>
   return older;
 }
 
-void Events::hand_over(Mark& mark) {
-  const std::lock_guard lock(mark.mutex);
-  const driver::ContextScope scope(api_, mark.context);
-  CUevent programs = std::exchange(mark.event, nullptr);
-  if (mark.issued && api_.cuEventQuery(programs) != CUDA_ERROR_NOT_READY) return;
+void Events::hand_over(EventRecord& record) {
+  const std::lock_guard lock(record.mutex);
+  const driver::ContextScope scope(api_, record.context);
+  CUevent programs = std::exchange(record.event, nullptr);
+  if (record.issued && api_.cuEventQuery(programs) != CUDA_ERROR_NOT_READY) return;
 
-  CUresult result = api_.cuEventCreate(&mark.event, CU_EVENT_DISABLE_TIMING);
-  mark.owned = result == CUDA_SUCCESS;
-  CUstream relay = nullptr;
-  if (mark.owned && mark.issued) result = api_.cuStreamCreate(&relay, CU_STREAM_NON_BLOCKING);
-  if (relay) {
-    result = api_.cuStreamWaitEvent(relay, programs, 0);
-    if (result == CUDA_SUCCESS) result = api_.cuEventRecord(mark.event, relay);
-    api_.cuStreamDestroy_v2(relay);
+  CUresult result = create_event(api_, record.owned);
+  record.event = record.owned.get();
+  if (record.owned && record.issued) {
+    OwnedStream relay;
+    result = create_nonblocking_stream(api_, relay);
+    if (result == CUDA_SUCCESS) result = api_.cuStreamWaitEvent(relay.get(), programs, 0);
+    if (result == CUDA_SUCCESS) result = api_.cuEventRecord(record.event, relay.get());
   }
-  if (result == CUDA_SUCCESS || fault_in(api_, mark.context) != CUDA_SUCCESS) return;
+  if (result == CUDA_SUCCESS || fault_in(api_, record.context) != CUDA_SUCCESS) return;
   throw std::runtime_error("cannot keep an event's earlier record: " + api_.describe(result));
 }
 
 std::unique_ptr<Operation> Events::record(CUevent event, const Stream& stream) {
-  auto mark = std::make_shared<Mark>(api_, event, stream.context, false);
-  if (const auto older = replace(event, mark)) hand_over(*older);
-  return std::make_unique<RecordEvent>(std::move(mark));
+  auto record = std::make_shared<EventRecord>(api_, event, stream.context, false);
+  if (const auto older = replace(event, record)) hand_over(*older);
+  return std::make_unique<HeldRecord>(std::move(record));
 }
 
 std::unique_ptr<Operation> Events::wait(CUevent event, const Stream& stream) {
   std::unique_lock lock(mutex_);
   bool may_change_unseen = shared_.contains(event);
-  std::shared_ptr<Mark> mark = may_change_unseen ? nullptr : latest_[event].lock();
+  std::shared_ptr<EventRecord> record = may_change_unseen ? nullptr : latest_[event].lock();
   // A wait that was queued before its record could keep that record waiting.
-  for (; mark && !mark->queued && mark->maker != std::this_thread::get_id(); mark = mark->previous.lock())
+  for (; record && !record->queued && record->maker != std::this_thread::get_id();
+       record = record->previous.lock())
     may_change_unseen = true;
-  if (mark) return std::make_unique<WaitForEvent>(std::move(mark));
-  mark = std::make_shared<Mark>(api_, event, stream.context, true);
-  if (!may_change_unseen) latest_[event] = mark;
+  if (record) return std::make_unique<HeldWait>(std::move(record));
+  record = std::make_shared<EventRecord>(api_, event, stream.context, true);
+  if (!may_change_unseen) latest_[event] = record;
   lock.unlock();
-  if (may_change_unseen) hand_over(*mark);
-  return std::make_unique<WaitForEvent>(std::move(mark));
+  if (may_change_unseen) hand_over(*record);
+  return std::make_unique<HeldWait>(std::move(record));
 }
 
 void Events::before_record(CUevent event, bool captured) {
@@ -141,10 +151,10 @@ CUresult Events::destroy(CUevent event) {
     const std::lock_guard lock(mutex_);
     shared_.erase(event);
   }
-  const auto mark = replace(event, nullptr);
-  if (!mark) return api_.cuEventDestroy_v2(event);
-  const std::lock_guard lock(mark->mutex);
-  mark->owned = true;
+  const auto record = replace(event, nullptr);
+  if (!record) return api_.cuEventDestroy_v2(event);
+  const std::lock_guard lock(record->mutex);
+  record->owned = OwnedEvent(api_, event);
   return CUDA_SUCCESS;
 }
 

@@ -11,19 +11,17 @@
 #include <thread>
 #include <unordered_map>
 
-#include "runtime/ordering/operation.h"
+#include "runtime/device/owned.h"
+#include "runtime/ordering/scheduler.h"
 
 namespace longhaul::runtime {
 
 // One record of an event.
-struct Mark {
-  Mark(const driver::Driver& driver, CUevent recorded, CUcontext in, bool is_issued)
+struct EventRecord {
+  EventRecord(const driver::Driver& driver, CUevent recorded, CUcontext in, bool is_issued)
       : api(driver), context(in), issued(is_issued), event(recorded) {}
-  Mark(const Mark&) = delete;
-  Mark& operator=(const Mark&) = delete;
-  ~Mark();
 
-  // Once it is issued: as cuEventQuery.
+  // Does as cuEventQuery. The record must have been issued.
   CUresult query();
 
   const driver::Driver& api;
@@ -32,21 +30,25 @@ struct Mark {
   // Until its record is in a queue, other threads' calls may as well come before it.
   std::atomic<bool> queued = issued.load();
   std::thread::id maker = std::this_thread::get_id();
-  std::weak_ptr<Mark> previous;
+  std::weak_ptr<EventRecord> previous;
   std::atomic<bool> dropped = false;  // The work before it was cancelled.
 
   std::mutex mutex;  // Held while the driver is told of it.
   CUevent event;     // Null if there is nothing to wait for.
-  bool owned = false;
+  OwnedEvent owned;  // It holds `event` if that is ours, or if the program has destroyed it.
 };
 
 // Any thread may use it.
 class Events {
  public:
-  explicit Events(const driver::Driver& api) : api_(api) {}
+  Events(const driver::Driver& api, Scheduler& scheduler) : api_(api), scheduler_(scheduler) {}
 
   // Null unless the event's latest record is held.
-  std::shared_ptr<Mark> held_record(CUevent event);
+  std::shared_ptr<EventRecord> held_record(CUevent event);
+  // Waits until the driver has the event's latest record. Returns that record if it was held.
+  std::shared_ptr<EventRecord> await_record(CUevent event);
+  // Does as cuStreamWaitEvent, and holds the call back if need be.
+  CUresult make_stream_wait(CUevent event, const Stream& stream);
 
   // These take effect in the order in which they are made.
   std::unique_ptr<Operation> record(CUevent event, const Stream& stream);
@@ -62,12 +64,13 @@ class Events {
   bool is_shared(CUevent event);
 
  private:
-  std::shared_ptr<Mark> replace(CUevent event, const std::shared_ptr<Mark>& newer);
-  void hand_over(Mark& mark);
+  std::shared_ptr<EventRecord> replace(CUevent event, const std::shared_ptr<EventRecord>& newer);
+  void hand_over(EventRecord& record);
 
   const driver::Driver& api_;
+  Scheduler& scheduler_;
   std::mutex mutex_;
-  std::unordered_map<CUevent, std::weak_ptr<Mark>> latest_;
+  std::unordered_map<CUevent, std::weak_ptr<EventRecord>> latest_;
   std::set<CUevent> captured_;
   std::set<CUevent> shared_;
 };

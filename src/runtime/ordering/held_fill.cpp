@@ -18,35 +18,37 @@ class HeldFill : public Call {
  public:
   HeldFill(const Fill& fill, Issue original) : Call(std::move(original)), fill_(fill) {}
 
-  bool can_join_chain(const Track& track) const override {
-    return fill_.bytes > 0 && fill_.bytes <= kLargestChainedFill && track.can_extend_chain(0) &&
-           track.context().fill_kernel && !track.context().batches;
+  bool can_join_chain(const DeviceStream& device_stream) const override {
+    return fill_.bytes > 0 && fill_.bytes <= kLargestChainedFill && device_stream.can_extend_chain(0) &&
+           device_stream.context().fill_kernel && !device_stream.context().batches;
   }
 
-  bool join_chain(Track& track) override {
-    const Context& context = track.context();
-    Chain& chain = track.lane().chain;
-    slicing::PreviousSlice link = chain.link();
+  bool join_chain(DeviceStream& device_stream) override {
+    const Context& context = device_stream.context();
+    Chain& chain = device_stream.workspace().chain;
+    slicing::PreviousSlice previous = chain.previous_slice();
     slicing::ChainedFill parameter = {fill_.address, fill_.address + fill_.bytes, fill_.word};
-    parameter.join(chain.next_cell(), link);
+    parameter.join(chain.next_cell(), previous);
     std::array<void*, 1> arguments = {&parameter};
     const auto blocks = static_cast<unsigned>(
         std::min(1 + (fill_.bytes / (kFillThreads * slicing::ChainedFill::kBytesAtOnce)),
                  kFillBlocksPerMultiprocessor * context.limits.multiprocessors));
-    if (chain.before_launch(track.stream()) != CUDA_SUCCESS ||
-        context.api.cuLaunchKernel(context.fill_kernel, blocks, 1, 1, kFillThreads, 1, 1, 0, track.stream(),
-                                   arguments.data(), nullptr) != CUDA_SUCCESS) {
-      track.lane().drain(context.api, track.stream());  // The stream may still hold a write to the ring.
+    if (chain.before_launch(device_stream.handle()) != CUDA_SUCCESS ||
+        context.api.cuLaunchKernel(context.fill_kernel, blocks, 1, 1, kFillThreads, 1, 1, 0,
+                                   device_stream.handle(), arguments.data(), nullptr) != CUDA_SUCCESS) {
+      device_stream.workspace().drain(
+          context.api, device_stream.handle());  // The stream may still hold a write to the ring.
       return false;
     }
-    number_ = chain.after_launch(track.stream(), link, Duration(fill_.bytes / kFillBytesPerNanosecond));
+    number_ =
+        chain.after_launch(device_stream.handle(), previous, Duration(fill_.bytes / kFillBytesPerNanosecond));
     log_debug("a memset of {} bytes joined a chain", fill_.bytes);
     return true;
   }
 
   // After a fault nothing runs any more, and the driver tells the program.
-  bool has_left_chain(Track& track) override {
-    return track.lane().chain.poll(number_) != CUDA_ERROR_NOT_READY;
+  bool has_left_chain(DeviceStream& device_stream) override {
+    return device_stream.workspace().chain.poll(number_) != CUDA_ERROR_NOT_READY;
   }
 
  private:

@@ -6,8 +6,8 @@
 #include <utility>
 #include <vector>
 
+#include "runtime/device/device_stream.h"
 #include "runtime/jobs/job.h"
-#include "runtime/ordering/track.h"
 
 namespace longhaul::runtime {
 
@@ -18,22 +18,23 @@ class Operation {
 
   // These four are called under the scheduler's lock, so they make no driver call.
   virtual void on_queued() {}
-  // False while it waits for something other than its turn in the stream.
+  // Returns false while it waits for something other than the entries before it.
   virtual bool is_ready() const { return true; }
-  // Whether what it waited for was dropped.
+  // Returns whether what it waited for was dropped.
   virtual bool follows_dropped_work() const { return false; }
-  // Whether it may be issued while jobs before it are in flight. It is issued again if one of them suspends.
-  virtual bool can_join_chain(const Track& /*track*/) const { return false; }
+  // Returns whether it may be issued while jobs before it are in flight. It is issued again if one of them
+  // suspends.
+  virtual bool can_join_chain(const DeviceStream& /*device stream*/) const { return false; }
 
-  // If so. False if it launched nothing after all.
-  virtual bool join_chain(Track& /*track*/) { return false; }
-  // For one that joined and has no job, once all before it has finished.
-  virtual bool has_left_chain(Track& /*track*/) { return true; }
+  // Issues it as part of the chain. Returns false if no kernel was launched.
+  virtual bool join_chain(DeviceStream& /*device stream*/) { return false; }
+  // This is asked of one that joined a chain and has no job, once all before it has finished.
+  virtual bool has_left_chain(DeviceStream& /*device stream*/) { return true; }
   // After CUDA_ERROR_NOT_READY it is issued again later.
-  virtual CUresult issue(Track& track) = 0;
-  // After either: the job that it started, if any.
+  virtual CUresult issue(DeviceStream& device_stream) = 0;
+  // Returns the job that issue() or join_chain() started, if any.
   virtual Job* job() { return nullptr; }
-  // In place of issue(), when work before it was cancelled, or after issue() has failed.
+  // This is called in place of issue() when work before it was cancelled, and after issue() has failed.
   virtual void drop(CUstream /*stream*/, CUresult /*why*/) {}
 };
 
@@ -47,7 +48,7 @@ class Call : public Operation {
 
   explicit Call(Issue issue, Drop drop = {}) : issue_(std::move(issue)), drop_(std::move(drop)) {}
 
-  CUresult issue(Track& track) override { return issue_(track.stream()); }
+  CUresult issue(DeviceStream& device_stream) override { return issue_(device_stream.handle()); }
   void drop(CUstream stream, CUresult why) override {
     if (drop_) drop_(stream, why);
   }

@@ -1,7 +1,6 @@
 #include "runtime/ordering/scheduler.h"
 
 #include <algorithm>
-#include <thread>
 #include <utility>
 
 #include "platform/interrupt_deferral.h"
@@ -17,37 +16,40 @@ constexpr std::size_t kLongestQueue = 1 << 14;
 constexpr Duration kStandbyNap = 2ms;
 constexpr Duration kDoze = 1ms;
 constexpr Duration kBrieflyAway = 100us;
-// For a waiter, while every job is paused.
-constexpr Duration kRestingNap = 200us;
 
 }  // namespace
 
 template <class Predicate>
-void Scheduler::drive_until(Lock& lock, const Predicate& done) {
+void Scheduler::drive_until(Lock& lock, const Predicate& done, const WaitPolicy& policy) {
+  using Polled = WaitPolicy::Polled;
   if (done()) return;
-  ++waiters_;
-  const std::unique_ptr<int, void (*)(int*)> leave(&waiters_, [](int* waiters) { --*waiters; });
+  CountedIf waiter(waiters_);
   platform::InterruptDeferral deferral;
-  while (true) {
+  const auto poll_all = [&](bool sleeps) {
+    waiter.set(!sleeps);  // A thread that sleeps leaves the queues to the background thread.
     const bool moved = pump_all(lock, Effort::Waiting);
     if (done()) {
       if (moved) pump_all(lock, Effort::Waiting);  // One queue may have freed another.
-      if (done() && !deferral.holds_one()) return;
+      if (done() && !deferral.holds_one()) return Polled::Done;
     }
-    if (moved && !deferral.holds_one()) continue;
-    const auto rests = [](const auto& entry) {
-      return entry.second.in_flight > 0 && entry.second.is_resting;
-    };
-    const auto runs = [](const auto& entry) {
-      return entry.second.in_flight > 0 && !entry.second.is_resting;
-    };
-    const bool may_sleep = std::ranges::any_of(queues_, rests) && std::ranges::none_of(queues_, runs);
+    if (moved && !deferral.holds_one()) return Polled::Progress;
+    return are_all_jobs_resting() ? Polled::AllPaused : Polled::Nothing;
+  };
+  // The program's SIGINT handler runs only here, where this thread holds neither the lock nor a claim.
+  policy.wait(poll_all, [&](const auto& pause) {
     unlocked(lock, [&] {
       deferral.suspend();
-      may_sleep ? std::this_thread::sleep_for(kRestingNap) : std::this_thread::yield();
+      pause();
       deferral.resume();
     });
-  }
+  });
+}
+
+// Returns false if there is no job.
+bool Scheduler::are_all_jobs_resting() const {
+  const auto rests = [](const auto& entry) { return entry.second.in_flight > 0 && entry.second.is_resting; };
+  const auto runs = [](const auto& entry) { return entry.second.in_flight > 0 && !entry.second.is_resting; };
+  return std::ranges::any_of(queues_, rests) && std::ranges::none_of(queues_, runs);
 }
 
 template <class Predicate>
@@ -63,7 +65,7 @@ void Scheduler::wait_for_submitted(const Predicate& matters) {
   });
 }
 
-Scheduler::Turn::Turn(Scheduler& scheduler, const Stream& stream, When when)
+Scheduler::DirectCall::DirectCall(Scheduler& scheduler, const Stream& stream, When when)
     : scheduler_(scheduler), stream_(stream) {
   Lock lock(scheduler.mutex_);
   granted_ = std::ranges::none_of(scheduler.queues_, [&](const auto& entry) {
@@ -84,19 +86,19 @@ Scheduler::Turn::Turn(Scheduler& scheduler, const Stream& stream, When when)
       lock, [&] { return queue_->oldest() == number && scheduler.is_first_in_line(*queue_, number); });
 }
 
-Scheduler::Turn::~Turn() {
+Scheduler::DirectCall::~DirectCall() {
   if (!granted_) return;
   Lock lock(scheduler_.mutex_);
   if (!queue_) {
     std::erase(scheduler_.direct_calls_, &stream_);
   } else {
-    while (queue_->claimed) unlocked(lock, std::this_thread::yield);
+    spin_until([&] { return !queue_->claimed; }, [&](const auto& pause) { unlocked(lock, pause); });
     const Claim claim(scheduler_, *queue_);
 
-    if (queue_->track.is_diverted() && queue_->entries.size() > 1) {
+    if (queue_->device_stream.has_stand_in() && queue_->entries.size() > 1) {
       unlocked(lock, [&] {
         const driver::ContextScope scope(scheduler_.api_, stream_.context);
-        queue_->track.divert();
+        queue_->device_stream.use_stand_in();
       });
       queue_->unconfirmed = queue_->unfenced = queue_->entries.front().number;
     }
@@ -117,27 +119,30 @@ Scheduler::Queue* Scheduler::find_queue(const Stream& stream) {
   return nullptr;
 }
 
-// The stream's queue once nobody has claimed it, or null if it has none.
-Scheduler::Queue* Scheduler::claim_queue(Lock& lock, const Stream& stream) {
+// Waits until no thread has the stream's queue claimed. Returns the queue, or null if the stream has none.
+Scheduler::Queue* Scheduler::unclaimed_queue(Lock& lock, const Stream& stream) {
   Queue* queue = nullptr;
-  while ((queue = find_queue(stream)) && queue->claimed) unlocked(lock, std::this_thread::yield);
+  spin_until([&] { return !(queue = find_queue(stream)) || !queue->claimed; },
+             [&](const auto& pause) { unlocked(lock, pause); });
   return queue;
 }
 
 // The caller must add an entry before it unlocks.
 tl::expected<Scheduler::Queue*, CUresult> Scheduler::open_queue(Lock& lock, const Stream& stream) {
   if (Queue* known = find_queue(stream)) return known;
-  // The driver no longer orders the legacy stream's work with this stream's, if that goes to a proxy.
+  // The driver no longer orders the legacy stream's work with this stream's, if that goes to a stand-in
+  // stream.
   const Queue* legacy = find_queue({.context = stream.context});
-  Queue& queue = queues_.try_emplace(++last_number_, api_, proxies_, stream).first->second;
+  Queue& queue = queues_.try_emplace(++last_number_, api_, stand_ins_, stream).first->second;
   queue_count_ = queues_.size();
-  queue.diverts = stream.handle == CU_STREAM_PER_THREAD || (stream.blocking && legacy && legacy->diverts);
-  if (!queue.diverts) return &queue;
+  queue.needs_stand_in =
+      stream.handle == CU_STREAM_PER_THREAD || (stream.blocking && legacy && legacy->needs_stand_in);
+  if (!queue.needs_stand_in) return &queue;
 
   queue.claimed = true;
   const CUresult result = unlocked(lock, [&] {
     const driver::ContextScope scope(api_, stream.context);
-    return queue.track.divert();
+    return queue.device_stream.use_stand_in();
   });
   queue.claimed = false;
   if (result == CUDA_SUCCESS) return &queue;
@@ -185,10 +190,10 @@ CUresult Scheduler::submit(const Stream& stream, std::span<std::unique_ptr<Opera
 
 CUresult Scheduler::issue_early(const Stream& stream, const Call::Issue& call) {
   Lock lock(mutex_);
-  Queue* queue = claim_queue(lock, stream);
+  Queue* queue = unclaimed_queue(lock, stream);
   if (!queue) return unlocked(lock, [&] { return call(stream.handle); });
   const Claim claim(*this, *queue);
-  return unlocked(lock, [&] { return call(queue->track.stream()); });
+  return unlocked(lock, [&] { return call(queue->device_stream.handle()); });
 }
 
 CUresult Scheduler::destroy_stream(const Stream& stream) {
@@ -197,33 +202,33 @@ CUresult Scheduler::destroy_stream(const Stream& stream) {
     return api.cuStreamDestroy_v2(handle);
   };
   Lock lock(mutex_);
-  Queue* queue = claim_queue(lock, stream);
+  Queue* queue = unclaimed_queue(lock, stream);
   if (!queue) return unlocked(lock, [&] { return destroy(nullptr); });
   queue->entries.push_back({++last_number_, std::make_unique<Call>(destroy, destroy), false, true});
   return CUDA_SUCCESS;
 }
 
-CUresult Scheduler::vacate(const Stream& stream) {
+CUresult Scheduler::move_to_stand_in(const Stream& stream) {
   if (is_idle()) return CUDA_SUCCESS;
   Lock lock(mutex_);
-  // Work in the legacy stream would break into the capture too. It goes last, so that its proxy starts behind
-  // all that the others have issued.
+  // Work in the legacy stream would break into the capture too. It goes last, so that its stand-in stream
+  // starts behind all that the others have issued.
   std::vector<Stream> streams = {stream};
   if (Queue* legacy = stream.blocking ? find_queue({.context = stream.context}) : nullptr) {
-    legacy->diverts = true;
+    legacy->needs_stand_in = true;
     for (const auto& [number, queue] : queues_) {
       if (&queue != legacy && are_ordered(queue.stream, legacy->stream)) streams.push_back(queue.stream);
     }
     streams.push_back(legacy->stream);
   }
   for (const Stream& each : streams) {
-    Queue* queue = claim_queue(lock, each);
-    if (!queue || queue->track.is_diverted()) continue;
-    queue->diverts = true;
+    Queue* queue = unclaimed_queue(lock, each);
+    if (!queue || queue->device_stream.has_stand_in()) continue;
+    queue->needs_stand_in = true;
     const Claim claim(*this, *queue);
     const CUresult result = unlocked(lock, [&] {
       const driver::ContextScope scope(api_, each.context);
-      return queue->track.divert();
+      return queue->device_stream.use_stand_in();
     });
     if (result != CUDA_SUCCESS) return result;
   }
@@ -236,7 +241,7 @@ bool Scheduler::pump_all(Lock& lock, Effort effort) {
     const Number key = next->first;
     Queue& queue = next->second;
     // Two threads in the driver at once are slower than one.
-    if (effort == Effort::Background && std::exchange(queue.is_attended, false)) {
+    if (effort == Effort::Background && std::exchange(queue.was_polled, false)) {
       queue.nap = kBrieflyAway;
     } else if (!queue.claimed) {
       moved = Pump(*this, lock, queue, effort).run() || moved;
@@ -258,24 +263,25 @@ void Scheduler::wait_for_all() {
   wait_for_submitted([](const Stream& /*unused*/) { return true; });
 }
 
-void Scheduler::wait_until(const std::atomic<bool>& flag) {
-  Lock lock(mutex_);
-  drive_until(lock, [&] { return flag.load(); });
+CUresult Scheduler::synchronise() {
+  wait_for_all();
+  CUcontext current = nullptr;
+  return api_.cuCtxGetCurrent(&current) == CUDA_SUCCESS ? errors_.lasting(current) : CUDA_SUCCESS;
 }
 
-void Scheduler::wait_until(const std::function<bool()>& done) {
+void Scheduler::wait_until(const std::function<bool()>& done, const WaitPolicy& policy) {
   Lock lock(mutex_);
-  drive_until(lock, done);
+  drive_until(lock, done, policy);
 }
 
-void Scheduler::hurry() {
+void Scheduler::poll() {
   if (is_idle()) return;
   Lock lock(mutex_);
   if (pump_all(lock, Effort::Waiting)) pump_all(lock, Effort::Waiting);
 }
 
 bool Scheduler::has_work_before(const Stream& stream) {
-  hurry();
+  poll();
   const std::lock_guard lock(mutex_);
   return std::ranges::any_of(queues_, [&](const auto& entry) {
     return entry.second.oldest() != kNone && are_ordered(entry.second.stream, stream);
@@ -283,37 +289,20 @@ bool Scheduler::has_work_before(const Stream& stream) {
 }
 
 // What waits on the legacy stream is in turn waited on by every blocking stream.
-void Scheduler::doom_after(Queue& queue, Number number) {
+void Scheduler::cancel_dependents(Queue& queue, Number number) {
   for (auto& [key, other] : queues_) {
     if (!are_ordered(other.stream, queue.stream)) continue;
     Number first = kNone;
     for (Entry& entry : other.entries) {
-      if (entry.number > number && !std::exchange(entry.doomed, true)) first = std::min(first, entry.number);
+      if (entry.number > number && !std::exchange(entry.is_dropped, true))
+        first = std::min(first, entry.number);
     }
     if (first != kNone && &other != &queue && other.stream.handle == CU_STREAM_LEGACY)
-      doom_after(other, first);
+      cancel_dependents(other, first);
   }
 }
 
-Scheduler::Errors& Scheduler::errors_of(CUcontext context) {
-  has_errors_ = true;
-  return errors_[context];
-}
-
-CUresult Scheduler::error_of(CUcontext context) {
-  if (!has_errors_) return CUDA_SUCCESS;
-  const std::lock_guard lock(mutex_);
-  return errors_of(context).lasting;
-}
-
-CUresult Scheduler::take_error(CUcontext context) {
-  if (!has_errors_) return CUDA_SUCCESS;
-  const std::lock_guard lock(mutex_);
-  Errors& errors = errors_of(context);
-  return errors.lasting != CUDA_SUCCESS ? errors.lasting : std::exchange(errors.once, CUDA_SUCCESS);
-}
-
-std::optional<Duration> Scheduler::tend() {
+std::optional<Duration> Scheduler::poll_in_background() {
   if (is_idle()) return std::nullopt;
   Lock lock(mutex_);
   if (waiters_ > 0) {
@@ -342,15 +331,15 @@ void Scheduler::forget(CUcontext context) {
     if (queue.stream.context == context) streams.push_back(queue.stream);
   }
   for (const Stream& stream : streams) {
-    Queue* queue = claim_queue(lock, stream);
+    Queue* queue = unclaimed_queue(lock, stream);
     if (!queue) continue;
     const Claim claim(*this, *queue);
     std::deque<Entry> dropped = std::exchange(queue->entries, {});
     queue->unconfirmed = kNone;
     unlocked(lock, [&] { dropped.clear(); });
   }
-  errors_.erase(context);
-  proxies_.forget(context);
+  errors_.forget(context);
+  stand_ins_.forget(context);
 }
 
 }  // namespace longhaul::runtime

@@ -1,8 +1,31 @@
-// Keeps the program's order around jobs. The driver believes a kernel finished when its first slice has, so
-// later work waits here, in a queue for each stream. Whoever calls the scheduler moves the queues on: handing
-// over to another thread would leave the device idle between slices.
+// The scheduler keeps the program's order around jobs. The driver believes that a kernel has finished when
+// its first slice has, so work that the program orders after a job must be held back until the job's last
+// slice.
+//
+// Policy. Each stream with unfinished work has a queue, and every entry has a number from one counter. A call
+// with nothing before it takes a DirectCall and goes straight to the driver. Any other call becomes an
+// Operation in its stream's queue, or takes a DirectCall that waits there. An entry is issued when it is
+// first in its queue, and no stream that CUDA orders with its own has an older entry or a DirectCall. The
+// exception is a chain: short jobs and memsets are launched behind a job that is still in its first slice,
+// and skip themselves on the device if that job suspends. They are then issued again. Streams that CUDA does
+// not order never wait for each other. When a job is cancelled or abandoned, what was queued behind it is
+// dropped.
+//
+// Threads. The scheduler has no thread of its own. Whoever calls it moves the queues on, because handing over
+// to another thread would leave the device idle between slices. There are four kinds of caller:
+//
+// - A thread that submits work moves its own queue on, and returns.
+// - A thread that waits moves every queue on, in the loop of WaitPolicy.
+// - The background thread does so while no thread waits. It sleeps until a slice is nearly due.
+// - The standby thread does so only while another thread is stuck in the driver with a queue claimed.
+//
+// Locks. `mutex_` guards the set of queues, their entries and their flags. It is never held across a driver
+// call. To call the driver for a queue, a thread claims the queue and unlocks. Only that thread then uses the
+// queue's operations and its DeviceStream, or removes entries, though others may still append. So a call that
+// blocks in the driver holds up only its own queue. docs/runtime.md gives the order of all locks.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstdint>
 #include <deque>
@@ -13,6 +36,8 @@
 #include <span>
 #include <vector>
 
+#include "runtime/device/wait_policy.h"
+#include "runtime/ordering/context_errors.h"
 #include "runtime/ordering/operation.h"
 
 namespace longhaul::runtime {
@@ -22,31 +47,33 @@ class Scheduler {
   struct Queue;
 
  public:
+  // Both are called without the scheduler's lock.
   struct Listener {
-    // Work is left that somebody must tend. `held` says that some of it waits to be issued.
+    // Work is left that the background thread must poll. `held` says that some of it waits to be issued.
     std::function<void(bool held)> on_work;
     // A call that had returned success failed when it was issued, and not because a kernel has faulted.
     std::function<void(CUresult)> on_late_failure;
   };
 
-  // Leave for one call to go straight to the driver. While it lives, nothing that is ordered with it is
-  // issued.
-  class Turn {
+  // While this exists, one call may bypass the queue and go to the driver. Nothing that is ordered with that
+  // call is issued meanwhile.
+  class DirectCall {
    public:
     enum class When : std::uint8_t { OnlyNow, AfterWaiting };
 
-    Turn(Scheduler& scheduler, const Stream& stream, When when);
-    Turn(const Turn&) = delete;
-    Turn& operator=(const Turn&) = delete;
-    ~Turn();
+    DirectCall(Scheduler& scheduler, const Stream& stream, When when);
+    DirectCall(const DirectCall&) = delete;
+    DirectCall& operator=(const DirectCall&) = delete;
+    ~DirectCall();
 
+    // Returns false if it was asked for OnlyNow, and unfinished work is before it.
     explicit operator bool() const { return granted_; }
 
    private:
     Scheduler& scheduler_;
     Stream stream_;
     bool granted_ = false;
-    Queue* queue_ = nullptr;  // In which it holds a place, if it had to wait.
+    Queue* queue_ = nullptr;  // If it had to wait, it holds a place in this queue.
   };
 
   Scheduler(const driver::Driver& api, Clock clock, Listener listener)
@@ -58,111 +85,104 @@ class Scheduler {
     return submit(stream, {&operation, 1});
   }
 
-  // For a call that may overtake held work, but that held work must come after.
+  // Makes a call that may overtake held work, but that held work must come after.
   CUresult issue_early(const Stream& stream, const Call::Issue& call);
-  // The driver may reuse the handle, so it is told only when held work has been issued.
+  // The driver may reuse the handle, so the stream is destroyed only when its held work has been issued.
   CUresult destroy_stream(const Stream& stream);
-  // Before a capture, which our own calls must stay out of.
-  CUresult vacate(const Stream& stream);
+  // Call this before the stream is captured, so that its held work stays out of the capture.
+  CUresult move_to_stand_in(const Stream& stream);
 
-  // These wait only for what has been submitted, so another thread's launches cannot starve them.
+  // These wait only for what has been submitted, so another thread's launches cannot starve them. They do not
+  // wait for jobs of the library.
   void wait_for(const Stream& stream);
   void wait_for(CUcontext context);
   void wait_for_all();
-  // Drives all work until the flag is set.
-  void wait_until(const std::atomic<bool>& flag);
-  // Or until `done`, which is called under the scheduler's lock.
-  void wait_until(const std::function<bool()>& done);
+  // Does wait_for_all(), and returns the lasting error of the current context.
+  CUresult synchronise();
+  // Moves all work on until `done` returns true. It and `policy.may_sleep` are called under the scheduler's
+  // lock.
+  void wait_until(const std::function<bool()>& done, const WaitPolicy& policy = {});
 
-  bool has_errors() const { return has_errors_; }
   bool is_idle() const { return queue_count_ == 0; }
   bool has_work_before(const Stream& stream);
-  // Does all that can be done without waiting, for a caller that is asking whether it has been.
-  void hurry();
+  // Does all that can be done without waiting.
+  void poll();
 
-  // A half-done job spoils its context as a fault does. Calls there must return this, unless it is success.
-  CUresult error_of(CUcontext context);
-  // For a synchronising call: the same, or else, once, a cancellation or a late failure.
-  CUresult take_error(CUcontext context);
-
-  // For background threads. They say how long to sleep; empty if there is no work.
-  std::optional<Duration> tend();
-  // Issuing a call can block in the driver, and a second thread then keeps the other queues going.
+  // The background thread and the standby thread call these. They return how long to sleep, or nothing if
+  // there is no work.
+  std::optional<Duration> poll_in_background();
   std::optional<Duration> stand_by();
 
-  // Drops the context's work and its errors.
+  ContextErrors& errors() { return errors_; }
+
+  // Drops the work and the errors of a context that is gone.
   void forget(CUcontext context);
 
  private:
   using Lock = std::unique_lock<std::mutex>;
-  using Number = std::uint64_t;  // Gives all entries one order.
+  using Number = std::uint64_t;
   static constexpr Number kNone = ~Number{0};
 
+  // Says who is moving a queue on. With JobsOnly, jobs advance but nothing new is issued.
   enum class Effort : std::uint8_t { JobsOnly, Submitting, Background, Waiting };
 
   struct Entry {
     Number number;
-    std::unique_ptr<Operation> operation;  // Null for a Turn's place.
-    bool doomed = false;
+    std::unique_ptr<Operation> operation;  // It is null for the place of a DirectCall.
+    bool is_dropped = false;               // It will not be issued, since work before it was cancelled.
     bool ends_stream = false;
   };
 
   struct Queue {
-    Queue(const driver::Driver& api, ProxyPool& proxies, const Stream& of)
-        : stream(of), track(api, proxies, of) {}
+    Queue(const driver::Driver& api, StandInPool& stand_ins, const Stream& of)
+        : stream(of), device_stream(api, stand_ins, of) {}
 
-    // Everything before it has ended, or is in a stream whose order the driver keeps.
+    // Every entry before this one has ended, or is in a stream whose order the driver keeps.
     Number oldest() const { return std::min(unconfirmed, entries.empty() ? kNone : entries.front().number); }
 
     Stream stream;
     std::deque<Entry> entries;
-    std::size_t in_flight = 0;  // The first entries are jobs that have been launched, or part of their chain.
-    // Only the thread that has claimed the queue uses its track and operations, or removes entries.
+    std::size_t in_flight = 0;  // This many entries at the front are launched jobs, or part of their chain.
     bool claimed = false;
-    bool was_claimed = false;  // Without a break since the standby thread last looked.
-    Track track;
-    bool diverts = false;
-    // In a proxy: the oldest entry not known to have ended, and the oldest that no fence covers yet.
+    bool was_claimed = false;  // It has been claimed without a break since the standby thread last looked.
+    DeviceStream device_stream;
+    bool needs_stand_in = false;
+    // Of the entries that were issued to a stand-in stream, these are the oldest that is not known to have
+    // ended, and the oldest that no fence follows yet.
     Number unconfirmed = kNone;
     Number unfenced = kNone;
-    Duration nap{};
-    bool is_attended = false;  // A caller has moved it on since the background thread last looked.
-    bool is_resting = false;   // Its job is paused.
-  };
-
-  struct Errors {
-    CUresult lasting = CUDA_SUCCESS;
-    CUresult once = CUDA_SUCCESS;
+    Duration nap{};           // The background thread may leave the queue alone for this long.
+    bool was_polled = false;  // A submitting thread has moved it on since the background thread last looked.
+    bool is_resting = false;  // Its job's next slice is being held back.
   };
 
   class Claim;
   class Pump;
 
   Queue* find_queue(const Stream& stream);
-  Queue* claim_queue(Lock& lock, const Stream& stream);
+  Queue* unclaimed_queue(Lock& lock, const Stream& stream);
   tl::expected<Queue*, CUresult> open_queue(Lock& lock, const Stream& stream);
   bool is_first_in_line(const Queue& queue, Number number) const;
+  bool are_all_jobs_resting() const;
   bool pump_all(Lock& lock, Effort effort);
   template <class Predicate>
-  void drive_until(Lock& lock, const Predicate& done);
+  void drive_until(Lock& lock, const Predicate& done, const WaitPolicy& policy = {});
   template <class Predicate>
   void wait_for_submitted(const Predicate& matters);
-  void doom_after(Queue& queue, Number number);
-  Errors& errors_of(CUcontext context);
+  void cancel_dependents(Queue& queue, Number number);
 
   const driver::Driver& api_;
   Clock clock_;
   Listener listener_;
-  ProxyPool proxies_;
+  StandInPool stand_ins_;
+  ContextErrors errors_;
   std::atomic<std::size_t> queue_count_ = 0;
-  std::atomic<bool> has_errors_ = false;
 
-  std::mutex mutex_;                // Never held across a driver call.
-  std::map<Number, Queue> queues_;  // Of the streams that have work.
-  std::vector<const Stream*> direct_calls_;
-  std::map<CUcontext, Errors> errors_;
+  std::mutex mutex_;
+  std::map<Number, Queue> queues_;
+  std::vector<const Stream*> direct_calls_;  // These are the DirectCalls that hold no place in a queue.
   Number last_number_ = 0;
-  int waiters_ = 0;
+  int waiters_ = 0;  // This many threads are moving every queue on, so the background thread need not.
   bool is_stuck_ = false;
 };
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "runtime/jobs/supervision.h"
+#include "runtime/jobs/run_control.h"
 
 namespace longhaul::runtime {
 namespace {
@@ -12,7 +12,7 @@ using namespace std::chrono_literals;
 
 // The background thread spins from this long before a slice is due, because a sleep may overshoot by as much.
 constexpr Duration kSpinLead = 300us;
-// How late it notices a job that ended early, or a slice that started late.
+// How late it statuses a job that ended early, or a slice that started late.
 constexpr Duration kLongestNap = 1ms;
 constexpr Duration kShortNap = 100us;
 // Work behind a job waits for at most this share of the slice's time so far.
@@ -43,10 +43,10 @@ bool Scheduler::Pump::run() {
   if (!only_joined) {
     settle_jobs();
     for (int issues = 0; issues < kMostIssuesAtOnce && issue_next(); ++issues) moved_ = true;
-    confirm_proxy();
+    confirm_stand_in();
     plan_nap();
   }
-  queue_.is_attended = is_submitting;
+  queue_.was_polled = is_submitting;
 
   const bool in_flight = queue_.in_flight > 0;
   const Job* oldest = in_flight ? queue_.entries.front().operation->job() : nullptr;
@@ -59,8 +59,8 @@ bool Scheduler::Pump::run() {
       in_flight && !only_joined &&
       (!is_submitting || is_blocking || !oldest || scheduler_.clock_() - oldest->slice_began() > kStaleChain);
   unlocked(lock_, [&] {
-    if (!in_flight) queue_.track.release();
-    if (is_urgent || is_stale) queue_.track.fetch_statuses(is_urgent);
+    if (!in_flight) queue_.device_stream.release();
+    if (is_urgent || is_stale) queue_.device_stream.fetch_statuses(is_urgent);
     ended_.clear();
     scope.reset();
   });
@@ -73,22 +73,22 @@ void Scheduler::Pump::settle_jobs() {
     Job* job = operation.job();
     const Job::State state = unlocked(lock_, [&] {
       if (job) return job->advance();
-      return operation.has_left_chain(queue_.track) ? Job::State::Finished : Job::State::Running;
+      return operation.has_left_chain(queue_.device_stream) ? Job::State::Finished : Job::State::Running;
     });
     // Launches that were chained behind an unfinished job did nothing.
     if (job && state != Job::State::Finished && (state != Job::State::Running || job->has_suspended())) {
       queue_.in_flight = 1;
-      queue_.track.set_chained(false);
+      queue_.device_stream.set_chained(false);
     }
     if (state == Job::State::Running) return;
 
     if (state == Job::State::Abandoned)
-      scheduler_.errors_of(queue_.stream.context).lasting = CUDA_ERROR_LAUNCH_FAILED;
+      scheduler_.errors_.set_lasting(queue_.stream.context, CUDA_ERROR_LAUNCH_FAILED);
     // The owner of a library's job learns of a cancel from the job itself.
     const bool is_cancelled = state == Job::State::Cancelled && !queue_.stream.of_library_jobs;
-    if (is_cancelled) scheduler_.errors_of(queue_.stream.context).once = kCancelled;
+    if (is_cancelled) scheduler_.errors_.set_once(queue_.stream.context, kCancelled);
     if (state == Job::State::Abandoned || is_cancelled)
-      scheduler_.doom_after(queue_, queue_.entries.front().number);
+      scheduler_.cancel_dependents(queue_, queue_.entries.front().number);
     queue_.unconfirmed = queue_.unfenced = kNone;  // All that was before the job has ended too.
     --queue_.in_flight;
     pop_front();
@@ -102,40 +102,41 @@ bool Scheduler::Pump::issue_next() {
   if (!entry.operation || !entry.operation->is_ready() || !scheduler_.is_first_in_line(queue_, entry.number))
     return false;
   if (queue_.in_flight > 0) {
-    if (entry.doomed || !entry.operation->can_join_chain(queue_.track)) return false;
-    const bool joined = unlocked(lock_, [&] { return entry.operation->join_chain(queue_.track); });
+    if (entry.is_dropped || !entry.operation->can_join_chain(queue_.device_stream)) return false;
+    const bool joined = unlocked(lock_, [&] { return entry.operation->join_chain(queue_.device_stream); });
     if (joined) ++queue_.in_flight;
-    if (!joined) queue_.track.close_chain();
+    if (!joined) queue_.device_stream.close_chain();
     return joined;
   }
-  if (!entry.doomed && entry.operation->follows_dropped_work()) {
-    entry.doomed = true;
-    scheduler_.doom_after(queue_, entry.number);
+  if (!entry.is_dropped && entry.operation->follows_dropped_work()) {
+    entry.is_dropped = true;
+    scheduler_.cancel_dependents(queue_, entry.number);
   }
   return issue(entry);
 }
 
 bool Scheduler::Pump::issue(Entry& entry) {
   Operation& operation = *entry.operation;
-  Track& track = queue_.track;
-  const bool doomed = entry.doomed;
-  // From here on a new stream may have the same handle. A proxy's work is still waited for, under its name.
+  DeviceStream& device_stream = queue_.device_stream;
+  const bool is_dropped = entry.is_dropped;
+  // From here on a new stream may have the same handle. A stand-in stream's work is still waited for, under
+  // its name.
   if (entry.ends_stream) queue_.stream.thread = kNone;
   const CUresult result = unlocked(lock_, [&] {
-    if (entry.ends_stream) track.release();
-    const CUresult issued = doomed ? kCancelled : operation.issue(track);
-    if (doomed) operation.drop(track.stream(), issued);
+    if (entry.ends_stream) device_stream.release();
+    const CUresult issued = is_dropped ? kCancelled : operation.issue(device_stream);
+    if (is_dropped) operation.drop(device_stream.handle(), issued);
     return issued;
   });
-  if (!doomed && result == CUDA_SUCCESS && operation.job()) {
+  if (!is_dropped && result == CUDA_SUCCESS && operation.job()) {
     ++queue_.in_flight;
     return true;
   }
   must_retry_ = result == CUDA_ERROR_NOT_READY;
   if (must_retry_) return false;
 
-  if (!doomed && result != CUDA_SUCCESS) report_failure(entry.number, result);
-  if (track.is_diverted()) {
+  if (!is_dropped && result != CUDA_SUCCESS) report_failure(entry.number, result);
+  if (device_stream.has_stand_in()) {
     queue_.unconfirmed = std::min(queue_.unconfirmed, entry.number);
     queue_.unfenced = std::min(queue_.unfenced, entry.number);
   }
@@ -150,12 +151,12 @@ void Scheduler::Pump::report_failure(Number number, CUresult result) {
   }
   Operation& operation = *queue_.entries.front().operation;
   const bool is_news = unlocked(lock_, [&] {
-    operation.drop(queue_.track.stream(), result);
+    operation.drop(queue_.device_stream.handle(), result);
     if (fault_in(scheduler_.api_, queue_.stream.context) != CUDA_SUCCESS) return false;
     scheduler_.listener_.on_late_failure(result);
     return true;
   });
-  if (is_news) scheduler_.errors_of(queue_.stream.context).once = result;
+  if (is_news) scheduler_.errors_.set_once(queue_.stream.context, result);
 }
 
 void Scheduler::Pump::pop_front() {
@@ -163,14 +164,15 @@ void Scheduler::Pump::pop_front() {
   queue_.entries.pop_front();
 }
 
-void Scheduler::Pump::confirm_proxy() {
+void Scheduler::Pump::confirm_stand_in() {
   if (queue_.unconfirmed == kNone || queue_.in_flight > 0 || effort_ == Effort::JobsOnly) return;
   if (queue_.unconfirmed != queue_.unfenced) {
-    if (!unlocked(lock_, [&] { return queue_.track.has_passed_fence(); })) return;
+    if (!unlocked(lock_, [&] { return queue_.device_stream.has_passed_fence(); })) return;
     queue_.unconfirmed = queue_.unfenced;
     moved_ = true;
   }
-  if (std::exchange(queue_.unfenced, kNone) != kNone) unlocked(lock_, [&] { queue_.track.set_fence(); });
+  if (std::exchange(queue_.unfenced, kNone) != kNone)
+    unlocked(lock_, [&] { queue_.device_stream.set_fence(); });
 }
 
 void Scheduler::Pump::plan_nap() {

@@ -1,6 +1,10 @@
 // The part of Scheduler that moves one queue on.
 #pragma once
 
+#include <memory>
+#include <mutex>
+#include <utility>
+
 #include "runtime/ordering/scheduler.h"
 
 namespace longhaul::runtime {
@@ -14,7 +18,22 @@ auto unlocked(std::unique_lock<std::mutex>& lock, const Body& body) {
   return body();
 }
 
-// Made and destroyed under the lock. It takes the queue with it if that is left empty.
+// Adds one to a count for as long as it is set, and at most until it is destroyed.
+class CountedIf {
+ public:
+  explicit CountedIf(int& count) : count_(count) {}
+  CountedIf(const CountedIf&) = delete;
+  CountedIf& operator=(const CountedIf&) = delete;
+  ~CountedIf() { set(false); }
+
+  void set(bool counts) { count_ += int{counts} - int{std::exchange(counts_, counts)}; }
+
+ private:
+  int& count_;
+  bool counts_ = false;
+};
+
+// Claims a queue. It is made and destroyed under the lock, and removes the queue if that is left empty.
 class Scheduler::Claim {
  public:
   Claim(Scheduler& scheduler, Queue& queue) : scheduler_(scheduler), queue_(queue) { queue.claimed = true; }
@@ -40,7 +59,7 @@ class Scheduler::Pump {
         own_(own),
         own_end_(own_end) {}
 
-  // Does all that can be done without waiting. False if that was nothing.
+  // Does all that can be done without waiting. Returns false if that was nothing.
   bool run();
   CUresult own_result() const { return own_result_; }
 
@@ -50,7 +69,7 @@ class Scheduler::Pump {
   bool issue(Entry& entry);
   void report_failure(Number number, CUresult result);
   void pop_front();
-  void confirm_proxy();
+  void confirm_stand_in();
   void plan_nap();
 
   Scheduler& scheduler_;

@@ -25,17 +25,17 @@ class Binder {
   slicing::OrRefusal<void> fill_table(const slicing::Manifest& manifest) {
     const std::vector<Binding>& bindings = manifest.bindings;
     if (bindings.empty()) return {};
-    const auto lane = context_.lanes.acquire(0);
-    if (!lane) return slicing::reasons::kNoMemory.because(lane.error().message);
+    const auto workspace = context_.workspaces.acquire(0);
+    if (!workspace) return slicing::reasons::kNoMemory.because(workspace.error().message);
 
     FoundValues found;
     for (const Binding& binding : bindings) {
-      const auto value = look_up(binding, **lane);
+      const auto value = look_up(binding, **workspace);
       if (!value) return tl::unexpected(value.error());
       found.push_back(*value);
     }
     if (!relocated_ && std::ranges::any_of(bindings, &Binding::holder_may_change)) {
-      const auto read = read_fresh_holders(manifest, **lane, found);
+      const auto read = read_fresh_holders(manifest, **workspace, found);
       if (!read) return slicing::reasons::kFunctionPointers.because(read.error().message);
     }
     if (!std::ranges::all_of(found, [](const auto& value) { return value.has_value(); })) {
@@ -51,7 +51,7 @@ class Binder {
     const auto bytes = std::as_bytes(std::span(values));
     const auto table = companion_variable(std::string(slicing::kBindingTable), bytes.size());
     if (!table) return tl::unexpected(table.error());
-    const auto written = (*lane)->write(api_, *table, bytes);
+    const auto written = (*workspace)->write(api_, *table, bytes);
     if (!written) return slicing::reasons::kDriverError.because(written.error().message);
     return {};
   }
@@ -87,7 +87,8 @@ class Binder {
   }
 
   // Empty for a function whose pointer the original cannot be asked for.
-  slicing::OrRefusal<std::optional<std::uint64_t>> look_up(const Binding& binding, const Lane& lane) const {
+  slicing::OrRefusal<std::optional<std::uint64_t>> look_up(const Binding& binding,
+                                                           const Workspace& workspace) const {
     if (relocated_) return relocated(binding.name);
     if (binding.kind == Binding::Kind::Variable) {
       const auto variable = original_.find_variable(api_, ptx_, binding.name);
@@ -101,30 +102,32 @@ class Binder {
       log_debug("cannot read the pointer to {} from {}", binding.name, binding.holder);
       return std::nullopt;
     }
-    const auto read = lane.read(api_, holder->address + binding.holder_offset,
-                                std::as_writable_bytes(std::span(&value, 1)));
+    const auto read = workspace.read(api_, holder->address + binding.holder_offset,
+                                     std::as_writable_bytes(std::span(&value, 1)));
     if (!read) return slicing::reasons::kDriverError.because(read.error().message);
     return value;
   }
 
-  Result<void> read_fresh_holders(const slicing::Manifest& manifest, const Lane& lane,
+  Result<void> read_fresh_holders(const slicing::Manifest& manifest, const Workspace& workspace,
                                   FoundValues& found) const {
-    const auto copy = original_.load_fresh_copy(api_);
+    auto copy = original_.load_fresh_copy(api_);
     if (!copy) return tl::unexpected(copy.error());
     // The driver loads lazily, and the pointers are offsets into this kernel.
     CUfunction kernel = nullptr;
-    auto read =
-        api_.check(api_.cuModuleGetFunction(&kernel, *copy, manifest.kernel.c_str()), "cuModuleGetFunction");
+    auto read = api_.check(api_.cuModuleGetFunction(&kernel, copy->get(), manifest.kernel.c_str()),
+                           "cuModuleGetFunction");
     for (std::size_t i = 0; read && i < found.size(); ++i) {
       if (!manifest.bindings[i].holder_may_change) continue;
-      read =
-          read_holder(*copy, manifest.bindings[i], lane).map([&](std::uint64_t value) { found[i] = value; });
+      read = read_holder(copy->get(), manifest.bindings[i], workspace).map([&](std::uint64_t value) {
+        found[i] = value;
+      });
     }
-    const auto unloaded = api_.check(api_.cuModuleUnload(*copy), "cuModuleUnload");
+    const auto unloaded = api_.check(copy->reset(), "cuModuleUnload");
     return read ? unloaded : read;
   }
 
-  Result<std::uint64_t> read_holder(CUmodule module, const Binding& binding, const Lane& lane) const {
+  Result<std::uint64_t> read_holder(CUmodule module, const Binding& binding,
+                                    const Workspace& workspace) const {
     CUdeviceptr address = 0;
     std::size_t bytes = 0;
     std::uint64_t value = 0;
@@ -134,7 +137,7 @@ class Binder {
       return fail("the driver cannot find {}, which points to {}", binding.holder, binding.name);
     }
     const auto read =
-        lane.read(api_, address + binding.holder_offset, std::as_writable_bytes(std::span(&value, 1)));
+        workspace.read(api_, address + binding.holder_offset, std::as_writable_bytes(std::span(&value, 1)));
     if (!read) return tl::unexpected(read.error());
     if (value > kLargestCodeOffset) return fail("that of {} is an address, {:#x}", binding.name, value);
     return value;

@@ -6,7 +6,6 @@
 
 #include "base/duration.h"
 #include "base/log.h"
-#include "runtime/kernels/tap.h"
 
 namespace longhaul::runtime {
 namespace {
@@ -16,21 +15,23 @@ constexpr std::uint32_t kWarpThreads = 32;
 }  // namespace
 
 slicing::OrRefusal<std::shared_ptr<Companion>> Companion::load(Context& context, const Module& original,
-                                                               ModulePtx& ptx, RewrittenPtx rewritten) {
+                                                               ModulePtx& ptx, RewrittenPtx rewritten,
+                                                               bool keeps_ptx) {
   // The rewriter has written the register cap into the PTX.
   JitOptions options = ptx.jit_options();
   options.max_registers = 0;
   const auto began = std::chrono::steady_clock::now();
-  const auto module = jit_compile(context.api, rewritten.text.c_str(), options);
+  auto module = jit_compile(context.api, rewritten.text.c_str(), options);
   if (!module) return slicing::reasons::kJitFailed.because(module.error().message);
   log_debug("{}: loaded {} bytes of rewritten PTX in {}", rewritten.manifest.kernel, rewritten.text.size(),
             format_duration(std::chrono::steady_clock::now() - began));
 
-  auto companion = std::make_shared<Companion>(context.api, *module, std::move(rewritten.manifest));
-  if (tap) companion->ptx_ = std::move(rewritten.text);
+  auto companion =
+      std::make_shared<Companion>(context.api, std::move(*module), std::move(rewritten.manifest));
+  if (keeps_ptx) companion->ptx_ = std::move(rewritten.text);
   if (const auto read = companion->read_attributes(); !read)
     return slicing::reasons::kJitFailed.because(read.error().message);
-  auto constants = bind_companion(context, original, ptx, *module, companion->manifest_);
+  auto constants = bind_companion(context, original, ptx, companion->module_.get(), companion->manifest_);
   if (!constants) return tl::unexpected(constants.error());
   companion->constants_ = std::move(*constants);
   context.load_fill_kernel();
@@ -38,7 +39,7 @@ slicing::OrRefusal<std::shared_ptr<Companion>> Companion::load(Context& context,
 }
 
 Result<void> Companion::read_attributes() {
-  auto read = api_.check(api_.cuModuleGetFunction(&function_, module_, manifest_.kernel.c_str()),
+  auto read = api_.check(api_.cuModuleGetFunction(&function_, module_.get(), manifest_.kernel.c_str()),
                          "cuModuleGetFunction");
   const auto ask = [&](CUfunction_attribute attribute) {
     int value = 0;
@@ -110,7 +111,7 @@ slicing::OrRefusal<Occupancy> Companion::fit(std::uint32_t threads, std::uint32_
 }
 
 void Companion::unload() {
-  const auto unloaded = api_.check(api_.cuModuleUnload(module_), "cuModuleUnload");
+  const auto unloaded = api_.check(module_.reset(), "cuModuleUnload");
   if (!unloaded) log_debug("{}: {}", manifest_.kernel, unloaded.error().message);
 }
 

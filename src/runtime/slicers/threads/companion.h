@@ -3,20 +3,14 @@
 
 #include <cstdint>
 #include <memory>
-#include <optional>
+#include <string>
+#include <utility>
 #include <vector>
 
+#include "runtime/kernels/original_kernel.h"
 #include "runtime/slicers/threads/bindings.h"
 
 namespace longhaul::runtime {
-
-// What the program has asked of the original about shared memory and the L1 cache.
-struct CacheHints {
-  int carveout = CU_SHAREDMEM_CARVEOUT_DEFAULT;
-  CUfunc_cache config = CU_FUNC_CACHE_PREFER_NONE;
-
-  bool operator==(const CacheHints&) const = default;
-};
 
 // The blocks that one multiprocessor holds.
 struct Occupancy {
@@ -27,14 +21,20 @@ struct Occupancy {
 // The context must be current for every call that changes it, and only one thread may make them at a time.
 class Companion {
  public:
+  // With `keeps_ptx`, the companion keeps its text for checkpoints.
   static slicing::OrRefusal<std::shared_ptr<Companion>> load(Context& context, const Module& original,
-                                                             ModulePtx& ptx, RewrittenPtx rewritten);
-  Companion(const driver::Driver& api, CUmodule module, slicing::Manifest manifest)
-      : api_(api), module_(module), manifest_(std::move(manifest)) {}
+                                                             ModulePtx& ptx, RewrittenPtx rewritten,
+                                                             bool keeps_ptx);
+  Companion(const driver::Driver& api, OwnedModule module, slicing::Manifest manifest)
+      : api_(api), module_(std::move(module)), manifest_(std::move(manifest)) {}
+  Companion(const Companion&) = delete;
+  Companion& operator=(const Companion&) = delete;
+  // Unloading waits for running kernels, and the context may be gone, so only unload() unloads the module.
+  ~Companion() { module_.disown(); }
 
   CUfunction function() const { return function_; }
   const slicing::Manifest& manifest() const { return manifest_; }
-  const std::string& ptx() const { return ptx_; }  // Kept only for a tap.
+  const std::string& ptx() const { return ptx_; }
   const std::vector<ConstantCopy>& constants() const { return constants_; }
 
   // Readies it for blocks of this size, and returns how many a multiprocessor may hold. The driver is free to
@@ -50,7 +50,7 @@ class Companion {
   Result<void> apply(const CacheHints& hints);
 
   const driver::Driver& api_;
-  CUmodule module_;
+  OwnedModule module_;
   slicing::Manifest manifest_;
   std::string ptx_;
   CUfunction function_ = nullptr;

@@ -1,0 +1,94 @@
+// The device's side of a stream that has jobs or held work: the stream that this work is really issued to,
+// and the workspace that its jobs share.
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "runtime/device/context.h"
+#include "runtime/device/owned.h"
+#include "runtime/device/stream.h"
+
+namespace longhaul::runtime {
+
+// A stream of ours that takes the work of one of the program's.
+struct StandInStream {
+  CUcontext context = nullptr;
+  bool blocking = true;
+  int priority = 0;
+  OwnedStream stream;
+  OwnedEvent fence;
+};
+
+// Keeps stand-in streams for reuse. Any thread may use it.
+class StandInPool {
+ public:
+  // Fills `stand_in` with one that has the flags and the priority of `like`. The context must be current.
+  CUresult take(const driver::Driver& api, const Stream& like, StandInStream& stand_in);
+  void give_back(StandInStream stand_in);
+  // Drops the spare streams of a context that is gone.
+  void forget(CUcontext context);
+
+ private:
+  std::mutex mutex_;
+  std::vector<StandInStream> spare_;
+};
+
+// One thread uses it at a time, with the context current.
+class DeviceStream {
+ public:
+  DeviceStream(const driver::Driver& api, StandInPool& stand_ins, const Stream& stream)
+      : api_(api), stand_ins_(stand_ins), program_(stream) {}
+  DeviceStream(const DeviceStream&) = delete;
+  DeviceStream& operator=(const DeviceStream&) = delete;
+  ~DeviceStream();
+
+  const Stream& program_stream() const { return program_; }
+  // Returns the stream that work must be issued to.
+  CUstream handle() const { return stand_in_ ? stand_in_->stream.get() : program_.handle; }
+
+  // Describes that stream.
+  Stream destination() const {
+    return stand_in_ ? Stream{.context = program_.context, .handle = handle()} : program_;
+  }
+
+  // Sends later work to a stand-in stream, behind all that is now in the program's stream. That is needed for
+  // a stream that other threads cannot name, and for one that is about to be captured.
+  CUresult use_stand_in();
+  bool has_stand_in() const { return stand_in_.has_value(); }
+  // The driver orders nothing behind a stand-in stream, so the scheduler uses a fence to learn when its work
+  // has ended.
+  void set_fence();
+  bool has_passed_fence() const;
+
+  // Takes a workspace for a job that is issued while no other is in flight.
+  Result<void> reserve(const std::shared_ptr<Context>& context, std::size_t state_bytes);
+  const Context& context() const { return *context_; }
+  Workspace& workspace() const { return *workspace_; }
+  // Returns whether every launch in flight is chained, and the chain has room for one more.
+  bool can_extend_chain(std::size_t state_bytes) const;
+  void set_chained(bool chained) { chained_ = open_ = chained; }
+  void close_chain() { open_ = false; }
+
+  // Asks for the statuses of the chain. Unless `even_if_fetching`, it does nothing while a fetch is under
+  // way.
+  void fetch_statuses(bool even_if_fetching);
+  // Gives the workspace back. No job may be in flight.
+  void release();
+
+ private:
+  CUresult order_behind_program(const StandInStream& stand_in) const;
+
+  const driver::Driver& api_;
+  StandInPool& stand_ins_;
+  Stream program_;
+  std::optional<StandInStream> stand_in_;
+  std::shared_ptr<Context> context_;  // It owns the pool of `workspace_`, so it must be destroyed later.
+  WorkspacePool::Lease workspace_ = {nullptr, {}};
+  bool chained_ = false;
+  bool open_ = false;
+};
+
+}  // namespace longhaul::runtime

@@ -1,0 +1,145 @@
+#include "runtime/device/workspace.h"
+
+#include <algorithm>
+#include <cstring>
+#include <tuple>
+#include <utility>
+
+#include "base/log.h"
+#include "runtime/device/wait_policy.h"
+#include "slicing/slice_plan.h"
+
+namespace longhaul::runtime {
+namespace {
+
+constexpr std::size_t kStatusRoom = 256;
+static_assert(kStatusRoom >= slicing::kStatusBytes);
+
+}  // namespace
+
+Result<void> Workspace::finish(const driver::Driver& api) const {
+  const CUresult result = api.cuEventRecord(ended.get(), stream.get());
+  if (result != CUDA_SUCCESS) return api.check(result, "cuEventRecord");
+  return api.check(spin_until_ready([&] { return api.cuEventQuery(ended.get()); }), "cuEventQuery");
+}
+
+Result<void> Workspace::read(const driver::Driver& api, CUdeviceptr from, std::span<std::byte> to) const {
+  for (std::size_t done = 0; done < to.size(); done += kStagingBytes) {
+    const std::size_t bytes = std::min(kStagingBytes, to.size() - done);
+    auto copied =
+        api.check(api.cuMemcpyDtoHAsync_v2(staging, from + done, bytes, stream.get()), "cuMemcpyDtoHAsync");
+    if (copied) copied = finish(api);
+    if (!copied) return copied;
+    std::memcpy(to.data() + done, staging, bytes);
+  }
+  return {};
+}
+
+Result<void> Workspace::write(const driver::Driver& api, CUdeviceptr to,
+                              std::span<const std::byte> from) const {
+  for (std::size_t done = 0; done < from.size(); done += kStagingBytes) {
+    const std::size_t bytes = std::min(kStagingBytes, from.size() - done);
+    std::memcpy(staging, from.data() + done, bytes);
+    auto copied =
+        api.check(api.cuMemcpyHtoDAsync_v2(to + done, staging, bytes, stream.get()), "cuMemcpyHtoDAsync");
+    if (copied) copied = finish(api);
+    if (!copied) return copied;
+  }
+  return {};
+}
+
+WorkspacePool::~WorkspacePool() {
+  for (const auto& workspace : workspaces_) {
+    workspace->stream.disown();
+    workspace->begun.disown();
+    workspace->ended.disown();
+    workspace->pinned.disown();
+    workspace->chain.disown();
+  }
+}
+
+void WorkspacePool::GiveBack::operator()(Workspace* workspace) const {
+  const std::lock_guard lock(pool->mutex_);
+  pool->idle_.push_back(workspace);
+}
+
+Result<WorkspacePool::Lease> WorkspacePool::acquire(std::size_t arena_bytes) {
+  Result<Lease> workspace = take_idle(arena_bytes);
+  if (!*workspace) workspace = create();
+  if (!workspace || (*workspace)->arena_bytes >= arena_bytes) return workspace;
+  if (const auto grown = grow(**workspace, arena_bytes); !grown) return tl::unexpected(grown.error());
+  return workspace;
+}
+
+// Takes the smallest idle workspace that is large enough, or else the largest.
+WorkspacePool::Lease WorkspacePool::take_idle(std::size_t arena_bytes) {
+  const std::lock_guard lock(mutex_);
+  for (Workspace* workspace : idle_) {
+    if (workspace->draining)
+      workspace->draining = api_.cuEventQuery(workspace->ended.get()) == CUDA_ERROR_NOT_READY;
+  }
+  const auto best = std::ranges::min_element(idle_, {}, [&](const Workspace* workspace) {
+    const bool too_small = workspace->arena_bytes < arena_bytes;
+    return std::tuple(workspace->draining, too_small,
+                      too_small ? arena_bytes - workspace->arena_bytes : workspace->arena_bytes);
+  });
+  if (best == idle_.end() || (*best)->draining) return Lease(nullptr, {this});
+  Lease lease(*best, {this});
+  idle_.erase(best);
+  return lease;
+}
+
+Result<WorkspacePool::Lease> WorkspacePool::create() {
+  auto workspace = std::make_unique<Workspace>(api_);
+  constexpr std::size_t kPinnedBytes = kStatusRoom + Workspace::kStagingBytes + Chain::kBytes;
+  auto made =
+      api_.check(workspace->pinned.create(api_, api_.cuMemHostAlloc, kPinnedBytes, 0U), "cuMemHostAlloc");
+  if (made) made = api_.check(create_nonblocking_stream(api_, workspace->stream), "cuStreamCreate");
+  if (made) made = api_.check(create_event(api_, workspace->begun, CU_EVENT_DEFAULT), "cuEventCreate");
+  if (made) made = api_.check(create_event(api_, workspace->ended, CU_EVENT_DEFAULT), "cuEventCreate");
+  if (made) {
+    workspace->status = static_cast<std::byte*>(workspace->pinned.get());
+    workspace->staging = workspace->status + kStatusRoom;
+    made = workspace->chain.create(api_, workspace->staging + Workspace::kStagingBytes);
+  }
+  if (!made) return tl::unexpected(made.error());
+
+  const std::lock_guard lock(mutex_);
+  workspaces_.push_back(std::move(workspace));
+  idle_.reserve(workspaces_.size());  // Giving a workspace back must not throw.
+  return Lease(workspaces_.back().get(), {this});
+}
+
+Result<void> WorkspacePool::grow(Workspace& workspace, std::size_t arena_bytes) {
+  CUresult result = workspace.memory.grow(arena_bytes);
+  if (result == CUDA_ERROR_OUT_OF_MEMORY) {
+    release_idle_arenas();
+    result = workspace.memory.release();
+    if (result == CUDA_SUCCESS) result = workspace.memory.grow(arena_bytes);
+  }
+  workspace.arena = workspace.memory.address();
+  workspace.arena_bytes = workspace.memory.bytes();
+  if (result != CUDA_SUCCESS)
+    return fail("allocating {} bytes failed with {}", arena_bytes, api_.describe(result));
+  log_debug("allocated an arena of {} bytes at {:#x}", workspace.arena_bytes, workspace.arena);
+  return {};
+}
+
+void WorkspacePool::release_idle_arenas() {
+  std::vector<Lease> unused;
+  {
+    const std::lock_guard lock(mutex_);
+    unused.reserve(idle_.size());
+    for (Workspace* workspace : idle_) {
+      if (!workspace->draining) unused.push_back(Lease(workspace, {this}));
+    }
+    std::erase_if(idle_, [](const Workspace* workspace) { return !workspace->draining; });
+  }
+  for (const Lease& workspace : unused) {
+    workspace->memory.release();
+    workspace->arena = workspace->memory.address();
+    workspace->arena_bytes = workspace->memory.bytes();
+  }
+}
+
+}  // namespace longhaul::runtime

@@ -1,0 +1,75 @@
+// A workspace is what the jobs of one stream need on the device. Each context has a pool of them. They last
+// as long as the context, since freeing memory waits for the whole device.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <vector>
+
+#include "base/result.h"
+#include "runtime/device/arena_memory.h"
+#include "runtime/device/chain.h"
+#include "runtime/device/owned.h"
+
+namespace longhaul::runtime {
+
+struct Workspace {
+  static constexpr std::size_t kStagingBytes = 64 << 10;
+
+  explicit Workspace(const driver::Driver& api) : memory(api) {}
+
+  OwnedStream stream;  // read() and write() use it. The program's legacy stream does not hold it up.
+  OwnedEvent begun;
+  OwnedEvent ended;
+  PinnedMemory pinned;           // It holds `status`, `staging` and the chain's mirror.
+  std::byte* status = nullptr;   // It is slicing::kStatusBytes long.
+  std::byte* staging = nullptr;  // It is kStagingBytes long.
+  ArenaMemory memory;
+  CUdeviceptr arena = 0;
+  std::size_t arena_bytes = 0;
+  Chain chain;
+  bool draining = false;  // No other stream may use the workspace until `ended` has completed.
+
+  // Keeps the workspace from other use until the work that is now in `user` has ended.
+  void drain(const driver::Driver& api, CUstream user) {
+    draining = api.cuEventRecord(ended.get(), user) == CUDA_SUCCESS;
+  }
+
+  // These wait by polling, since a synchronize would print the program's device output early.
+  Result<void> finish(const driver::Driver& api) const;
+  Result<void> read(const driver::Driver& api, CUdeviceptr from, std::span<std::byte> to) const;
+  Result<void> write(const driver::Driver& api, CUdeviceptr to, std::span<const std::byte> from) const;
+};
+
+class WorkspacePool {
+ public:
+  struct GiveBack {
+    WorkspacePool* pool;
+    void operator()(Workspace* workspace) const;
+  };
+  using Lease = std::unique_ptr<Workspace, GiveBack>;
+
+  explicit WorkspacePool(const driver::Driver& api) : api_(api) {}
+  WorkspacePool(const WorkspacePool&) = delete;
+  WorkspacePool& operator=(const WorkspacePool&) = delete;
+  // The pool is destroyed after its context, so it leaves the workspaces' handles to the driver.
+  ~WorkspacePool();
+
+  // The context must be current. The pool outlives the lease.
+  Result<Lease> acquire(std::size_t arena_bytes);
+
+ private:
+  Lease take_idle(std::size_t arena_bytes);
+  Result<Lease> create();
+  Result<void> grow(Workspace& workspace, std::size_t arena_bytes);
+  void release_idle_arenas();
+
+  const driver::Driver& api_;
+  std::mutex mutex_;
+  std::vector<std::unique_ptr<Workspace>> workspaces_;
+  std::vector<Workspace*> idle_;
+};
+
+}  // namespace longhaul::runtime

@@ -1,0 +1,169 @@
+#include "runtime/graphs/graph_launcher.h"
+
+#include <utility>
+
+namespace longhaul::runtime {
+namespace {
+
+void add_unsliced(Graph::Decision& decision, const Route& route) {
+  decision.kernels.push_back(route.stats);
+  if (route.is_forbidden && !decision.forbidden) decision.forbidden = route.stats;
+}
+
+}  // namespace
+
+Result<GraphPlan::NodeRoute> GraphLauncher::route_node(CUgraphNode handle, Graph::Decision& decision) {
+  const auto node = KernelNode::read(api_, handle);
+  if (!node) return tl::unexpected(node.error());
+  if (node->parameters.ctx && node->parameters.ctx != decision.context)
+    return fail("the graph spans several contexts");
+  const Launch launch = node->launch();
+  const auto kernel = kernels_.find(decision.context, launch.function);
+  if (!kernel) return tl::unexpected(kernel.error());
+
+  const Route route = Launcher::route(**kernel, launch, launcher_.default_terms());
+  if (route.method == Method::Invalid)
+    return fail("the graph has a kernel of another context, or with an unusual shape");
+  if (!route.is_sliced()) {
+    add_unsliced(decision, route);
+    decision.limits_pieces = (*kernel)->original.context()->batches;
+    return route.stats;
+  }
+  auto saved = route.save(launch);
+  if (!saved) return fail("the arguments of a kernel in the graph cannot be read");
+  decision.has_sliced = true;
+  return GraphPlan::Sliced{*kernel, route, std::move(*saved)};
+}
+
+Result<Graph::Decision> GraphLauncher::decide_by_model(const Graph& graph, CUcontext context) {
+  auto nodes = graph.model->flatten(graph.disabled);
+  if (!nodes) return tl::unexpected(nodes.error());
+  Graph::Decision decision = {.context = context, .nodes = std::move(*nodes)};
+  for (const GraphNode& node : decision.nodes) {
+    if (node.type != CU_GRAPH_NODE_TYPE_KERNEL) continue;
+    auto route = route_node(node.handle, decision);
+    if (!route) return tl::unexpected(route.error());
+    decision.routes.push_back(std::move(*route));
+  }
+  return decision;
+}
+
+// This is for a graph that cannot be taken apart, which is an obstacle to each of its launches.
+Graph::Decision GraphLauncher::decide_unsliced(const Graph& graph, CUcontext context) {
+  const slicing::Refusal refusal = slicing::reasons::kInGraph.because(graph.obstacle).value();
+  const slicing::Reason why = slicing::Reason::of(refusal);
+  Graph::Decision decision = {.context = context};
+  for (Launch launch : graph.kernels) {
+    const auto kernel = kernels_.find(context, launch.function);
+    if (!kernel) break;
+    launch.obstacle = &why;
+    add_unsliced(decision, Launcher::route(**kernel, launch, launcher_.default_terms()));
+  }
+  return decision;
+}
+
+Graph::Decision& GraphLauncher::decide(Graph& graph, CUcontext context) {
+  if (graph.decision && graph.decision->context == context) return *graph.decision;
+  if (graph.obstacle.empty()) {
+    auto decision = decide_by_model(graph, context);
+    if (decision) return graph.decision.emplace(std::move(*decision));
+    graph.give_up(decision.error().message);
+  }
+  return graph.decision.emplace(decide_unsliced(graph, context));
+}
+
+CUresult GraphLauncher::launch(CUgraphExec executable, const Stream& stream, const OriginalCall& original) {
+  const std::shared_ptr<Graph> graph = graphs_.find(executable);
+  if (!stream.context || stream.capturing || !executable) return original();
+  if (!graph) {
+    scheduler_.wait_for_all();
+    const Scheduler::DirectCall direct(scheduler_, stream, Scheduler::DirectCall::When::AfterWaiting);
+    return original();
+  }
+  if (const CUresult error = scheduler_.errors().lasting(stream.context); error != CUDA_SUCCESS) return error;
+  const std::lock_guard lock(graph->mutex);
+  const driver::ContextScope scope(api_, stream.context);
+  const CUresult prepared = prepare_event(*graph, stream);
+  return prepared == CUDA_SUCCESS ? launch_known(*graph, stream, original) : prepared;
+}
+
+// Gives the graph an event in the stream's context, since an event is recorded only in its own.
+CUresult GraphLauncher::prepare_event(Graph& graph, const Stream& stream) {
+  if (graph.launched_in != stream.context && graph.launched) {
+    const CUresult waited = events_.make_stream_wait(graph.launched.get(), stream);
+    events_.destroy(graph.launched.disown());
+    if (waited != CUDA_SUCCESS) return waited;
+  }
+  graph.launched_in = stream.context;
+  return graph.launched ? CUDA_SUCCESS : create_event(api_, graph.launched);
+}
+
+CUresult GraphLauncher::launch_known(Graph& graph, const Stream& stream, const OriginalCall& original) {
+  Graph::Decision* decision = &decide(graph, stream.context);
+  if (decision->forbidden) return launcher_.refuse(*decision->forbidden, launcher_.default_terms());
+  const bool is_free =
+      !events_.held_record(graph.launched.get()) && (!graph.has_events || scheduler_.is_idle());
+  const bool is_too_large = decision->limits_pieces && !GraphPlan::fit_one_batch(decision->kernels);
+  if (!decision->has_sliced && !is_too_large && is_free) {
+    const Scheduler::DirectCall direct(scheduler_, stream, Scheduler::DirectCall::When::OnlyNow);
+    if (direct && timer_.has_room(stream)) return launch_whole(graph, stream, original);
+  }
+  if (graph.obstacle.empty() && !decision->plan) {
+    auto plan =
+        GraphPlan::make(api_, stream.context, decision->nodes, decision->routes, decision->limits_pieces);
+    if (plan) decision->plan = std::move(*plan);
+    if (!plan) graph.give_up(plan.error().message);
+    decision = &decide(graph, stream.context);
+    if (decision->forbidden) return launcher_.refuse(*decision->forbidden, launcher_.default_terms());
+  }
+  if (decision->plan) return launch_plan(graph, stream);
+
+  // It cannot be held, since the program may change it meanwhile.
+  if (!is_free) scheduler_.wait_for_all();
+  const Scheduler::DirectCall direct(scheduler_, stream, Scheduler::DirectCall::When::AfterWaiting);
+  timer_.wait_for_room(stream);
+  return launch_whole(graph, stream, original);
+}
+
+CUresult GraphLauncher::launch_whole(Graph& graph, const Stream& stream, const OriginalCall& original) {
+  // The driver orders the graph's own launches, but not those of its pieces.
+  CUresult result =
+      graph.ran_in_pieces ? api_.cuStreamWaitEvent(stream.handle, graph.launched.get(), 0) : CUDA_SUCCESS;
+  if (result == CUDA_SUCCESS) result = timer_.run(graph.decision->kernels, stream, original);
+  if (result != CUDA_SUCCESS) return result;
+  events_.before_record(graph.launched.get(), false);
+  return api_.cuEventRecord(graph.launched.get(), stream.handle);
+}
+
+CUresult GraphLauncher::launch_plan(Graph& graph, const Stream& stream) {
+  const std::shared_ptr<const GraphPlan>& plan = graph.decision->plan;
+  Operations operations;
+  operations.push_back(events_.wait(graph.launched.get(), stream));
+  for (const GraphPlan::Step& step : plan->steps()) {
+    if (const auto* sliced = std::get_if<GraphPlan::Sliced>(&step)) {
+      operations.push_back(
+          launcher_.hold(sliced->kernel, sliced->route, launcher_.default_terms(), sliced->launch));
+    } else if (const auto* node = std::get_if<GraphPlan::Event>(&step)) {
+      operations.push_back(node->records ? events_.record(node->event, stream)
+                                         : events_.wait(node->event, stream));
+    } else {
+      operations.push_back(std::make_unique<Call>([this, plan, &step, context = stream.context](CUstream in) {
+        const auto& piece = std::get<GraphPlan::Piece>(step);
+        const Stream to = {.context = context, .handle = in};
+        if (!timer_.has_room(to)) return CUDA_ERROR_NOT_READY;
+        return timer_.run(piece.kernels, to, [&] { return api_.cuGraphLaunch(piece.executable.get(), in); });
+      }));
+    }
+  }
+  operations.push_back(events_.record(graph.launched.get(), stream));
+  graph.ran_in_pieces = true;
+  const CUresult result = scheduler_.submit(stream, operations);
+  // Another process may look at an event as soon as we return.
+  for (const GraphPlan::Step& step : plan->steps()) {
+    const auto* node = std::get_if<GraphPlan::Event>(&step);
+    if (node && node->records && events_.is_shared(node->event)) events_.await_record(node->event);
+  }
+  return result;
+}
+
+}  // namespace longhaul::runtime

@@ -1,0 +1,45 @@
+// Launches the program's executable graphs. The Launcher routes each kernel node. A graph with nothing to
+// slice is launched whole, and any other is taken apart into the steps of a GraphPlan.
+#pragma once
+
+#include "runtime/graphs/graphs.h"
+#include "runtime/launches/launcher.h"
+
+namespace longhaul::runtime {
+
+// Any thread may use it.
+class GraphLauncher {
+ public:
+  GraphLauncher(const driver::Driver& api, Scheduler& scheduler, Events& events, KernelTable& kernels,
+                LaunchTimer& timer, Launcher& launcher, Graphs& graphs)
+      : api_(api),
+        scheduler_(scheduler),
+        events_(events),
+        kernels_(kernels),
+        timer_(timer),
+        launcher_(launcher),
+        graphs_(graphs) {}
+
+  CUresult launch(CUgraphExec executable, const Stream& stream, const OriginalCall& original);
+
+ private:
+  // The graph's mutex must be held for these.
+  CUresult prepare_event(Graph& graph, const Stream& stream);
+  CUresult launch_known(Graph& graph, const Stream& stream, const OriginalCall& original);
+  Graph::Decision& decide(Graph& graph, CUcontext context);
+  Result<Graph::Decision> decide_by_model(const Graph& graph, CUcontext context);
+  Graph::Decision decide_unsliced(const Graph& graph, CUcontext context);
+  Result<GraphPlan::NodeRoute> route_node(CUgraphNode handle, Graph::Decision& decision);
+  CUresult launch_whole(Graph& graph, const Stream& stream, const OriginalCall& original);
+  CUresult launch_plan(Graph& graph, const Stream& stream);
+
+  const driver::Driver& api_;
+  Scheduler& scheduler_;
+  Events& events_;
+  KernelTable& kernels_;
+  LaunchTimer& timer_;
+  Launcher& launcher_;
+  Graphs& graphs_;
+};
+
+}  // namespace longhaul::runtime

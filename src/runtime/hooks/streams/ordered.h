@@ -1,0 +1,66 @@
+// What the hooks of calls on a stream share.
+#pragma once
+
+#include <memory>
+
+#include "runtime/hooks/hooks.h"
+#include "runtime/ordering/rejection.h"
+
+namespace longhaul::runtime::hooks {
+
+// NOLINTBEGIN(bugprone-macro-parentheses)
+// For a template that takes the call which it stands for, and whether its null stream is the thread's.
+#define LONGHAUL_BOTH_STREAMS(call, hook)                  \
+  LONGHAUL_HOOK(call, hook<&driver::Driver::call, false>), \
+      LONGHAUL_HOOK(call##_ptsz, hook<&driver::Driver::call##_ptsz, true>)
+// For one that makes the call through its legacy form, naming the stream, so needs to know only the latter.
+#define LONGHAUL_EITHER_STREAM(call, suffix, hook, ...)                         \
+  LONGHAUL_HOOK(call, hook<false __VA_OPT__(, &driver::Driver::) __VA_ARGS__>), \
+      LONGHAUL_HOOK(call##suffix, hook<true __VA_OPT__(, &driver::Driver::) __VA_ARGS__>)
+// NOLINTEND(bugprone-macro-parentheses)
+
+// Says what becomes of a call that has unfinished work before it, from best to worst.
+enum class Deferral : std::uint8_t {
+  Hold,    // It becomes an Operation, and the hook returns at once.
+  Wait,    // The hook waits for that work, since the driver might block on it or refuse it.
+  Reject,  // It goes to the driver at once, which is sure to refuse it.
+};
+
+using MakeOperation = std::function<std::unique_ptr<Operation>()>;
+
+// Makes the call now if nothing is before it, and otherwise asks `deferral`. For `is_brief`, see
+// LaunchTimer::before_brief_work().
+CUresult in_order(CUstream handle, bool per_thread, const Call::Issue& call,
+                  const std::function<Deferral()>& deferral, const MakeOperation& hold,
+                  bool is_brief = false);
+
+// For a `call` that captures only values.
+template <class Issue, class Decide>
+CUresult in_order(CUstream handle, bool per_thread, const Issue& call, const Decide& deferral) {
+  return in_order(handle, per_thread, std::cref(call), std::cref(deferral),
+                  [&] { return std::make_unique<Call>(call); });
+}
+
+inline CUstream named_stream(CUstream handle, bool per_thread) {
+  return !handle && per_thread ? CU_STREAM_PER_THREAD : handle;
+}
+
+// What the driver knows of a range of addresses.
+enum class Memory : std::uint8_t { Pageable, Pinned, Device, Managed, Doubtful, Invalid };
+Memory memory_at(CUdeviceptr address, std::size_t bytes);
+
+// To the end of its allocation. Zero if that is not known.
+std::size_t bytes_from(CUdeviceptr address);
+// Whether it is memory of a device other than the current context's.
+bool is_on_other_device(CUdeviceptr address);
+// Whether it is memory that the stream's kernels can reach with no leave from a peer.
+bool is_of_context(CUdeviceptr address, CUstream stream);
+// Of the current context's device.
+bool device_has(CUdevice_attribute attribute);
+
+inline Deferral hold_if(bool can_be_held, Memory first, Memory second = Memory::Device) {
+  if (first == Memory::Invalid || second == Memory::Invalid) return Deferral::Reject;
+  return can_be_held ? Deferral::Hold : Deferral::Wait;
+}
+
+}  // namespace longhaul::runtime::hooks

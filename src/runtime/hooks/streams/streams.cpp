@@ -1,0 +1,376 @@
+// Events, callbacks, stream-ordered memory, and the questions that a program asks about its streams.
+#include <atomic>
+
+#include "runtime/hooks/streams/ordered.h"
+
+namespace longhaul::runtime::hooks {
+namespace {
+
+using driver::Driver;
+using When = Scheduler::DirectCall::When;
+
+// A fault is the driver's to report, and comes before anything of ours.
+CUresult once_ended(Runtime& runtime, CUcontext context, CUresult result) {
+  return result == CUDA_SUCCESS ? runtime.scheduler().errors().take(context) : result;
+}
+
+// Their streams have contexts of their own, but synchronising the primary context waits for them.
+std::atomic<bool> has_green_contexts;
+
+template <auto Real, class... Args>
+CUresult create_green_context(Args... args) {
+  has_green_contexts = true;
+  return (api().*Real)(args...);
+}
+
+CUresult synchronize(CUcontext context, const OriginalCall& original) {
+  return intercept(original, [&](Runtime& runtime) {
+    if (!context) context = current_context();
+    has_green_contexts ? runtime.scheduler().wait_for_all() : runtime.scheduler().wait_for(context);
+    return once_ended(runtime, context, original());
+  });
+}
+
+CUresult synchronize_current() { return synchronize(nullptr, api().cuCtxSynchronize); }
+
+// A synchronize adds no work, so it takes no DirectCall that another thread's launch would have to wait for.
+template <bool PerThread, auto Real>
+CUresult await_stream(CUstream handle) {
+  const auto original = [&] { return (api().*Real)(named_stream(handle, PerThread)); };
+  return intercept(original, [&](Runtime& runtime) {
+    const Stream stream = Stream::describe(api(), handle, PerThread);
+    if (stream.capturing) return original();
+    if (Real == &Driver::cuStreamSynchronize) {
+      runtime.scheduler().wait_for(stream);
+    } else if (runtime.scheduler().has_work_before(stream)) {
+      return CUDA_ERROR_NOT_READY;
+    }
+    return once_ended(runtime, stream.context, original());
+  });
+}
+
+CUresult destroy_stream(CUstream handle) {
+  const auto original = [&] { return api().cuStreamDestroy_v2(handle); };
+  return intercept(original, [&](Runtime& runtime) {
+    if (!handle || handle == CU_STREAM_LEGACY || handle == CU_STREAM_PER_THREAD) return original();
+    const Stream stream = Stream::describe(api(), handle, false);
+    return stream.context ? runtime.scheduler().destroy_stream(stream) : original();
+  });
+}
+
+template <auto Real, bool PerThread, class... Rest>
+CUresult begin_capture(CUstream handle, Rest... rest) {
+  const auto original = [&] { return (api().*Real)(handle, rest...); };
+  return intercept(original, [&](Runtime& runtime) {
+    const Stream stream = Stream::describe(api(), handle, PerThread);
+    const CUresult moved = stream.capturing ? CUDA_SUCCESS : runtime.scheduler().move_to_stand_in(stream);
+    return moved == CUDA_SUCCESS ? original() : moved;
+  });
+}
+
+template <bool PerThread>
+CUresult launch_host_function(CUstream handle, CUhostFn function, void* data) {
+  return in_order(
+      handle, PerThread, [=](CUstream stream) { return api().cuLaunchHostFunc(stream, function, data); },
+      [&] { return function ? Deferral::Hold : Deferral::Reject; });
+}
+
+// A callback is told the stream that it was added to, and runs even after an error.
+struct Callback {
+  CUstream stream;
+  CUstreamCallback function;
+  void* data;
+  CUresult status = CUDA_SUCCESS;
+
+  CUresult add_to(CUstream real) const {
+    auto copy = std::make_unique<Callback>(*this);
+    const auto relay = [](CUstream /*unused*/, CUresult result, void* pointer) {
+      const std::unique_ptr<Callback> self(static_cast<Callback*>(pointer));
+      self->function(self->stream, result == CUDA_SUCCESS ? self->status : result, self->data);
+    };
+    const CUresult result = api().cuStreamAddCallback(real, relay, copy.get(), 0);
+    if (result == CUDA_SUCCESS) std::ignore = copy.release();
+    return result;
+  }
+
+  void fail(CUstream real, CUresult why) const {
+    if (Callback{stream, function, data, why}.add_to(real) != CUDA_SUCCESS) function(stream, why, data);
+  }
+};
+
+template <auto Real, bool PerThread>
+CUresult add_callback(CUstream handle, CUstreamCallback function, void* data, unsigned flags) {
+  const Callback callback = {handle, function, data};
+  return in_order(
+      handle, PerThread, [&](CUstream /*unused*/) { return (api().*Real)(handle, function, data, flags); },
+      [&] { return function && flags == 0 ? Deferral::Hold : Deferral::Reject; },
+      [&] {
+        return std::make_unique<Call>(
+            [callback](CUstream stream) { return callback.add_to(stream); },
+            [callback](CUstream stream, CUresult why) { callback.fail(stream, why); });
+      });
+}
+
+template <bool PerThread, auto Real, class Value>
+CUresult use_value(CUstream handle, CUdeviceptr address, Value value, unsigned flags) {
+  return in_order(
+      handle, PerThread, [=](CUstream stream) { return (api().*Real)(stream, address, value, flags); },
+      [&] {
+        const Memory memory = memory_at(address, sizeof value);
+        return hold_if(address % sizeof value == 0 && (memory == Memory::Device || memory == Memory::Pinned),
+                       memory);
+      });
+}
+
+template <bool PerThread, auto Real, class... Where>
+CUresult prefetch_in(CUstream handle, CUdeviceptr address, std::size_t bytes, Where... where) {
+  return in_order(
+      handle, PerThread, [=](CUstream stream) { return (api().*Real)(address, bytes, where..., stream); },
+      [&] {  // Where it is not supported, programs ignore its error.
+        const bool works = device_has(CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS);
+        return works && memory_at(address, bytes) == Memory::Managed ? Deferral::Hold : Deferral::Wait;
+      });
+}
+
+template <bool PerThread, auto Real, class Where>
+CUresult prefetch(CUdeviceptr address, std::size_t bytes, Where where, CUstream handle) {
+  return prefetch_in<PerThread, Real>(handle, address, bytes, where);
+}
+
+template <bool PerThread, auto Real, class Where>
+CUresult prefetch(CUdeviceptr address, std::size_t bytes, Where where, unsigned flags, CUstream handle) {
+  return prefetch_in<PerThread, Real>(handle, address, bytes, where, flags);
+}
+
+// A pool cannot reuse memory whose free is held, so beyond this much an allocation waits for the work before
+// it.
+constexpr std::size_t kMostHeldFreeBytes = 256 << 20;
+std::atomic<std::size_t> held_free_bytes;
+
+class HeldFree : public Operation {
+ public:
+  explicit HeldFree(CUdeviceptr address) : address_(address), bytes_(bytes_from(address)) {
+    held_free_bytes += bytes_;
+  }
+  ~HeldFree() override { held_free_bytes -= bytes_; }
+
+  CUresult issue(DeviceStream& device_stream) override {
+    return api().cuMemFreeAsync(address_, device_stream.handle());
+  }
+  void drop(CUstream stream, CUresult /*why*/) override { api().cuMemFreeAsync(address_, stream); }
+
+ private:
+  CUdeviceptr address_;
+  std::size_t bytes_;
+};
+
+// The program needs the address now. Memory that is had too early does no harm.
+CUresult allocate_early(CUstream handle, bool per_thread, const Call::Issue& call) {
+  const auto original = [&] { return call(named_stream(handle, per_thread)); };
+  return intercept(original, [&](Runtime& runtime) {
+    const Stream stream = Stream::describe(api(), handle, per_thread);
+    if (!stream.context || stream.capturing) return original();
+    Scheduler& scheduler = runtime.scheduler();
+    if (const Scheduler::DirectCall direct(scheduler, stream, When::OnlyNow); direct) {
+      const CUresult result = original();
+      if (result != CUDA_ERROR_OUT_OF_MEMORY || held_free_bytes == 0) return result;
+    } else if (held_free_bytes <= kMostHeldFreeBytes) {
+      const CUresult result = scheduler.issue_early(stream, call);
+      // It still takes a place in the stream's order.
+      if (result == CUDA_SUCCESS)
+        return scheduler.submit(stream,
+                                std::make_unique<Call>([](CUstream /*unused*/) { return CUDA_SUCCESS; }));
+      if (result != CUDA_ERROR_OUT_OF_MEMORY) return result;
+    }
+    {
+      const Scheduler::DirectCall direct(scheduler, stream, When::AfterWaiting);
+      if (const CUresult result = original(); result != CUDA_ERROR_OUT_OF_MEMORY) return result;
+    }
+    scheduler.wait_for_all();
+    const Scheduler::DirectCall direct(scheduler, stream, When::AfterWaiting);
+    return original();
+  });
+}
+
+template <bool PerThread>
+CUresult allocate(CUdeviceptr* address, std::size_t bytes, CUstream handle) {
+  return allocate_early(handle, PerThread,
+                        [&](CUstream stream) { return api().cuMemAllocAsync(address, bytes, stream); });
+}
+
+template <bool PerThread>
+CUresult allocate_from(CUdeviceptr* address, std::size_t bytes, CUmemoryPool pool, CUstream handle) {
+  return allocate_early(handle, PerThread, [&](CUstream stream) {
+    return api().cuMemAllocFromPoolAsync(address, bytes, pool, stream);
+  });
+}
+
+template <bool PerThread>
+CUresult free_async(CUdeviceptr address, CUstream handle) {
+  const auto call = [address](CUstream stream) { return api().cuMemFreeAsync(address, stream); };
+  return in_order(
+      handle, PerThread, call,
+      [&] { return memory_at(address, 1) == Memory::Pageable ? Deferral::Wait : Deferral::Hold; },
+      [&] { return std::make_unique<HeldFree>(address); });
+}
+
+// Also finds a bad handle, while the call can still return the error.
+bool is_event(Events& events, CUevent event, CUcontext context) {
+  // Asking about a captured event would invalidate its capture.
+  if (events.is_captured(event) || events.held_record(event)) return true;
+  const driver::ContextScope scope(api(), context);
+  return event && api().cuEventQuery(event) != CUDA_ERROR_INVALID_HANDLE;
+}
+
+template <bool PerThread, auto Real, class... Flags>
+CUresult record_event(CUevent event, CUstream handle, Flags... flags) {
+  const auto original = [&] { return (api().*Real)(event, named_stream(handle, PerThread), flags...); };
+  return intercept(original, [&](Runtime& runtime) {
+    Events& events = runtime.events();
+    Scheduler& scheduler = runtime.scheduler();
+    const Stream stream = Stream::describe(api(), handle, PerThread);
+    const bool is_plain = ((flags == CU_EVENT_RECORD_DEFAULT) && ...);
+    if (!stream.context || (stream.capturing && !is_plain)) return original();
+    const auto record_now = [&] {
+      events.before_record(event, stream.capturing);
+      return original();
+    };
+    if (stream.capturing) return record_now();
+    if (const Scheduler::DirectCall direct(scheduler, stream, When::OnlyNow); direct) return record_now();
+    if (!is_event(events, event, stream.context)) return expect_rejection(original(), runtime.run_stats());
+    if (is_plain && !events.is_shared(event)) return scheduler.submit(stream, events.record(event, stream));
+    const Scheduler::DirectCall direct(scheduler, stream, When::AfterWaiting);
+    return record_now();
+  });
+}
+
+template <bool PerThread>
+CUresult wait_for_event(CUstream handle, CUevent event, unsigned flags) {
+  const auto original = [&] {
+    return api().cuStreamWaitEvent(named_stream(handle, PerThread), event, flags);
+  };
+  return intercept(original, [&](Runtime& runtime) {
+    const Stream stream = Stream::describe(api(), handle, PerThread);
+    if (!stream.context || stream.capturing) return original();
+    if (flags != CU_EVENT_WAIT_DEFAULT) {
+      // It should refuse a flag outside a capture. If not, waiting twice does no harm.
+      if (const CUresult result = original(); result != CUDA_SUCCESS) return result;
+    }
+    if (runtime.events().is_captured(event)) {
+      const CUresult moved = runtime.scheduler().move_to_stand_in(stream);
+      return moved == CUDA_SUCCESS ? original() : moved;
+    }
+    if (!runtime.scheduler().is_idle() && !is_event(runtime.events(), event, stream.context))
+      return expect_rejection(original(), runtime.run_stats());
+    return runtime.events().make_stream_wait(event, stream);
+  });
+}
+
+CUresult synchronize_event(CUevent event) {
+  const auto original = [&] { return api().cuEventSynchronize(event); };
+  return intercept(original, [&](Runtime& runtime) {
+    const std::shared_ptr<EventRecord> record = runtime.events().await_record(event);
+    if (!record) return once_ended(runtime, current_context(), original());
+    // Another thread may have recorded the event again meanwhile, which this call must not wait for.
+    CUresult result = spin_until_ready([&] { return record->query(); });
+    if (result == CUDA_SUCCESS && api().cuEventQuery(event) == CUDA_SUCCESS)
+      result = original();  // Prints device output.
+    return once_ended(runtime, record->context, result);
+  });
+}
+
+bool is_held(Runtime& runtime, CUevent event) {
+  if (!runtime.events().held_record(event)) return false;
+  runtime.scheduler().poll();
+  return runtime.events().held_record(event) != nullptr;
+}
+
+// Frameworks poll their events from places where they expect no error, so a cancel is not reported here.
+CUresult query_event(CUevent event) {
+  const auto original = [&] { return api().cuEventQuery(event); };
+  return intercept(original, [&](Runtime& runtime) {
+    return is_held(runtime, event) ? CUDA_ERROR_NOT_READY : original();
+  });
+}
+
+template <auto Real>
+CUresult time_between(float* milliseconds, CUevent start, CUevent end) {
+  const auto original = [&] { return (api().*Real)(milliseconds, start, end); };
+  return intercept(original, [&](Runtime& runtime) {
+    return is_held(runtime, start) || is_held(runtime, end) ? CUDA_ERROR_NOT_READY : original();
+  });
+}
+
+CUresult destroy_event(CUevent event) {
+  return intercept([&] { return api().cuEventDestroy_v2(event); },
+                   [&](Runtime& runtime) { return runtime.events().destroy(event); });
+}
+
+CUresult export_event(CUipcEventHandle* handle, CUevent event) {
+  return after(api().cuIpcGetEventHandle(handle, event), [&](Runtime& runtime) {
+    runtime.events().share(event);
+    runtime.events().await_record(event);
+  });
+}
+
+CUresult import_event(CUevent* event, CUipcEventHandle handle) {
+  return after(api().cuIpcOpenEventHandle(event, handle),
+               [&](Runtime& runtime) { runtime.events().share(*event); });
+}
+
+}  // namespace
+
+void* find_stream_hook(std::string_view symbol) {
+#define LONGHAUL_STREAM_CALL(call, hook) LONGHAUL_EITHER_STREAM(call, _ptsz, hook, call)
+  static const std::array hooks = {
+      LONGHAUL_HOOK(cuCtxSynchronize, synchronize_current),
+      LONGHAUL_STREAM_CALL(cuStreamQuery, await_stream),
+      LONGHAUL_STREAM_CALL(cuStreamSynchronize, await_stream),
+      LONGHAUL_HOOK(cuStreamDestroy, destroy_stream),
+      LONGHAUL_HOOK(cuStreamDestroy_v2, destroy_stream),
+      LONGHAUL_BOTH_STREAMS(cuStreamBeginCapture, begin_capture),
+      LONGHAUL_BOTH_STREAMS(cuStreamBeginCapture_v2, begin_capture),
+      LONGHAUL_EITHER_STREAM(cuLaunchHostFunc, _ptsz, launch_host_function),
+      LONGHAUL_BOTH_STREAMS(cuStreamAddCallback, add_callback),
+      LONGHAUL_STREAM_CALL(cuStreamWaitValue32_v2, use_value),
+      LONGHAUL_STREAM_CALL(cuStreamWaitValue64_v2, use_value),
+      LONGHAUL_STREAM_CALL(cuStreamWriteValue32_v2, use_value),
+      LONGHAUL_STREAM_CALL(cuStreamWriteValue64_v2, use_value),
+      LONGHAUL_STREAM_CALL(cuMemPrefetchAsync, prefetch),
+      LONGHAUL_EITHER_STREAM(cuMemAllocAsync, _ptsz, allocate),
+      LONGHAUL_EITHER_STREAM(cuMemAllocFromPoolAsync, _ptsz, allocate_from),
+      LONGHAUL_EITHER_STREAM(cuMemFreeAsync, _ptsz, free_async),
+      LONGHAUL_STREAM_CALL(cuEventRecord, record_event),
+      LONGHAUL_STREAM_CALL(cuEventRecordWithFlags, record_event),
+      LONGHAUL_EITHER_STREAM(cuStreamWaitEvent, _ptsz, wait_for_event),
+      LONGHAUL_HOOK(cuEventSynchronize, synchronize_event),
+      LONGHAUL_HOOK(cuEventQuery, query_event),
+      LONGHAUL_HOOK_OF(cuEventElapsedTime, time_between),
+      LONGHAUL_HOOK(cuEventDestroy, destroy_event),
+      LONGHAUL_HOOK(cuEventDestroy_v2, destroy_event),
+      LONGHAUL_HOOK(cuIpcGetEventHandle, export_event),
+      LONGHAUL_HOOK(cuIpcOpenEventHandle, import_event),
+#if CUDA_VERSION >= 12020
+      LONGHAUL_STREAM_CALL(cuMemPrefetchAsync_v2, prefetch),
+#endif
+#if CUDA_VERSION >= 12030
+      LONGHAUL_BOTH_STREAMS(cuStreamBeginCaptureToGraph, begin_capture),
+#endif
+#if CUDA_VERSION >= 12040
+      LONGHAUL_HOOK_OF(cuGreenCtxCreate, create_green_context),
+#endif
+#if CUDA_VERSION >= 12080
+      LONGHAUL_HOOK_OF(cuEventElapsedTime_v2, time_between),
+#endif
+#if CUDA_VERSION >= 13000
+      LONGHAUL_HOOK(cuCtxSynchronize_v2,
+                    [](CUcontext context) {
+                      return synchronize(context, [&] { return api().cuCtxSynchronize_v2(context); });
+                    }),
+#endif
+  };
+#undef LONGHAUL_STREAM_CALL
+  return find_hook_among(hooks, symbol);
+}
+
+}  // namespace longhaul::runtime::hooks

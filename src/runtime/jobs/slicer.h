@@ -1,0 +1,96 @@
+// The interface behind which a method cuts one launch into slices. Jobs, the scheduler, progress and
+// checkpoints know a method only through it. Each method has a folder in slicers/.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/duration.h"
+#include "base/result.h"
+#include "runtime/device/device_stream.h"
+#include "slicing/survey.h"
+
+namespace longhaul::runtime {
+
+// The code that a job runs, in the form in which a checkpoint stores it. Only the method reads the last two.
+struct SlicerCode {
+  std::string kernel;
+  std::string text;
+  std::string manifest;
+};
+
+// One thread at a time may use it, with the job's context current.
+class Slicer {
+ public:
+  // poll() gives this time for a chained slice whose time is not known.
+  static constexpr Duration kUntimed{1};
+
+  // Says how the first slice is launched. Timing itself costs a chained launch up to a few microseconds.
+  enum class FirstSlice : std::uint8_t { Alone, Chained, ChainedAndTimed };
+
+  struct Progress {
+    enum class Kind : std::uint8_t {
+      Running,
+      Ended,
+      Faulted,  // The kernel would have faulted natively too. The driver tells the program.
+      Failed,   // The job cannot go on, for a reason that the program would not have met natively.
+    };
+
+    Kind kind = Kind::Running;
+
+    // These describe a slice that has ended.
+    Duration time{};  // The device measured it. It is zero if unknown.
+    std::uint64_t suspensions = 0;
+    std::uint64_t state_bytes = 0;  // This is what the slice restored or what it saved, whichever is more.
+    bool is_last = false;
+
+    // These describe a fault or a failure.
+    Error cause;
+    int error = 0;                     // This is the driver's error.
+    std::uint64_t later_suspects = 0;  // The fault may belong to one of this many later launches instead.
+  };
+
+  virtual ~Slicer() = default;
+
+  // Returns how much device memory the job needs for its saved state.
+  virtual std::size_t state_bytes() const = 0;
+  virtual Duration longest_slice() const = 0;
+  // Returns whether a first slice of this length may join a chain.
+  virtual bool can_chain(Duration length) const = 0;
+
+  // Puts the job at its beginning, on a stream that has reserved a workspace. It is called again if the first
+  // slice was chained and skipped itself. `expected_time` is that of a chained first slice.
+  virtual void begin(DeviceStream& stream, FirstSlice first, Duration expected_time) = 0;
+  // Launches the next slice, and returns how many blocks it has. It fails only if nothing was launched.
+  virtual Result<std::uint32_t> launch_slice(Duration length) = 0;
+  // Says how the latest slice is doing, without waiting. It reports the end of a slice only once.
+  virtual Progress poll() = 0;
+  // Reads how far the job is. No slice may be running.
+  virtual Result<slicing::Survey> survey() = 0;
+
+  // The rest is for checkpoints. Between two slices, code(), save() and the job's state in device memory are
+  // all that another process needs to carry the job on.
+
+  // Keeps the job's state in state_bytes() at `address`, and not in the workspace. Call this before the first
+  // slice, which must not be chained.
+  virtual void keep_state_at(CUdeviceptr address) = 0;
+  virtual SlicerCode code() const = 0;
+  virtual std::vector<std::uint64_t> save() const = 0;
+  // Call this before the first slice. It returns false if the words are of a job that was cut differently.
+  virtual bool restore(std::span<const std::uint64_t> words) = 0;
+};
+
+// Lets checkpoints act between the slices of one job.
+class SliceHooks {
+ public:
+  virtual ~SliceHooks() = default;
+
+  // If this fails, the slice is not launched.
+  virtual Result<void> before_slice(Slicer& slicer) = 0;
+  virtual void after_slice(bool is_last) = 0;
+};
+
+}  // namespace longhaul::runtime

@@ -1,0 +1,137 @@
+// One of the program's kernels in one context, as the program loaded it. It remembers enough that a repeated
+// launch asks the driver nothing.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "run_folder/run_stats.h"
+#include "runtime/device/cached.h"
+#include "runtime/device/context.h"
+#include "runtime/kernels/checkpoint_hooks.h"
+#include "runtime/kernels/launch.h"
+#include "runtime/modules/registry.h"
+
+namespace longhaul::runtime {
+
+// What the program has asked of a kernel about shared memory and the L1 cache.
+struct CacheHints {
+  int carveout = CU_SHAREDMEM_CARVEOUT_DEFAULT;
+  CUfunc_cache config = CU_FUNC_CACHE_PREFER_NONE;
+
+  bool operator==(const CacheHints&) const = default;
+};
+
+// What all the kernels of a process share.
+struct KernelServices {
+  Registry& registry;
+  run_folder::RunStats& run_stats;
+  CheckpointHooks* checkpoints = nullptr;
+
+  std::mutex attribute_mutex;        // It is held while an attribute of any original kernel is being set.
+  VersionCounter attribute_version;  // It changes whenever the program sets one.
+};
+
+// Any thread may use it.
+class OriginalKernel {
+ public:
+  // A grid is small if the device could run it in this many waves.
+  static constexpr std::uint64_t kSmallGridWaves = 16;
+
+  struct Attributes {
+    CUfunction function = nullptr;  // This is the function of this context, even if the handle is a CUkernel.
+    std::uint32_t registers = 0;
+    std::uint32_t max_threads = 0;
+    std::uint32_t max_dynamic_shared_bytes = 0;
+    bool needs_clusters = false;
+    CacheHints hints;
+  };
+
+  OriginalKernel(KernelServices& services, std::shared_ptr<Context> context, CUfunction handle,
+                 std::shared_ptr<const Identity> identity)
+      : services_(services), context_(std::move(context)), handle_(handle), identity_(std::move(identity)) {}
+
+  const std::shared_ptr<Context>& context() const { return context_; }
+  const std::shared_ptr<const Identity>& identity() const { return identity_; }
+  // Returns whether this object stands for the kernels of a graph that cannot be listed.
+  bool is_unlisted() const { return handle_ == nullptr; }
+  // Returns whether the handle is a function of another context, which the driver will not launch here.
+  bool is_foreign() const { return identity_->context && identity_->context != context_->handle; }
+  // Returns whether checkpoints have moved its module's variables, where only a rewritten kernel finds them.
+  bool is_relocated() const;
+  // The kernel's module must be known.
+  slicing::OrRefusal<ModulePtx*> module_ptx() { return identity_->module->ptx_for(context_->target); }
+
+  // Returns the row in which launches are counted. `why` is null for sliced launches.
+  run_folder::KernelStats& stats(const slicing::Reason* why);
+  bool has_stats(std::string_view reason_code);
+  // Returns null until it is known that no launch can be sliced, and then the row that says why.
+  run_folder::KernelStats* never_sliced() const { return never_sliced_.load(std::memory_order_acquire); }
+  void set_never_sliced(run_folder::KernelStats& row) { never_sliced_ = &row; }
+
+  // Returns whether the grid is small and the work of every thread is bounded.
+  bool is_provably_short(const Launch& launch);
+  // Returns whether the driver is sure to reject the launch.
+  bool breaks_a_limit(const Launch& launch);
+  // Returns the driver's layout of the parameters, which lasts as long as the kernel. Returns null if the
+  // layout cannot be had, or if the driver may reject the launch.
+  const std::vector<slicing::Parameter>* parameters_if_valid(const Launch& launch);
+
+  // Makes a held launch whose limit on dynamic shared memory the program has lowered since it was called.
+  CUresult launch_with_room(std::uint32_t dynamic_shared_bytes, const std::function<CUresult()>& launch);
+
+  // Returns how long its latest timed job took, or the longest duration if that job suspended or there was
+  // none.
+  Duration last_time() const { return last_time_.load(std::memory_order_relaxed); }
+  void remember_time(Duration time) { last_time_.store(time, std::memory_order_relaxed); }
+  // Numbers its jobs, from 0.
+  std::uint64_t number_job() { return jobs_++; }
+
+  // This lock also guards what the methods have made of the kernel, so that routing a launch takes only one.
+  [[nodiscard]] std::unique_lock<std::recursive_mutex> lock() { return std::unique_lock(mutex_); }
+
+  // For the rest, the caller must hold the lock and make the context current.
+
+  // Returns whether the launch keeps to the limits of the kernel and of the device.
+  bool accepts(const Launch& launch);
+  // These three may be called only after accepts() has returned true.
+  const Attributes& attributes() const { return *attributes_.last(); }
+  // Returns how many of the launch's blocks the whole device holds at once.
+  Result<std::uint32_t> resident_blocks(const Launch& launch);
+  // The version changes whenever what was worked out about the kernel's occupancy must be forgotten.
+  Version occupancy_version() const { return occupancy_version_.current(); }
+
+ private:
+  Result<void> read_attributes();
+  bool is_within_limits(const Launch& launch) const;
+  bool blocks_fit_together(const Launch& launch);
+
+  KernelServices& services_;
+  std::shared_ptr<Context> context_;
+  CUfunction handle_;
+  std::shared_ptr<const Identity> identity_;
+
+  std::atomic<run_folder::KernelStats*> never_sliced_ = nullptr;
+  std::atomic<std::uint64_t> jobs_ = 0;
+  std::atomic<Duration> last_time_ = Duration::max();
+
+  std::recursive_mutex mutex_;
+  Cached<Attributes> attributes_;
+  VersionCounter occupancy_version_;
+  // The key is the size of a block, and its dynamic shared memory.
+  Cached<std::map<std::pair<std::uint32_t, std::uint32_t>, std::uint32_t>> resident_blocks_;
+  std::optional<bool> has_bounded_threads_;
+  std::optional<std::vector<slicing::Parameter>> parameters_;
+  std::map<std::string, run_folder::KernelStats*, std::less<>> stats_by_reason_;
+};
+
+}  // namespace longhaul::runtime

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <unordered_map>
+#include <utility>
+
+#include "runtime/kernels/original_kernel.h"
+#include "runtime/slicers/threads/companion_cache.h"
+
+namespace longhaul::runtime {
+
+// One of the program's kernels in one context: the original, and what each method has made of it.
+struct Kernel {
+  Kernel(KernelServices& services, std::shared_ptr<Context> context, CUfunction handle,
+         std::shared_ptr<const Identity> identity, bool stress)
+      : original(services, std::move(context), handle, std::move(identity)),
+        companions(original, services.checkpoints, stress) {}
+
+  OriginalKernel original;
+  CompanionCache companions;
+};
+
+// Finds the Kernel that a handle stands for in a context. Any thread may use it.
+class KernelTable {
+ public:
+  struct Listener {
+    // A kernel is being launched in a context that was not known. This is called under the table's lock.
+    std::function<void()> on_new_context;
+    // The context was reset through a call that no hook saw. The listener must call forget().
+    std::function<void(CUcontext)> on_context_gone;
+  };
+
+  // The references must outlive the table. `checkpoints` may be null.
+  KernelTable(const driver::Driver& api, const run_folder::Settings& settings, Registry& registry,
+              run_folder::RunStats& run_stats, CheckpointHooks* checkpoints, Listener listener)
+      : api_(api),
+        settings_(settings),
+        services_{registry, run_stats, checkpoints},
+        listener_(std::move(listener)) {}
+
+  // It fails only if the context cannot be inspected.
+  Result<std::shared_ptr<Kernel>> find(CUcontext context, CUfunction handle);
+  // As Registry::identify(), but a handle that cannot be named gets a name that says so.
+  std::shared_ptr<const Identity> identify(CUfunction handle);
+
+  // Makes the program's call that sets an attribute of a kernel.
+  CUresult set_attribute(const std::function<CUresult()>& original);
+  void attributes_changed() { services_.attribute_version.advance(); }
+  // The program has set the stack size of the current context.
+  void stack_size_changed(std::size_t bytes);
+
+  // Drops the module's kernels, and unloads their companions. No job may be using one.
+  void unload(const std::shared_ptr<Module>& module);
+  void forget(CUcontext context);
+
+ private:
+  struct ContextEntry {
+    std::shared_ptr<Context> context;
+    std::unordered_map<CUfunction, Cached<std::shared_ptr<Kernel>>> kernels;
+  };
+
+  Result<std::shared_ptr<Kernel>> add(CUcontext context, Version context_id, CUfunction handle);
+
+  const driver::Driver& api_;
+  const run_folder::Settings& settings_;
+  KernelServices services_;
+  Listener listener_;
+  std::shared_ptr<const Identity> nameless_ =
+      std::make_shared<const Identity>(Identity{.name = "(unnamed kernel)"});
+
+  std::mutex mutex_;
+  // A primary context keeps its handle over a reset, but not its id, which serves as the version.
+  std::map<CUcontext, Cached<ContextEntry>> contexts_;
+};
+
+}  // namespace longhaul::runtime

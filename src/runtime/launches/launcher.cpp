@@ -1,0 +1,248 @@
+#include "runtime/launches/launcher.h"
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "base/demangle.h"
+#include "base/log.h"
+#include "runtime/ordering/rejection.h"
+
+namespace longhaul::runtime {
+namespace {
+
+using When = Scheduler::DirectCall::When;
+using Mode = run_folder::Slicing::Mode;
+
+// A wave of a kernel with no safepoint takes at most this long, which is several times what
+// rewrite::kLongestUnpolled takes on a full GPU.
+constexpr Duration kLongestBoundedWave = std::chrono::milliseconds(3);
+
+// This is the rule of --strict: a launch that is not sliced is forbidden unless it is provably short.
+// `kernel` is null for a launch whose shape is unknown or wrong, of which nothing can be proved.
+bool is_forbidden(const LaunchTerms& terms, OriginalKernel* kernel = nullptr, const Launch& launch = {}) {
+  return terms.strict && !(kernel && kernel->is_provably_short(launch));
+}
+
+// Returns why the launch cannot be sliced whatever its kernel is, or null.
+const slicing::Reason* obstacle_to(const Launch& launch, const LaunchTerms& terms) {
+  return terms.slicing.mode == Mode::Off ? &slicing::reasons::kOff : launch.obstacle;
+}
+
+Route unsliced(OriginalKernel& kernel, const slicing::Reason& why) {
+  return {.method = Method::Unsliced, .stats = &kernel.stats(&why)};
+}
+
+Route never_sliced(OriginalKernel& kernel, const slicing::Reason& why) {
+  Route route = unsliced(kernel, why);
+  kernel.set_never_sliced(*route.stats);
+  return route;
+}
+
+// After a fault every call of the driver fails, which is no reason to call the next kernel unsliceable.
+Route unsliced_unless_faulted(OriginalKernel& kernel, const slicing::Refusal& refusal) {
+  if (!kernel.has_stats(refusal.code) && kernel.context()->has_faulted()) return {};
+  return unsliced(kernel, slicing::Reason::of(refusal));
+}
+
+// Returns how many waves of a kernel with no safepoint are sure to end within a slice. It is at least one,
+// since slicing cannot shorten the first wave.
+std::uint64_t short_waves(const slicing::Manifest& manifest, const run_folder::KernelStats& stats,
+                          Duration slice) {
+  const bool is_bounded = !manifest.may_contend && stats.is_bound_trusted();
+  return std::clamp<std::uint64_t>(slice / kLongestBoundedWave, 1,
+                                   is_bounded ? OriginalKernel::kSmallGridWaves : 1);
+}
+
+// Tries the methods in turn, cheapest first. The original is locked, and has accepted the launch.
+Route cheapest_method(Kernel& kernel, const Launch& launch, const LaunchTerms& terms) {
+  OriginalKernel& original = kernel.original;
+  const bool is_saved = kernel.companions.adopt_saved_code();
+  const slicing::OrRefusal<RewrittenPtx>& plain = kernel.companions.plain_form(is_saved);
+  if (!plain) return never_sliced(original, slicing::Reason::of(plain.error()));
+
+  const auto resident = original.resident_blocks(launch);
+  if (!resident)
+    return unsliced_unless_faulted(original,
+                                   slicing::reasons::kDriverError.because(resident.error().message).value());
+  if (*resident == 0 || (launch.cooperative && launch.block_count() > *resident)) return {};
+
+  if (terms.may_run_whole && plain->manifest.safepoints.empty() && !is_saved && !original.is_relocated()) {
+    run_folder::KernelStats& stats = original.stats(nullptr);
+    if (launch.block_count() <= short_waves(plain->manifest, stats, terms.slicing.length) * *resident)
+      return {.method = Method::Whole, .stats = &stats};
+  }
+
+  auto companion = kernel.companions.prepare(launch, *resident, plain->manifest, is_saved);
+  if (!companion) return unsliced_unless_faulted(original, *companion.error());
+  return {.method = Method::Threads, .stats = &original.stats(nullptr), .threads = std::move(*companion)};
+}
+
+Route choose_method(Kernel& kernel, const Launch& launch, const LaunchTerms& terms) {
+  OriginalKernel& original = kernel.original;
+  if (const slicing::Reason* obstacle = obstacle_to(launch, terms)) return unsliced(original, *obstacle);
+  if (!original.identity()->module) return never_sliced(original, slicing::reasons::kUnseenModule);
+  if (original.is_foreign()) return {};
+
+  const auto lock = original.lock();
+  const driver::ContextScope scope(original.context()->api, original.context()->handle);
+  if (!original.accepts(launch)) return {};
+  if (original.attributes().needs_clusters) return unsliced(original, slicing::reasons::kCluster);
+  return cheapest_method(kernel, launch, terms);
+}
+
+}  // namespace
+
+LaunchTerms Launcher::default_terms() const {
+  const run_folder::Settings& settings = services_.settings;
+  return {.slicing = settings.slicing,
+          .strict = settings.strict,
+          .may_run_whole = settings.slicing.mode == Mode::Timed && !settings.forces_suspensions};
+}
+
+Route Launcher::route(Kernel& kernel, const Launch& launch, const LaunchTerms& terms) {
+  Route chosen = choose_method(kernel, launch, terms);
+  chosen.is_forbidden = chosen.method == Method::Unsliced && is_forbidden(terms, &kernel.original, launch);
+  return chosen;
+}
+
+std::unique_ptr<Operation> Launcher::hold(std::shared_ptr<Kernel> kernel, Route route,
+                                          const LaunchTerms& terms, SavedLaunch launch) const {
+  return held_launch(services_, std::move(kernel), std::move(route), terms, std::move(launch));
+}
+
+CUresult Launcher::refuse(const run_folder::KernelStats& stats, const LaunchTerms& terms) {
+  if (terms.owner) terms.owner->on_forbidden(stats);
+  // A job of the library may be strict in a run that is not. Then only its owner is told.
+  if (is_forbidden(default_terms()) && is_first_mention(stats)) {
+    log_error("--strict forbids launching {}, which cannot be sliced: {}", demangle(stats.symbol()),
+              stats.explanation());
+    run_stats_.mark_failed();
+  }
+  return CUDA_ERROR_NOT_PERMITTED;
+}
+
+CUresult Launcher::launch(const Launch& launch, const OriginalCall& original) {
+  const Stream stream = Stream::describe(api_, launch.stream, launch.per_thread);
+  for (CUevent event : launch.events()) events_.before_record(event, stream.capturing);
+  // The CUDA runtime may answer the driver's error by making a context and trying again.
+  if (!stream.context || stream.capturing) return original();
+  if (const CUresult error = scheduler_.errors().lasting(stream.context); error != CUDA_SUCCESS) return error;
+  const auto kernel = kernels_.find(stream.context, launch.function);
+  if (kernel) return launch_kernel(*kernel, launch, stream, original);
+
+  services_.timer.end_group();
+  const Scheduler::DirectCall direct(scheduler_, stream, When::AfterWaiting);
+  const CUresult result = original();
+  if (result == CUDA_SUCCESS) log_warning("a kernel is not sliced: {}", kernel.error().message);
+  return result;
+}
+
+CUresult Launcher::launch_kernel(const std::shared_ptr<Kernel>& kernel, const Launch& launch,
+                                 const Stream& stream, const OriginalCall& original) {
+  LaunchTerms terms = default_terms();
+  if (obstacle_to(launch, terms)) {
+    // Asking about a kernel makes the driver load it, which it would otherwise do between the launch's
+    // events.
+    if (services_.settings.checked) kernel->original.parameters_if_valid(launch);
+  } else if (run_folder::KernelStats* stats = kernel->original.never_sliced();
+             stats && !is_forbidden(terms)) {
+    // The route is known. A strict launch is still routed, so that an invalid one gets the driver's error.
+    return launch_unsliced(kernel, {.method = Method::Unsliced, .stats = stats}, launch, stream, original);
+  }
+
+  // Only a job can be held back by a pause or by --duty.
+  if (services_.control.holds_launches()) terms.may_run_whole = false;
+  Route chosen = route(*kernel, launch, terms);
+  if (chosen.method == Method::Whole) {
+    if (const auto result = try_direct(chosen, launch, stream, original)) return *result;
+    terms.may_run_whole = false;  // It must be held, and as a job it can join a chain.
+    chosen = route(*kernel, launch, terms);
+  }
+  if (chosen.is_forbidden) return refuse(*chosen.stats, terms);
+  if (chosen.method == Method::Unsliced) return launch_unsliced(kernel, chosen, launch, stream, original);
+
+  services_.timer.end_group();
+  auto saved = chosen.is_sliced() ? chosen.save(launch) : std::nullopt;
+  if (!saved) return launch_invalid(kernel->original, launch, stream, original);
+  return scheduler_.submit(stream, hold(kernel, std::move(chosen), terms, std::move(*saved)));
+}
+
+// Launches the original now, unless it would have to wait.
+std::optional<CUresult> Launcher::try_direct(const Route& route, const Launch& launch, const Stream& stream,
+                                             const OriginalCall& original) {
+  const Scheduler::DirectCall direct(scheduler_, stream, When::OnlyNow);
+  if (!direct || !services_.timer.has_room(stream)) return std::nullopt;
+  return services_.timer.run(*route.stats, launch.block_count(), stream, original);
+}
+
+CUresult Launcher::launch_unsliced(const std::shared_ptr<Kernel>& kernel, const Route& route,
+                                   const Launch& launch, const Stream& stream, const OriginalCall& original) {
+  if (const auto result = try_direct(route, launch, stream, original)) return *result;
+  LaunchTimer& timer = services_.timer;
+  timer.end_group();
+
+  const auto* layout = launch.can_be_held() ? kernel->original.parameters_if_valid(launch) : nullptr;
+  if (auto packed = layout ? launch.pack_arguments(*layout) : std::nullopt)
+    return scheduler_.submit(
+        stream, hold(kernel, route, default_terms(), SavedLaunch(launch, *layout, std::move(*packed))));
+  if (kernel->original.breaks_a_limit(launch)) return expect_rejection(original(), run_stats_);
+  const Scheduler::DirectCall direct(scheduler_, stream, When::AfterWaiting);
+  timer.wait_for_room(stream);
+  return timer.run({route.stats}, stream, original);
+}
+
+// A launch that should fail goes to the driver, even under --strict, so that the program gets the native
+// error.
+CUresult Launcher::launch_invalid(OriginalKernel& kernel, const Launch& launch, const Stream& stream,
+                                  const OriginalCall& original) {
+  if (scheduler_.has_work_before(stream) && kernel.breaks_a_limit(launch))
+    return expect_rejection(original(), run_stats_);
+  const Scheduler::DirectCall direct(scheduler_, stream, When::AfterWaiting);
+  run_folder::KernelStats* stats = nullptr;
+  const CUresult result = services_.timer.run_suspect(
+      stream, original, [&] { return stats = &kernel.stats(&slicing::reasons::kInvalidLaunch); });
+  return stats && is_forbidden(default_terms()) ? refuse(*stats, default_terms()) : result;
+}
+
+CUresult Launcher::launch_deprecated(std::span<const CUfunction> functions, const OriginalCall& original) {
+  if (const CUresult error = scheduler_.synchronise(); error != CUDA_SUCCESS) return error;
+  const LaunchTerms terms = default_terms();
+  std::vector<run_folder::KernelStats*> rows;
+  for (CUfunction function : functions) {
+    rows.push_back(&run_stats_.row(kernels_.identify(function)->name, &slicing::reasons::kOldLaunch));
+    if (is_forbidden(terms)) return refuse(*rows.back(), terms);
+  }
+  const CUresult result = original();
+  if (result != CUDA_SUCCESS) return result;
+  for (run_folder::KernelStats* stats : rows) {
+    stats->count_whole_launch();
+    stats->count_time(std::nullopt);
+    // Nothing times these launches, so the warning cannot wait for a long one.
+    if (terms.slicing.patience() && is_first_mention(*stats))
+      log_warning("{} is not sliced: {}", demangle(stats->symbol()), stats->explanation());
+  }
+  return result;
+}
+
+CUresult Launcher::fall_back(OriginalKernel& kernel, const LaunchTerms& terms, SavedLaunch& launch,
+                             const DeviceStream& stream, const slicing::Refusal& refusal) {
+  const auto original = [&] { return launch.launch(api_, stream.handle()); };
+  if (kernel.context()->has_faulted()) return original();
+  if (terms.owner) terms.owner->on_unsliced(refusal);
+  const slicing::Reason why = slicing::Reason::of(refusal);
+  const bool forbidden = is_forbidden(terms, &kernel, launch.shape());
+  if (forbidden && why.code == slicing::reasons::kNoMemory.code) return refuse(kernel.stats(&why), terms);
+  // The original will most likely fail as the job did, and the program should then get the driver's error.
+  run_folder::KernelStats* stats = nullptr;
+  const CUresult result = services_.timer.run_suspect(stream.destination(), original,
+                                                      [&] { return stats = &kernel.stats(&why); });
+  return stats && forbidden ? refuse(*stats, terms) : result;
+}
+
+bool Launcher::is_first_mention(const run_folder::KernelStats& stats) {
+  const std::lock_guard lock(mutex_);
+  return mentioned_.insert(stats.symbol()).second;
+}
+
+}  // namespace longhaul::runtime

@@ -1,0 +1,76 @@
+// Decides what becomes of every launch: a plain one, a kernel node of a graph, or a job of the library.
+//
+// route() chooses the method, and is the same for all three. launch() then carries a plain launch out, while
+// GraphLauncher and the library do that for theirs, with hold() and refuse().
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <set>
+#include <span>
+#include <string>
+
+#include "runtime/launches/held_launch.h"
+#include "runtime/ordering/events.h"
+
+namespace longhaul::runtime {
+
+// Makes the program's call as it was.
+using OriginalCall = std::function<CUresult()>;
+
+// Any thread may use it.
+class Launcher {
+ public:
+  // The references must outlive the launcher. `checkpoints` may be null.
+  Launcher(const driver::Driver& api, const run_folder::Settings& settings, run_folder::RunStats& run_stats,
+           RunControl& control, Scheduler& scheduler, Events& events, KernelTable& kernels,
+           LaunchTimer& timer, CheckpointHooks* checkpoints)
+      : api_(api),
+        run_stats_(run_stats),
+        scheduler_(scheduler),
+        events_(events),
+        kernels_(kernels),
+        services_{*this, settings, control, timer, checkpoints} {}
+
+  // Returns the terms of a launch that asks for nothing of its own.
+  LaunchTerms default_terms() const;
+  // Chooses the cheapest method that keeps the contract, and rewrites and loads what that method needs.
+  static Route route(Kernel& kernel, const Launch& launch, const LaunchTerms& terms);
+  // Returns the operation that makes a routed launch when the scheduler issues it.
+  std::unique_ptr<Operation> hold(std::shared_ptr<Kernel> kernel, Route route, const LaunchTerms& terms,
+                                  SavedLaunch launch) const;
+  // Reports a launch that is forbidden, and returns the error for the program.
+  CUresult refuse(const run_folder::KernelStats& stats, const LaunchTerms& terms);
+
+  CUresult launch(const Launch& launch, const OriginalCall& original);
+  // This is for launches that cannot be described as one Launch on one stream. They are never sliced.
+  CUresult launch_deprecated(std::span<const CUfunction> functions, const OriginalCall& original);
+  // Launches the original in place of a job that could not start, or refuses to.
+  CUresult fall_back(OriginalKernel& kernel, const LaunchTerms& terms, SavedLaunch& launch,
+                     const DeviceStream& stream, const slicing::Refusal& refusal);
+
+ private:
+  CUresult launch_kernel(const std::shared_ptr<Kernel>& kernel, const Launch& launch, const Stream& stream,
+                         const OriginalCall& original);
+  std::optional<CUresult> try_direct(const Route& route, const Launch& launch, const Stream& stream,
+                                     const OriginalCall& original);
+  CUresult launch_unsliced(const std::shared_ptr<Kernel>& kernel, const Route& route, const Launch& launch,
+                           const Stream& stream, const OriginalCall& original);
+  CUresult launch_invalid(OriginalKernel& kernel, const Launch& launch, const Stream& stream,
+                          const OriginalCall& original);
+  bool is_first_mention(const run_folder::KernelStats& stats);
+
+  const driver::Driver& api_;
+  run_folder::RunStats& run_stats_;
+  Scheduler& scheduler_;
+  Events& events_;
+  KernelTable& kernels_;
+  LaunchServices services_;
+
+  std::mutex mutex_;
+  std::set<std::string> mentioned_;  // A message has named these kernels.
+};
+
+}  // namespace longhaul::runtime

@@ -1,0 +1,47 @@
+// What a launch asks for, and what the Launcher decides for it.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "runtime/jobs/job_owner.h"
+#include "runtime/jobs/slicer.h"
+#include "runtime/kernels/saved_launch.h"
+#include "runtime/slicers/threads/companion_cache.h"
+
+namespace longhaul::runtime {
+
+// The settings that may differ between two launches of one process.
+struct LaunchTerms {
+  run_folder::Slicing slicing;
+  bool strict = false;
+  bool may_run_whole = false;  // Method::Whole is allowed.
+  JobOwner* owner = nullptr;   // Only a job of the library has one.
+};
+
+enum class Method : std::uint8_t {
+  Invalid,   // The driver should reject the launch.
+  Unsliced,  // The launch cannot be sliced. The original runs, and is reported with the reason.
+  Whole,     // The launch is provably short, so the original runs and needs no slicing.
+  Threads,   // The companion runs as a job.
+};
+
+struct Route {
+  bool is_sliced() const { return method == Method::Threads; }
+
+  // These three are for a route that is sliced. A new method adds its case to each.
+  const std::vector<slicing::Parameter>& parameters() const;
+  // Copies the launch's arguments. Returns nothing if they cannot be those of this kernel.
+  std::optional<SavedLaunch> save(const Launch& launch) const;
+  // The slicer takes over the route's code, which `launch` refers to.
+  std::unique_ptr<Slicer> take_slicer(const Context& context, const SavedLaunch& launch);
+
+  Method method = Method::Invalid;
+  run_folder::KernelStats* stats = nullptr;  // The launch is counted here. It is null for Method::Invalid.
+  bool is_forbidden = false;                 // The launch is strict, and must be refused.
+  CompanionLaunch threads;                   // It is set for Method::Threads.
+};
+
+}  // namespace longhaul::runtime
