@@ -1,6 +1,6 @@
 longhaul_library(checkpoint longhaul_runtime longhaul_store)
 
-# The runtime's shared library gets these, and they attach themselves to it when `run` asks for checkpoints.
+# The runtime's shared library links the hooks, which attach themselves to it under `longhaul run --checkpoint`.
 file(GLOB checkpoint_hook_sources CONFIGURE_DEPENDS hooks/*.cpp)
 add_library(longhaul_checkpoint_hooks OBJECT ${checkpoint_hook_sources})
 target_link_libraries(longhaul_checkpoint_hooks PUBLIC longhaul_checkpoint)

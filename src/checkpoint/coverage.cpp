@@ -8,7 +8,7 @@
 namespace longhaul::checkpoint {
 namespace {
 
-// A final '*' matches any ending. Launches are here because the runtime hands them to its tap.
+// A final '*' matches any ending. Launches need no hook, because the runtime itself passes them to Launches.
 // clang-format off
 constexpr std::string_view kHarmlessCalls[] = {
     "cuInit", "cuGetError*", "cuGetExportTable", "cuGetProcAddress", "cuDriverGetVersion", "cuLogs*", "cuCoredump*",
@@ -30,7 +30,7 @@ constexpr std::string_view kHarmlessCalls[] = {
     "cuEventCreate", "cuEventQuery", "cuEventDestroy",
 };
 
-// By a part of the call's name. The first match counts.
+// Each pair maps a part of a call's name to the CUDA feature that it belongs to. The first match counts.
 constexpr std::pair<std::string_view, std::string_view> kFeatureOfCall[] = {
     {"Managed", "managed memory"}, {"Graphics", "graphics interoperation"}, {"Graph", "graphs"},
     {"Capture", "graphs"}, {"Array", "CUDA arrays"}, {"Surf", "surfaces"}, {"Peer", "a second context or GPU"},

@@ -1,3 +1,4 @@
+// Classifies the driver calls that have no checkpoint hook: each is either harmless, or ends checkpoints.
 #pragma once
 
 #include <string>
@@ -5,11 +6,11 @@
 
 namespace longhaul::checkpoint {
 
-// Whether a driver call neither changes what a checkpoint holds, nor tells the host anything that kernels
-// decide. `name` is EntryPoint::name. Every other call has a hook that covers it, or is reported.
+// Returns true if a driver call neither changes what a checkpoint holds, nor tells the host anything that
+// kernels decide. `name` is EntryPoint::name.
 bool is_harmless(std::string_view name);
 
-// For that report: "managed memory (cuMemAllocManaged)".
+// Names a call that is not covered for the user, as in "managed memory (cuMemAllocManaged)".
 std::string describe_call(std::string_view name);
 
 }  // namespace longhaul::checkpoint

@@ -8,7 +8,8 @@
 namespace longhaul::checkpoint {
 namespace {
 
-// The first that is set counts. Under `mpirun` in a Slurm job, Slurm's rank is that of the node's daemon.
+// Returns the environment variables that can give a placeholder's value. The first that is set counts. MPI's
+// come before Slurm's, because under `mpirun` in a Slurm job, Slurm's rank is that of the node's daemon.
 std::vector<const char*> variables_for(char letter) {
   switch (letter) {
     case 'j':

@@ -1,3 +1,4 @@
+// Expands the placeholders in `--checkpoint DIR`, so that each Slurm job or MPI rank can have its own folder.
 #pragma once
 
 #include <string>
@@ -7,7 +8,7 @@
 
 namespace longhaul::checkpoint {
 
-// Replaces %j (Slurm's job), %A and %a (its array and the index there), %r or %t (the rank), and %%.
+// Replaces %j (Slurm's job id), %A and %a (the job array's id and index), %r or %t (the rank), and %%.
 Result<std::string> expand_folder_name(std::string_view pattern);
 
 }  // namespace longhaul::checkpoint

@@ -141,7 +141,7 @@ CUresult Heap::map(Span pages) {
   CUresult result = api_.cuMemCreate(&handle, pages.bytes, &properties_, 0);
   if (result != CUDA_SUCCESS) return result;
   result = api_.cuMemMap(pages.start, pages.bytes, 0, handle, 0);
-  api_.cuMemRelease(handle);  // The mapping keeps the memory.
+  api_.cuMemRelease(handle);  // The memory stays allocated for as long as it is mapped.
   if (result != CUDA_SUCCESS) return result;
   mappings_[pages.start] = pages.bytes;
   const CUmemAccessDesc access = {properties_.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};

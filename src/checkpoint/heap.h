@@ -1,6 +1,6 @@
-// Device memory at addresses that depend only on the order of allocations, so that a restarted program gets
-// the same ones. The driver's own differ from run to run. Changing how it chooses makes old checkpoints
-// useless.
+// Allocates device memory at addresses that depend only on the order of allocations, so that a restarted
+// program gets the same ones. The driver's own addresses differ from run to run. Any change to how the heap
+// chooses an address breaks saved checkpoints.
 #pragma once
 
 #include <cstdint>
@@ -23,12 +23,13 @@ struct Span {
   }
 };
 
-// Best fit, then lowest address. No range reaches across a multiple of `wall`.
+// A free list that picks the best fit, and then the lowest address. It never merges two ranges across a
+// multiple of `wall`.
 class FreeRanges {
  public:
   explicit FreeRanges(std::uint64_t wall) : wall_(wall) {}
 
-  // Zero if none is large enough.
+  // Returns zero if no free range is large enough.
   CUdeviceptr take(std::uint64_t bytes);
   void give(Span range);
 
@@ -40,24 +41,25 @@ class FreeRanges {
 
 class Heap {
  public:
-  // Far from where Linux, the driver and AddressSanitizer put things.
+  // These addresses are far from where Linux, the driver and AddressSanitizer put things.
   static constexpr Span kAddresses = {0x2000'0000'0000, std::uint64_t{1} << 40};
   static constexpr std::uint64_t kAlignment = 512;
 
   explicit Heap(const driver::Driver& api) : api_(api) {}
 
-  // For the current context's device. It must be empty.
+  // Prepares the heap for the current context's device. The heap must be empty.
   Result<void> open();
 
   tl::expected<CUdeviceptr, CUresult> allocate(std::uint64_t bytes);
-  // False unless an allocation starts there. Nothing may be using it.
+  // Returns false if no allocation starts at `start`. The device must have finished with the allocation.
   bool free(CUdeviceptr start);
   void clear();
 
   std::optional<Span> find(CUdeviceptr address) const;
   std::vector<Span> allocations() const;
 
-  // For one job at a time, and always at the same address. Its contents do not survive a larger request.
+  // Returns the memory for a job's suspended threads. It serves one job at a time, and is always at the same
+  // address. A larger request may discard its contents.
   tl::expected<Span, CUresult> arena(std::uint64_t bytes);
 
  private:

@@ -8,7 +8,7 @@
 namespace longhaul::checkpoint {
 namespace {
 
-// Where Linux puts stacks, heaps and mappings. Lower values are more likely to be counts.
+// Linux puts stacks, heaps and mappings in this range. A lower value is more likely a count than a pointer.
 constexpr Span kHostAddresses = {std::uint64_t{1} << 44, (std::uint64_t{1} << 48) - (std::uint64_t{1} << 44)};
 
 constexpr std::size_t kLargestDescriptor = 4096;

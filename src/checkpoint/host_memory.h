@@ -1,4 +1,5 @@
-// Host memory that kernels can reach. A checkpoint does not hold it, so no kernel may be given any.
+// Tracks pinned host memory, and finds pointers to host memory in what the program sends to the device. A
+// checkpoint does not hold host memory, so a kernel that uses any is not covered.
 #pragma once
 
 #include <cstdint>
@@ -12,18 +13,20 @@ namespace longhaul::checkpoint {
 
 class HostMemory {
  public:
-  // `on_device` is where kernels see it.
+  // Records a pinned region. `on_device` is the address at which kernels see it.
   void add(const void* start, CUdeviceptr on_device, std::uint64_t bytes);
   void remove(const void* start);
 
-  // Whether a kernel's argument points outside the heap: to pinned or other host memory, or to the driver's.
+  // Returns whether `word` points to memory outside the heap: pinned or other host memory, or the driver's
+  // own.
   bool is_foreign_pointer(std::uint64_t word) const;
 
-  // For data on its way to the device. In much data some word may look like a pointer to pinned memory by
-  // chance, so there it is only suspect, and that memory is watched. Only little data is searched for others.
   enum class Pointer : std::uint8_t { None, Suspect, ToPinned };
+  // Searches `bytes`, which are part of a copy to the device. In a small copy, a pointer to pinned memory
+  // gives ToPinned, and any other foreign pointer gives Suspect. In a large copy, only pinned memory is
+  // looked for. A match there may be chance, so it gives Suspect, and that region is *watched* from then on.
   Pointer find_pointer_in(std::string_view bytes, std::uint64_t whole_copy_bytes);
-  // Of the contents of all that is watched.
+  // Returns a hash of the contents of the watched regions, which shows whether a kernel has written to them.
   ContentHash watched_digest() const;
 
  private:

@@ -1,7 +1,9 @@
-// What the host got from the device, and a running digest of what it sent. A *step* is a call that changes
-// the device or reads from it. Most steps get no entry, so a loop of launches hardly grows the journal.
+// Records what the host got from the device, so that a replay can answer the same calls without making them.
+// It also keeps a running hash, the *digest*, of what the host sent. Most steps (see step.h) get no entry, so
+// a loop of launches hardly grows the journal.
 //
-// An entry is: the steps since the last one, 28 bits of the digest, the call's result, and its answer.
+// An entry holds the number of steps since the last entry, 28 bits of the digest, the call's result, and its
+// answer.
 #pragma once
 
 #include <cstdint>
@@ -17,33 +19,34 @@ namespace longhaul::checkpoint {
 
 class Journal {
  public:
-  // They never change, so another thread may write them out.
+  // A piece never changes, so another thread may write it out.
   using Pieces = std::vector<std::shared_ptr<const std::string>>;
 
   struct Recalled {
-    bool matches = true;  // False if the digest differs, which an earlier step may have caused.
+    bool matches = true;  // This is false if the digest differs. An earlier step may be the cause.
     int result = 0;
     std::string_view answer;
   };
 
-  // Before the first step. The steps that follow are recalled, up to the checkpoint's last, and then
-  // recorded.
+  // Loads a checkpoint's journal. Call this before the first step. Then use recall() up to the checkpoint's
+  // last step, and record() after it.
   void load(std::string bytes);
 
-  // Begins a step. `sent` is all that tells it from any other.
+  // Begins a step. `sent` holds everything that distinguishes this call from another.
   void advance(std::string_view sent);
-  // Either of these ends it.
+  // One of these two ends the step.
   void record(int result, std::string answer);
   Recalled recall();
 
   std::uint64_t steps() const { return steps_; }
   const ContentHash& digest() const { return digest_; }
-  // The last step with an entry. All up to it are known to match.
+  // Returns the last step that has an entry. In a replay, every step up to that one is known to match.
   std::uint64_t last_entry() const { return last_entry_; }
 
-  // Whether every step still gets an entry.
+  // Returns true during the early steps, which all get an entry.
   bool is_young() const;
   std::uint64_t bytes() const { return sealed_bytes_ + tail_.size(); }
+  // Returns the whole journal so far. Later entries go into new pieces.
   const Pieces& seal();
 
  private:
@@ -58,7 +61,7 @@ class Journal {
   std::string tail_;
 
   WireReader loaded_;
-  std::uint64_t next_entry_ = 0;  // Among those loaded. Zero after the last.
+  std::uint64_t next_entry_ = 0;  // This is the step of the next loaded entry, or zero if none is left.
 };
 
 }  // namespace longhaul::checkpoint

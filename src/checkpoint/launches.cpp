@@ -21,7 +21,8 @@ Result<void> relocate_module(Session& session, const Modules::Handle& module) {
 
 }  // namespace
 
-// Runs the job in the heap's arena, and offers the session each gap between two slices.
+// Runs a job's slices with the heap's arena for its suspended threads, and lets the session save between
+// them.
 class Launches::Follower : public runtime::SliceRunner {
  public:
   Follower(Launches& launches, std::unique_ptr<runtime::SliceRunner> runner,
@@ -78,7 +79,7 @@ class Launches::Follower : public runtime::SliceRunner {
   void restore(slicing::SlicePlan& plan, const SavedJob& job) {
     session_.check_device();
     const std::string& compiler = session_.device().context->compiler;
-    // Threads hold addresses in local and shared memory, which the driver's compiler lays out.
+    // Suspended threads hold addresses in local and shared memory, which the driver's compiler lays out.
     if (job.compiler != compiler) {
       session_.refuse(
           fmt::format("its kernel was suspended under {}, and this run has {}", job.compiler, compiler));
@@ -91,21 +92,21 @@ class Launches::Follower : public runtime::SliceRunner {
   }
 
   void between_slices() {
-    // These are reported at once, not at the first checkpoint.
+    // These checks run after every slice, so that the user hears of a problem before the first checkpoint.
     if (!session_.is_covered() || !launches_.windows() ||
-        !launches_.under_way_->step->has_room_for(session_.job_output().size())) {
+        !session_.journal_has_room_for(session_.output().of_launch().size())) {
       return;
     }
     session_.consider_saving([&](Snapshot& snapshot) { return add_to(snapshot); });
   }
 
   bool add_to(Snapshot& snapshot) {
-    session_.api().cuCtxSynchronize();  // The driver prints.
+    session_.api().cuCtxSynchronize();  // This makes the driver flush the kernel's printf output.
     if (!launches_.has_left_host_memory_alone()) return false;
     const auto survey = slicing::survey(
         *plan_, [&](std::size_t offset, std::span<std::byte> into) { return read(offset, into); });
     const double fraction = survey ? survey->fraction.value_or(0) : 0;
-    const auto output = std::make_shared<const std::string>(session_.job_output());
+    const auto output = std::make_shared<const std::string>(session_.output().of_launch());
     snapshot.summary.job = {.kernel = companion_.manifest().kernel,
                             .ptx = companion_.ptx(),
                             .manifest = slicing::to_json(companion_.manifest()),
@@ -126,7 +127,7 @@ class Launches::Follower : public runtime::SliceRunner {
   const runtime::Companion& companion_;
   runtime::Lane& lane_;
   runtime::JobWatch& watch_;
-  const slicing::SlicePlan* plan_ = nullptr;  // The job's own, from its first slice on.
+  const slicing::SlicePlan* plan_ = nullptr;  // This points to the job's plan once its first slice starts.
   Span arena_;
   Duration began_{};
 };
@@ -171,7 +172,7 @@ CUresult Launches::launch(const runtime::Launch& launch, const Pass& proceed) {
         under_way_.reset();
         return result;
       },
-      [&](std::string_view output) { session_.hold_output(output); });
+      [&](std::string_view output) { session_.output().hold(output); });
 }
 
 std::optional<std::string> Launches::obstacle(const rewrite::Footprint& footprint,
@@ -179,7 +180,7 @@ std::optional<std::string> Launches::obstacle(const rewrite::Footprint& footprin
   if (footprint.uses_heap) return ", which uses the device heap (malloc or new in a kernel)";
   if (!footprint.external_call.empty())
     return fmt::format(", which calls {}", demangle(footprint.external_call));
-  if (footprint.prints && !session_.can_divert_output())
+  if (footprint.prints && !session_.output().can_capture())
     return ", whose printf this driver gives no way to keep";
   std::uint64_t word = 0;
   for (std::size_t at = 0; at + sizeof word <= arguments.size(); at += sizeof word) {
@@ -201,14 +202,14 @@ CUresult Launches::run(const Pass& proceed, std::string& output) {
     return launched;
   });
   if (result != CUDA_SUCCESS || session_.is_replaying()) return result;
-  // The program hears of these from its next call, as it would have.
+  // The launch still returns success. The program learns of a failure from its next call, as it does
+  // natively.
   if (ended != CUDA_SUCCESS) session_.give_up("a device that has faulted");
   if (under_way_->has_job && !under_way_->finished)
     session_.give_up("what follows a kernel that did not finish");
   if (!session_.is_covered() || !has_left_host_memory_alone()) return result;
   if (!under_way_->has_job) session_.count_work();
-  output = std::exchange(session_.job_output(), {});
-  session_.hold_output(output);
+  output = session_.output().end_launch();
   return result;
 }
 
@@ -246,7 +247,7 @@ void Launches::on_kernel() {
   session_.give_up("the jobs and ranges of longhaul's library; a range has a checkpoint of its own");
 }
 
-// In a replay, only the saved job's launch is made.
+// The only launch that a replay really makes is that of the suspended job, so this must be it.
 const runtime::RewrittenPtx* Launches::saved_rewrite() {
   const Session::Lock lock = session_.lock();
   if (!session_.is_replaying() || !under_way_) return nullptr;
@@ -260,7 +261,8 @@ void Launches::on_unsliced(const runtime::Kernel& kernel, const slicing::Reason&
   const Session::Lock lock = session_.lock();
   const runtime::Identity& identity = *kernel.identity();
   const std::string name = demangle(identity.name);
-  // A job that could not start is launched whole, which must not happen over the memory of a restored one.
+  // The runtime launches a kernel unsliced if its job cannot start. That would run a restored kernel again
+  // from its beginning, over memory that it has already changed.
   if (session_.is_replaying() || (under_way_ && under_way_->saved && under_way_->kernel == name))
     session_.refuse(fmt::format("{} cannot be sliced now ({})", name, why.code));
   if (under_way_ && is_launching) under_way_->has_job = false;

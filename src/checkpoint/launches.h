@@ -1,4 +1,5 @@
-// Kernel launches as steps, and the job of the one that is under way.
+// Makes each kernel launch a step, checks that a checkpoint can hold what the kernel does, and saves and
+// restores the launch's job between two slices.
 #pragma once
 
 #include <memory>
@@ -14,7 +15,7 @@ namespace longhaul::checkpoint {
 inline constexpr std::string_view kMovedVariables =
     "which would not find its module's variables where --checkpoint keeps them; run without --checkpoint";
 
-// Any thread may use it. Its calls are those of runtime::Tap.
+// Any thread may call this class. Its public functions implement those of runtime::Tap.
 class Launches {
  public:
   explicit Launches(Session& session) : session_(session) {}
@@ -33,20 +34,22 @@ class Launches {
 
   struct UnderWay {
     Step* step = nullptr;
-    std::string kernel;  // For messages.
+    std::string kernel;  // This is the demangled name, for messages.
     bool uses_windows = false;
-    ContentHash watched;
+    ContentHash watched;  // This is the digest of watched host memory before the launch.
     std::optional<runtime::RewrittenPtx> saved;
     bool has_job = false;
     bool finished = false;
   };
 
-  // What the kernel does that is not covered, if anything.
+  // Returns what the kernel does that is not covered, if anything, as a clause to follow the kernel's name.
   std::optional<std::string> obstacle(const rewrite::Footprint& footprint,
                                       std::span<const std::byte> arguments);
   CUresult run(const Pass& proceed, std::string& output);
+  // Gives up and returns false if the kernel has changed watched host memory.
   bool has_left_host_memory_alone();
-  // Empty, after a report, if they cannot be reproduced.
+  // Returns the addresses of the generic windows, or an empty list if the kernel does not use them. Gives up
+  // and returns nullopt if a restart could not reproduce them.
   std::optional<std::vector<std::uint64_t>> windows();
   void note_streams(CUstream stream);
 
@@ -58,7 +61,7 @@ class Launches {
   bool noted_streams_ = false;
 };
 
-// The address of the variable `name` as the program must see it, given the driver's answer in `address`.
+// Replaces the driver's address for the variable `name`, in `address`, with the variable's place in the heap.
 CUresult find_variable(Session& session, const void* module_handle, const char* name, CUdeviceptr* address);
 
 }  // namespace longhaul::checkpoint

@@ -1,4 +1,5 @@
-// The program's modules that have been used in one context.
+// Tracks the modules that the program has used in one context: what their kernels can touch, and where in the
+// heap their variables are.
 #pragma once
 
 #include <functional>
@@ -18,19 +19,22 @@ class Modules {
 
   struct KnownKernel {
     rewrite::Footprint footprint;
-    std::string code;  // Names the module's PTX.
+    std::string code;  // This is the digest of the module's PTX.
   };
 
-  // The error says why there is no PTX. The result lasts until the module is forgotten.
+  // Fails, with the reason, if the kernel has no readable PTX. The result is valid until the module is
+  // forgotten.
   Result<const KnownKernel*> describe(const Handle& module, const std::string& kernel,
                                       const runtime::Context& context);
-  // Does nothing the second time, or to a module with no PTX. See relocation.h.
+  // Moves the module's variables into the heap (see relocation.h). Does nothing if they have been moved
+  // already, or if the module has no PTX.
   Result<void> relocate(const Handle& module, const runtime::Context& context,
                         const std::function<CUdeviceptr(std::uint64_t bytes)>& allocate);
 
   bool has_moved_any() const;
 
-  // Returns the allocation of its variables, or zero.
+  // Returns the allocation that holds the module's variables, for the caller to free, or zero if there is
+  // none.
   CUdeviceptr forget(const Handle& module);
   void forget_all();
 

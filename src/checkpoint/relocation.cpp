@@ -12,7 +12,7 @@ namespace {
 
 using Values = std::map<std::string, std::uint64_t>;
 
-// Even, since a pointer to a member function keeps a flag in its lowest bit.
+// Function pointers must be even, because a pointer to a member function keeps a flag in its lowest bit.
 constexpr std::uint64_t kFunctionSpacing = 16;
 
 std::vector<const ptx::Variable*> static_variables(const ptx::Module& module) {

@@ -1,5 +1,6 @@
-// Gives a module's variables places in the heap, and its function pointers fixed values, since the driver's
-// differ from run to run. The program and the module's companions then see only these.
+// Moves a module's variables into the heap, and gives its function pointers fixed values, because the
+// driver's addresses differ from run to run. The program and the module's companions then see only the new
+// values.
 #pragma once
 
 #include <cstdint>
@@ -11,12 +12,13 @@
 namespace longhaul::checkpoint {
 
 struct Relocation {
-  runtime::Relocated relocated;  // With no values if there is nothing to move.
+  runtime::Relocated relocated;  // This has no values if there was nothing to move.
   CUdeviceptr allocation = 0;
 };
 
-// Sets the variables as their initialisers say. `allocate` gives zero if it cannot. The error says what it is
-// about the module that cannot be covered. Whoever loaded a module unseen may find its variables unseen too.
+// Allocates the variables and gives them their initial values. `allocate` returns zero if it fails. An error
+// names the part of the module that is not covered. `was_unseen` means that the module was loaded past
+// longhaul's hooks. Its variables may be looked up past them too, so only its literals can be moved.
 Result<Relocation> relocate(const driver::Driver& api, runtime::ModulePtx& ptx, bool was_unseen,
                             const std::function<CUdeviceptr(std::uint64_t bytes)>& allocate);
 

@@ -12,12 +12,12 @@ namespace {
 
 constexpr std::uint64_t kRecordBytes = 4 << 20;
 
-// Walks spans as if they were one.
+// Walks through a list of spans as if they were one contiguous range.
 class SpanCursor {
  public:
   explicit SpanCursor(const std::vector<Span>& spans) : next_(spans.begin()), end_(spans.end()) {}
 
-  // Calls `move(piece, offset)` for the next `bytes`, until one fails.
+  // Calls `move(piece, offset)` for each contiguous piece of the next `bytes`, and stops if a call fails.
   template <class Move>
   CUresult advance(std::uint64_t bytes, const Move& move) {
     for (std::uint64_t done = 0; done < bytes;) {
@@ -86,7 +86,8 @@ bool Saver::wait() {
   return !failing_;
 }
 
-// Done here, since these calls would keep the writer waiting for slices.
+// The stream and the buffer are made before the writer starts, because on its thread these calls would wait
+// for running slices.
 Result<void> Saver::enter_context(CUcontext context) {
   context_ = context;
   CUresult result = stream_ ? CUDA_SUCCESS : api_.cuStreamCreate(&stream_, CU_STREAM_NON_BLOCKING);
@@ -108,7 +109,7 @@ Result<std::uint64_t> Saver::copy_aside(std::vector<Span>& memory) {
   std::size_t free = 0;
   std::size_t capacity = 0;
   api_.cuMemGetInfo_v2(&free, &capacity);
-  // The driver must still find room for local memory and code.
+  // Half of the free memory is left, because the driver still needs room for local memory and code.
   spare_ = {0, std::min<std::uint64_t>(total, free / 2)};
   if (spare_.bytes == 0 || api_.cuMemAlloc_v2(&spare_.start, spare_.bytes) != CUDA_SUCCESS) {
     spare_ = {};

@@ -1,5 +1,6 @@
-// Moves a checkpoint between the device and the store. Memory is first copied within the device, as far as
-// there is room, so that the program goes on while another thread writes it out.
+// Writes a checkpoint from the device to the store, and reads one back. To save, it first copies as much
+// memory as fits to a spare allocation on the device, so that the program can go on while another thread
+// writes the copy.
 #pragma once
 
 #include <atomic>
@@ -20,13 +21,13 @@ namespace longhaul::checkpoint {
 
 struct Snapshot {
   Summary summary;
-  Journal::Pieces texts;  // The journal, then the job's output.
+  Journal::Pieces texts;  // These are the journal, and then the job's output.
   std::vector<Span> memory;
 };
 
 std::uint64_t total_bytes(const std::vector<Span>& spans);
 
-// One thread at a time may use it.
+// Only one thread at a time may call a Saver.
 class Saver {
  public:
   Saver(const driver::Driver& api, store::CheckpointStore store) : api_(api), store_(std::move(store)) {}
@@ -34,21 +35,24 @@ class Saver {
   Saver& operator=(const Saver&) = delete;
   ~Saver() { (void)wait(); }
 
-  // The device must be idle, and may go on once this returns. A failure earns a warning.
+  // Starts to save. The device must be idle, and may be used again once this returns. A failure prints a
+  // warning.
   void begin(CUcontext context, Snapshot snapshot);
   bool is_busy() const { return busy_; }
-  // Whether the latest was saved. True if none was begun.
+  // Waits for the write to end. Returns false if the latest checkpoint could not be saved.
   bool wait();
-  // Waits, and frees what it keeps in the context, which may be about to go.
+  // Waits for the write, and frees the saver's stream and buffer. Call this before their context is
+  // destroyed.
   void leave_context();
-  // While it is not busy.
+  // Call this only while the saver is not busy.
   std::optional<Duration> last_write_time() const { return last_write_time_; }
-  // Device memory that it holds while it is busy.
+  // Returns the size of the spare allocation, which exists only while the saver is busy.
   std::uint64_t borrowed_bytes() const { return busy_ ? spare_.bytes : 0; }
 
  private:
   Result<void> enter_context(CUcontext context);
-  // Moves the end of `memory` to a spare allocation, and returns how many bytes are left before it.
+  // Copies as much of the end of `memory` as fits to the spare allocation, and makes `memory` refer to the
+  // copy. Returns how many bytes did not fit, and must be read in place.
   Result<std::uint64_t> copy_aside(std::vector<Span>& memory);
   Result<void> write(store::CheckpointWriter& writer, const Snapshot& snapshot, std::uint64_t bytes_in_place);
   Result<void> write_memory(store::CheckpointWriter& writer, const std::vector<Span>& memory,
@@ -60,7 +64,7 @@ class Saver {
   store::CheckpointStore store_;
   std::thread writer_;
   CUcontext context_ = nullptr;
-  char* buffer_ = nullptr;  // Pinned, for one record.
+  char* buffer_ = nullptr;  // This is pinned host memory for one record.
   CUstream stream_ = nullptr;
   Span spare_;
   std::optional<Duration> last_write_time_;
@@ -72,7 +76,8 @@ class Saver {
   bool needs_idle_device_ = false;
 };
 
-// These read the parts that follow the summary, in order. The context must be current for the second.
+// These read the parts that follow the summary, in the order of summary.h. read_memory() needs a current
+// context.
 Result<std::string> read_text(store::CheckpointReader& reader, std::uint64_t bytes);
 Result<void> read_memory(const driver::Driver& api, store::CheckpointReader& reader,
                          const std::vector<Span>& memory);

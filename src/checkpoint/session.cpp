@@ -1,14 +1,16 @@
-// The part of Session that begins and ends it, and decides what it covers.
 #include "checkpoint/session.h"
 
-#include <cstdio>
+#include <algorithm>
+#include <chrono>
 #include <cstdlib>
+#include <string>
+#include <thread>
+#include <utility>
+#include <vector>
 
 #include "base/log.h"
 #include "base/text.h"
 #include "checkpoint/generic_windows.h"
-#include "driver/context_id.h"
-#include "driver/library_names.h"
 #include "platform/environment.h"
 #include "platform/process.h"
 #include "platform/restart.h"
@@ -18,30 +20,17 @@
 namespace longhaul::checkpoint {
 namespace {
 
-// `run` has just let go of the store.
+// The session waits this long for the store's lock, which `longhaul run` has only just released.
 constexpr Duration kOwnerPatience = std::chrono::seconds(5);
-
-// Zero if the context is gone.
-unsigned long long id_of(const driver::Driver& api, CUcontext context) {
-  unsigned long long id = 0;
-  return context && driver::context_id(api, context, id) == CUDA_SUCCESS ? id + 1 : 0;
-}
-
-std::string name_of_device(const runtime::Context& context) {
-  CUdevice device = 0;
-  std::array<char, 256> name{};
-  context.api.cuCtxGetDevice(&device);
-  context.api.cuDeviceGetName(name.data(), name.size() - 1, device);
-  return fmt::format("{} with {} multiprocessors", name.data(), context.limits.multiprocessors);
-}
+constexpr Duration kWatchPeriod = std::chrono::milliseconds(20);
 
 }  // namespace
 
 Session* Session::instance() {
   static Session* const session = []() -> Session* {
-    const auto path = platform::get_environment(kLinkVariable);
+    const auto path = platform::get_environment(kChannelVariable);
     // A process that the program left behind may start after the run has ended.
-    auto file = platform::SharedFile::open(path.value_or(""), sizeof(Link));
+    auto file = platform::SharedFile::open(path.value_or(""), sizeof(CheckpointChannel));
     if (!file) return nullptr;
     pin_windows();
     return new Session(**driver::Driver::load(), std::move(*file));
@@ -49,36 +38,40 @@ Session* Session::instance() {
   return session;
 }
 
-Session::Session(const driver::Driver& api, platform::SharedFile link_file)
+Session::Session(const driver::Driver& api, platform::SharedFile channel_file)
     : api_(api),
-      link_file_(std::move(link_file)),
-      link_(*static_cast<Link*>(link_file_.data())),
-      device_(api) {}
+      channel_file_(std::move(channel_file)),
+      channel_(*static_cast<CheckpointChannel*>(channel_file_.data())),
+      device_(api),
+      policy_(channel_),
+      warnings_(channel_) {}
 
 Duration Session::elapsed() const { return std::chrono::steady_clock::now() - since_; }
 
+// Claims the run for this process at its first use of the device, and loads the checkpoint if there is one.
 void Session::begin() {
   if (phase_ != Phase::Unclaimed) return;
   since_ = std::chrono::steady_clock::now();
   phase_ = Phase::Recording;
   int nobody = 0;
-  is_owner_ = link_.owner.compare_exchange_strong(nobody, platform::own_process_id());
+  is_owner_ = channel_.owner.compare_exchange_strong(nobody, platform::own_process_id());
   if (!is_owner_) return give_up("a second process that works on the device");
 
   catch_signals();
-  runtime::Runtime::instance();  // Its board tells `run` that this process lives.
+  // Starting the runtime publishes its status, from which `longhaul run` knows that this process is alive.
+  runtime::Runtime::instance();
   auto store = store::CheckpointStore::open(
-      link_.folder.get(), {std::string(kProgramKind), link_.identity.get()}, kOwnerPatience);
+      channel_.folder.get(), {std::string(kProgramKind), channel_.identity.get()}, kOwnerPatience);
   if (!store) end_in_failure(store.error().message);
   if (auto found = store->take_found()) load(std::move(*found));
   set_phase(phase_);
   saver_.emplace(api_, std::move(*store));
-  diverts_output_ = platform::divert_output_of(driver::kDriverLibrary);
+  output_.start_capture();
   platform::on_fork_in_child([] { instance()->forked_ = true; });
-  // This late, so that it runs before the handlers with which CUDA shuts down.
+  // Exit handlers run in reverse order, so this one runs before those with which CUDA shuts down.
   std::atexit([] { instance()->at_exit(); });
   platform::start_quiet_thread("longhaul-watch", [this] { watch(); }).detach();
-  has_other_ranks();
+  give_up_if_one_of_several_ranks();
 }
 
 void Session::load(store::FoundCheckpoint found) {
@@ -92,30 +85,70 @@ void Session::load(store::FoundCheckpoint found) {
   phase_ = Phase::Replaying;
 }
 
+// This runs on a thread of its own, so that the session can save and stop while the program is busy on the
+// host.
+void Session::watch() {
+  for (;; std::this_thread::sleep_for(kWatchPeriod)) {
+    // If a script started this process, it can outlive a killed `longhaul run`. The next run needs its store.
+    if (!channel_file_.holder()) {
+      log_error("`longhaul run` has ended, so the program that it was saving ends too");
+      std::_Exit(1);
+    }
+    const Lock held(mutex_, std::try_to_lock);
+    if (!held) continue;
+    if (!is_covered()) return;
+    channel_.elapsed = elapsed();
+    catch_signals();
+    try {
+      if (!in_step_) consider_saving();
+    } catch (const std::exception& error) {
+      give_up(fmt::format("a failure of their own ({})", error.what()));
+    }
+  }
+}
+
+void Session::catch_signals() {
+  for (const int signal : channel_.signals) {
+    if (signal != 0) platform::catch_stop_signal(signal, channel_.signalled);
+  }
+}
+
+bool Session::enter_step(CUstream stream) {
+  begin();
+  if (!is_covered() || !enter_context(stream)) return false;
+  if (!threads_.admit_this_thread() || in_step_) {
+    give_up("several host threads that work on the device at the same time");
+    return false;
+  }
+  if (std::exchange(device_.has_callback_pending, false)) api_.cuCtxSynchronize();
+  consider_saving();
+  in_step_ = is_covered();
+  return in_step_;
+}
+
 bool Session::enter_context(CUstream stream) {
   CUcontext current = nullptr;
   api_.cuCtxGetCurrent(&current);
-  const unsigned long long id = id_of(api_, current);
+  const unsigned long long id = id_of_context(api_, current);
   if (id == 0) return false;
   if (!device_.context) {
-    const runtime::Settings settings = runtime::Settings::from_environment();
-    auto context = runtime::Context::inspect(api_, current, settings);
-    if (const auto opened = context.and_then([&](const auto& /*unused*/) { return device_.heap.open(); });
-        !opened) {
+    if (const auto opened = device_.open(api_, current); !opened) {
       give_up(fmt::format("a device whose addresses cannot be reproduced ({})", opened.error().message));
       return false;
     }
-    device_.context = std::move(*context);
-    device_.context_id = id;
-    device_.name = name_of_device(*device_.context);
-    device_.is_simulated = settings.cpu_device;
-    slice_ = settings.slicing.length;
   }
   CUcontext of_stream = current;
   if (stream && api_.cuStreamGetCtx(stream, &of_stream) != CUDA_SUCCESS) return false;
   if (current != device_.context->handle || id != device_.context_id || of_stream != current)
     give_up("a second context or GPU");
   return is_covered();
+}
+
+bool Session::journal_has_room_for(std::uint64_t bytes) {
+  const std::uint64_t cap = channel_.journal_cap;
+  if (is_replaying() || (bytes <= cap && journal_.bytes() <= cap - bytes)) return true;
+  give_up(fmt::format("more than {} MiB of results from the device (--journal-cap)", cap >> 20));
+  return false;
 }
 
 void Session::note_fault() {
@@ -130,34 +163,13 @@ void Session::before_release() {
 }
 
 void Session::after_release() {
-  if (!device_.context || id_of(api_, device_.context->handle) == device_.context_id) return;
-  print_held_output();
-  device_.context.reset();
-  device_.modules.forget_all();
-  device_.heap.clear();
-  device_.host_memory = {};
-  device_.events.clear();
-  device_.has_callback_pending = device_.has_steps = false;
-  last_thread_ = nullptr;
+  if (!device_.context || id_of_context(api_, device_.context->handle) == device_.context_id) return;
+  output_.print_held();
+  device_.close();
+  threads_.forget_last_thread();
 }
 
-// Work may pass to a new thread, and back from one that has ended. Anything else may come in another order.
-bool Session::is_racing() {
-  struct Farewell {
-    ~Farewell() { *alive = false; }  // NOLINT(cppcoreguidelines-special-member-functions)
-    std::atomic<bool>* alive;
-  };
-  thread_local std::atomic<bool>* alive = nullptr;
-  const bool is_new = !alive;
-  if (is_new) {
-    alive = &threads_alive_.emplace_back(true);
-    thread_local const Farewell farewell = {alive};
-  }
-  const std::atomic<bool>* last = std::exchange(last_thread_, alive);
-  return in_step_ || (!is_new && last && last != alive && *last);
-}
-
-bool Session::has_other_ranks() {
+bool Session::give_up_if_one_of_several_ranks() {
   for (const char* size : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS", "WORLD_SIZE"}) {
     if (platform::get_environment(size).value_or("1") == "1") continue;
     if (!platform::has_loaded_library("libmpi") && !platform::has_loaded_library("libnccl")) return false;
@@ -167,32 +179,126 @@ bool Session::has_other_ranks() {
   return false;
 }
 
+SavePolicy::Moment Session::describe_moment(bool signalled, bool is_between_slices) {
+  const bool is_writing = saver_->is_busy();
+  return {.now = elapsed(),
+          .slice_length = device_.slice_length,
+          .signalled = signalled,
+          .is_between_slices = is_between_slices,
+          .is_writing = is_writing,
+          .last_write_failed = !is_writing && !saver_->wait(),
+          .last_write_time = is_writing ? std::nullopt : saver_->last_write_time()};
+}
+
+void Session::consider_saving(const AddJob& add_job) {
+  const bool signalled = channel_.signalled;
+  if (signalled && is_replaying()) end_process(Phase::Stopped);
+  if (phase_ != Phase::Recording || (!device_.has_steps && !signalled)) return;
+  const SavePolicy::Moment moment = describe_moment(signalled, add_job != nullptr);
+  const SavePolicy::Decision decision = policy_.decide(moment);
+  if (decision.has_unsaved_work) {
+    log_debug("checkpoint: work {} at {} ns{}", policy_.work(), moment.now.count(),
+              moment.is_writing ? ", writing" : "");
+  }
+  if (!decision.should_stop && !decision.should_save) return;
+
+  if ((decision.has_unsaved_work || !saver_->wait()) && device_.has_steps && !save(add_job)) return;
+  if (!decision.should_stop) return;
+  if (saver_->wait()) end_process(Phase::Stopped);
+  if (signalled || channel_.stops_early)
+    end_in_failure("the program was stopped, and its latest work is not saved");
+  policy_.postpone_stop();
+}
+
+// Starts to write a checkpoint. Returns false if none can be taken.
+bool Session::save(const AddJob& add_job) {
+  if (!device_.has_steps || give_up_if_one_of_several_ranks()) return false;
+  const Duration now = elapsed();
+  warnings_.check_journal_growth(journal_, now - policy_.last_save());
+  warnings_.check_write_time(saver_->last_write_time().value_or(Duration()));
+  Snapshot snapshot = {.summary = {.command = channel_.command.get(),
+                                   .saved_at = seconds_since_1970(),
+                                   .elapsed = now,
+                                   .device = device_.name,
+                                   .steps = journal_.steps(),
+                                   .digest = journal_.digest(),
+                                   .launches = launches_,
+                                   .work = policy_.work(),
+                                   .journal_bytes = journal_.bytes()},
+                       .texts = journal_.seal(),
+                       .memory = device_.heap.allocations()};
+  if (add_job && !add_job(snapshot)) return false;
+  snapshot.summary.memory_bytes = total_bytes(snapshot.memory);
+  policy_.on_save(now);
+  log_debug("checkpoint: taking work {} at {} ns", policy_.work(), now.count());
+  saver_->begin(device_.context->handle, std::move(snapshot));
+  log_debug("checkpoint: held the device for {} ns", (elapsed() - now).count());
+  return true;
+}
+
+void Session::check_device() {
+  if (device_.name != saved_.device)
+    refuse(fmt::format("it was saved on {}, and this run has {}", saved_.device, device_.name));
+}
+
+void Session::restore(std::optional<Span> arena) {
+  check_device();
+  std::vector<Span> memory = device_.heap.allocations();
+  if (arena) memory.push_back(*arena);
+  if (total_bytes(memory) != saved_.memory_bytes) refuse("it has another amount of device memory");
+  const auto restored = read_text(*reader_, saved_.job.output_bytes).and_then([&](std::string output) {
+    output_.restore_launch(std::move(output));
+    return read_memory(api_, *reader_, memory);
+  });
+  if (!restored) refuse(restored.error().message);
+  reader_.reset();
+
+  since_ = std::chrono::steady_clock::now() - saved_.elapsed;
+  launches_ = saved_.launches;
+  policy_.on_restore(saved_.elapsed, saved_.work);
+  warnings_.on_restore(journal_);
+  set_phase(Phase::Recording);
+  log_debug("checkpoint: restored work {} at {} ns", saved_.work, saved_.elapsed.count());
+  if (channel_.testing && !channel_.stops_early)
+    log_note("the checkpoint test passed: the program repeated its {} calls to the device", saved_.steps);
+  note(fmt::format("carrying on from the checkpoint: {}", saved_.describe_progress()));
+}
+
 void Session::give_up(std::string_view what) {
   begin();
   if (!is_covered()) return;
   if (is_replaying()) refuse(fmt::format("the program now uses {}, and the saved run had not", what));
   const std::string message = fmt::format("checkpoints do not cover {}", what);
-  if (link_.strict || link_.stops_early) end_in_failure(message);
+  if (channel_.strict || channel_.stops_early) end_in_failure(message);
   log_warning("{}. {} goes on, but NO MORE CHECKPOINTS are saved, and --stop-after does not stop it", message,
               is_owner_ ? "The program" : "That process");
   set_phase(Phase::Uncovered);
   if (is_owner_) leave_program_alone();
 }
 
+// Gives the program its signals and its device output back, once no more checkpoints will be saved.
 void Session::leave_program_alone() {
   saver_->wait();
   platform::release_stop_signals();
-  // The program does not expect the signal of --save-on.
+  // The program does not expect the signal of --save-on, so that one is still caught, and ignored.
   static std::atomic<bool> unheeded;
-  if (const int signal = link_.signals.back()) platform::catch_stop_signal(signal, unheeded);
-  platform::stop_diverting_output();
-  hold_output(std::exchange(job_output(), {}));
-  print_held_output();
+  if (const int signal = channel_.signals.back()) platform::catch_stop_signal(signal, unheeded);
+  output_.stop_capture();
 }
 
 void Session::refuse(std::string_view cause) {
   end_in_failure(fmt::format("cannot carry on from the checkpoint in {}: {}. The checkpoint is left as it is",
-                             quote(link_.folder.get()), cause));
+                             quote(channel_.folder.get()), cause));
+}
+
+void Session::refuse_step(std::string_view what) {
+  check_device();
+  const std::uint64_t step = journal_.steps();
+  const std::uint64_t earlier = step - std::min(journal_.last_entry() + 1, step);
+  refuse(fmt::format(
+      "call {} to the device, {}{}, differs from the saved run's. The program must repeat itself: look for a "
+      "changed input, a seed from the time, or a host address or uninitialised bytes in a struct",
+      step, what, earlier > 0 ? fmt::format(", or one of the {} before it", earlier) : ""));
 }
 
 void Session::end_in_failure(std::string_view message) {
@@ -201,24 +307,15 @@ void Session::end_in_failure(std::string_view message) {
 }
 
 void Session::note(std::string_view message) const {
-  if (!link_.quiet) log_note("{}", message);
-}
-
-std::string& Session::job_output() { return job_output_ += platform::take_diverted_output(); }
-
-void Session::print_held_output() {
-  if (held_output_.empty()) return;
-  std::fwrite(held_output_.data(), 1, held_output_.size(), stdout);
-  std::fflush(stdout);
-  held_output_.clear();
+  if (!channel_.quiet) log_note("{}", message);
 }
 
 void Session::set_phase(Phase phase) {
   phase_ = phase;
-  if (is_owner_ || phase == Phase::Failed) link_.phase = phase;
+  if (is_owner_ || phase == Phase::Failed) channel_.phase = phase;
 }
 
-// The program is in the middle of a call, so none of its handlers may run.
+// The program may be in the middle of a driver call, so none of its exit handlers may run.
 void Session::end_process(Phase phase) {
   if (saver_) saver_->wait();
   set_phase(phase);
@@ -228,12 +325,12 @@ void Session::end_process(Phase phase) {
 void Session::at_exit() {
   if (forked_) return;
   const Lock held = lock();
-  link_.elapsed = elapsed();
+  channel_.elapsed = elapsed();
   // A program that checks no errors exits 0 after a fault, and its checkpoint must outlive that.
   note_fault();
   if (phase_ == Phase::Uncovered && !has_faulted_) set_phase(Phase::Ended);
   if (phase_ != Phase::Recording) return;
-  if (link_.stops_early && work_ > saved_work_ && !in_step_ && save({}) && saver_->wait())
+  if (channel_.stops_early && policy_.has_worked_since_save() && !in_step_ && save({}) && saver_->wait())
     end_process(Phase::Stopped);
   set_phase(Phase::Ended);
   leave_program_alone();

@@ -1,84 +1,88 @@
-// A process's run under --checkpoint. Its calls to the device are put in one order, and each has ended when
-// it returns, so a checkpoint is a count of steps, device memory after them, and perhaps a job between two
+// Takes one process through its run under --checkpoint: it replays, records, saves and stops.
+//
+// The program's calls to the device are put in one order, and each has ended when it returns. A checkpoint is
+// therefore a count of steps (see step.h), the device memory after them, and perhaps a job between two
 // slices.
 //
 // A restarted program is *replayed*: its steps are skipped and answered from the journal, until their count
-// and digest are the checkpoint's. Memory is then restored, and the session records again.
+// and digest are the checkpoint's. Device memory is then restored, and the session records again.
+//
+// A call is *covered* if a checkpoint can hold its effects. At the first call that is not, the session *gives
+// up*: it warns, and the program runs on without checkpoints. If a replay cannot match its checkpoint, the
+// session *refuses*: it ends the process with an error.
+//
+// One recursive lock guards the session and its parts. It is taken by the program's threads, by the thread
+// that runs a job's slices, and by the session's own thread, which saves while the program is busy on the
+// host.
 #pragma once
 
 #include <atomic>
-#include <deque>
+#include <cstdint>
 #include <functional>
-#include <map>
-#include <memory>
 #include <mutex>
 #include <optional>
-#include <string>
 #include <string_view>
 
-#include "checkpoint/host_memory.h"
-#include "checkpoint/link.h"
-#include "checkpoint/modules.h"
+#include "checkpoint/channel.h"
+#include "checkpoint/device_output.h"
+#include "checkpoint/device_state.h"
+#include "checkpoint/journal.h"
+#include "checkpoint/save_policy.h"
+#include "checkpoint/save_warnings.h"
 #include "checkpoint/saver.h"
+#include "checkpoint/thread_check.h"
 #include "platform/shared_file.h"
 #include "runtime/jobs/job_watch.h"
 
 namespace longhaul::checkpoint {
 
-// What the program has on the device. It goes with the context.
-struct DeviceState {
-  struct EventTime {
-    Duration elapsed{};
-    bool skipped = false;  // The driver's time for it is of the replay.
-  };
-
-  explicit DeviceState(const driver::Driver& api) : heap(api) {}
-
-  std::shared_ptr<runtime::Context> context;  // Null before the first step, and after a reset.
-  unsigned long long context_id = 0;
-  std::string name;
-  bool is_simulated = false;
-  Heap heap;
-  Modules modules;
-  HostMemory host_memory;
-  std::map<CUevent, EventTime> events;
-  bool has_callback_pending = false;
-  // A replay restores at the end of a step, which must therefore be of this context.
-  bool has_steps = false;
-};
-
-// All but lock() and is_forked() need the lock.
+// Hold the lock for every call but instance(), lock(), is_forked() and api().
 class Session {
  public:
   using Lock = std::unique_lock<std::recursive_mutex>;
-  // Adds the job that is between two slices. False if it cannot be saved, which it has reported.
+  // Adds the job that is between two slices to a snapshot. Gives up and returns false if it cannot be saved.
   using AddJob = std::function<bool(Snapshot&)>;
 
-  // Null outside `longhaul run --checkpoint`. The driver must have loaded, and not yet started. Never
-  // destroyed.
+  // Returns null outside `longhaul run --checkpoint`. The first call must come after the driver has loaded,
+  // and before cuInit. The session is never destroyed.
   static Session* instance();
 
   Lock lock() { return Lock(mutex_); }
-  // The child has neither the parent's threads, which may hold the lock, nor the use of its context.
+  // A forked child must leave the session alone: a thread of its parent may have held the lock, and the
+  // parent's context is of no use to it.
   bool is_forked() const { return forked_; }
 
   const driver::Driver& api() const { return api_; }
   DeviceState& device() { return device_; }
+  DeviceOutput& output() { return output_; }
+  Journal& journal() { return journal_; }
   bool is_replaying() const { return phase_ == Phase::Replaying; }
   bool is_covered() const { return is_replaying() || phase_ == Phase::Recording; }
-  bool is_in_step() const { return in_step_; }
+  // Returns how long the program has run, including the earlier runs up to their checkpoint.
   Duration elapsed() const;
 
-  // Reports that the program uses something which a checkpoint cannot hold, and goes on without any.
+  // Begins a step, after saving if a checkpoint is due. Returns false if the session has given up, or if
+  // there is no valid context or stream. Otherwise leave_step() must follow.
+  bool enter_step(CUstream stream);
+  void leave_step() { in_step_ = false; }
+  bool is_in_step() const { return in_step_; }
+  // Gives up and returns false if an answer of this size would take the journal past its cap.
+  bool journal_has_room_for(std::uint64_t bytes);
+
+  // Reports that the program uses `what`, which is not covered. This ends the process during a replay, under
+  // --strict, and before the save of --checkpoint-test.
   void give_up(std::string_view what);
   // Gives up if the device has faulted.
   void note_fault();
-  // Ends the process, and leaves the checkpoint as it is.
+  // These end the process with an error, and leave the checkpoint as it is.
   [[noreturn]] void refuse(std::string_view cause);
+  [[noreturn]] void refuse_step(std::string_view what);
   [[noreturn]] void end_in_failure(std::string_view message);
+  // Prints a note, except under --quiet.
   void note(std::string_view message) const;
 
-  // Makes a request for device memory again, if a checkpoint on its way to the disk may be what it lacked.
+  // Calls `request`, which allocates device memory. If that fails, it waits for the saver to return the
+  // memory that it has borrowed, and tries once more.
   template <class Request>
   auto with_room(const Request& request) {
     auto result = request();
@@ -88,89 +92,65 @@ class Session {
   }
   std::uint64_t borrowed_bytes() const { return saver_ ? saver_->borrowed_bytes() : 0; }
 
-  // Around a call that may destroy a context.
+  // Call these before and after a driver call that may destroy a context.
   void before_release();
   void after_release();
 
-  // Device output is held back until a call at which the driver would have printed it.
-  bool can_divert_output() const { return diverts_output_; }
-  std::string& job_output();
-  void hold_output(std::string_view text) { held_output_ += text; }
-  void print_held_output();
-
-  // A launch begins, and a slice or a whole launch has ended.
+  // Call this when a launch begins.
   void count_launch() { ++launches_; }
-  void count_work();
-  // Saves if it is time to, and ends the process if it was asked to. The device must be idle.
+  // Call this when a slice has ended, or a launch that was not sliced.
+  void count_work() { policy_.count_work(elapsed()); }
+  // Saves if a checkpoint is due, and ends the process if it was asked to stop. The device must be idle.
   void consider_saving(const AddJob& add_job = {});
 
-  // The checkpoint that is being replayed.
+  // Returns the summary of the checkpoint that is being replayed.
   const Summary& saved() const { return saved_; }
-  // Refuses another kind of GPU than the checkpoint's.
+  // Refuses if the checkpoint was saved on another kind of GPU.
   void check_device();
-  // `arena` is that of its job, if it has one.
+  // Ends the replay by loading device memory. `arena` receives the suspended job, if the checkpoint has one.
   void restore(std::optional<Span> arena);
 
  private:
-  friend class Step;
-
-  Session(const driver::Driver& api, platform::SharedFile link_file);
+  Session(const driver::Driver& api, platform::SharedFile channel_file);
 
   void begin();
   void load(store::FoundCheckpoint found);
-  bool enter_context(CUstream stream);
-  bool is_racing();
-  bool has_other_ranks();
-  [[noreturn]] void refuse_step(std::string_view what);
-
   void watch();
   void catch_signals();
-  Duration head_start() const;
+  bool enter_context(CUstream stream);
+  bool give_up_if_one_of_several_ranks();
+
+  SavePolicy::Moment describe_moment(bool signalled, bool is_between_slices);
   bool save(const AddJob& add_job);
-  void forecast_journal();
-  void judge_disk();
-  void give_up_on_journal();
+
   void set_phase(Phase phase);
   void leave_program_alone();
   [[noreturn]] void end_process(Phase phase);
   void at_exit();
 
   const driver::Driver& api_;
-  platform::SharedFile link_file_;
-  Link& link_;
+  platform::SharedFile channel_file_;
+  CheckpointChannel& channel_;
   std::atomic<bool> forked_ = false;
 
   std::recursive_mutex mutex_;
   Phase phase_ = Phase::Unclaimed;
-  bool is_owner_ = false;
+  bool is_owner_ = false;  // This was the first process of the run to use the device, so it is the one saved.
   bool in_step_ = false;
   bool has_faulted_ = false;
-  std::deque<std::atomic<bool>> threads_alive_;
-  const std::atomic<bool>* last_thread_ = nullptr;
+  runtime::TimePoint since_;  // A restore moves this back by the time that earlier runs took.
+  std::uint64_t launches_ = 0;
 
   DeviceState device_;
+  DeviceOutput output_;
+  ThreadCheck threads_;
   Journal journal_;
+  SavePolicy policy_;
+  SaveWarnings warnings_;
   std::optional<Saver> saver_;
+
   Summary saved_;
   std::optional<store::CheckpointReader> reader_;
-
-  bool diverts_output_ = false;
-  std::string job_output_;
-  std::string held_output_;
-
-  runtime::TimePoint since_;  // Earlier runs included.
-  std::uint64_t launches_ = 0;
-  std::uint64_t work_ = 0;
-  std::uint64_t saved_work_ = 0;  // In the latest checkpoint that was begun.
-  std::optional<Duration> first_work_;
-  Duration slice_{};
-  Duration last_save_{};
-  bool put_off_stop_ = false;
-  bool warned_of_disk_ = false;
-
-  std::uint64_t last_journal_bytes_ = 0;
-  int saves_with_growth_ = 0;
-  bool warned_of_journal_ = false;
 };
 
 }  // namespace longhaul::checkpoint

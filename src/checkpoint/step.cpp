@@ -6,22 +6,13 @@ namespace longhaul::checkpoint {
 
 Step::Step(Session& session, std::string what, CUstream stream)
     : session_(session), lock_(session.lock()), what_(std::move(what)) {
-  session.begin();
-  if (!session.is_covered() || !session.enter_context(stream)) return;
-  if (session.is_racing()) {
-    session.give_up("several host threads that work on the device at the same time");
-    return;
-  }
-  if (std::exchange(session.device_.has_callback_pending, false)) session.api_.cuCtxSynchronize();
-  session.consider_saving();
-  if (!session.is_covered()) return;
-  entered_ = session.in_step_ = true;
-  put_text(sent_, what_);
+  entered_ = session.enter_step(stream);
+  if (entered_) put_text(sent_, what_);
 }
 
 void Step::leave() {
   if (!lock_) lock_.lock();
-  if (std::exchange(entered_, false)) session_.in_step_ = false;
+  if (std::exchange(entered_, false)) session_.leave_step();
 }
 
 CUresult Step::bypass(const Pass& pass, std::string_view what) {
@@ -48,23 +39,16 @@ void Step::add_bytes(std::string_view bytes) {
   add(hash.high, hash.low);
 }
 
-bool Step::has_room_for(std::uint64_t bytes) {
-  const std::uint64_t cap = session_.link_.journal_cap;
-  if (session_.is_replaying() || (bytes <= cap && session_.journal_.bytes() <= cap - bytes)) return true;
-  session_.give_up_on_journal();
-  return false;
-}
-
 CUresult Step::perform(const Live& live, const Again& again) {
-  Journal& journal = session_.journal_;
+  Journal& journal = session_.journal();
   journal.advance(sent_);
-  session_.device_.has_steps = true;
+  session_.device().has_steps = true;
   if (session_.is_replaying()) {
     const Summary& saved = session_.saved();
     const Journal::Recalled recalled = journal.recall();
     const bool is_last = journal.steps() == saved.steps;
     if (!recalled.matches || (is_last && journal.digest() != saved.digest)) session_.refuse_step(what_);
-    // The launch of a saved job is made, and restores as it starts.
+    // If the checkpoint has a suspended job, its launch is really made, and restores memory as it starts.
     if (!is_last || saved.job.kernel.empty()) {
       if (recalled.result == CUDA_SUCCESS && again) again(recalled.answer);
       if (is_last) session_.restore(std::nullopt);
@@ -75,14 +59,15 @@ CUresult Step::perform(const Live& live, const Again& again) {
   const CUresult result = live(answer);
   if (session_.is_replaying()) session_.refuse("its kernel could not be launched again");
   if (result != CUDA_SUCCESS) session_.note_fault();
-  if (session_.is_covered() && has_room_for(answer.size())) journal.record(result, std::move(answer));
+  if (session_.is_covered() && session_.journal_has_room_for(answer.size()))
+    journal.record(result, std::move(answer));
   return result;
 }
 
 CUresult Step::perform(const Pass& pass) {
   return perform([&](std::string& /*answer*/) {
     const CUresult result = pass();
-    return result == CUDA_SUCCESS ? session_.api_.cuCtxSynchronize() : result;
+    return result == CUDA_SUCCESS ? session_.api().cuCtxSynchronize() : result;
   });
 }
 

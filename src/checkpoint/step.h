@@ -1,4 +1,7 @@
-// One call that changes the device or reads from it. It holds the session's lock.
+// A *step* is one driver call that changes the device or reads from it. A hook makes a Step, adds the
+// arguments that identify the call, and performs it. While recording, that makes the call and journals its
+// *answer*, which is what the host got back. In a replay, it skips the call and takes the answer from the
+// journal. A Step holds the session's lock. `pass` makes the call as it would be made without checkpoints.
 //
 //   Step step(session, "a fill", stream);
 //   if (!step) return step.bypass(pass);
@@ -19,37 +22,39 @@ using runtime::Pass;
 
 class Step {
  public:
-  // Makes the call, and may add to its answer.
+  // Makes the call while recording, and appends to `answer` whatever a replay will need.
   using Live = std::function<CUresult(std::string& answer)>;
-  // Does for the host what a call that succeeded did.
+  // Repeats in a replay the effects that a successful call had on the host.
   using Again = std::function<void(std::string_view answer)>;
 
-  // `what` is for messages, and is part of the digest, so its wording is fixed for good.
+  // `what` names the call in messages. It is also part of the digest, so rewording it breaks saved
+  // checkpoints.
   Step(Session& session, std::string what, CUstream stream = nullptr);
   Step(const Step&) = delete;
   Step& operator=(const Step&) = delete;
   ~Step() { leave(); }
 
-  // Whether it is covered so far. Exactly one of the calls that return a CUresult must follow.
+  // Returns whether the session accepted the step. If it did not, do not call perform().
   explicit operator bool() const { return entered_; }
 
-  // For a call that the driver should reject. If it does not, `what` is reported as not covered.
+  // Makes a call that the driver should reject, without journaling it. If the driver accepts it, the session
+  // gives up and names `what`.
   CUresult bypass(const Pass& pass, std::string_view what = "a call with no current context");
+  // Makes the session give up and name `what`, and then makes the call.
   CUresult give_up(const Pass& pass, std::string_view what);
 
+  // These two add arguments of the call to the digest.
   template <class... Numbers>
   void add(Numbers... numbers) {
     (put_number(sent_, static_cast<std::uint64_t>(numbers)), ...);
   }
   void add_bytes(std::string_view bytes);
-  // False, after a report, if the journal cannot take an answer this long.
-  bool has_room_for(std::uint64_t bytes);
 
   CUresult perform(const Live& live, const Again& again = {});
-  // For a call with no answer. It waits for the device afterwards.
+  // Performs a call that has no answer, and waits for the device to finish it.
   CUresult perform(const Pass& pass);
 
-  // Lets other threads take the lock meanwhile. Any step of theirs is a race.
+  // Makes the call with the lock released. A step that another thread begins meanwhile counts as a race.
   CUresult unlocked(const Pass& pass);
 
  private:

@@ -1,8 +1,10 @@
-// A program's checkpoint, in the records of store/checkpoint_file.h. Later versions must read it.
+// Defines the format of a program's checkpoint, which later versions must go on reading. It has four parts,
+// in the records of store/checkpoint_file.h. The summary is one record, and the others are cut into records
+// of any size.
 //
-//   the summary        one record, in the order of visit_fields() in summary.cpp
-//   the journal        these three are each cut into records of any size
-//   the job's output
+//   the summary        its fields, in the order of visit_fields() in summary.cpp
+//   the journal        see journal.h
+//   the job's output   what the suspended kernel has printed so far
 //   device memory      every allocation in order of address, then the job's arena
 #pragma once
 
@@ -20,40 +22,41 @@ namespace longhaul::checkpoint {
 
 inline constexpr std::string_view kProgramKind = "program";
 
-// A launch that was between two slices.
+// Describes the launch that was suspended between two slices when the checkpoint was taken.
 struct SavedJob {
   static constexpr std::uint64_t kWhole = 1'000'000'000;
 
-  std::string kernel;  // Empty if there was none.
-  // As it was rewritten, since a later version would lay its threads out differently.
+  std::string kernel;  // This is empty if no launch was suspended.
+  // The rewritten kernel is saved, because a later rewriter may lay out the threads' state differently.
   std::string ptx;
   std::string manifest;
   std::string compiler;
-  std::vector<std::uint64_t> windows;  // Empty if it makes no generic pointer to local or shared memory.
+  std::vector<std::uint64_t> windows;  // This is empty unless the kernel uses the generic windows.
   std::vector<std::uint64_t> plan;
   Duration elapsed{};
-  std::uint64_t done = 0;  // Parts of kWhole. Zero if that is not known.
+  std::uint64_t done = 0;  // This is the progress in parts of kWhole, or zero if it is not known.
   std::uint64_t output_bytes = 0;
 };
 
 struct Summary {
   std::string encode() const;
-  // From a reader that is at its first record.
+  // The reader must be at its first record.
   static Result<Summary> read(store::CheckpointReader& reader);
 
-  // "41.2% through solve(float*), at launch 3, after 2h10m"
+  // Returns text such as "41.2% through solve(float*), launch 3, after 2h10m".
   std::string describe_progress() const;
 
-  bool finished = false;  // Then only the next three are set, and no record follows.
+  // If the program has finished, only `command`, `saved_at` and `elapsed` are set, and no record follows.
+  bool finished = false;
   std::string command;
-  std::uint64_t saved_at = 0;  // Seconds since 1970.
-  Duration elapsed{};          // Over all runs, without what was redone.
+  std::uint64_t saved_at = 0;  // This is in seconds since 1970.
+  Duration elapsed{};          // This covers all runs, without the time that was lost and redone.
 
   std::string device;
-  std::uint64_t steps = 0;     // See journal.h. With the job's launch.
-  ContentHash digest;          // After the last of them.
-  std::uint64_t launches = 0;  // With the job's.
-  std::uint64_t work = 0;      // Slices that have ended. A launch that was not sliced counts as one.
+  std::uint64_t steps = 0;     // This count includes the suspended job's launch.
+  ContentHash digest;          // This is the journal's digest after the last step.
+  std::uint64_t launches = 0;  // This count includes the suspended job's launch.
+  std::uint64_t work = 0;      // This counts ended slices, and launches that were not sliced.
   std::uint64_t journal_bytes = 0;
   std::uint64_t memory_bytes = 0;
   SavedJob job;

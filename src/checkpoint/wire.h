@@ -1,4 +1,4 @@
-// Numbers and text as a checkpoint holds them. A number is LEB128, and text follows its length.
+// Encodes and decodes the numbers and text in a checkpoint. A number is LEB128, and text follows its length.
 #pragma once
 
 #include <cstdint>
@@ -17,7 +17,7 @@ inline void put_text(std::string& bytes, std::string_view text) {
   bytes += text;
 }
 
-// After a failure it gives zeros and empty text.
+// Once a read has failed, every later read returns zero or empty text.
 class WireReader {
  public:
   explicit WireReader(std::string_view bytes = {}) : rest_(bytes) {}

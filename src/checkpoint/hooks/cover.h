@@ -1,4 +1,5 @@
-// The hooks that cover a driver call. Each stands in front of the runtime's own.
+// Declares the hooks through which checkpoints cover driver calls. Each runs before the runtime's hook for
+// the same call, which it reaches through its `pass` argument.
 #pragma once
 
 #include <span>
@@ -18,7 +19,7 @@ std::span<const Cover> other_covers();
 inline Session& session() { return *Session::instance(); }
 inline const driver::Driver& api() { return session().api(); }
 
-// Lets no exception out, and keeps a forked child away from the session.
+// Runs a hook's `body`, and ends the process if it throws. In a forked child it runs `pass` instead.
 CUresult guard(const Pass& pass, const Pass& body);
 
 }  // namespace longhaul::checkpoint::hooks

@@ -1,4 +1,4 @@
-// Allocations, which go to the heap, and pinned host memory, which is only noted.
+// These hooks serve device allocations from longhaul's heap, and record which host memory is pinned.
 #include <array>
 
 #include "checkpoint/hooks/cover.h"
@@ -34,13 +34,14 @@ CUresult allocate_rows(const Pass& pass, CUdeviceptr* address, std::size_t* pitc
   return allocate(pass, address, *pitch * rows, std::nullopt);
 }
 
-// The only pools that the program can have are the device's own.
+// The pool is ignored. It can only be one of the device's own, because creating a pool is not covered.
 CUresult allocate_from_pool(const Pass& pass, CUdeviceptr* address, std::size_t bytes, CUmemoryPool /*pool*/,
                             CUstream stream) {
   return allocate(pass, address, bytes, stream);
 }
 
-// Once checkpoints have ended, work may be running or captured again.
+// Frees heap memory after checkpoints have ended. Calls are asynchronous again by then, so a kernel or a
+// graph that is being captured may still need the memory.
 CUresult free_when_idle(CUdeviceptr address, OptionalStream stream) {
   CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
   if (stream) api().cuStreamIsCapturing(*stream, &capture);
@@ -56,7 +57,7 @@ CUresult free_memory(const Pass& pass, CUdeviceptr address, OptionalStream strea
   if (!Heap::kAddresses.contains(address)) return pass();
   Step step(session(), "a free", stream.value_or(nullptr));
   if (!step) return step.bypass([&] { return free_when_idle(address, stream); });
-  if (!stream) session().print_held_output();
+  if (!stream) session().output().print_held();
   Heap& heap = session().device().heap;
   step.add(address);
   return step.perform(
@@ -73,7 +74,7 @@ CUresult get_range(const Pass& pass, CUdeviceptr* start, std::size_t* bytes, CUd
   return found ? CUDA_SUCCESS : CUDA_ERROR_NOT_FOUND;
 }
 
-// Programs size their work by it.
+// The answer is journaled, because programs choose the size of their work from the free memory.
 CUresult get_free_memory(const Pass& pass, std::size_t* free, std::size_t* total) {
   Step step(session(), "a question about free memory");
   if (!step) return step.bypass(pass);

@@ -1,4 +1,5 @@
-// Variables, textures, events, callbacks, waiting, and the ends of modules and contexts.
+// These hooks cover variables, textures, events, callbacks, synchronisation, and the release of modules and
+// contexts.
 #include <array>
 #include <bit>
 
@@ -25,7 +26,7 @@ CUresult unload(const Pass& pass, Handle handle) {
   CUdeviceptr variables = 0;
   if (const Session::Lock lock = session().lock(); module) variables = device.modules.forget(module);
   if (variables == 0) return result;
-  // A module can be unloaded with no context, and then its variables stay.
+  // A module can be unloaded while no context is current. Its variables then stay allocated.
   Step step(session(), "an unload");
   if (!step) return result;
   step.add(device.heap.free(variables) ? variables : 0);
@@ -35,7 +36,8 @@ CUresult unload(const Pass& pass, Handle handle) {
 CUresult release_context(const Pass& pass) {
   Session::Lock lock = session().lock();
   session().before_release();
-  // No checkpoint may begin meanwhile. Without checkpoints the call may wait long for other threads.
+  // The lock is kept, so that no checkpoint begins during the call. It is released if other threads may have
+  // work running, because the call may wait a long time for that.
   if (!session().is_covered() || session().is_in_step()) lock.unlock();
   const CUresult result = pass();
   if (!lock) lock.lock();
@@ -116,11 +118,12 @@ CUresult time_events(const Pass& pass, float* milliseconds, CUevent start, CUeve
       });
 }
 
-// Host code, so it runs again in a replay. Only the next step waits for it, since it may wait for its caller.
+// A callback is host code, so it runs again in a replay. It may wait for the thread that queued it, so this
+// call does not wait for it. The next step does.
 CUresult call_back(const Pass& pass) {
   Step step(session(), "a callback");
   if (!step) return step.bypass(pass);
-  session().print_held_output();
+  session().output().print_held();
   session().device().has_callback_pending = true;
   return pass();
 }
@@ -128,7 +131,7 @@ CUresult call_back(const Pass& pass) {
 CUresult wait(const Pass& pass) {
   const CUresult result = pass();
   const Session::Lock lock = session().lock();
-  session().print_held_output();
+  session().output().print_held();
   return result;
 }
 

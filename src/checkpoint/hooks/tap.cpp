@@ -14,7 +14,8 @@ namespace {
 
 std::array<std::atomic<void*>, driver::kEntryCount> behind_reports;
 
-// `runs_original` is for the old kinds of launch, which are never sliced.
+// Gives up because of `what`. `runs_original` marks the legacy launch calls, whose kernels are never sliced
+// and so would not find variables that were moved into the heap.
 void report(std::string_view what, bool runs_original = false) {
   guard([] { return CUDA_SUCCESS; },
         [&] {
@@ -26,7 +27,8 @@ void report(std::string_view what, bool runs_original = false) {
         });
 }
 
-// Out of line, since there are hundreds of callers.
+// Reports a call that is not covered, and returns the function that makes it. This is not inlined, because it
+// has hundreds of callers.
 LONGHAUL_NOINLINE void* report_call(std::size_t index) {
   static std::atomic<bool> has_reported;
   const std::string_view name = driver::entry_points()[index].name;
@@ -88,7 +90,7 @@ class CheckpointTap : public runtime::Tap {
   }
 
  private:
-  // Null in a process that has no session of its own.
+  // Returns null in a process that has no session of its own.
   static Launches* launches() {
     static auto* const all = Session::instance() ? new Launches(session()) : nullptr;
     return all && !session().is_forked() ? all : nullptr;
@@ -97,7 +99,7 @@ class CheckpointTap : public runtime::Tap {
 
 // NOLINTNEXTLINE(cert-err58-cpp)
 [[maybe_unused]] const bool kIsAttached = [] {
-  if (platform::get_environment(kLinkVariable)) runtime::tap = new CheckpointTap;
+  if (platform::get_environment(kChannelVariable)) runtime::tap = new CheckpointTap;
   return true;
 }();
 

@@ -1,4 +1,4 @@
-// Copies and fills. What goes to the device is hashed, and what comes back is journaled.
+// These hooks cover copies and fills. What goes to the device is hashed, and what comes back is journaled.
 #include <array>
 #include <cstring>
 
@@ -15,11 +15,12 @@ struct Extent {
   bool is_empty() const { return width == 0 || rows == 0 || layers == 0; }
   std::size_t bytes() const { return width * rows * layers; }
 
-  std::size_t width = 0;  // In bytes.
+  std::size_t width = 0;  // The width is in bytes.
   std::size_t rows = 1;
   std::size_t layers = 1;
 };
 
+// Describes the source or the destination of a copy.
 struct Side {
   bool on_device() const { return Heap::kAddresses.contains(start); }
 
@@ -31,7 +32,8 @@ struct Side {
     }
   }
 
-  // The heap's pages are larger than its allocations, so the driver cannot check this.
+  // Returns whether the extent stays within one allocation. The driver cannot check that, because it sees
+  // only the heap's pages, which are larger.
   bool fits(const Extent& extent) const {
     if (!on_device()) return true;
     const std::optional<Span> allocation = session().device().heap.find(start);
@@ -39,7 +41,7 @@ struct Side {
                                                          ((extent.rows - 1) * pitch) + extent.width);
   }
 
-  // Whether it is either in the heap or memory of the host's.
+  // Returns whether this side has a valid pitch, and lies either in the heap or in host memory.
   bool is_known(const Extent& extent) const {
     if (extent.rows > 1 && pitch < extent.width) return false;
     if (on_device() || declared == CU_MEMORYTYPE_HOST) return start != 0;
@@ -59,7 +61,7 @@ Side side_at(CUdeviceptr device) { return {CU_MEMORYTYPE_DEVICE, device}; }
 
 CUresult copy_to_host(Step& step, const Pass& pass, const Side& to, const Extent& extent) {
   const std::size_t bytes = extent.bytes();
-  if (!step.has_room_for(bytes)) return step.bypass(pass);
+  if (!session().journal_has_room_for(bytes)) return step.bypass(pass);
   return step.perform(
       [&](std::string& answer) {
         CUresult result = pass();
@@ -84,7 +86,7 @@ CUresult transfer(const Pass& pass, const Side& to, const Side& from, const Exte
   if (!step) return step.bypass(pass);
   if (!to.is_known(extent) || !from.is_known(extent)) return step.bypass(pass, kForeignMemory);
   if (!to.fits(extent) || !from.fits(extent)) return CUDA_ERROR_INVALID_VALUE;
-  if (!to.on_device() || (!stream && !from.on_device())) session().print_held_output();
+  if (!to.on_device() || (!stream && !from.on_device())) session().output().print_held();
   if (!to.on_device() && !from.on_device()) {
     const CUresult result = pass();
     return result == CUDA_SUCCESS ? api().cuCtxSynchronize() : result;

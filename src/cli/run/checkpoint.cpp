@@ -68,15 +68,16 @@ bool is_under_way(Phase phase) { return phase == Phase::Replaying || phase == Ph
 
 class CheckpointedRun::Supervisor : public platform::Onlooker {
  public:
-  Supervisor(const CheckpointedRun& owner, checkpoint::Link& link, const control::Run& run,
+  Supervisor(const CheckpointedRun& owner, checkpoint::CheckpointChannel& channel, const control::Run& run,
              platform::Onlooker& monitor)
-      : owner_(owner), link_(link), run_(run), monitor_(monitor) {}
+      : owner_(owner), channel_(channel), run_(run), monitor_(monitor) {}
 
   Duration look() override {
     const auto now = std::chrono::steady_clock::now();
-    if (owner_.deadline_ && now >= *owner_.deadline_) link_.time_is_up = true;
+    if (owner_.deadline_ && now >= *owner_.deadline_) channel_.time_is_up = true;
     // A paused job comes to no gap between slices.
-    if (link_.signalled || (link_.time_is_up && is_under_way(link_.phase))) run_.board().paused = false;
+    if (channel_.signalled || (channel_.time_is_up && is_under_way(channel_.phase)))
+      run_.board().paused = false;
     if (now >= next_look_ || std::exchange(had_signal_, false)) next_look_ = now + monitor_.look();
     return std::min<Duration>(next_look_ - now, kSupervisionPeriod);
   }
@@ -84,20 +85,20 @@ class CheckpointedRun::Supervisor : public platform::Onlooker {
   bool takes(int signal) override {
     had_signal_ = true;
     if (std::ranges::count(owner_.signals_, signal) == 0) return false;
-    const Phase phase = link_.phase;
-    if (phase == Phase::Uncovered || phase == Phase::Ended) return signal == link_.signals.back();
+    const Phase phase = channel_.phase;
+    if (phase == Phase::Uncovered || phase == Phase::Ended) return signal == channel_.signals.back();
     const auto now = std::chrono::steady_clock::now();
     if (!first_signal_) first_signal_ = now;
     is_impatient_ |= platform::is_interrupt(signal) && now - *first_signal_ > kSecondInterrupt;
-    link_.signalled = true;
+    channel_.signalled = true;
     return true;
   }
 
   // A script around the program must not go on to its next command.
   bool ends_program() override {
-    const Phase phase = link_.phase;
+    const Phase phase = channel_.phase;
     return is_impatient_ || phase == Phase::Stopped || phase == Phase::Failed ||
-           (link_.signalled && phase != Phase::Ended && !may_save());
+           (channel_.signalled && phase != Phase::Ended && !may_save());
   }
 
   void on_interrupt(const std::function<bool(int)>& reached) override { monitor_.on_interrupt(reached); }
@@ -105,17 +106,18 @@ class CheckpointedRun::Supervisor : public platform::Onlooker {
 
   // The signal may have ended such a script while the program is still saving.
   void wait_for_save() const {
-    while (!is_impatient_ && link_.signalled && may_save()) std::this_thread::sleep_for(kSupervisionPeriod);
+    while (!is_impatient_ && channel_.signalled && may_save())
+      std::this_thread::sleep_for(kSupervisionPeriod);
   }
 
  private:
   bool may_save() const {
-    return is_under_way(link_.phase) &&
-           std::ranges::count(run_.processes(), link_.owner.load(), &control::Process::id) > 0;
+    return is_under_way(channel_.phase) &&
+           std::ranges::count(run_.processes(), channel_.owner.load(), &control::Process::id) > 0;
   }
 
   const CheckpointedRun& owner_;
-  checkpoint::Link& link_;
+  checkpoint::CheckpointChannel& channel_;
   const control::Run& run_;
   platform::Onlooker& monitor_;
   std::chrono::steady_clock::time_point next_look_;
@@ -229,12 +231,12 @@ CheckpointedRun::Outcome CheckpointedRun::run(platform::Command command, const c
 
 CheckpointedRun::Outcome CheckpointedRun::run_once(platform::Command command, const control::Run& run,
                                                    platform::Onlooker& monitor, bool stops_early) {
-  checkpoint::Link settings = {.interval = interval_,
-                               .journal_cap = journal_cap_,
-                               .stops_early = stops_early,
-                               .testing = arguments_->checkpoint_test,
-                               .strict = arguments_->strict,
-                               .quiet = arguments_->quiet};
+  checkpoint::CheckpointChannel settings = {.interval = interval_,
+                                            .journal_cap = journal_cap_,
+                                            .stops_early = stops_early,
+                                            .testing = arguments_->checkpoint_test,
+                                            .strict = arguments_->strict,
+                                            .quiet = arguments_->quiet};
   settings.folder.set(folder_);
   settings.identity.set(label_.identity);
   settings.command = run.board().command;
@@ -243,19 +245,19 @@ CheckpointedRun::Outcome CheckpointedRun::run_once(platform::Command command, co
   const auto file =
       platform::SharedFile::create(path, {reinterpret_cast<const char*>(&settings), sizeof settings});
   if (!file) return tl::unexpected(platform::StartError{file.error().message, 1});
-  auto& link = *static_cast<checkpoint::Link*>(file->data());
-  command.environment[checkpoint::kLinkVariable] = path;
+  auto& channel = *static_cast<checkpoint::CheckpointChannel*>(file->data());
+  command.environment[checkpoint::kChannelVariable] = path;
 
-  Supervisor supervisor(*this, link, run, monitor);
+  Supervisor supervisor(*this, channel, run, monitor);
   const Outcome outcome = platform::run_in_foreground(command, &supervisor);
   if (!outcome) return outcome;
   supervisor.wait_for_save();
-  phase_ = link.phase;
-  elapsed_ = link.elapsed;
-  command_ = link.command.get();
-  was_asked_to_stop_ = link.signalled || link.time_is_up;
+  phase_ = channel.phase;
+  elapsed_ = channel.elapsed;
+  command_ = channel.command.get();
+  was_asked_to_stop_ = channel.signalled || channel.time_is_up;
 
-  if (phase_ == Phase::Unclaimed && link.signalled) phase_ = Phase::Stopped;
+  if (phase_ == Phase::Unclaimed && channel.signalled) phase_ = Phase::Stopped;
   const bool is_behind = phase_ == Phase::Replaying || (phase_ == Phase::Unclaimed && has_checkpoint_);
   if (is_behind && outcome->code == 0) {
     log_error(

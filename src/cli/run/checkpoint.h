@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "checkpoint/link.h"
+#include "checkpoint/channel.h"
 #include "cli/commands.h"
 #include "control/runs.h"
 #include "platform/file_lock.h"

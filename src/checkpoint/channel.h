@@ -1,0 +1,54 @@
+// The memory that `longhaul run --checkpoint` shares with the program's processes. It carries the options and
+// the requests to stop to the program, and the program's phase back. `longhaul run` holds the file behind it
+// for as long as it lives.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+
+#include "base/duration.h"
+#include "run_folder/board.h"
+
+namespace longhaul::checkpoint {
+
+// This environment variable gives the program the path of the channel's file.
+inline constexpr const char* kChannelVariable = "LONGHAUL_CHECKPOINT_LINK";
+
+// This is EX_TEMPFAIL. It tells the caller that the same command will carry on from the checkpoint.
+inline constexpr int kStoppedExitCode = 75;
+
+enum class Phase : std::uint8_t {
+  Unclaimed,  // No process has used the device yet.
+  Replaying,  // The program is repeating the calls that came before its checkpoint.
+  Recording,  // The program is doing new work, and checkpoints are saved.
+  Uncovered,  // The program used something that a checkpoint cannot hold, and runs on without any.
+  Stopped,    // The program stopped on request, and lost no work.
+  Failed,     // The program was ended by an error, which has been printed.
+  Ended,      // The program began to exit, and its device had not faulted.
+};
+
+struct CheckpointChannel {
+  // `longhaul run` sets these before the program starts.
+  runtime::FixedText<4096> folder;
+  runtime::FixedText<100> identity;
+  runtime::FixedText<1000> command;
+  Duration interval{};
+  std::uint64_t journal_cap = 0;
+  std::array<int, 3> signals{};  // These are SIGINT, SIGTERM, and the signal of --save-on or zero.
+  bool stops_early = false;      // This is the first of the two runs of --checkpoint-test.
+  bool testing = false;          // This is either run of --checkpoint-test.
+  bool strict = false;
+  bool quiet = false;
+
+  // These ask the program to save and stop: one of `signals` has arrived, or --stop-after has passed.
+  std::atomic<bool> signalled = false;
+  std::atomic<bool> time_is_up = false;
+
+  // The first process to use the device puts its id in `owner`, and keeps the other two up to date.
+  std::atomic<int> owner = 0;
+  std::atomic<Phase> phase = Phase::Unclaimed;
+  std::atomic<Duration> elapsed{};
+};
+
+}  // namespace longhaul::checkpoint
