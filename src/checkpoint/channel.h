@@ -8,7 +8,7 @@
 #include <cstdint>
 
 #include "base/duration.h"
-#include "run_folder/board.h"
+#include "run_folder/status_page.h"
 
 namespace longhaul::checkpoint {
 
@@ -30,9 +30,9 @@ enum class Phase : std::uint8_t {
 
 struct CheckpointChannel {
   // `longhaul run` sets these before the program starts.
-  runtime::FixedText<4096> folder;
-  runtime::FixedText<100> identity;
-  runtime::FixedText<1000> command;
+  run_folder::FixedText<4096> folder;
+  run_folder::FixedText<100> identity;
+  run_folder::FixedText<1000> command;
   Duration interval{};
   std::uint64_t journal_cap = 0;
   std::array<int, 3> signals{};  // These are SIGINT, SIGTERM, and the signal of --save-on or zero.

@@ -27,7 +27,7 @@ unsigned long long id_of_context(const driver::Driver& api, CUcontext context) {
 }
 
 Result<void> DeviceState::open(const driver::Driver& api, CUcontext current) {
-  const runtime::Settings settings = runtime::Settings::from_environment();
+  const run_folder::Settings settings = run_folder::Settings::from_environment();
   auto inspected = runtime::Context::inspect(api, current, settings);
   if (!inspected) return tl::unexpected(inspected.error());
   if (auto opened = heap.open(); !opened) return opened;

@@ -21,62 +21,42 @@ Result<void> relocate_module(Session& session, const Modules::Handle& module) {
 
 }  // namespace
 
-// Runs a job's slices with the heap's arena for its suspended threads, and lets the session save between
-// them.
-class Launches::Follower : public runtime::SliceRunner {
+// Keeps a job's state in the heap, restores the job if it was saved, and lets the session save between its
+// slices.
+class Launches::CheckpointRunner : public runtime::SliceHooks {
  public:
-  Follower(Launches& launches, std::unique_ptr<runtime::SliceRunner> runner,
-           const runtime::Companion& companion, runtime::Lane& lane, runtime::JobWatch& watch)
-      : launches_(launches),
-        session_(launches.session_),
-        runner_(std::move(runner)),
-        companion_(companion),
-        lane_(lane),
-        watch_(watch) {}
+  CheckpointRunner(Launches& launches, runtime::JobWatch& watch)
+      : launches_(launches), session_(launches.session_), watch_(watch) {}
 
-  Result<std::uint32_t> start(slicing::SlicePlan& plan, Duration length) override {
-    if (const Session::Lock lock = session_.lock(); plan_) {
-      between_slices();
-    } else if (auto begun = begin(plan); !begun) {
-      return tl::unexpected(begun.error());
-    }
-    const CUdeviceptr own = std::exchange(lane_.arena, arena_.start);
-    Result<std::uint32_t> blocks = runner_->start(plan, length);
-    lane_.arena = own;
-    return blocks;
+  Result<void> before_slice(runtime::Slicer& slicer) override {
+    const Session::Lock lock = session_.lock();
+    if (!std::exchange(has_begun_, true)) return begin(slicer);
+    between_slices(slicer);
+    return {};
   }
 
-  Progress poll() override {
-    Progress progress = runner_->poll();
-    if (progress.kind != Progress::Kind::Ended) return progress;
-    slicing::SlicePlan after = *plan_;
+  void after_slice(bool is_last) override {
     const Session::Lock lock = session_.lock();
     session_.count_work();
-    if (launches_.under_way_)
-      launches_.under_way_->finished = after.absorb(progress.status) && after.finished();
-    return progress;
-  }
-
-  Result<void> read(std::uint64_t offset, std::span<std::byte> bytes) override {
-    return lane_.read(session_.api(), arena_.start + offset, bytes);
+    if (launches_.under_way_) launches_.under_way_->finished = is_last;
   }
 
  private:
-  Result<void> begin(slicing::SlicePlan& plan) {
-    const auto arena = session_.with_room([&] { return session_.device().heap.arena(plan.arena_bytes()); });
-    if (!arena) return session_.api().check(arena.error(), "allocating room for suspended threads");
-    arena_ = *arena;
-    plan_ = &plan;
+  Result<void> begin(runtime::Slicer& slicer) {
+    const auto room = session_.with_room([&] { return session_.device().heap.arena(slicer.state_bytes()); });
+    if (!room) return session_.api().check(room.error(), "allocating room for suspended threads");
+    state_ = *room;
+    slicer.keep_state_at(state_.start);
     Duration earlier{};
     if (session_.is_replaying()) {
       earlier = session_.saved().job.elapsed;
-      restore(plan, session_.saved().job);
+      restore(slicer, session_.saved().job);
     }
     began_ = session_.elapsed() - earlier;
     return {};
   }
 
-  void restore(slicing::SlicePlan& plan, const SavedJob& job) {
+  void restore(runtime::Slicer& slicer, const SavedJob& job) {
     session_.check_device();
     const std::string& compiler = session_.device().context->compiler;
     // Suspended threads hold addresses in local and shared memory, which the driver's compiler lays out.
@@ -84,51 +64,49 @@ class Launches::Follower : public runtime::SliceRunner {
       session_.refuse(
           fmt::format("its kernel was suspended under {}, and this run has {}", job.compiler, compiler));
     }
-    if (!plan.restore(job.plan)) session_.refuse("the device no longer holds as many of its kernel's blocks");
+    if (!slicer.restore(job.plan))
+      session_.refuse("the device no longer holds as many of its kernel's blocks");
     if (launches_.windows() != job.windows)
       session_.refuse("local and shared memory have other addresses now");
     watch_.carry(job.elapsed);
-    session_.restore(arena_);
+    session_.restore(state_);
   }
 
-  void between_slices() {
+  void between_slices(runtime::Slicer& slicer) {
     // These checks run after every slice, so that the user hears of a problem before the first checkpoint.
     if (!session_.is_covered() || !launches_.windows() ||
         !session_.journal_has_room_for(session_.output().of_launch().size())) {
       return;
     }
-    session_.consider_saving([&](Snapshot& snapshot) { return add_to(snapshot); });
+    session_.consider_saving([&](Snapshot& snapshot) { return add_to(snapshot, slicer); });
   }
 
-  bool add_to(Snapshot& snapshot) {
+  bool add_to(Snapshot& snapshot, runtime::Slicer& slicer) {
     session_.api().cuCtxSynchronize();  // This makes the driver flush the kernel's printf output.
     if (!launches_.has_left_host_memory_alone()) return false;
-    const auto survey = slicing::survey(
-        *plan_, [&](std::size_t offset, std::span<std::byte> into) { return read(offset, into); });
+    const auto survey = slicer.survey();
     const double fraction = survey ? survey->fraction.value_or(0) : 0;
     const auto output = std::make_shared<const std::string>(session_.output().of_launch());
-    snapshot.summary.job = {.kernel = companion_.manifest().kernel,
-                            .ptx = companion_.ptx(),
-                            .manifest = slicing::to_json(companion_.manifest()),
+    runtime::SlicerCode code = slicer.code();
+    snapshot.summary.job = {.kernel = std::move(code.kernel),
+                            .ptx = std::move(code.text),
+                            .manifest = std::move(code.manifest),
                             .compiler = session_.device().context->compiler,
                             .windows = launches_.windows().value_or(std::vector<std::uint64_t>()),
-                            .plan = plan_->save(),
+                            .plan = slicer.save(),
                             .elapsed = snapshot.summary.elapsed - began_,
                             .done = static_cast<std::uint64_t>(fraction * SavedJob::kWhole),
                             .output_bytes = output->size()};
     snapshot.texts.push_back(output);
-    snapshot.memory.push_back(arena_);
+    snapshot.memory.push_back(state_);
     return true;
   }
 
   Launches& launches_;
   Session& session_;
-  std::unique_ptr<runtime::SliceRunner> runner_;
-  const runtime::Companion& companion_;
-  runtime::Lane& lane_;
   runtime::JobWatch& watch_;
-  const slicing::SlicePlan* plan_ = nullptr;  // This points to the job's plan once its first slice starts.
-  Span arena_;
+  bool has_begun_ = false;
+  Span state_;  // This device memory holds the job's state.
   Duration began_{};
 };
 
@@ -222,12 +200,10 @@ bool Launches::has_left_host_memory_alone() {
 std::optional<std::vector<std::uint64_t>> Launches::windows() {
   if (!under_way_->uses_windows) return std::vector<std::uint64_t>();
   const DeviceState& device = session_.device();
-  if (context_of_windows_ == device.context_id) return windows_;
+  if (const auto* known = windows_.at(device.context_id)) return *known;
   auto found = probe_windows(session_.api());
-  if (found && (device.is_simulated || are_pinned(*found))) {
-    context_of_windows_ = device.context_id;
-    return windows_ = std::move(*found);
-  }
+  if (found && (device.is_simulated || are_pinned(*found)))
+    return windows_.store(device.context_id, std::move(*found));
   session_.give_up(
       fmt::format("{}, which points to local or shared memory: {}", under_way_->kernel,
                   found ? "this driver's addresses for them cannot be reproduced" : found.error().message));
@@ -248,16 +224,19 @@ void Launches::on_kernel() {
 }
 
 // The only launch that a replay really makes is that of the suspended job, so this must be it.
-const runtime::RewrittenPtx* Launches::saved_rewrite() {
+const runtime::SlicerCode* Launches::saved_code() {
   const Session::Lock lock = session_.lock();
   if (!session_.is_replaying() || !under_way_) return nullptr;
   const SavedJob& job = session_.saved().job;
-  auto manifest = slicing::manifest_from_json(job.manifest);
-  if (!manifest) session_.refuse(manifest.error().message);
-  return &under_way_->saved.emplace(runtime::RewrittenPtx{job.ptx, std::move(*manifest)});
+  return &under_way_->saved.emplace(runtime::SlicerCode{job.kernel, job.ptx, job.manifest});
 }
 
-void Launches::on_unsliced(const runtime::Kernel& kernel, const slicing::Reason& why) {
+void Launches::on_unreadable_code(const Error& cause) {
+  const Session::Lock lock = session_.lock();
+  session_.refuse(cause.message);
+}
+
+void Launches::on_unsliced(const runtime::OriginalKernel& kernel, const slicing::Reason& why) {
   const Session::Lock lock = session_.lock();
   const runtime::Identity& identity = *kernel.identity();
   const std::string name = demangle(identity.name);
@@ -287,10 +266,8 @@ bool Launches::wants_job() {
   return session_.is_covered() && under_way_ && !std::exchange(under_way_->has_job, true);
 }
 
-std::unique_ptr<runtime::SliceRunner> Launches::follow(std::unique_ptr<runtime::SliceRunner> runner,
-                                                       const runtime::Companion& companion,
-                                                       runtime::Lane& lane, runtime::JobWatch& watch) {
-  return std::make_unique<Follower>(*this, std::move(runner), companion, lane, watch);
+std::unique_ptr<runtime::SliceHooks> Launches::hooks_for_job(runtime::JobWatch& watch) {
+  return std::make_unique<CheckpointRunner>(*this, watch);
 }
 
 CUresult find_variable(Session& session, const void* module_handle, const char* name, CUdeviceptr* address) {

@@ -8,36 +8,37 @@
 #include <vector>
 
 #include "checkpoint/step.h"
-#include "runtime/kernels/tap.h"
+#include "runtime/device/cached.h"
+#include "runtime/kernels/original_kernel.h"
 
 namespace longhaul::checkpoint {
 
 inline constexpr std::string_view kMovedVariables =
     "which would not find its module's variables where --checkpoint keeps them; run without --checkpoint";
 
-// Any thread may call this class. Its public functions implement those of runtime::Tap.
+// Any thread may call this class. Its public functions implement those of runtime::CheckpointHooks and
+// runtime::CallInterceptor.
 class Launches {
  public:
   explicit Launches(Session& session) : session_(session) {}
 
   CUresult launch(const runtime::Launch& launch, const Pass& proceed);
   void on_kernel();
-  const runtime::RewrittenPtx* saved_rewrite();
-  void on_unsliced(const runtime::Kernel& kernel, const slicing::Reason& why);
+  const runtime::SlicerCode* saved_code();
+  void on_unreadable_code(const Error& cause);
+  void on_unsliced(const runtime::OriginalKernel& kernel, const slicing::Reason& why);
   bool wants_job();
-  std::unique_ptr<runtime::SliceRunner> follow(std::unique_ptr<runtime::SliceRunner> runner,
-                                               const runtime::Companion& companion, runtime::Lane& lane,
-                                               runtime::JobWatch& watch);
+  std::unique_ptr<runtime::SliceHooks> hooks_for_job(runtime::JobWatch& watch);
 
  private:
-  class Follower;
+  class CheckpointRunner;
 
   struct UnderWay {
     Step* step = nullptr;
     std::string kernel;  // This is the demangled name, for messages.
     bool uses_windows = false;
     ContentHash watched;  // This is the digest of watched host memory before the launch.
-    std::optional<runtime::RewrittenPtx> saved;
+    std::optional<runtime::SlicerCode> saved;
     bool has_job = false;
     bool finished = false;
   };
@@ -55,8 +56,7 @@ class Launches {
 
   Session& session_;
   std::optional<UnderWay> under_way_;
-  std::vector<std::uint64_t> windows_;
-  unsigned long long context_of_windows_ = 0;
+  runtime::Cached<std::vector<std::uint64_t>> windows_;  // The context's id serves as the version.
   CUstream first_stream_ = nullptr;
   bool noted_streams_ = false;
 };

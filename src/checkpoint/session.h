@@ -23,6 +23,7 @@
 #include <optional>
 #include <string_view>
 
+#include "base/clock.h"
 #include "checkpoint/channel.h"
 #include "checkpoint/device_output.h"
 #include "checkpoint/device_state.h"
@@ -32,7 +33,6 @@
 #include "checkpoint/saver.h"
 #include "checkpoint/thread_check.h"
 #include "platform/shared_file.h"
-#include "runtime/jobs/job_watch.h"
 
 namespace longhaul::checkpoint {
 
@@ -138,7 +138,7 @@ class Session {
   bool is_owner_ = false;  // This was the first process of the run to use the device, so it is the one saved.
   bool in_step_ = false;
   bool has_faulted_ = false;
-  runtime::TimePoint since_;  // A restore moves this back by the time that earlier runs took.
+  TimePoint since_;  // A restore moves this back by the time that earlier runs took.
   std::uint64_t launches_ = 0;
 
   DeviceState device_;

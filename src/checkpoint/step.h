@@ -14,7 +14,7 @@
 #include <string_view>
 
 #include "checkpoint/session.h"
-#include "runtime/cover.h"
+#include "runtime/wrapper.h"
 
 namespace longhaul::checkpoint {
 

@@ -5,7 +5,7 @@
 #include "base/demangle.h"
 #include "base/text.h"
 #include "checkpoint/wire.h"
-#include "run_folder/board.h"
+#include "run_folder/status_page.h"
 
 namespace longhaul::checkpoint {
 namespace {
@@ -72,9 +72,9 @@ std::string Summary::describe_progress() const {
   std::string place = fmt::format("past launch {}", launches);
   if (!job.kernel.empty()) {
     const double fraction = static_cast<double>(job.done) / SavedJob::kWhole;
-    place =
-        fmt::format("{} {}, launch {}", job.done ? runtime::format_percentage(fraction) + " through" : "in",
-                    demangle(job.kernel), launches);
+    place = fmt::format("{} {}, launch {}",
+                        job.done ? run_folder::format_percentage(fraction) + " through" : "in",
+                        demangle(job.kernel), launches);
   }
   return fmt::format("{}, after {}", place, format_duration(elapsed));
 }

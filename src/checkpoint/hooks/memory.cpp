@@ -1,7 +1,7 @@
 // These hooks serve device allocations from longhaul's heap, and record which host memory is pinned.
 #include <array>
 
-#include "checkpoint/hooks/cover.h"
+#include "checkpoint/hooks/wrappers.h"
 #include "runtime/runtime.h"
 
 namespace longhaul::checkpoint::hooks {
@@ -46,7 +46,7 @@ CUresult free_when_idle(CUdeviceptr address, OptionalStream stream) {
   CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
   if (stream) api().cuStreamIsCapturing(*stream, &capture);
   if (capture != CU_STREAM_CAPTURE_STATUS_NONE) return CUDA_SUCCESS;
-  CUresult result = runtime::Runtime::instance().synchronise();
+  CUresult result = runtime::Runtime::instance().scheduler().synchronise();
   if (result == CUDA_SUCCESS) result = api().cuCtxSynchronize();
   if (result != CUDA_SUCCESS) return result;
   const Session::Lock lock = session().lock();
@@ -123,23 +123,23 @@ CUresult unpin(const Pass& pass, void* start) {
 
 }  // namespace
 
-std::span<const Cover> memory_covers() {
-  static const std::array covers = {
-      LONGHAUL_COVER(cuMemAlloc_v2, allocate),
-      LONGHAUL_COVER(cuMemAllocPitch_v2, allocate_rows),
-      LONGHAUL_COVER_STREAMS(cuMemAllocAsync, allocate),
-      LONGHAUL_COVER_STREAMS(cuMemAllocFromPoolAsync, allocate_from_pool),
-      LONGHAUL_COVER(cuMemFree_v2, free_memory),
-      LONGHAUL_COVER_STREAMS(cuMemFreeAsync, free_memory),
-      LONGHAUL_COVER(cuMemGetAddressRange_v2, get_range),
-      LONGHAUL_COVER(cuMemGetInfo_v2, get_free_memory),
-      LONGHAUL_COVER(cuMemAllocHost_v2, pin),
-      LONGHAUL_COVER(cuMemHostAlloc, pin_with_flags),
-      LONGHAUL_COVER(cuMemHostRegister_v2, pin_in_place),
-      LONGHAUL_COVER(cuMemFreeHost, unpin),
-      LONGHAUL_COVER(cuMemHostUnregister, unpin),
+std::span<const Wrapper> memory_wrappers() {
+  static const std::array wrappers = {
+      LONGHAUL_WRAP(cuMemAlloc_v2, allocate),
+      LONGHAUL_WRAP(cuMemAllocPitch_v2, allocate_rows),
+      LONGHAUL_WRAP_STREAMS(cuMemAllocAsync, allocate),
+      LONGHAUL_WRAP_STREAMS(cuMemAllocFromPoolAsync, allocate_from_pool),
+      LONGHAUL_WRAP(cuMemFree_v2, free_memory),
+      LONGHAUL_WRAP_STREAMS(cuMemFreeAsync, free_memory),
+      LONGHAUL_WRAP(cuMemGetAddressRange_v2, get_range),
+      LONGHAUL_WRAP(cuMemGetInfo_v2, get_free_memory),
+      LONGHAUL_WRAP(cuMemAllocHost_v2, pin),
+      LONGHAUL_WRAP(cuMemHostAlloc, pin_with_flags),
+      LONGHAUL_WRAP(cuMemHostRegister_v2, pin_in_place),
+      LONGHAUL_WRAP(cuMemFreeHost, unpin),
+      LONGHAUL_WRAP(cuMemHostUnregister, unpin),
   };
-  return covers;
+  return wrappers;
 }
 
 }  // namespace longhaul::checkpoint::hooks

@@ -3,7 +3,7 @@
 #include <array>
 #include <bit>
 
-#include "checkpoint/hooks/cover.h"
+#include "checkpoint/hooks/wrappers.h"
 #include "checkpoint/launches.h"
 #include "runtime/runtime.h"
 
@@ -137,36 +137,36 @@ CUresult wait(const Pass& pass) {
 
 }  // namespace
 
-std::span<const Cover> other_covers() {
-  static const std::array covers = {
-      LONGHAUL_COVER(cuModuleGetGlobal_v2, get_variable<CUmodule>),
-      LONGHAUL_COVER(cuLibraryGetGlobal, get_variable<CUlibrary>),
-      LONGHAUL_COVER(cuModuleUnload, unload<CUmodule>),
-      LONGHAUL_COVER(cuLibraryUnload, unload<CUlibrary>),
-      LONGHAUL_COVER(cuCtxDestroy, release_context),
-      LONGHAUL_COVER(cuCtxDestroy_v2, release_context),
-      LONGHAUL_COVER(cuCtxDetach, release_context),
-      LONGHAUL_COVER(cuDevicePrimaryCtxRelease, release_context),
-      LONGHAUL_COVER(cuDevicePrimaryCtxRelease_v2, release_context),
-      LONGHAUL_COVER(cuDevicePrimaryCtxReset, release_context),
-      LONGHAUL_COVER(cuDevicePrimaryCtxReset_v2, release_context),
-      LONGHAUL_COVER(cuTexObjectCreate, create_texture),
-      LONGHAUL_COVER_STREAMS(cuEventRecord, record_event),
-      LONGHAUL_COVER_STREAMS(cuEventRecordWithFlags, record_event_with_flags),
-      LONGHAUL_COVER(cuEventElapsedTime, time_events),
-      LONGHAUL_COVER_STREAMS(cuLaunchHostFunc, call_back),
-      LONGHAUL_COVER_STREAMS(cuStreamAddCallback, call_back),
-      LONGHAUL_COVER(cuCtxSynchronize, wait),
-      LONGHAUL_COVER_STREAMS(cuStreamSynchronize, wait),
-      LONGHAUL_COVER(cuEventSynchronize, wait),
+std::span<const Wrapper> other_wrappers() {
+  static const std::array wrappers = {
+      LONGHAUL_WRAP(cuModuleGetGlobal_v2, get_variable<CUmodule>),
+      LONGHAUL_WRAP(cuLibraryGetGlobal, get_variable<CUlibrary>),
+      LONGHAUL_WRAP(cuModuleUnload, unload<CUmodule>),
+      LONGHAUL_WRAP(cuLibraryUnload, unload<CUlibrary>),
+      LONGHAUL_WRAP(cuCtxDestroy, release_context),
+      LONGHAUL_WRAP(cuCtxDestroy_v2, release_context),
+      LONGHAUL_WRAP(cuCtxDetach, release_context),
+      LONGHAUL_WRAP(cuDevicePrimaryCtxRelease, release_context),
+      LONGHAUL_WRAP(cuDevicePrimaryCtxRelease_v2, release_context),
+      LONGHAUL_WRAP(cuDevicePrimaryCtxReset, release_context),
+      LONGHAUL_WRAP(cuDevicePrimaryCtxReset_v2, release_context),
+      LONGHAUL_WRAP(cuTexObjectCreate, create_texture),
+      LONGHAUL_WRAP_STREAMS(cuEventRecord, record_event),
+      LONGHAUL_WRAP_STREAMS(cuEventRecordWithFlags, record_event_with_flags),
+      LONGHAUL_WRAP(cuEventElapsedTime, time_events),
+      LONGHAUL_WRAP_STREAMS(cuLaunchHostFunc, call_back),
+      LONGHAUL_WRAP_STREAMS(cuStreamAddCallback, call_back),
+      LONGHAUL_WRAP(cuCtxSynchronize, wait),
+      LONGHAUL_WRAP_STREAMS(cuStreamSynchronize, wait),
+      LONGHAUL_WRAP(cuEventSynchronize, wait),
 #if CUDA_VERSION >= 12080
-      LONGHAUL_COVER(cuEventElapsedTime_v2, time_events),
+      LONGHAUL_WRAP(cuEventElapsedTime_v2, time_events),
 #endif
 #if CUDA_VERSION >= 13000
-      LONGHAUL_COVER(cuCtxSynchronize_v2, wait),
+      LONGHAUL_WRAP(cuCtxSynchronize_v2, wait),
 #endif
   };
-  return covers;
+  return wrappers;
 }
 
 }  // namespace longhaul::checkpoint::hooks

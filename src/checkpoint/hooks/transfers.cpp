@@ -3,7 +3,7 @@
 #include <cstring>
 
 #include "base/log.h"
-#include "checkpoint/hooks/cover.h"
+#include "checkpoint/hooks/wrappers.h"
 
 namespace longhaul::checkpoint::hooks {
 namespace {
@@ -171,24 +171,24 @@ CUresult fill(const Pass& pass, CUdeviceptr start, Value value, std::size_t coun
 
 }  // namespace
 
-std::span<const Cover> copy_covers() {
-  static const std::array covers = {
-      LONGHAUL_COVER_PAIR(cuMemcpy, cuMemcpyAsync, copy_unified),
-      LONGHAUL_COVER_PAIR(cuMemcpyHtoD_v2, cuMemcpyHtoDAsync_v2, copy<CUdeviceptr, const void*>),
-      LONGHAUL_COVER_PAIR(cuMemcpyDtoH_v2, cuMemcpyDtoHAsync_v2, copy<void*, CUdeviceptr>),
-      LONGHAUL_COVER_PAIR(cuMemcpyDtoD_v2, cuMemcpyDtoDAsync_v2, copy<CUdeviceptr, CUdeviceptr>),
-      LONGHAUL_COVER_PAIR(cuMemcpy2D_v2, cuMemcpy2DAsync_v2, copy_rows<CUDA_MEMCPY2D>),
-      LONGHAUL_COVER(cuMemcpy2DUnaligned_v2, copy_rows<CUDA_MEMCPY2D>),
-      LONGHAUL_COVER(cuMemcpy2DUnaligned_v2_ptds, copy_rows<CUDA_MEMCPY2D>),
-      LONGHAUL_COVER_PAIR(cuMemcpy3D_v2, cuMemcpy3DAsync_v2, copy_rows<CUDA_MEMCPY3D>),
-      LONGHAUL_COVER_PAIR(cuMemsetD8_v2, cuMemsetD8Async, fill<unsigned char>),
-      LONGHAUL_COVER_PAIR(cuMemsetD16_v2, cuMemsetD16Async, fill<unsigned short>),
-      LONGHAUL_COVER_PAIR(cuMemsetD32_v2, cuMemsetD32Async, fill<unsigned>),
-      LONGHAUL_COVER_PAIR(cuMemsetD2D8_v2, cuMemsetD2D8Async, fill_rows<unsigned char>),
-      LONGHAUL_COVER_PAIR(cuMemsetD2D16_v2, cuMemsetD2D16Async, fill_rows<unsigned short>),
-      LONGHAUL_COVER_PAIR(cuMemsetD2D32_v2, cuMemsetD2D32Async, fill_rows<unsigned>),
+std::span<const Wrapper> copy_wrappers() {
+  static const std::array wrappers = {
+      LONGHAUL_WRAP_PAIR(cuMemcpy, cuMemcpyAsync, copy_unified),
+      LONGHAUL_WRAP_PAIR(cuMemcpyHtoD_v2, cuMemcpyHtoDAsync_v2, copy<CUdeviceptr, const void*>),
+      LONGHAUL_WRAP_PAIR(cuMemcpyDtoH_v2, cuMemcpyDtoHAsync_v2, copy<void*, CUdeviceptr>),
+      LONGHAUL_WRAP_PAIR(cuMemcpyDtoD_v2, cuMemcpyDtoDAsync_v2, copy<CUdeviceptr, CUdeviceptr>),
+      LONGHAUL_WRAP_PAIR(cuMemcpy2D_v2, cuMemcpy2DAsync_v2, copy_rows<CUDA_MEMCPY2D>),
+      LONGHAUL_WRAP(cuMemcpy2DUnaligned_v2, copy_rows<CUDA_MEMCPY2D>),
+      LONGHAUL_WRAP(cuMemcpy2DUnaligned_v2_ptds, copy_rows<CUDA_MEMCPY2D>),
+      LONGHAUL_WRAP_PAIR(cuMemcpy3D_v2, cuMemcpy3DAsync_v2, copy_rows<CUDA_MEMCPY3D>),
+      LONGHAUL_WRAP_PAIR(cuMemsetD8_v2, cuMemsetD8Async, fill<unsigned char>),
+      LONGHAUL_WRAP_PAIR(cuMemsetD16_v2, cuMemsetD16Async, fill<unsigned short>),
+      LONGHAUL_WRAP_PAIR(cuMemsetD32_v2, cuMemsetD32Async, fill<unsigned>),
+      LONGHAUL_WRAP_PAIR(cuMemsetD2D8_v2, cuMemsetD2D8Async, fill_rows<unsigned char>),
+      LONGHAUL_WRAP_PAIR(cuMemsetD2D16_v2, cuMemsetD2D16Async, fill_rows<unsigned short>),
+      LONGHAUL_WRAP_PAIR(cuMemsetD2D32_v2, cuMemsetD2D32Async, fill_rows<unsigned>),
   };
-  return covers;
+  return wrappers;
 }
 
 }  // namespace longhaul::checkpoint::hooks

@@ -66,20 +66,21 @@ bool is_under_way(Phase phase) { return phase == Phase::Replaying || phase == Ph
 
 }  // namespace
 
-class CheckpointedRun::Supervisor : public platform::Onlooker {
+class CheckpointedRun::Supervisor : public platform::ChildMonitor {
  public:
   Supervisor(const CheckpointedRun& owner, checkpoint::CheckpointChannel& channel, const control::Run& run,
-             platform::Onlooker& monitor)
+             platform::ChildMonitor& monitor)
       : owner_(owner), channel_(channel), run_(run), monitor_(monitor) {}
 
-  Duration look() override {
+  Duration update_progress() override {
     const auto now = std::chrono::steady_clock::now();
     if (owner_.deadline_ && now >= *owner_.deadline_) channel_.time_is_up = true;
     // A paused job comes to no gap between slices.
     if (channel_.signalled || (channel_.time_is_up && is_under_way(channel_.phase)))
-      run_.board().paused = false;
-    if (now >= next_look_ || std::exchange(had_signal_, false)) next_look_ = now + monitor_.look();
-    return std::min<Duration>(next_look_ - now, kSupervisionPeriod);
+      run_.page().paused = false;
+    if (now >= next_update_ || std::exchange(had_signal_, false))
+      next_update_ = now + monitor_.update_progress();
+    return std::min<Duration>(next_update_ - now, kSupervisionPeriod);
   }
 
   bool takes(int signal) override {
@@ -119,8 +120,8 @@ class CheckpointedRun::Supervisor : public platform::Onlooker {
   const CheckpointedRun& owner_;
   checkpoint::CheckpointChannel& channel_;
   const control::Run& run_;
-  platform::Onlooker& monitor_;
-  std::chrono::steady_clock::time_point next_look_;
+  platform::ChildMonitor& monitor_;
+  std::chrono::steady_clock::time_point next_update_;
   std::optional<std::chrono::steady_clock::time_point> first_signal_;
   bool had_signal_ = false;
   bool is_impatient_ = false;
@@ -212,7 +213,7 @@ Result<void> CheckpointedRun::check_folder(const std::string& program) {
 }
 
 CheckpointedRun::Outcome CheckpointedRun::run(platform::Command command, const control::Run& run,
-                                              platform::Onlooker& monitor) {
+                                              platform::ChildMonitor& monitor) {
   // Restoring a checkpoint is the test.
   if (!arguments_->checkpoint_test || has_checkpoint_)
     return run_once(std::move(command), run, monitor, false);
@@ -230,7 +231,7 @@ CheckpointedRun::Outcome CheckpointedRun::run(platform::Command command, const c
 }
 
 CheckpointedRun::Outcome CheckpointedRun::run_once(platform::Command command, const control::Run& run,
-                                                   platform::Onlooker& monitor, bool stops_early) {
+                                                   platform::ChildMonitor& monitor, bool stops_early) {
   checkpoint::CheckpointChannel settings = {.interval = interval_,
                                             .journal_cap = journal_cap_,
                                             .stops_early = stops_early,
@@ -239,7 +240,7 @@ CheckpointedRun::Outcome CheckpointedRun::run_once(platform::Command command, co
                                             .quiet = arguments_->quiet};
   settings.folder.set(folder_);
   settings.identity.set(label_.identity);
-  settings.command = run.board().command;
+  settings.command = run.page().command;
   std::ranges::copy(signals_, settings.signals.begin());
   const std::string path = platform::join_path(run.folder, stops_early ? "early-link" : "link");
   const auto file =

@@ -26,7 +26,7 @@ class CheckpointedRun {
   bool was_finished() const { return was_finished_; }
 
   // In place of run_in_foreground(). The exit code is 75 if the same command will carry on.
-  Outcome run(platform::Command command, const control::Run& run, platform::Onlooker& monitor);
+  Outcome run(platform::Command command, const control::Run& run, platform::ChildMonitor& monitor);
   bool has_stopped() const { return phase_ == checkpoint::Phase::Stopped; }
   bool has_failed() const { return phase_ == checkpoint::Phase::Failed; }
   // With the exit code that the run is about to have.
@@ -38,7 +38,7 @@ class CheckpointedRun {
   explicit CheckpointedRun(const RunArguments& arguments) : arguments_(&arguments) {}
   Result<void> read_options();
   Result<void> check_folder(const std::string& program);
-  Outcome run_once(platform::Command command, const control::Run& run, platform::Onlooker& monitor,
+  Outcome run_once(platform::Command command, const control::Run& run, platform::ChildMonitor& monitor,
                    bool stops_early);
 
   const RunArguments* arguments_;

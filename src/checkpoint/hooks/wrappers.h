@@ -5,16 +5,16 @@
 #include <span>
 
 #include "checkpoint/step.h"
-#include "runtime/cover.h"
+#include "runtime/wrapper.h"
 
 namespace longhaul::checkpoint::hooks {
 
-using runtime::Cover;
 using runtime::OptionalStream;
+using runtime::Wrapper;
 
-std::span<const Cover> memory_covers();
-std::span<const Cover> copy_covers();
-std::span<const Cover> other_covers();
+std::span<const Wrapper> memory_wrappers();
+std::span<const Wrapper> copy_wrappers();
+std::span<const Wrapper> other_wrappers();
 
 inline Session& session() { return *Session::instance(); }
 inline const driver::Driver& api() { return session().api(); }

@@ -4,10 +4,11 @@
 
 #include "base/portable.h"
 #include "checkpoint/coverage.h"
-#include "checkpoint/hooks/cover.h"
+#include "checkpoint/hooks/wrappers.h"
 #include "checkpoint/launches.h"
 #include "driver/entry_index.h"
 #include "platform/environment.h"
+#include "runtime/runtime.h"
 
 namespace longhaul::checkpoint::hooks {
 namespace {
@@ -53,12 +54,13 @@ void* reporting_hook(const driver::EntryPoint& entry, void* hook) {
   return hooks[index];
 }
 
-class CheckpointTap : public runtime::Tap {
+class CheckpointAttachment : public runtime::CallInterceptor, public runtime::CheckpointHooks {
  public:
   void* wrap(const driver::EntryPoint& entry, void* hook) override {
     if (!Session::instance() || is_harmless(entry.name)) return hook;
-    void* cover = runtime::place_cover({memory_covers(), copy_covers(), other_covers()}, entry, hook);
-    return cover ? cover : reporting_hook(entry, hook);
+    void* wrapper =
+        runtime::place_wrapper({memory_wrappers(), copy_wrappers(), other_wrappers()}, entry, hook);
+    return wrapper ? wrapper : reporting_hook(entry, hook);
   }
 
   void on_unknown_call() override {
@@ -73,20 +75,18 @@ class CheckpointTap : public runtime::Tap {
     if (launches()) launches()->on_kernel();
   }
 
-  const runtime::RewrittenPtx* saved_rewrite() override {
-    return launches() ? launches()->saved_rewrite() : nullptr;
-  }
+  const runtime::SlicerCode* saved_code() override { return launches() ? launches()->saved_code() : nullptr; }
 
-  void on_unsliced(const runtime::Kernel& kernel, const slicing::Reason& why) override {
+  void on_unreadable_code(const Error& cause) override { launches()->on_unreadable_code(cause); }
+
+  void on_unsliced(const runtime::OriginalKernel& kernel, const slicing::Reason& why) override {
     if (launches()) launches()->on_unsliced(kernel, why);
   }
 
   bool wants_job() override { return launches() && launches()->wants_job(); }
 
-  std::unique_ptr<runtime::SliceRunner> follow(std::unique_ptr<runtime::SliceRunner> runner,
-                                               const runtime::Companion& companion, runtime::Lane& lane,
-                                               runtime::JobWatch& watch) override {
-    return launches()->follow(std::move(runner), companion, lane, watch);
+  std::unique_ptr<runtime::SliceHooks> hooks_for_job(runtime::JobWatch& watch) override {
+    return launches()->hooks_for_job(watch);
   }
 
  private:
@@ -99,7 +99,9 @@ class CheckpointTap : public runtime::Tap {
 
 // NOLINTNEXTLINE(cert-err58-cpp)
 [[maybe_unused]] const bool kIsAttached = [] {
-  if (platform::get_environment(kChannelVariable)) runtime::tap = new CheckpointTap;
+  if (!platform::get_environment(kChannelVariable)) return false;
+  auto* const attachment = new CheckpointAttachment;
+  runtime::Runtime::attach({.calls = attachment, .checkpoints = attachment});
   return true;
 }();
 
