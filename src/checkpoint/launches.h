@@ -1,4 +1,5 @@
-// Kernel launches as steps, and the job of the one that is under way.
+// Makes each kernel launch a step, checks that a checkpoint can hold what the kernel does, and saves and
+// restores the launch's job between two slices.
 #pragma once
 
 #include <memory>
@@ -7,58 +8,60 @@
 #include <vector>
 
 #include "checkpoint/step.h"
-#include "runtime/kernels/tap.h"
+#include "runtime/device/cached.h"
+#include "runtime/kernels/original_kernel.h"
 
 namespace longhaul::checkpoint {
 
 inline constexpr std::string_view kMovedVariables =
     "which would not find its module's variables where --checkpoint keeps them; run without --checkpoint";
 
-// Any thread may use it. Its calls are those of runtime::Tap.
+// Any thread may call this class. Its public functions implement those of runtime::CheckpointHooks and
+// runtime::CallInterceptor.
 class Launches {
  public:
   explicit Launches(Session& session) : session_(session) {}
 
   CUresult launch(const runtime::Launch& launch, const Pass& proceed);
   void on_kernel();
-  const runtime::RewrittenPtx* saved_rewrite();
-  void on_unsliced(const runtime::Kernel& kernel, const slicing::Reason& why);
+  const runtime::SlicerCode* saved_code();
+  void on_unreadable_code(const Error& cause);
+  void on_unsliced(const runtime::OriginalKernel& kernel, const slicing::Reason& why);
   bool wants_job();
-  std::unique_ptr<runtime::SliceRunner> follow(std::unique_ptr<runtime::SliceRunner> runner,
-                                               const runtime::Companion& companion, runtime::Lane& lane,
-                                               runtime::JobWatch& watch);
+  std::unique_ptr<runtime::SliceHooks> hooks_for_job(runtime::JobWatch& watch);
 
  private:
-  class Follower;
+  class CheckpointRunner;
 
   struct UnderWay {
     Step* step = nullptr;
-    std::string kernel;  // For messages.
+    std::string kernel;  // This is the demangled name, for messages.
     bool uses_windows = false;
-    ContentHash watched;
-    std::optional<runtime::RewrittenPtx> saved;
+    ContentHash watched;  // This is the digest of watched host memory before the launch.
+    std::optional<runtime::SlicerCode> saved;
     bool has_job = false;
     bool finished = false;
   };
 
-  // What the kernel does that is not covered, if anything.
+  // Returns what the kernel does that is not covered, if anything, as a clause to follow the kernel's name.
   std::optional<std::string> obstacle(const rewrite::Footprint& footprint,
                                       std::span<const std::byte> arguments);
   CUresult run(const Pass& proceed, std::string& output);
+  // Gives up and returns false if the kernel has changed watched host memory.
   bool has_left_host_memory_alone();
-  // Empty, after a report, if they cannot be reproduced.
+  // Returns the addresses of the generic windows, or an empty list if the kernel does not use them. Gives up
+  // and returns nullopt if a restart could not reproduce them.
   std::optional<std::vector<std::uint64_t>> windows();
   void note_streams(CUstream stream);
 
   Session& session_;
   std::optional<UnderWay> under_way_;
-  std::vector<std::uint64_t> windows_;
-  unsigned long long context_of_windows_ = 0;
+  runtime::Cached<std::vector<std::uint64_t>> windows_;  // The context's id serves as the version.
   CUstream first_stream_ = nullptr;
   bool noted_streams_ = false;
 };
 
-// The address of the variable `name` as the program must see it, given the driver's answer in `address`.
+// Replaces the driver's address for the variable `name`, in `address`, with the variable's place in the heap.
 CUresult find_variable(Session& session, const void* module_handle, const char* name, CUdeviceptr* address);
 
 }  // namespace longhaul::checkpoint

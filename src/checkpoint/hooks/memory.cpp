@@ -1,7 +1,7 @@
-// Allocations, which go to the heap, and pinned host memory, which is only noted.
+// These hooks serve device allocations from longhaul's heap, and record which host memory is pinned.
 #include <array>
 
-#include "checkpoint/hooks/cover.h"
+#include "checkpoint/hooks/wrappers.h"
 #include "runtime/runtime.h"
 
 namespace longhaul::checkpoint::hooks {
@@ -34,18 +34,19 @@ CUresult allocate_rows(const Pass& pass, CUdeviceptr* address, std::size_t* pitc
   return allocate(pass, address, *pitch * rows, std::nullopt);
 }
 
-// The only pools that the program can have are the device's own.
+// The pool is ignored. It can only be one of the device's own, because creating a pool is not covered.
 CUresult allocate_from_pool(const Pass& pass, CUdeviceptr* address, std::size_t bytes, CUmemoryPool /*pool*/,
                             CUstream stream) {
   return allocate(pass, address, bytes, stream);
 }
 
-// Once checkpoints have ended, work may be running or captured again.
+// Frees heap memory after checkpoints have ended. Calls are asynchronous again by then, so a kernel or a
+// graph that is being captured may still need the memory.
 CUresult free_when_idle(CUdeviceptr address, OptionalStream stream) {
   CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
   if (stream) api().cuStreamIsCapturing(*stream, &capture);
   if (capture != CU_STREAM_CAPTURE_STATUS_NONE) return CUDA_SUCCESS;
-  CUresult result = runtime::Runtime::instance().synchronise();
+  CUresult result = runtime::Runtime::instance().scheduler().synchronise();
   if (result == CUDA_SUCCESS) result = api().cuCtxSynchronize();
   if (result != CUDA_SUCCESS) return result;
   const Session::Lock lock = session().lock();
@@ -56,7 +57,7 @@ CUresult free_memory(const Pass& pass, CUdeviceptr address, OptionalStream strea
   if (!Heap::kAddresses.contains(address)) return pass();
   Step step(session(), "a free", stream.value_or(nullptr));
   if (!step) return step.bypass([&] { return free_when_idle(address, stream); });
-  if (!stream) session().print_held_output();
+  if (!stream) session().output().print_held();
   Heap& heap = session().device().heap;
   step.add(address);
   return step.perform(
@@ -73,7 +74,7 @@ CUresult get_range(const Pass& pass, CUdeviceptr* start, std::size_t* bytes, CUd
   return found ? CUDA_SUCCESS : CUDA_ERROR_NOT_FOUND;
 }
 
-// Programs size their work by it.
+// The answer is journaled, because programs choose the size of their work from the free memory.
 CUresult get_free_memory(const Pass& pass, std::size_t* free, std::size_t* total) {
   Step step(session(), "a question about free memory");
   if (!step) return step.bypass(pass);
@@ -122,23 +123,23 @@ CUresult unpin(const Pass& pass, void* start) {
 
 }  // namespace
 
-std::span<const Cover> memory_covers() {
-  static const std::array covers = {
-      LONGHAUL_COVER(cuMemAlloc_v2, allocate),
-      LONGHAUL_COVER(cuMemAllocPitch_v2, allocate_rows),
-      LONGHAUL_COVER_STREAMS(cuMemAllocAsync, allocate),
-      LONGHAUL_COVER_STREAMS(cuMemAllocFromPoolAsync, allocate_from_pool),
-      LONGHAUL_COVER(cuMemFree_v2, free_memory),
-      LONGHAUL_COVER_STREAMS(cuMemFreeAsync, free_memory),
-      LONGHAUL_COVER(cuMemGetAddressRange_v2, get_range),
-      LONGHAUL_COVER(cuMemGetInfo_v2, get_free_memory),
-      LONGHAUL_COVER(cuMemAllocHost_v2, pin),
-      LONGHAUL_COVER(cuMemHostAlloc, pin_with_flags),
-      LONGHAUL_COVER(cuMemHostRegister_v2, pin_in_place),
-      LONGHAUL_COVER(cuMemFreeHost, unpin),
-      LONGHAUL_COVER(cuMemHostUnregister, unpin),
+std::span<const Wrapper> memory_wrappers() {
+  static const std::array wrappers = {
+      LONGHAUL_WRAP(cuMemAlloc_v2, allocate),
+      LONGHAUL_WRAP(cuMemAllocPitch_v2, allocate_rows),
+      LONGHAUL_WRAP_STREAMS(cuMemAllocAsync, allocate),
+      LONGHAUL_WRAP_STREAMS(cuMemAllocFromPoolAsync, allocate_from_pool),
+      LONGHAUL_WRAP(cuMemFree_v2, free_memory),
+      LONGHAUL_WRAP_STREAMS(cuMemFreeAsync, free_memory),
+      LONGHAUL_WRAP(cuMemGetAddressRange_v2, get_range),
+      LONGHAUL_WRAP(cuMemGetInfo_v2, get_free_memory),
+      LONGHAUL_WRAP(cuMemAllocHost_v2, pin),
+      LONGHAUL_WRAP(cuMemHostAlloc, pin_with_flags),
+      LONGHAUL_WRAP(cuMemHostRegister_v2, pin_in_place),
+      LONGHAUL_WRAP(cuMemFreeHost, unpin),
+      LONGHAUL_WRAP(cuMemHostUnregister, unpin),
   };
-  return covers;
+  return wrappers;
 }
 
 }  // namespace longhaul::checkpoint::hooks

@@ -1,8 +1,9 @@
-// Variables, textures, events, callbacks, waiting, and the ends of modules and contexts.
+// These hooks cover variables, textures, events, callbacks, synchronisation, and the release of modules and
+// contexts.
 #include <array>
 #include <bit>
 
-#include "checkpoint/hooks/cover.h"
+#include "checkpoint/hooks/wrappers.h"
 #include "checkpoint/launches.h"
 #include "runtime/runtime.h"
 
@@ -25,7 +26,7 @@ CUresult unload(const Pass& pass, Handle handle) {
   CUdeviceptr variables = 0;
   if (const Session::Lock lock = session().lock(); module) variables = device.modules.forget(module);
   if (variables == 0) return result;
-  // A module can be unloaded with no context, and then its variables stay.
+  // A module can be unloaded while no context is current. Its variables then stay allocated.
   Step step(session(), "an unload");
   if (!step) return result;
   step.add(device.heap.free(variables) ? variables : 0);
@@ -35,7 +36,8 @@ CUresult unload(const Pass& pass, Handle handle) {
 CUresult release_context(const Pass& pass) {
   Session::Lock lock = session().lock();
   session().before_release();
-  // No checkpoint may begin meanwhile. Without checkpoints the call may wait long for other threads.
+  // The lock is kept, so that no checkpoint begins during the call. It is released if other threads may have
+  // work running, because the call may wait a long time for that.
   if (!session().is_covered() || session().is_in_step()) lock.unlock();
   const CUresult result = pass();
   if (!lock) lock.lock();
@@ -116,11 +118,12 @@ CUresult time_events(const Pass& pass, float* milliseconds, CUevent start, CUeve
       });
 }
 
-// Host code, so it runs again in a replay. Only the next step waits for it, since it may wait for its caller.
+// A callback is host code, so it runs again in a replay. It may wait for the thread that queued it, so this
+// call does not wait for it. The next step does.
 CUresult call_back(const Pass& pass) {
   Step step(session(), "a callback");
   if (!step) return step.bypass(pass);
-  session().print_held_output();
+  session().output().print_held();
   session().device().has_callback_pending = true;
   return pass();
 }
@@ -128,42 +131,42 @@ CUresult call_back(const Pass& pass) {
 CUresult wait(const Pass& pass) {
   const CUresult result = pass();
   const Session::Lock lock = session().lock();
-  session().print_held_output();
+  session().output().print_held();
   return result;
 }
 
 }  // namespace
 
-std::span<const Cover> other_covers() {
-  static const std::array covers = {
-      LONGHAUL_COVER(cuModuleGetGlobal_v2, get_variable<CUmodule>),
-      LONGHAUL_COVER(cuLibraryGetGlobal, get_variable<CUlibrary>),
-      LONGHAUL_COVER(cuModuleUnload, unload<CUmodule>),
-      LONGHAUL_COVER(cuLibraryUnload, unload<CUlibrary>),
-      LONGHAUL_COVER(cuCtxDestroy, release_context),
-      LONGHAUL_COVER(cuCtxDestroy_v2, release_context),
-      LONGHAUL_COVER(cuCtxDetach, release_context),
-      LONGHAUL_COVER(cuDevicePrimaryCtxRelease, release_context),
-      LONGHAUL_COVER(cuDevicePrimaryCtxRelease_v2, release_context),
-      LONGHAUL_COVER(cuDevicePrimaryCtxReset, release_context),
-      LONGHAUL_COVER(cuDevicePrimaryCtxReset_v2, release_context),
-      LONGHAUL_COVER(cuTexObjectCreate, create_texture),
-      LONGHAUL_COVER_STREAMS(cuEventRecord, record_event),
-      LONGHAUL_COVER_STREAMS(cuEventRecordWithFlags, record_event_with_flags),
-      LONGHAUL_COVER(cuEventElapsedTime, time_events),
-      LONGHAUL_COVER_STREAMS(cuLaunchHostFunc, call_back),
-      LONGHAUL_COVER_STREAMS(cuStreamAddCallback, call_back),
-      LONGHAUL_COVER(cuCtxSynchronize, wait),
-      LONGHAUL_COVER_STREAMS(cuStreamSynchronize, wait),
-      LONGHAUL_COVER(cuEventSynchronize, wait),
+std::span<const Wrapper> other_wrappers() {
+  static const std::array wrappers = {
+      LONGHAUL_WRAP(cuModuleGetGlobal_v2, get_variable<CUmodule>),
+      LONGHAUL_WRAP(cuLibraryGetGlobal, get_variable<CUlibrary>),
+      LONGHAUL_WRAP(cuModuleUnload, unload<CUmodule>),
+      LONGHAUL_WRAP(cuLibraryUnload, unload<CUlibrary>),
+      LONGHAUL_WRAP(cuCtxDestroy, release_context),
+      LONGHAUL_WRAP(cuCtxDestroy_v2, release_context),
+      LONGHAUL_WRAP(cuCtxDetach, release_context),
+      LONGHAUL_WRAP(cuDevicePrimaryCtxRelease, release_context),
+      LONGHAUL_WRAP(cuDevicePrimaryCtxRelease_v2, release_context),
+      LONGHAUL_WRAP(cuDevicePrimaryCtxReset, release_context),
+      LONGHAUL_WRAP(cuDevicePrimaryCtxReset_v2, release_context),
+      LONGHAUL_WRAP(cuTexObjectCreate, create_texture),
+      LONGHAUL_WRAP_STREAMS(cuEventRecord, record_event),
+      LONGHAUL_WRAP_STREAMS(cuEventRecordWithFlags, record_event_with_flags),
+      LONGHAUL_WRAP(cuEventElapsedTime, time_events),
+      LONGHAUL_WRAP_STREAMS(cuLaunchHostFunc, call_back),
+      LONGHAUL_WRAP_STREAMS(cuStreamAddCallback, call_back),
+      LONGHAUL_WRAP(cuCtxSynchronize, wait),
+      LONGHAUL_WRAP_STREAMS(cuStreamSynchronize, wait),
+      LONGHAUL_WRAP(cuEventSynchronize, wait),
 #if CUDA_VERSION >= 12080
-      LONGHAUL_COVER(cuEventElapsedTime_v2, time_events),
+      LONGHAUL_WRAP(cuEventElapsedTime_v2, time_events),
 #endif
 #if CUDA_VERSION >= 13000
-      LONGHAUL_COVER(cuCtxSynchronize_v2, wait),
+      LONGHAUL_WRAP(cuCtxSynchronize_v2, wait),
 #endif
   };
-  return covers;
+  return wrappers;
 }
 
 }  // namespace longhaul::checkpoint::hooks
