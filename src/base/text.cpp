@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
-#include <array>
 #include <cstdint>
+#include <locale>
 
 namespace longhaul {
 namespace {
@@ -16,27 +16,18 @@ struct TextUnit {
 };
 
 TextUnit take_text_unit(std::string_view& text) {
-  const uint32_t lead = static_cast<unsigned char>(text.front());
-  const auto take = [&](size_t size, uint32_t value, bool valid) {
-    const TextUnit unit{text.substr(0, size), value, valid};
-    text.remove_prefix(size);
-    return unit;
-  };
-  if (lead < 0x80) return take(1, lead, true);
-
-  size_t size = 0;
-  while ((lead & (0x80U >> size)) != 0) ++size;
-  if (size < 2 || size > 4 || size > text.size()) return take(1, lead, false);
-  uint32_t value = lead & (0x7fU >> size);
-  for (size_t i = 1; i < size; ++i) {
-    const auto byte = static_cast<unsigned char>(text[i]);
-    if ((byte & 0xc0U) != 0x80) return take(1, lead, false);
-    value = value << 6 | (byte & 0x3fU);
-  }
-  constexpr std::array<uint32_t, 5> kSmallestOfSize = {0, 0, 0x80, 0x800, 0x10000};
-  const bool surrogate = value >= 0xd800 && value <= 0xdfff;
-  if (value < kSmallestOfSize[size] || surrogate || value > 0x10ffff) return take(1, lead, false);
-  return take(size, value, true);
+  const auto& utf8 = std::use_facet<std::codecvt<char32_t, char8_t, std::mbstate_t>>(std::locale::classic());
+  const auto* const start = reinterpret_cast<const char8_t*>(text.data());
+  const char8_t* next = start;
+  char32_t value = 0;
+  char32_t* written = &value;
+  std::mbstate_t state{};
+  utf8.in(state, start, start + text.size(), next, &value, &value + 1, written);
+  // g++ 12's library accepts the surrogates of UTF-16, which are not characters.
+  const bool valid = next != start && (value < 0xd800 || value > 0xdfff);
+  const TextUnit unit{text.substr(0, valid ? next - start : 1), valid ? value : *start, valid};
+  text.remove_prefix(unit.bytes.size());
+  return unit;
 }
 
 // The C1 controls, the line and paragraph separators, and the marks that reorder text.
@@ -71,15 +62,6 @@ std::string quote(std::string_view text, size_t max_bytes) {
     result += displayed(unit);
   }
   return result + "'";
-}
-
-std::string valid_utf8(std::string_view text) {
-  std::string result;
-  while (!text.empty()) {
-    const TextUnit unit = take_text_unit(text);
-    result += unit.valid ? unit.bytes : "\ufffd";
-  }
-  return result;
 }
 
 }  // namespace longhaul

@@ -15,7 +15,4 @@ std::string printable(std::string_view text);
 // Not named `quoted`, for which argument-dependent lookup would prefer std::quoted.
 std::string quote(std::string_view text, size_t max_bytes = 400);
 
-// Replaces each byte that is not UTF-8 by U+FFFD and keeps the rest, which is what a JSON writer needs.
-std::string valid_utf8(std::string_view text);
-
 }  // namespace longhaul

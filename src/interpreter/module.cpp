@@ -59,8 +59,4 @@ std::optional<ModuleVariable> LoadedModule::variable(std::string_view name) cons
   return ModuleVariable{window + *address, found->bytes(), found->space, found->managed};
 }
 
-std::optional<std::uint64_t> LoadedModule::function_pointer(std::string_view name) const {
-  return symbols_->pointer_to(symbols_->function(name));
-}
-
 }  // namespace longhaul::interpreter

@@ -80,10 +80,6 @@ class LoadedModule {
   const Kernel* kernel(std::string_view name) const;
   std::optional<ModuleVariable> variable(std::string_view name) const;
 
-  // What a pointer to the function holds in this module: 8 times its 1-based place among the functions whose
-  // address is taken, in initialisers first and then in code. Empty if its address is never taken.
-  std::optional<std::uint64_t> function_pointer(std::string_view name) const;
-
   // For the interpreter's own use.
   const Symbols& symbols() const { return *symbols_; }
 

@@ -27,6 +27,8 @@ struct Symbols {
 
   const ptx::Function* function(std::string_view name) const;
   const ptx::Variable* variable(std::string_view name) const;
+  // What a pointer to the function holds in this module: 8 times its 1-based place among the functions whose
+  // address is taken, in initialisers first and then in code. Empty if its address is never taken.
   std::optional<std::uint64_t> pointer_to(const ptx::Function* target) const;
   // Within its own state space. Empty for a variable with no storage: an `.extern` or a texture reference.
   std::optional<Address> address_of(const ptx::Variable* target) const;

@@ -21,8 +21,6 @@ class SharedLibrary {
     return reinterpret_cast<Function*>(symbol(name));
   }
 
-  // The file that was loaded.
-  std::string path() const;
   void* native_handle() const { return handle_; }
 
  private:

@@ -1,1 +1,1 @@
-longhaul_test(base longhaul_base)
+longhaul_test(base longhaul_base nlohmann_json::nlohmann_json)

@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 #include <random>
 #include <utility>
 #include <vector>
@@ -37,7 +38,7 @@ TEST(Text, AnyBytesBecomeValidTextWithoutControls) {
     const std::string shown = printable(bytes);
     EXPECT_TRUE(std::ranges::none_of(shown, [](unsigned char c) { return c < 0x20 || c == 0x7f; }));
     EXPECT_EQ(printable(shown), shown);
-    EXPECT_EQ(valid_utf8(shown), shown);
+    EXPECT_NO_THROW(nlohmann::json(shown).dump()) << "not UTF-8";
   }
 }
 
@@ -46,8 +47,6 @@ TEST(Text, QuoteCutsBetweenCharacters) {
   EXPECT_EQ(quote("aöb", 4), "'aöb'");
   EXPECT_EQ(quote("aöb", 2), "'a...'");
 }
-
-TEST(Text, ValidUtf8ReplacesOnlyStrayBytes) { EXPECT_EQ(valid_utf8("ö\n\xffz"), "ö\n\ufffdz"); }
 
 TEST(Demangle, ChangesOnlyMangledNames) {
   EXPECT_EQ(demangle("_Z8sqrt_sumPfPji"), "sqrt_sum(float*, unsigned int*, int)");

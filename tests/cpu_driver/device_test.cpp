@@ -5,7 +5,7 @@
 #include "cpu_driver/environment.h"
 #include "cpu_driver/fixture.h"
 #include "driver/entry_points.h"
-#include "platform/environment.h"
+#include "platform/set_environment.h"
 #include "platform/shared_library.h"
 
 namespace longhaul::cpu_driver {

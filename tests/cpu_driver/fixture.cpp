@@ -3,8 +3,8 @@
 #include <string>
 
 #include "cpu_driver/environment.h"
-#include "platform/environment.h"
 #include "platform/file.h"
+#include "platform/set_environment.h"
 
 namespace longhaul::cpu_driver {
 

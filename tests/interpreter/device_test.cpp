@@ -6,6 +6,7 @@
 
 #include "interpreter/machine.h"
 #include "interpreter/program.h"
+#include "interpreter/symbols.h"
 #include "platform/file.h"
 #include "ptx/parser.h"
 
@@ -163,10 +164,11 @@ TEST(Calls, PointersCountFirstMentions) {
       ".func (.reg .b32 y) second() { mov.b32 y, 2; } .func (.reg .b32 y) first() { mov.b32 y, 3; }"
       ".global .u64 table[3] = {first, second, first};");
   EXPECT_EQ(machine.run(2), (Words{1, 2}));
-  EXPECT_EQ(machine.module->function_pointer("first"), 8U);
-  EXPECT_EQ(machine.module->function_pointer("second"), 16U);
-  EXPECT_EQ(machine.module->function_pointer("late"), 24U);
-  EXPECT_FALSE(machine.module->function_pointer("direct"));
+  const Symbols& symbols = machine.module->symbols();
+  EXPECT_EQ(symbols.pointer_to(symbols.function("first")), 8U);
+  EXPECT_EQ(symbols.pointer_to(symbols.function("second")), 16U);
+  EXPECT_EQ(symbols.pointer_to(symbols.function("late")), 24U);
+  EXPECT_FALSE(symbols.pointer_to(symbols.function("direct")));
 }
 
 TEST(Calls, IndexedBranchesAndAlloca) {

@@ -9,6 +9,7 @@
 
 #include "platform/environment.h"
 #include "platform/file.h"
+#include "platform/set_environment.h"
 #include "platform/temporary_folder.h"
 
 namespace longhaul::platform {

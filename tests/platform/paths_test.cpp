@@ -47,7 +47,6 @@ TEST_F(Paths, ALibraryFindsItselfAfterTheWorkingFolderChanges) {
   const Result<SharedLibrary> library = SharedLibrary::load("./libself_locating.so");
   ASSERT_EQ(chdir(working_folder.c_str()), 0);
   ASSERT_EQ(error_of(library), "no error");
-  EXPECT_THAT(library->path(), EndsWith("/libself_locating.so"));
   EXPECT_EQ(library->symbol("missing"), nullptr);
   std::string found;
   library->function<void(std::string*)>("locate_self")(&found);

@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "image/cubin.h"
-#include "platform/environment.h"
 #include "platform/file.h"
 #include "platform/preload.h"
+#include "platform/set_environment.h"
 #include "platform/temporary_folder.h"
 #include "runtime/device/jit_options.h"
 #include "runtime/modules/compiler_options.h"

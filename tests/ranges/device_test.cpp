@@ -8,8 +8,6 @@
 namespace longhaul {
 namespace {
 
-#ifdef LONGHAUL_HAS_CPU_DEVICE
-
 const std::string kBuild = LONGHAUL_BINARY_DIR;
 
 TEST(GpuWorker, AgreesWithThreads) {
@@ -38,8 +36,6 @@ TEST(GpuWorker, IsSuspendedAtEverySafepointUnderRun) {
   EXPECT_EQ(run->out, "dynamic programming: 17659\nbrute force: 17659\n");
   EXPECT_THAT(*platform::read_file(report, 1 << 20), testing::ContainsRegex("\"suspensions\": [1-9]"));
 }
-
-#endif
 
 }  // namespace
 }  // namespace longhaul

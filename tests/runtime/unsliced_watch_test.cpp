@@ -3,7 +3,7 @@
 
 #include <gmock/gmock.h>
 
-#include "platform/environment.h"
+#include "platform/set_environment.h"
 #include "runtime/scripted.h"
 
 namespace longhaul::runtime {

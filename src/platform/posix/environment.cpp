@@ -10,12 +10,4 @@ std::optional<std::string> get_environment(const std::string& name) {
   return value;
 }
 
-void set_environment(const std::string& name, const std::optional<std::string>& value) {
-  if (value) {
-    ::setenv(name.c_str(), value->c_str(), /*replace=*/1);
-  } else {
-    ::unsetenv(name.c_str());
-  }
-}
-
 }  // namespace longhaul::platform

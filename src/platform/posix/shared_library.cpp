@@ -1,7 +1,6 @@
 #include "platform/shared_library.h"
 
 #include <dlfcn.h>
-#include <link.h>
 
 #include "base/text.h"
 
@@ -23,11 +22,6 @@ void* SharedLibrary::symbol(const char* name) const {
   // Clears the error, which the program would take for its own.
   if (address == nullptr) ::dlerror();
   return address;
-}
-
-std::string SharedLibrary::path() const {
-  const link_map* map = nullptr;
-  return ::dlinfo(handle_, RTLD_DI_LINKMAP, static_cast<void*>(&map)) == 0 ? map->l_name : "";
 }
 
 }  // namespace longhaul::platform

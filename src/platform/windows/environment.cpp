@@ -12,8 +12,4 @@ std::optional<std::string> get_environment(const std::string& name) {
       read_string([&](wchar_t* to, DWORD size) { return ::GetEnvironmentVariableW(key.c_str(), to, size); }));
 }
 
-void set_environment(const std::string& name, const std::optional<std::string>& value) {
-  ::SetEnvironmentVariableW(widen(name).c_str(), value ? widen(*value).c_str() : nullptr);
-}
-
 }  // namespace longhaul::platform

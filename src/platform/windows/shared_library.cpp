@@ -29,6 +29,4 @@ void* SharedLibrary::symbol(const char* name) const {
   return reinterpret_cast<void*>(::GetProcAddress(static_cast<HMODULE>(handle_), name));
 }
 
-std::string SharedLibrary::path() const { return narrow(module_path(static_cast<HMODULE>(handle_))); }
-
 }  // namespace longhaul::platform

@@ -9,9 +9,9 @@
 #include "differential/harness/check.h"
 #include "differential/tool/campaign.h"
 #include "differential/tool/gpu_executor.h"
-#include "platform/environment.h"
 #include "platform/file.h"
 #include "platform/paths.h"
+#include "platform/set_environment.h"
 #include "ptx/printer.h"
 
 namespace longhaul::differential {
