@@ -39,6 +39,7 @@ if(LONGHAUL_BUILD_TESTS)
   find_package(GTest REQUIRED)
   find_package(rapidcheck REQUIRED)
   find_package(benchmark REQUIRED)
+  find_package(Python3 REQUIRED COMPONENTS Interpreter)
 endif()
 
 # Only the toolkit's headers and programs are used. Nothing links to it: libcuda is loaded at run time.
@@ -48,7 +49,7 @@ if(LONGHAUL_CUDA)
   find_program(LONGHAUL_NVCC nvcc HINTS ${compiler_folder} ENV CUDA_HOME ENV CUDA_PATH
                PATHS /usr/local/cuda PATH_SUFFIXES bin)
   if(NOT LONGHAUL_NVCC)
-    message(FATAL_ERROR "nvcc was not found. Run scripts/test to install it, pass -DLONGHAUL_NVCC=PATH, or pass "
+    message(FATAL_ERROR "nvcc was not found. Run scripts/test to install it, set CUDA_HOME, or pass "
                         "-DLONGHAUL_CUDA=OFF to build only the libraries that need no CUDA.")
   endif()
   file(REAL_PATH ${LONGHAUL_NVCC} nvcc_file)

@@ -28,9 +28,9 @@ foreach(target IN LISTS LONGHAUL_TARGETS)
   longhaul_install(${target})
 endforeach()
 
-install(DIRECTORY include/ DESTINATION include OPTIONAL)
-install(FILES LICENSE README.md ARCHITECTURE.md DESTINATION share/doc/longhaul)
-install(DIRECTORY docs examples DESTINATION share/doc/longhaul OPTIONAL PATTERN CMakeLists.txt EXCLUDE)
+install(DIRECTORY include/ DESTINATION include)
+install(FILES LICENSE README.md ARCHITECTURE.md CONTRIBUTING.md DESTINATION share/doc/longhaul)
+install(DIRECTORY docs examples DESTINATION share/doc/longhaul PATTERN CMakeLists.txt EXCLUDE)
 
 if(WIN32)
   include(${CMAKE_CURRENT_LIST_DIR}/windows/Install.cmake)

@@ -1,6 +1,5 @@
 # Examples and tests that use the library. nvcc compiles them, which build folders share, and CMake links them, so that
 # they get the public targets as a user's project does.
-include_guard()
 
 # longhaul_cuda_object(VARIABLE OUTPUT SOURCE [FLAGS flag...] [DEPENDS file...]): <build>/OUTPUT.o, named in VARIABLE.
 function(longhaul_cuda_object variable output source)

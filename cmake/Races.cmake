@@ -2,7 +2,7 @@
 # threads share are compiled again. The rest is this build's own code, in which the sanitizer still sees locks.
 
 set(races ${PROJECT_BINARY_DIR}/races)
-set(unshared_layers ptx image store interpreter rewrite doctor)
+set(unshared_layers ptx image store interpreter slicing rewrite doctor)
 
 # Adds to longhaul_races an instrumented copy of TARGET, and of each layer that it links.
 function(longhaul_instrument_for_races target)
@@ -14,6 +14,14 @@ function(longhaul_instrument_for_races target)
   get_target_property(sources ${target} SOURCES)
   list(TRANSFORM sources PREPEND ${folder}/ REGEX "^[^/$]")
   add_library(races_${layer} OBJECT ${sources})
+  # A unity build joins only the files of one folder, since two folders may use the same private name.
+  set_target_properties(races_${layer} PROPERTIES UNITY_BUILD_MODE GROUP)
+  foreach(source IN LISTS sources)
+    cmake_path(GET source PARENT_PATH group)
+    cmake_path(RELATIVE_PATH group BASE_DIRECTORY ${PROJECT_SOURCE_DIR})
+    string(MAKE_C_IDENTIFIER ${group} group)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
   target_include_directories(races_${layer} PRIVATE $<TARGET_PROPERTY:${target},INCLUDE_DIRECTORIES>)
   target_compile_definitions(races_${layer} PRIVATE $<TARGET_PROPERTY:${target},COMPILE_DEFINITIONS>)
   target_compile_options(races_${layer} PRIVATE -O0 -g1 -fsanitize=thread)
@@ -55,13 +63,12 @@ configure_file(${CMAKE_CURRENT_LIST_DIR}/longhaul_races.sh ${races}/longhaul @ON
 
 # The suites that take longhaul's path from LONGHAUL_UNDER_TEST. The sanitizer cannot follow a threaded fork.
 function(longhaul_race_test suite filter)
-  if(TARGET ${suite}_test)
-    add_test(NAME ${suite}_races COMMAND ${suite}_test --gtest_filter=${filter}-*fork*:*Fork*:*Unsliced:*UnderStress)
-    longhaul_test_environment(${suite}_races)
-    set_property(TEST ${suite}_races APPEND PROPERTY ENVIRONMENT LONGHAUL_UNDER_TEST=${races}/longhaul
-                                                                 ORDERING_LAST_SEED=6)
-    set_tests_properties(${suite}_races PROPERTIES COST 20)
-  endif()
+  longhaul_add_cases(races.${suite} ${suite}_test ${filter}-*fork*:*Fork*:*Unsliced:*UnderStress
+                     LONGHAUL_UNDER_TEST=${races}/longhaul ORDERING_LAST_SEED=6)
 endfunction()
 longhaul_race_test(ordering *)
 longhaul_race_test(runtime RunScenario.*:LonghaulRun.ExitsWith*:LonghaulRun.Graphs*:LonghaulRun.WarnsOnce*)
+
+add_test(NAME races.api COMMAND ${races}/longhaul run --device cpu -- $<TARGET_FILE:tests_api_jobs>
+                                pausing cancelling callbacks throwing lifetimes ordering threads)
+set_property(TEST races.api PROPERTY ENVIRONMENT ${LONGHAUL_TEST_ENVIRONMENT} LD_LIBRARY_PATH=${races}/lib/longhaul)

@@ -5,12 +5,8 @@ option(LONGHAUL_WERROR "Treat compiler warnings as errors" OFF)
 option(LONGHAUL_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(LONGHAUL_RACES "Also build the runtime with ThreadSanitizer, and test it" OFF)
 
-set(LONGHAUL_OPTIMISE -O2 CACHE STRING "The optimisation level of a release build")
-# Without it, tests on the CPU device take longer than it saves.
-set(LONGHAUL_HOT_LAYERS ptx interpreter CACHE STRING "The layers that get -O1 in a build that is not optimised")
-set(LONGHAUL_TEST_LINK_OPTIONS "" CACHE STRING "Linker options for the test suites alone, such as -fuse-ld=lld")
 if(NOT MSVC)
-  set(CMAKE_CXX_FLAGS_RELEASE "${LONGHAUL_OPTIMISE} -DNDEBUG")
+  set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 endif()
 
 # In a parent project, nothing here reaches beyond this folder.
@@ -27,8 +23,8 @@ else()
 endif()
 
 if(LONGHAUL_SANITIZE)
-  # Optimising instrumented code takes longer than it saves, but for the few libraries that ask for it.
-  set(CMAKE_CXX_FLAGS_RELEASE "-O0 -g1 -fno-omit-frame-pointer -D_GLIBCXX_ASSERTIONS")
+  add_compile_options(-fno-omit-frame-pointer)
+  add_compile_definitions(_GLIBCXX_ASSERTIONS)
   # The vptr check is slow, and misfires on types that are hidden in two shared libraries.
   set(sanitizers -fsanitize=address,undefined -fno-sanitize=vptr -fno-sanitize-recover=all)
   add_compile_options(${sanitizers})
@@ -50,7 +46,7 @@ if(LONGHAUL_SANITIZE)
   endif()
 endif()
 
-# With CMAKE_UNITY_BUILD, as in the scripts, each target is one file, which parses the library headers once.
+# With CMAKE_UNITY_BUILD, as in the presets, each folder is one file, which parses the library headers once.
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 
 # The code is tested with a signed char, which is not AArch64's default.

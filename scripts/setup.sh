@@ -1,14 +1,16 @@
 # shellcheck shell=bash
-# Shared by the scripts: installs what is missing, and builds.
+# Shared by the scripts: installs what is missing, and configures a build folder.
 set -euo pipefail
 shopt -s extglob
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
+export CMAKE_BUILD_PARALLEL_LEVEL=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
+export CTEST_PARALLEL_LEVEL=${CTEST_PARALLEL_LEVEL:-$(nproc)}
+
 build_packages=(g++ cmake ninja-build python3 libfmt-dev libexpected-dev nlohmann-json3-dev libcli11-dev
-  libzstd-dev liblz4-dev libxxhash-dev libgtest-dev libgmock-dev librapidcheck-dev libbenchmark-dev)
-# For the tests of ranges and of packages.
+  libzstd-dev liblz4-dev libxxhash-dev)
 # shellcheck disable=SC2034
-test_packages=(libopenmpi-dev openmpi-bin git dpkg-dev file)
+test_packages=(libgtest-dev libgmock-dev librapidcheck-dev libbenchmark-dev libopenmpi-dev openmpi-bin git dpkg-dev file)
 
 # NVIDIA's own wheels. A workload needs cuRAND, tests NVRTC and nvJitLink, and the referee's launch tracer CUPTI.
 cuda_major=13
@@ -128,38 +130,23 @@ install_old_compilers() {
   rm -rf "$scratch"
 }
 
-# Sets nvcc. A toolkit that is too old is left as it is, and ours goes into a folder of its own.
+# Sets nvcc. A toolkit of another version is left as it is, and ours goes into a folder of its own.
 find_or_install_nvcc() {
   for nvcc in "$(command -v nvcc || true)" "${CUDA_HOME:-/usr/local/cuda}/bin/nvcc" "$own_toolkit/bin/nvcc"; do
     [[ -x $nvcc && $("$nvcc" --version) =~ release\ ([0-9]+) ]] || continue
-    ((BASH_REMATCH[1] < cuda_major)) || return 0
+    ((BASH_REMATCH[1] != cuda_major)) || return 0
   done
   install_own_toolkit
 }
 
-# configure FOLDER [CMAKE_OPTION...]
+# configure PRESET [CMAKE_OPTION...]
 configure() {
-  local folder=$1
+  local preset=$1 toolkit=()
   shift
   install_packages "${build_packages[@]}"
-  find_or_install_nvcc
-  # A folder that exists keeps the generator and the kind of build that its owner chose.
-  local first_time=()
-  [[ -f $folder/CMakeCache.txt ]] || first_time=(-G Ninja -DCMAKE_UNITY_BUILD=ON)
-  # CI's savings last for one run, so that nobody ships or times an unoptimised build, or misses a suite.
-  local defaults=(-U LONGHAUL_OPTIMISE -U LONGHAUL_HOT_LAYERS -U LONGHAUL_SKIPPED_SUITES)
-  cmake -S . -B "$folder" --log-level=WARNING --no-warn-unused-cli "${first_time[@]}" "${defaults[@]}" \
-    -DLONGHAUL_NVCC="$nvcc" -DLONGHAUL_OLD_CUDA_DIR="$old_cuda" "$@"
-}
-
-# build FOLDER [TARGET...]
-build() {
-  local folder=$1
-  shift
-  cmake --build "$folder" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" --target "${@:-all}"
-}
-
-# run_tests FOLDER
-run_tests() {
-  ctest --test-dir "$1" --parallel "$(nproc)" --output-on-failure --no-tests=error --timeout 600
+  if [[ $preset != no-cuda ]]; then
+    find_or_install_nvcc
+    toolkit=(-DLONGHAUL_NVCC="$nvcc" -DLONGHAUL_OLD_CUDA_DIR="$old_cuda")
+  fi
+  cmake --preset "$preset" --log-level=WARNING --no-warn-unused-cli "${toolkit[@]}" "$@" >/dev/null
 }

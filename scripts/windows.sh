@@ -33,8 +33,7 @@ unpack_debian_source() (
 )
 
 install_windows_libraries() {
-  install_packages g++-mingw-w64-x86-64-posix llvm-19 lld-19 cmake ninja-build python3 xz-utils libfmt-dev libexpected-dev \
-    nlohmann-json3-dev libcli11-dev libxxhash-dev libzstd-dev liblz4-dev
+  install_packages "${build_packages[@]}" g++-mingw-w64-x86-64-posix llvm-19 lld-19 xz-utils
   [[ ! -d $windows_libraries ]] || return 0
   say "Collecting libraries for Windows in $windows_libraries"
   mkdir -p "${windows_libraries%/*}"

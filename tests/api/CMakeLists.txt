@@ -1,7 +1,3 @@
-if(NOT COMMAND longhaul_stand_in)
-  return()
-endif()
-
 longhaul_cuda_object(jobs tests/api/jobs jobs.cu FLAGS --extended-lambda -Xcompiler=-O0)
 longhaul_cuda_object(part1 tests/api/part1 part.cu FLAGS -DPART=1)
 longhaul_cuda_object(part2 tests/api/part2 part.cu FLAGS -DPART=2)
@@ -15,13 +11,6 @@ longhaul_link_program(tests/api/jobs_protected longhaul::protect ${jobs} ${part1
 add_dependencies(tests_api_jobs_protected tests_api_jobs)
 add_dependencies(tests_api_jobs product tests_api_part3.so examples_render examples_voxel_eigen fake_driver)
 
-add_test(NAME api COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check.sh cpu ${PROJECT_BINARY_DIR} ${PROJECT_BINARY_DIR}/tests/api
-                          ${PROJECT_BINARY_DIR}/examples)
-longhaul_test_environment(api)
-
-if(LONGHAUL_RACES)
-  add_test(NAME api_races COMMAND ${PROJECT_BINARY_DIR}/races/longhaul run --device cpu -- $<TARGET_FILE:tests_api_jobs>
-                                  pausing cancelling callbacks throwing lifetimes ordering threads)
-  longhaul_test_environment(api_races)
-  set_property(TEST api_races APPEND PROPERTY ENVIRONMENT LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/races/lib/longhaul)
-endif()
+add_test(NAME api.jobs_and_examples COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check.sh cpu ${PROJECT_BINARY_DIR}
+                                            ${PROJECT_BINARY_DIR}/tests/api ${PROJECT_BINARY_DIR}/examples)
+set_property(TEST api.jobs_and_examples PROPERTY ENVIRONMENT ${LONGHAUL_TEST_ENVIRONMENT})

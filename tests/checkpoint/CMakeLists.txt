@@ -1,26 +1,16 @@
 longhaul_test(checkpoint longhaul_checkpoint)
 
-if(COMMAND longhaul_stand_in)
-  find_package(Python3 REQUIRED COMPONENTS Interpreter)
-  longhaul_cuda_program(tests/checkpoint_guest guest.cu FLAGS -I${PROJECT_SOURCE_DIR}/workloads
-                        DEPENDS ${PROJECT_SOURCE_DIR}/workloads/workload.cuh)
-  # Only its name matters.
-  file(CONFIGURE OUTPUT mpi_stand_in.c CONTENT "int mpi_stand_in;\n")
-  add_library(mpi_stand_in MODULE ${CMAKE_CURRENT_BINARY_DIR}/mpi_stand_in.c)
-  set_target_properties(mpi_stand_in PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
-  add_dependencies(checkpoint_test product workloads tests_checkpoint_guest mpi_stand_in)
+longhaul_cuda_program(tests/checkpoint_guest guest.cu FLAGS -I${PROJECT_SOURCE_DIR}/workloads
+                      DEPENDS ${PROJECT_SOURCE_DIR}/workloads/workload.cuh)
+# Only its name matters.
+file(CONFIGURE OUTPUT mpi_stand_in.c CONTENT "int mpi_stand_in;\n")
+add_library(mpi_stand_in MODULE ${CMAKE_CURRENT_BINARY_DIR}/mpi_stand_in.c)
+set_target_properties(mpi_stand_in PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+add_dependencies(checkpoint_test product workloads tests_checkpoint_guest mpi_stand_in)
 
-  set(kills 200)
-  set(test_runs test_runs)
-  if(LONGHAUL_SANITIZE)
-    set(kills 10)
-    set(test_runs test_runs.StoppingTest.test_a_reset_is_covered test_runs.CoverageTest.test_a_second_process_is_reported)
-  endif()
-  add_test(NAME checkpoint_kills COMMAND Python3::Interpreter -B -m unittest test_kills)
-  add_test(NAME checkpoint_runs COMMAND Python3::Interpreter -B -m unittest ${test_runs})
-  foreach(test IN ITEMS checkpoint_kills checkpoint_runs)
-    longhaul_test_environment(${test})
-    set_tests_properties(${test} PROPERTIES WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR} COST 10)
-    set_property(TEST ${test} APPEND PROPERTY ENVIRONMENT LONGHAUL_BUILD=${PROJECT_BINARY_DIR} LONGHAUL_KILLS=${kills})
-  endforeach()
+set(cases "")
+if(LONGHAUL_SANITIZE)
+  set(cases test_kills test_runs.StoppingTest.test_a_reset_is_covered
+            test_runs.CoverageTest.test_a_second_process_is_reported)
 endif()
+longhaul_python_test(checkpoint ONLY ${cases} ENVIRONMENT LONGHAUL_BUILD=${PROJECT_BINARY_DIR})

@@ -1,5 +1,2 @@
-if(NOT LONGHAUL_CUDA)
-  return()
-endif()
 longhaul_test(cli longhaul_platform longhaul::zstd longhaul::lz4 nlohmann_json::nlohmann_json)
 add_dependencies(cli_test longhaul tests_linked_program workloads_sqrt_sum)

@@ -1,9 +1,5 @@
 # CUDA C++ as users write and build it, on the CPU device. hazards.cu, cub_tiles.cu and churn.cu are also
 # workloads for referee/judge.
-if(NOT COMMAND longhaul_stand_in)
-  return()
-endif()
-
 longhaul_test(compat longhaul_platform nlohmann_json::nlohmann_json)
 add_dependencies(compat_test product churn_loader)
 
@@ -43,11 +39,7 @@ target_link_libraries(churn_loader PRIVATE longhaul_cpu_cuda longhaul_platform l
 target_compile_options(churn_loader PRIVATE -O0)
 longhaul_warnings(churn_loader)
 
-# The test of a compiler that is missing is skipped, unless that is forbidden.
-option(LONGHAUL_REQUIRE_COMPILERS "Fail the tests of other CUDA compilers that are missing" OFF)
-set(LONGHAUL_OLD_CUDA_DIR "" CACHE PATH "A folder with bin/ptxas and lib/libnvrtc.so.12 of CUDA 12.0, for the tests")
 find_program(LONGHAUL_CLANG NAMES clang++-19 clang++)
-find_file(LONGHAUL_NVRTC libnvrtc.so.13 HINTS ${LONGHAUL_CUDA_LIBRARY_DIR})
 target_compile_definitions(
   compat_test PRIVATE LONGHAUL_CLANG="${LONGHAUL_CLANG}" LONGHAUL_NVRTC="${LONGHAUL_NVRTC}"
                       LONGHAUL_OLD_CUDA_DIR="${LONGHAUL_OLD_CUDA_DIR}"

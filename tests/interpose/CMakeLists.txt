@@ -1,7 +1,3 @@
-if(NOT COMMAND longhaul_stand_in)
-  return()
-endif()
-
 foreach(neighbour IN ITEMS first_neighbour second_neighbour)
   add_library(${neighbour} SHARED programs/neighbour.cpp)
   set_target_properties(${neighbour} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

@@ -1,8 +1,4 @@
 # Programs for other suites to run. The .cu files are also workloads for referee/judge.
-if(NOT COMMAND longhaul_stand_in)
-  return()
-endif()
-
 foreach(name IN ITEMS virtual_calls function_pointers warp_synchronous)
   longhaul_cuda_program(tests/${name} ${name}.cu FLAGS -I${PROJECT_SOURCE_DIR}/workloads
                         DEPENDS ${PROJECT_SOURCE_DIR}/workloads/workload.cuh)

@@ -1,13 +1,3 @@
-if(NOT COMMAND longhaul_stand_in)
-  return()
-endif()
-find_file(LONGHAUL_NVRTC libnvrtc.so.13 HINTS ${LONGHAUL_CUDA_LIBRARY_DIR})
-find_file(LONGHAUL_NVJITLINK libnvJitLink.so.13 HINTS ${LONGHAUL_CUDA_LIBRARY_DIR})
-if(NOT LONGHAUL_NVRTC OR NOT LONGHAUL_NVJITLINK)
-  message(WARNING "The tests of run-time compilation are left out: the toolkit lacks NVRTC or nvJitLink.")
-  return()
-endif()
-
 add_library(jit_compile MODULE programs/jit_compile.cpp)
 target_link_libraries(jit_compile PRIVATE longhaul::cuda_headers ${LONGHAUL_NVRTC} ${LONGHAUL_NVJITLINK} ${CMAKE_DL_LIBS})
 add_executable(jit programs/jit.cpp)

@@ -1,0 +1,1 @@
+longhaul_python_test(scripts)
