@@ -148,5 +148,5 @@ configure() {
     find_or_install_nvcc
     toolkit=(-DLONGHAUL_NVCC="$nvcc" -DLONGHAUL_OLD_CUDA_DIR="$old_cuda")
   fi
-  cmake --preset "$preset" --log-level=WARNING --no-warn-unused-cli "${toolkit[@]}" "$@" >/dev/null
+  cmake --preset "$preset" --log-level=WARNING "${toolkit[@]}" "$@" >/dev/null
 }
