@@ -78,7 +78,7 @@ class KillsTest(Case):
         for program, slicing, share in PROGRAMS:
             with self.subTest(program[0].name):
                 expected = native(program)
-                self.launches = {"many_launches": 45, "replay_guest": 49}.get(program[0].name, 1)
+                self.launches = {"many_launches": 45, "checkpoint_guest": 49}.get(program[0].name, 1)
                 left = round(KILLS * share)
                 while left > 0:
                     left -= self.run_to_the_end(program, slicing, expected, chance, left)
