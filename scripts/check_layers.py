@@ -5,7 +5,7 @@ the runtime and the rewriter stay small.
 
 The order is the build's. LONGHAUL_LAYERS, in the top CMakeLists.txt, orders the layers. Within runtime/ and
 rewrite/, the folders that longhaul_add_sources() lists come first, then the layer's top folder, then hooks/.
-The folders of any other layer may include each other.
+The folders under hooks/ may include each other, and so may those of any other layer.
 """
 
 import re
@@ -39,10 +39,11 @@ def read_order(root: Path) -> Order:
     order: Order = {}
     for layer_place, layer in enumerate(layers):
         inner = subfolders(root / "src" / layer)
-        folders = [f"{layer}/{folder}" for folder in inner if folder != "hooks"] + [layer]
-        if "hooks" in inner:
-            folders.append(f"{layer}/hooks")
-        for place, folder in enumerate(folders):
+        before_top = [folder for folder in inner if folder.split("/")[0] != "hooks"]
+        places = {layer: len(before_top)}
+        for folder in inner:
+            places[f"{layer}/{folder}"] = before_top.index(folder) if folder in before_top else len(inner)
+        for folder, place in places.items():
             order[folder] = (layer_place, place if layer in ORDERED_LAYERS else 0)
     return order
 

@@ -11,7 +11,7 @@ PROJECT = {
     "CMakeLists.txt": "set(LONGHAUL_LAYERS base rewrite)\nlist(APPEND LONGHAUL_LAYERS runtime\n  cli)",
     "src/base/CMakeLists.txt": "# longhaul_add_sources(longhaul_base old)",
     "src/rewrite/CMakeLists.txt": "longhaul_add_sources(longhaul_rewrite ir\n  analysis)",
-    "src/runtime/CMakeLists.txt": "file(GLOB hooks hooks/*.cpp)\nlonghaul_add_sources(r jobs slicers/one)",
+    "src/runtime/CMakeLists.txt": "file(GLOB hooks hooks/*.cpp)\nlonghaul_add_sources(r jobs slicers/one hooks/more)",
     "src/cli/CMakeLists.txt": "longhaul_add_sources(longhaul . run)",
 }
 
@@ -44,6 +44,11 @@ class Layers(unittest.TestCase):
     def test_the_folders_of_another_layer_have_no_order(self):
         self.assertEqual(self.check("cli/a.cpp", '#include "cli/run/b.h"'), "")
         self.assertEqual(self.check("cli/run/a.cpp", '#include "cli/b.h"'), "")
+
+    def test_the_folders_of_hooks_come_last_and_have_no_order(self):
+        self.assertEqual(self.check("runtime/hooks/more/a.h", '#include "runtime/hooks/b.h"'), "")
+        self.assertEqual(self.check("runtime/hooks/a.h", '#include "runtime/hooks/more/b.h"'), "")
+        self.assertIn("may not include", self.check("runtime/a.h", '#include "runtime/hooks/more/b.h"'))
 
     def test_libraries_public_headers_and_comments_pass(self):
         text = '#include <fmt/core.h>\n#include "longhaul/detail/a.hpp"\n// #include "cli/a.h"'
