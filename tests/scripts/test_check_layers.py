@@ -11,7 +11,8 @@ PROJECT = {
     "CMakeLists.txt": "set(LONGHAUL_LAYERS base rewrite)\nlist(APPEND LONGHAUL_LAYERS runtime\n  cli)",
     "src/base/CMakeLists.txt": "# longhaul_add_sources(longhaul_base old)",
     "src/rewrite/CMakeLists.txt": "longhaul_add_sources(longhaul_rewrite ir\n  analysis)",
-    "src/runtime/CMakeLists.txt": "file(GLOB hooks hooks/*.cpp)\nlonghaul_add_sources(r jobs slicers/one hooks/more)",
+    "src/runtime/CMakeLists.txt": "file(GLOB hooks hooks/*.cpp)\n"
+    "longhaul_add_sources(runtime jobs slicers/one hooks/more)",
     "src/cli/CMakeLists.txt": "longhaul_add_sources(longhaul . run)",
 }
 
