@@ -9,6 +9,7 @@
 #include "image/selection.h"
 #include "ptx/parser.h"
 #include "rewrite/rewrite.h"
+#include "slicing/refusal_codes.h"
 
 namespace longhaul::cli {
 namespace {
@@ -59,21 +60,21 @@ Result<InspectedKernels> inspect_image(const image::Image& code) {
   const auto source = image::select_newest_ptx(code);
   if (!source) {
     const image::NoPtx& why = source.error();
-    if (why.code == image::kUnreadableImage) return tl::unexpected(Error{why.reason});
+    if (why.code == slicing::codes::kUnreadableImage) return tl::unexpected(Error{why.reason});
     return add_refused({}, code, {why.code, why.reason, why.cure});
   }
   const auto module = ptx::parse(source->text);
   if (!module && code.format == image::Format::Ptx) return tl::unexpected(module.error());
   if (!module) {
     return add_refused({}, code,
-                       {"unreadable-ptx", "its PTX cannot be read: " + module.error().message,
+                       {slicing::codes::kUnreadablePtx, "its PTX cannot be read: " + module.error().message,
                         "report it as a bug in longhaul if ptxas accepts that line"});
   }
   InspectedKernels kernels = try_each_kernel(*module, *source);
   if (!source->linked) return kernels;
   const std::string cure = fmt::format("rebuild that file with -gencode arch={0},code={0}", source->target);
   return add_refused(std::move(kernels), code,
-                     {"no-ptx", "it was linked from a file with no usable PTX", cure});
+                     {slicing::codes::kNoPtx, "it was linked from a file with no usable PTX", cure});
 }
 
 }  // namespace

@@ -78,7 +78,9 @@ Result<ptx::Module> join_companions(std::vector<ptx::Module> companions, ptx::Mo
                                     const RefusedKernels& refused) {
   if (companions.size() == 1 && refused.empty()) return std::move(companions.front());
   std::erase_if(original.functions, [&](const ptx::Function& function) {
-    return function.is_kernel && function.is_defined() && !refused.contains(function.name);
+    return std::ranges::any_of(companions, [&](const ptx::Module& companion) {
+      return companion.functions.back().name == function.name;
+    });
   });
   if (companions.empty()) return original;
   std::ranges::for_each(companions, prepare_for_linking);

@@ -7,6 +7,7 @@
 #include "cpu_driver/driver.h"
 #include "platform/file.h"
 #include "ptx/parser.h"
+#include "slicing/refusal_codes.h"
 #include "store/origins.h"
 
 namespace longhaul::cpu_driver {
@@ -50,8 +51,9 @@ std::shared_ptr<interpreter::LoadedModule> load_checked(const Result<image::Imag
   const auto selected = store::find_ptx(*image, {.sm = kComputeCapability, .runs_cubins = false});
   if (!selected) {
     const image::NoPtx& why = selected.error();
-    refuse_module(why.code == "damaged-image" ? CUDA_ERROR_INVALID_IMAGE : CUDA_ERROR_NO_BINARY_FOR_GPU, jit,
-                  fmt::format("{}; {}", why.reason, why.cure));
+    refuse_module(why.code == slicing::codes::kUnreadableImage ? CUDA_ERROR_INVALID_IMAGE
+                                                               : CUDA_ERROR_NO_BINARY_FOR_GPU,
+                  jit, fmt::format("{}; {}", why.reason, why.cure));
   }
   Result<ptx::Module> source = ptx::parse(selected->text);
   if (!source) refuse_module(CUDA_ERROR_INVALID_PTX, jit, source.error().message);

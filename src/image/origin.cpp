@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "image/linked_ptx.h"
+#include "slicing/refusal_codes.h"
 
 namespace longhaul::image {
 namespace {
@@ -50,7 +51,8 @@ std::optional<Origin> parse_origin(std::string_view bytes) {
 tl::expected<SelectedPtx, NoPtx> select_ptx(const Origin& origin, const Device& device) {
   if (origin.obstacle) return tl::unexpected(*origin.obstacle);
   if (origin.files.empty()) {
-    return tl::unexpected(NoPtx{"no-ptx", "it was linked from libraries only", "link it from PTX or LTO-IR"});
+    return tl::unexpected(
+        NoPtx{slicing::codes::kNoPtx, "it was linked from libraries only", "link it from PTX or LTO-IR"});
   }
   std::vector<SelectedPtx> files;
   for (const Origin::File& file : origin.files) {

@@ -9,6 +9,7 @@
 
 #include "image/cubin.h"
 #include "image/linked_ptx.h"
+#include "slicing/refusal_codes.h"
 
 namespace longhaul::image {
 namespace {
@@ -55,7 +56,7 @@ std::string ptx_targets(const Entries& entries) {
 Selection take_ptx(const Entry& entry, const Device& device) {
   if (entry.version > device.ptx_version) {
     return tl::unexpected(NoPtx{
-        "ptx-too-new",
+        slicing::codes::kPtxTooNew,
         fmt::format("its PTX has version {}.{}, and the driver compiles none newer than {}.{}",
                     entry.version / 10, entry.version % 10, device.ptx_version / 10, device.ptx_version % 10),
         "update the NVIDIA driver, or rebuild it with the driver's version of CUDA"});
@@ -91,11 +92,11 @@ Selection source_of(const Entry& machine_code, const Entries& entries, const Dev
 
   const std::string cure = add_ptx_cure(target_name(wanted));
   if (!has_kind(entries, EntryKind::Ptx)) {
-    return tl::unexpected(
-        NoPtx{"no-ptx", "it has machine code (" + target_name(machine_code) + ") but no PTX", cure});
+    return tl::unexpected(NoPtx{slicing::codes::kNoPtx,
+                                "it has machine code (" + target_name(machine_code) + ") but no PTX", cure});
   }
   return tl::unexpected(
-      NoPtx{"ptx-of-other-architecture",
+      NoPtx{slicing::codes::kPtxOfOtherArchitecture,
             fmt::format("its machine code for {} was compiled from {}, but it has PTX only for {}",
                         target_name(machine_code), target_name(wanted), ptx_targets(entries)),
             cure});
@@ -107,7 +108,7 @@ bool may_be_optimised_again(const Entries& entries, const Device& device) {
 }
 
 Selection optimised_at_link_time() {
-  return tl::unexpected(NoPtx{"link-time-optimised",
+  return tl::unexpected(NoPtx{slicing::codes::kLinkTimeOptimised,
                               "it is built for link-time optimisation, so no PTX matches its code",
                               "rebuild it without -dlto"});
 }
@@ -118,7 +119,7 @@ Selection select_among(const Entries& entries, const Device& device) {
   if (may_be_optimised_again(entries, device)) return optimised_at_link_time();
   if (const Entry* text = best_entry(entries, EntryKind::Ptx, device.sm)) return take_ptx(*text, device);
   if (machine_code != nullptr) return source_of(*machine_code, entries, device);
-  return tl::unexpected(NoPtx{"no-code-for-device",
+  return tl::unexpected(NoPtx{slicing::codes::kNoCodeForDevice,
                               fmt::format("it has no code that runs on sm_{}", device.sm),
                               add_ptx_cure(fmt::format("compute_{}", device.sm))});
 }
@@ -141,7 +142,7 @@ Selection select_and_link(const std::vector<Entries>& files, const Device& devic
       usable.push_back(std::move(*selection));
       continue;
     }
-    if (selection.error().code == kUnreadableImage) return selection;
+    if (selection.error().code == slicing::codes::kUnreadableImage) return selection;
     if (!first_failure) first_failure = selection.error();
     const Entry* machine_code = best_entry(entries, EntryKind::Cubin, device.sm);
     if (const auto cubin = machine_code != nullptr ? open_cubin(*machine_code) : Cubin{}) {
@@ -171,7 +172,7 @@ Result<std::vector<Entries>> entries_by_file(const Image& image) {
 }  // namespace
 
 NoPtx NoPtx::unreadable(const Error& error) {
-  return {std::string(kUnreadableImage), error.message,
+  return {std::string(slicing::codes::kUnreadableImage), error.message,
           "report it as a bug in longhaul if the program runs on its own"};
 }
 
@@ -227,7 +228,7 @@ Selection select_newest_ptx(const Image& image) {
   std::optional<NoPtx> first_failure;
   for (auto sm = devices.begin(); sm != devices.end() && tries > 0; ++sm, --tries) {
     Selection selection = select_ptx(image, {.sm = *sm});
-    if (selection || selection.error().code == kUnreadableImage) return selection;
+    if (selection || selection.error().code == slicing::codes::kUnreadableImage) return selection;
     if (!first_failure) first_failure = selection.error();
   }
   return tl::unexpected(first_failure.value_or(NoPtx{}));

@@ -27,14 +27,9 @@ struct Device {
 // 90 for 13000, as cuDriverGetVersion reports CUDA 13.0.
 std::uint32_t newest_ptx_version(int driver_version);
 
-// The image is damaged or passes a limit.
-constexpr std::string_view kUnreadableImage = "unreadable-image";
-
 // Why an image has no PTX to work on.
 struct NoPtx {
-  // "no-ptx", "ptx-of-other-architecture", "ptx-too-new", "no-code-for-device", "link-time-optimised" or
-  // kUnreadableImage.
-  std::string code;
+  std::string code;    // This is one of slicing/refusal_codes.h.
   std::string reason;  // Worded as slicing::Refusal is: "it was compiled without PTX".
   std::string cure;
 

@@ -49,7 +49,7 @@ OrRefusal<void> check_parameter_space(const ptx::Module& module, const Function&
   const std::uint32_t limit = module.version >= 81 && module.sm() >= 70 ? 32764 : 4352;
   const std::uint32_t bytes = ptx::lay_out(kernel.signature.parameters).bytes;
   if (round_up(bytes, 8) + sizeof(protocol::Parameters) <= limit) return {};
-  return tl::unexpected(Refusal{"parameter-space",
+  return tl::unexpected(Refusal{codes::kParameterSpace,
                                 fmt::format("its {} bytes of parameters leave no room for {} more", bytes,
                                             sizeof(protocol::Parameters)),
                                 "pass the largest parameter by pointer", kernel.line});
@@ -57,7 +57,7 @@ OrRefusal<void> check_parameter_space(const ptx::Module& module, const Function&
 
 OrRefusal<void> check_safepoint_count(const SlicedKernel& kernel) {
   if (kernel.sites.size() < protocol::kMostSafepoints) return {};
-  return tl::unexpected(Refusal{"too-large",
+  return tl::unexpected(Refusal{codes::kTooLarge,
                                 fmt::format("it needs {} safepoints, and the limit is {}",
                                             kernel.sites.size(), protocol::kMostSafepoints - 1),
                                 "unroll less, or split the kernel", kernel.function.line});
@@ -66,7 +66,7 @@ OrRefusal<void> check_safepoint_count(const SlicedKernel& kernel) {
 OrRefusal<void> check_parameter_alignment(const SlicedKernel& kernel, const Manifest& manifest) {
   if (manifest.needs_parameter_copy && manifest.has_over_aligned_parameter) {
     return tl::unexpected(
-        Refusal{"parameter-alignment",
+        Refusal{codes::kParameterAlignment,
                 "it takes the address of a parameter, and has one that is aligned to over 16 bytes",
                 "drop __grid_constant__, or pass that parameter by pointer", kernel.function.line});
   }
@@ -135,9 +135,9 @@ OrRefusal<RewrittenKernel> rewrite_kernel(const ptx::Module& original, std::stri
   if (!settled) return refused(settled);
   const WarpFlow& flow = settled->flow;
   const bool whole_warps = flow.divergence.whole_warps;
-  const auto meetings = plan_meetings(kernel, flow);
+  const auto meetings = plan_meetings(kernel, flow, settled->funnels);
   if (!meetings) return refused(meetings);
-  const Anchors anchors = passes.run("take_masks", take_masks, kernel, *meetings, settled->common_exits);
+  const Anchors anchors = passes.run("take_masks", take_masks, kernel, *meetings, settled->funnels);
   const Holds holds = passes.run("add_holds", add_holds, kernel, flow, *meetings);
   manifest.holds_may_block = holds.may_block;
   const Guards guards =

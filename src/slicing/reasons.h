@@ -1,14 +1,16 @@
-// The runtime's own reasons to run a kernel as it was. The rewriter and the image reader have more.
+// These are the refusals whose words are fixed. The rewriter and the image reader word theirs for each
+// kernel.
 #pragma once
 
 #include <string>
 #include <string_view>
 
 #include "slicing/refusal.h"
+#include "slicing/refusal_codes.h"
 
 namespace longhaul::slicing {
 
-// A Refusal that costs nothing to pass around, and that survives static destruction.
+// A Reason is a Refusal that does not own its text, so it is cheap to pass and survives static destruction.
 struct Reason {
   std::string_view code;
   std::string_view reason;
@@ -16,7 +18,7 @@ struct Reason {
 
   static Reason of(const Refusal& refusal) { return {refusal.code, refusal.reason, refusal.cure}; }
 
-  // `detail` continues the reason after a colon.
+  // Returns a Refusal in which `detail` follows the reason after a colon.
   tl::unexpected<Refusal> because(std::string_view detail) const {
     return tl::unexpected(
         Refusal{std::string(code), std::string(reason) + ": " + std::string(detail), std::string(cure)});
@@ -27,42 +29,45 @@ namespace reasons {
 
 constexpr std::string_view kReportIt = "report this to longhaul, with the output under LONGHAUL_LOG=debug";
 
-constexpr Reason kOff = {"off", "slicing is off", "run without --slice off"};
-constexpr Reason kInGraph = {"graph", "it is launched from a CUDA graph that cannot be taken apart",
+constexpr Reason kOff = {codes::kOff, "slicing is off", "run without --slice off"};
+constexpr Reason kInGraph = {codes::kGraph, "it is launched from a CUDA graph that cannot be taken apart",
                              "launch it directly on a stream"};
-constexpr Reason kCluster = {"cluster-launch", "it is launched in clusters", "launch it without clusters"};
-constexpr Reason kProgrammatic = {"programmatic-launch", "its launch may overlap with, or signal, other work",
+constexpr Reason kCluster = {codes::kClusterLaunch, "it is launched in clusters",
+                             "launch it without clusters"};
+constexpr Reason kProgrammatic = {codes::kProgrammaticLaunch,
+                                  "its launch may overlap with, or signal, other work",
                                   "launch it without programmatic serialization and launch events"};
-constexpr Reason kLaunchAttribute = {"launch-attribute",
+constexpr Reason kLaunchAttribute = {codes::kLaunchAttribute,
                                      "its launch has an attribute that longhaul cannot honour",
                                      "launch it without attributes"};
-constexpr Reason kOldLaunch = {"deprecated-launch", "it is launched through a deprecated call",
+constexpr Reason kOldLaunch = {codes::kDeprecatedLaunch, "it is launched through a deprecated call",
                                "launch it with cuLaunchKernel or cuLaunchCooperativeKernel"};
 constexpr Reason kInvalidLaunch = {
-    "unusual-launch", "its launch shape or arguments do not fit the kernel",
+    codes::kUnusualLaunch, "its launch shape or arguments do not fit the kernel",
     "check the grid, the block, the shared memory and the size of the arguments"};
 constexpr Reason kUnseenModule = {
-    "unseen-module",
+    codes::kUnseenModule,
     "longhaul did not see its module being loaded, and cannot tell which PTX in the program is its own",
     "build it with PTX and a name that no other file's kernel has, or with CUDA 12.0 or later"};
-constexpr Reason kUnreadableImage = {"damaged-image", "its module cannot be read", kReportIt};
-constexpr Reason kUnreadablePtx = {"unreadable-ptx", "its PTX cannot be read", kReportIt};
-constexpr Reason kNotInPtx = {"no-ptx", "its module's PTX lacks it",
+constexpr Reason kUnreadableImage = {codes::kDamagedImage, "its module cannot be read", kReportIt};
+constexpr Reason kUnreadablePtx = {codes::kUnreadablePtx, "its PTX cannot be read", kReportIt};
+constexpr Reason kNotInPtx = {codes::kNoPtx, "its module's PTX lacks it",
                               "rebuild every file with PTX, such as with nvcc -arch=sm_90"};
-constexpr Reason kAmbiguousName = {"ambiguous-name",
+constexpr Reason kAmbiguousName = {codes::kAmbiguousName,
                                    "several of the linked files define a name that it needs",
                                    "give each static variable and kernel a name of its own"};
-constexpr Reason kJitFailed = {"jit-failed", "the driver rejected its rewritten form", kReportIt};
-constexpr Reason kMissingSymbol = {"missing-symbol", "the driver cannot find a variable that it uses",
+constexpr Reason kJitFailed = {codes::kJitFailed, "the driver rejected its rewritten form", kReportIt};
+constexpr Reason kMissingSymbol = {codes::kMissingSymbol, "the driver cannot find a variable that it uses",
                                    "pass the variable's address to the kernel as an argument"};
 constexpr Reason kFunctionPointers = {
-    "function-pointers", "the values of its function pointers cannot be learned",
+    codes::kFunctionPointers, "the values of its function pointers cannot be learned",
     "build it with machine code for this GPU and without -rdc or -G, or use virtual methods"};
-constexpr Reason kBlockTooLarge = {"block-too-large", "its rewritten form does not fit on a multiprocessor",
+constexpr Reason kBlockTooLarge = {codes::kBlockTooLarge,
+                                   "its rewritten form does not fit on a multiprocessor",
                                    "launch it with fewer threads a block, or less shared memory"};
-constexpr Reason kNoMemory = {"no-memory", "there is no room for its saved state",
+constexpr Reason kNoMemory = {codes::kNoMemory, "there is no room for its saved state",
                               "leave more of the GPU's memory free"};
-constexpr Reason kDriverError = {"driver-error", "a driver call failed", kReportIt};
+constexpr Reason kDriverError = {codes::kDriverError, "a driver call failed", kReportIt};
 
 }  // namespace reasons
 }  // namespace longhaul::slicing

@@ -1,3 +1,4 @@
+// "Cannot slice this" is a value, and not an error.
 #pragma once
 
 #include <cstdint>
@@ -6,12 +7,12 @@
 
 namespace longhaul::slicing {
 
-// Why a kernel cannot be sliced. It then runs as it was.
+// A Refusal says why a kernel cannot be sliced. The kernel then runs unsliced.
 struct Refusal {
-  std::string code;        // Stable, for programs: "unknown-instruction".
-  std::string reason;      // For people: "it uses the instruction `foo.b32`, which longhaul does not know".
-  std::string cure;        // What the user can do about it.
-  std::uint32_t line = 0;  // In the PTX; 0 when no line is to blame.
+  std::string code;        // This is one of refusal_codes.h.
+  std::string reason;      // This is for people: "it uses `foo.b32`, which longhaul does not know".
+  std::string cure;        // This says what the user can do about it.
+  std::uint32_t line = 0;  // This is the line of PTX to blame, or 0 if there is none.
 };
 
 template <class T>

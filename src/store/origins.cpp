@@ -7,6 +7,7 @@
 
 #include "base/log.h"
 #include "image/cubin.h"
+#include "slicing/refusal_codes.h"
 #include "store/cache.h"
 
 namespace longhaul::store {
@@ -61,8 +62,8 @@ tl::expected<image::SelectedPtx, image::NoPtx> find_ptx(const image::Image& imag
   if (const auto origin = is_cubin ? find_origin(image.bytes) : std::nullopt)
     return image::select_ptx(*origin, device);
   auto selected = image::select_ptx(image, device);
-  if (selected ||
-      (selected.error().code != "no-ptx" && selected.error().code != "ptx-of-other-architecture")) {
+  if (selected || (selected.error().code != slicing::codes::kNoPtx &&
+                   selected.error().code != slicing::codes::kPtxOfOtherArchitecture)) {
     return selected;
   }
   if (is_cubin) {

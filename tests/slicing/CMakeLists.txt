@@ -1,1 +1,1 @@
-longhaul_test(slicing longhaul_slicing longhaul_interpreter)
+longhaul_test(slicing longhaul_slicing longhaul_interpreter longhaul_platform)

@@ -89,7 +89,7 @@ bool ConvergenceNeeds::includes(const Instruction& instruction) const {
 
 tl::unexpected<Refusal> refuse_warp_synchronous(std::string_view place, std::uint32_t line) {
   return tl::unexpected(Refusal{
-      "warp-synchronous",
+      codes::kWarpSynchronous,
       fmt::format("it counts on the lanes of a warp running together {}, where longhaul cannot keep them so",
                   place),
       "move the volatile access, `__activemask()`, barrier or shuffle out of that code, or keep the kernel's "

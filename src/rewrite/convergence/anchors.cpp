@@ -10,9 +10,9 @@
 namespace longhaul::rewrite {
 
 Anchors take_masks(SlicedKernel& kernel, const std::vector<Meeting>& meetings,
-                   const std::vector<BlockId>& common_exits) {
+                   const std::vector<BlockId>& funnels) {
   Anchors anchors;
-  for (const BlockId block : common_exits) anchors.try_emplace(block);
+  for (const BlockId block : funnels) anchors.try_emplace(block);
   for (const Meeting& meeting : meetings) {
     if (meeting.needs_anchor) anchors.try_emplace(meeting.point);
     if (meeting.needs_mask) anchors[meeting.point] = take_mask(kernel, meeting.gate);

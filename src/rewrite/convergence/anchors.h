@@ -25,7 +25,7 @@ namespace longhaul::rewrite {
 using Anchors = std::map<BlockId, std::optional<Value>>;
 
 Anchors take_masks(SlicedKernel& kernel, const std::vector<Meeting>& meetings,
-                   const std::vector<BlockId>& common_exits);
+                   const std::vector<BlockId>& funnels);
 
 void add_anchors(SlicedKernel& kernel, const Anchors& anchors);
 

@@ -1,5 +1,6 @@
 #include "rewrite/convergence/funnel.h"
 
+#include <algorithm>
 #include <unordered_set>
 
 #include "rewrite/ir/edit.h"
@@ -43,6 +44,11 @@ BlockId funnel(Function& function, const EdgesByTarget& edges) {
   build.move_to(common);
   switch_on(build, way, cases);
   return common;
+}
+
+bool is_in_funnel(const FlowGraph& graph, const std::vector<BlockId>& common_blocks, BlockId block) {
+  const auto is_common = [&](BlockId each) { return std::ranges::count(common_blocks, each) != 0; };
+  return is_common(block) || (graph.successors(block).size() == 1 && is_common(graph.successors(block)[0]));
 }
 
 BranchBody find_branch_body(const Endings& endings, BlockId gate, BlockId point) {

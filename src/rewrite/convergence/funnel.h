@@ -19,6 +19,9 @@ using EdgesByTarget = std::map<BlockId, std::vector<BlockId>>;
 // Returns the common block.
 BlockId funnel(Function& function, const EdgesByTarget& edges);
 
+// Returns true if the block is one of `common_blocks`, or leads nowhere but to one of them.
+bool is_in_funnel(const FlowGraph& graph, const std::vector<BlockId>& common_blocks, BlockId block);
+
 // The body of a branch is what its lanes run before they reach the meeting point, or code that may follow it.
 struct BranchBody {
   std::vector<BlockId> blocks;

@@ -66,6 +66,12 @@ OrRefusal<void> check_nothing_needs(const SlicedKernel& kernel, const WarpFlow& 
   return {};
 }
 
+// A loop with a fence may wait for another lane through a plain load, although ptxas does not make it yield.
+bool may_spin_on_fence(const SlicedKernel& kernel, const Endings& endings, BlockId gate, BlockId block) {
+  return endings.forest.innermost(block) != endings.forest.innermost(gate) &&
+         std::ranges::any_of(kernel.function.blocks[block].code, is_fence);
+}
+
 // Paths tells whether a loop that yields needlessly, or code that waits, lies between a gate and a later
 // block.
 class Paths {
@@ -155,7 +161,8 @@ bool separate_yielding_sides(SlicedKernel& kernel, const WarpFlow& flow) {
   return changed;
 }
 
-std::optional<BlockId> gather_jumping_lanes(SlicedKernel& kernel, const WarpFlow& flow) {
+std::optional<BlockId> gather_jumping_lanes(SlicedKernel& kernel, const WarpFlow& flow,
+                                            const std::vector<BlockId>& funnels) {
   if (flow.original.needs.is_lockstep()) return std::nullopt;
   const Endings& endings = flow.endings;
   const Paths paths(kernel, flow);
@@ -164,8 +171,12 @@ std::optional<BlockId> gather_jumping_lanes(SlicedKernel& kernel, const WarpFlow
     if (gathers_all_lanes(endings, meeting) || check_nothing_needs(kernel, flow, meeting)) continue;
     const LoopId loop = endings.forest.innermost(meeting.point);
     if (loop != kNone && endings.forest[loop].headers.size() > 1) continue;
+    // If a funnel has not gathered the lanes, another would not either, and there would be no end to them.
+    if (is_in_funnel(endings.graph, funnels, meeting.point)) continue;
     const BranchBody body = find_branch_body(endings, meeting.gate, meeting.point);
-    const auto waits = [&](BlockId block) { return paths.waits_in(block); };
+    const auto waits = [&](BlockId block) {
+      return paths.waits_in(block) || may_spin_on_fence(kernel, endings, meeting.gate, block);
+    };
     if (body.exits.size() > 1 && std::ranges::none_of(body.blocks, waits))
       return funnel(kernel.function, body.exits);
   }
@@ -173,7 +184,7 @@ std::optional<BlockId> gather_jumping_lanes(SlicedKernel& kernel, const WarpFlow
 }
 
 OrRefusal<void> choose_masks(const SlicedKernel& kernel, const WarpFlow& flow,
-                             std::vector<Meeting>& meetings) {
+                             const std::vector<BlockId>& funnels, std::vector<Meeting>& meetings) {
   if (flow.original.needs.is_lockstep()) return {};
   const Endings& endings = flow.endings;
   const Paths paths(kernel, flow);
@@ -181,8 +192,8 @@ OrRefusal<void> choose_masks(const SlicedKernel& kernel, const WarpFlow& flow,
   const std::vector<std::uint32_t> latest_race = find_latest(endings, find_racing_loads(kernel, endings));
   for (Meeting& meeting : meetings) {
     const bool yields = paths.yield(meeting.gate, meeting.point);
-    const bool is_changed =
-        meeting.needs_anchor || latest_race[meeting.point] > endings.graph.rank(meeting.gate);
+    const bool is_changed = meeting.needs_anchor || std::ranges::count(funnels, meeting.gate) != 0 ||
+                            latest_race[meeting.point] > endings.graph.rank(meeting.gate);
     if (!yields && !(is_changed && before_exchange[meeting.point])) continue;
     if (paths.wait(meeting.gate, meeting.point)) continue;
     meeting.needs_mask = gathers_all_lanes(endings, meeting);

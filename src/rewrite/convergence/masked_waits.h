@@ -31,12 +31,13 @@ bool separate_yielding_sides(SlicedKernel& kernel, const WarpFlow& flow);
 
 // Finds a meeting point that needs a mask although some lanes jump past it, and leads all of its lanes
 // through one block that can have the mask. Returns that block. Call it again, with a new WarpFlow, until it
-// returns none.
-std::optional<BlockId> gather_jumping_lanes(SlicedKernel& kernel, const WarpFlow& flow);
+// returns none. `funnels` holds the common blocks that have been made so far.
+std::optional<BlockId> gather_jumping_lanes(SlicedKernel& kernel, const WarpFlow& flow,
+                                            const std::vector<BlockId>& funnels);
 
 // Sets Meeting::needs_mask where it applies. This is a step of plan_meetings().
 OrRefusal<void> choose_masks(const SlicedKernel& kernel, const WarpFlow& flow,
-                             std::vector<Meeting>& meetings);
+                             const std::vector<BlockId>& funnels, std::vector<Meeting>& meetings);
 
 // Reads the active lanes at the end of the gate.
 Value take_mask(SlicedKernel& kernel, BlockId gate);

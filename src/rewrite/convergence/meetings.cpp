@@ -75,9 +75,11 @@ bool may_wait_for_lane(const SlicedKernel& kernel, const WarpFlow& flow) {
 
 }  // namespace
 
-OrRefusal<std::vector<Meeting>> plan_meetings(const SlicedKernel& kernel, const WarpFlow& flow) {
+OrRefusal<std::vector<Meeting>> plan_meetings(const SlicedKernel& kernel, const WarpFlow& flow,
+                                              const std::vector<BlockId>& funnels) {
   std::vector<Meeting> meetings = find_meetings(kernel, flow);
-  if (auto chosen = choose_masks(kernel, flow, meetings); !chosen) return tl::unexpected(chosen.error());
+  if (auto chosen = choose_masks(kernel, flow, funnels, meetings); !chosen)
+    return tl::unexpected(chosen.error());
   drop_needless_holds(flow.endings, meetings);
   return meetings;
 }

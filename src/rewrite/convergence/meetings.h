@@ -35,7 +35,8 @@
 namespace longhaul::rewrite {
 
 // Finds the meeting points, and decides which of them need a hold, an anchor or a mask. It changes nothing.
-OrRefusal<std::vector<Meeting>> plan_meetings(const SlicedKernel& kernel, const WarpFlow& flow);
+OrRefusal<std::vector<Meeting>> plan_meetings(const SlicedKernel& kernel, const WarpFlow& flow,
+                                              const std::vector<BlockId>& funnels);
 
 // This maps each gate, which holds nothing but its branch, to the last of its meeting points.
 using Gates = std::unordered_map<BlockId, BlockId>;

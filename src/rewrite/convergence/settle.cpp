@@ -24,21 +24,21 @@ void add_preheaders(SlicedKernel& kernel) {
 
 OrRefusal<SettledFlow> settle_meeting_points(SlicedKernel& kernel, const OriginalTraits& original,
                                              bool batched) {
-  std::vector<BlockId> common_exits;
+  std::vector<BlockId> funnels;
   for (;;) {
     WarpFlow flow(kernel, original, batched);
     const OrRefusal<std::vector<BlockId>> joined = join_loop_exits(kernel, flow);
     if (!joined) return tl::unexpected(joined.error());
-    common_exits.insert(common_exits.end(), joined->begin(), joined->end());
+    funnels.insert(funnels.end(), joined->begin(), joined->end());
     if (!joined->empty() || separate_yielding_sides(kernel, flow)) continue;
-    if (const std::optional<BlockId> common = gather_jumping_lanes(kernel, flow)) {
-      common_exits.push_back(*common);
+    if (const std::optional<BlockId> common = gather_jumping_lanes(kernel, flow, funnels)) {
+      funnels.push_back(*common);
       continue;
     }
     for (const BlockId block : flow.endings.graph.order()) {
       if (flow.endings.is_side_exit[block]) kernel.order.put_early(block);
     }
-    return SettledFlow{std::move(flow), std::move(common_exits)};
+    return SettledFlow{std::move(flow), std::move(funnels)};
   }
 }
 

@@ -23,8 +23,8 @@ namespace longhaul::rewrite {
 void add_preheaders(SlicedKernel& kernel);
 
 struct SettledFlow {
-  WarpFlow flow;                      // This describes the kernel after the last edit.
-  std::vector<BlockId> common_exits;  // Each of these blocks ends a funnel (funnel.h), and needs an anchor.
+  WarpFlow flow;                 // This describes the kernel after the last edit.
+  std::vector<BlockId> funnels;  // Each of these blocks ends a funnel (funnel.h), and needs an anchor.
 };
 
 // Also moves the side exits to the front of the block order, as block_order.h explains.

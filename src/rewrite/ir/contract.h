@@ -4,9 +4,11 @@
 #include "slicing/manifest.h"
 #include "slicing/protocol.h"
 #include "slicing/refusal.h"
+#include "slicing/refusal_codes.h"
 
 namespace longhaul::rewrite {
 
+namespace codes = slicing::codes;
 namespace protocol = slicing::protocol;
 
 using slicing::Binding;

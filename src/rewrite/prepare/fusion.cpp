@@ -201,7 +201,7 @@ class Fuser {
 
 tl::unexpected<Refusal> unsettled(std::string reason, std::uint32_t line) {
   return tl::unexpected(
-      Refusal{"fused-arithmetic", std::move(reason) + ", so slicing could change how it is rounded",
+      Refusal{codes::kFusedArithmetic, std::move(reason) + ", so slicing could change how it is rounded",
               "write the sum with fmaf() or the product with __fmul_rn(), or build with --fmad=false", line});
 }
 

@@ -252,7 +252,7 @@ OrRefusal<void> inline_calls(ptx::Module& extracted, const CallPlan& plan, std::
   Inliner inliner(kernel, moved, plan);
   if (!inliner.run()) {
     return tl::unexpected(Refusal{
-        "too-large", fmt::format("its calls expand to over {} instructions", kMostInlinedInstructions),
+        codes::kTooLarge, fmt::format("its calls expand to over {} instructions", kMostInlinedInstructions),
         "split the kernel", kernel.line});
   }
   if (line && inliner.shares_a_subroutine())

@@ -58,9 +58,10 @@ class RegisterPasser {
     }
     function_.prototypes.clear();
     if (!malformed_) return {};
-    return tl::unexpected(Refusal{
-        "malformed", "a call or a parameter access does not match its declaration, or passes over 64 KiB",
-        "correct the PTX, or pass large arguments by reference", *malformed_});
+    return tl::unexpected(
+        Refusal{codes::kMalformed,
+                "a call or a parameter access does not match its declaration, or passes over 64 KiB",
+                "correct the PTX, or pass large arguments by reference", *malformed_});
   }
 
  private:

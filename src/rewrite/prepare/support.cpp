@@ -25,12 +25,12 @@ Refusal uses_feature(std::string code, std::string_view what, std::string_view s
 }
 
 Refusal uses_clusters(std::string_view seen, std::uint32_t line) {
-  return uses_feature("clusters", "thread block clusters, whose blocks would have to stop together", seen,
-                      line);
+  return uses_feature(codes::kClusters, "thread block clusters, whose blocks would have to stop together",
+                      seen, line);
 }
 
 Refusal uses_unknown(std::string_view seen, std::uint32_t line) {
-  return {"unknown-instruction", fmt::format("it uses `{}`, which longhaul does not know", seen),
+  return {codes::kUnknownInstruction, fmt::format("it uses `{}`, which longhaul does not know", seen),
           "update longhaul, or keep the kernel's launches short", line};
 }
 
@@ -43,17 +43,17 @@ std::optional<Refusal> check_feature(const Instruction& instruction, ptx::Featur
     case ptx::Feature::AsyncCopy:
       return std::nullopt;
     case ptx::Feature::Mbarrier:
-      return refuse("mbarrier", "an mbarrier, whose state is opaque and may await transfers in flight");
+      return refuse(codes::kMbarrier, "an mbarrier, whose state is opaque and may await transfers in flight");
     case ptx::Feature::BulkCopy:
-      return refuse("bulk-copy", "the bulk copy engine, whose transfers cannot all be drained");
+      return refuse(codes::kBulkCopy, "the bulk copy engine, whose transfers cannot all be drained");
     case ptx::Feature::Warpgroup:
-      return refuse("wgmma", "warpgroup instructions, which hold registers while in flight");
+      return refuse(codes::kWgmma, "warpgroup instructions, which hold registers while in flight");
     case ptx::Feature::TensorMemory:
-      return refuse("tensor-memory", "tensor memory, which ends with its launch");
+      return refuse(codes::kTensorMemory, "tensor memory, which ends with its launch");
     case ptx::Feature::Cluster:
       return uses_clusters(spelling(instruction), instruction.line);
     case ptx::Feature::Stack:
-      return refuse("dynamic-stack", "stack allocation of a size that is not known in advance");
+      return refuse(codes::kDynamicStack, "stack allocation of a size that is not known in advance");
   }
   return std::nullopt;
 }
@@ -94,7 +94,7 @@ std::optional<Refusal> check_instruction(const Instruction& instruction) {
     return uses_unknown(spelling(instruction), instruction.line);
   }
   if (!is_well_formed(instruction, semantics)) {
-    return Refusal{"malformed", fmt::format("`{}` has the wrong operands", spelling(instruction)),
+    return Refusal{codes::kMalformed, fmt::format("`{}` has the wrong operands", spelling(instruction)),
                    "correct the PTX; ptxas will say how", instruction.line};
   }
   std::optional<Refusal> refusal;
@@ -103,8 +103,8 @@ std::optional<Refusal> check_instruction(const Instruction& instruction) {
     if (kind == ptx::SpecialRegister::Cluster) refusal = uses_clusters(special.name, instruction.line);
     if (kind == ptx::SpecialRegister::Unknown) refusal = uses_unknown(special.name, instruction.line);
     if (special.name == "%gridid") {
-      refusal = uses_feature("grid-id", "the launch's identity, which differs between slices", special.name,
-                             instruction.line);
+      refusal = uses_feature(codes::kGridId, "the launch's identity, which differs between slices",
+                             special.name, instruction.line);
     }
   });
   return refusal;
@@ -113,10 +113,11 @@ std::optional<Refusal> check_instruction(const Instruction& instruction) {
 std::optional<Refusal> check_declared_only(const Function& function) {
   if (is_system_call(function.name)) return std::nullopt;
   if (function.name.starts_with("cuda") || function.name.starts_with("__cudaCDP")) {
-    return uses_feature("dynamic-parallelism", "the device runtime, whose child launches belong to one slice",
-                        function.name, function.line);
+    return uses_feature(codes::kDynamicParallelism,
+                        "the device runtime, whose child launches belong to one slice", function.name,
+                        function.line);
   }
-  return Refusal{"external-function",
+  return Refusal{codes::kExternalFunction,
                  fmt::format("it calls `{}`, whose PTX is not in the program", function.name),
                  "build the code that defines it with PTX too, for the same architecture", function.line};
 }
@@ -142,21 +143,23 @@ bool is_system_call(std::string_view name) {
 
 OrRefusal<void> check_supported(const ptx::Module& extracted, const ptx::Module& original) {
   if (extracted.address_size != 64) {
-    return tl::unexpected(Refusal{"32-bit", "it uses 32-bit addresses", "build the program for 64 bits"});
+    return tl::unexpected(
+        Refusal{codes::k32Bit, "it uses 32-bit addresses", "build the program for 64 bits"});
   }
   for (const ptx::Variable& variable : extracted.variables) {
     for (const ptx::Relocation& relocation : variable.relocations) {
       const ptx::Variable* target = relocation.generic ? nullptr : original.variable(relocation.symbol);
       if (target == nullptr || target->space != Space::Const) continue;
       return tl::unexpected(
-          Refusal{"constant-pointer",
+          Refusal{codes::kConstantPointer,
                   fmt::format("`{}` holds an offset into the original module's constant bank", variable.name),
                   "initialise it with generic() addresses", variable.line});
     }
     if (variable.type >= Type::Texref) {
-      return tl::unexpected(Refusal{
-          "texture-reference", fmt::format("it uses the texture or surface reference `{}`", variable.name),
-          "use texture and surface objects", variable.line});
+      return tl::unexpected(
+          Refusal{codes::kTextureReference,
+                  fmt::format("it uses the texture or surface reference `{}`", variable.name),
+                  "use texture and surface objects", variable.line});
     }
   }
   for (const Function& function : extracted.functions) {

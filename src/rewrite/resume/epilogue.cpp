@@ -113,7 +113,12 @@ void count_out(const SlicedKernel& kernel, Builder& build) {
   });
   if (copies_asynchronously) build.emit("cp", {"async", "wait_all"}, {});
   build.fence("cta");
-  build.reduce("add", field_of(record_address(kernel, build), offsetof(Record, threads_gone)), 1);
+  // One lane adds for its warp. ptxas would arrange that in a kernel, but this code may move into a function.
+  const Value lanes = build.active_lanes();
+  build.when(build.leads(lanes), [&] {
+    build.reduce("add", field_of(record_address(kernel, build), offsetof(Record, threads_gone)),
+                 build.popcount(lanes));
+  });
 }
 
 void save_shared_if_last(const SlicedKernel& kernel, const SavedState& state, Builder& build) {

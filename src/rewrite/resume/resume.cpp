@@ -56,7 +56,7 @@ class Resumer {
   OrRefusal<Saves> run() {
     find_branch_gates();
     if (group_sites() > kMostNestedGates) {
-      return tl::unexpected(Refusal{"too-large",
+      return tl::unexpected(Refusal{codes::kTooLarge,
                                     fmt::format("its branches and loops nest over {} deep", kMostNestedGates),
                                     "split the kernel", kernel_.function.line});
     }

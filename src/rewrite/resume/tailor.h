@@ -24,7 +24,8 @@ namespace longhaul::rewrite {
 bool can_fix_block(const SlicedKernel& kernel);
 void fix_block(SlicedKernel& kernel, const std::array<std::uint32_t, 3>& block);
 
-// Returns true if a loop holds a guarded collective, and the kernel is short enough and has no call.
+// Returns true if a loop holds a guarded collective, and the kernel is short enough and calls none of the
+// program's functions.
 bool can_copy_body(const SlicedKernel& kernel);
 // Sets SlicedKernel::fresh_body, and returns the copy of each block, or kNone for a block that has none.
 std::vector<BlockId> copy_body(SlicedKernel& kernel);

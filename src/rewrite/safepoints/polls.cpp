@@ -147,7 +147,7 @@ void poll_loop(SlicedKernel& kernel, const Costs& costs, LoopId id, bool stress)
 
 OrRefusal<void> poll_loops(SlicedKernel& kernel, const Costs& costs, bool stress) {
   if (costs.forest.too_deep()) {
-    return tl::unexpected(Refusal{"too-large",
+    return tl::unexpected(Refusal{codes::kTooLarge,
                                   fmt::format("its loops nest {} deep or more", kDeepestLoopNest),
                                   "split the kernel", kernel.function.line});
   }

@@ -6,12 +6,14 @@
 #include "image/bytes.h"
 #include "image/cubin.h"
 #include "image/fatbin.h"
+#include "slicing/refusal_codes.h"
 
 namespace longhaul::runtime {
 namespace {
 
 constexpr slicing::Reason kTwins = {
-    "ambiguous-name", "several of the program's files define a kernel of its name, with different code",
+    slicing::codes::kAmbiguousName,
+    "several of the program's files define a kernel of its name, with different code",
     "give it a name of its own, or link longhaul::protect too"};
 
 // From `address` to the end of the part of the object that holds it.

@@ -10,6 +10,7 @@
 #include "image/selection.h"
 #include "platform/loaded_object.h"
 #include "slicing/reasons.h"
+#include "slicing/refusal_codes.h"
 
 namespace longhaul::runtime {
 
@@ -47,7 +48,8 @@ class HostCode {
   std::map<std::pair<const char*, std::uint32_t>, std::vector<HostFatbin>> known_;
 };
 
-constexpr slicing::Reason kCodeNotFound = {"unseen-module", "its code cannot be found in the program",
+constexpr slicing::Reason kCodeNotFound = {slicing::codes::kUnseenModule,
+                                           "its code cannot be found in the program",
                                            "link longhaul::protect too, which sees the code being loaded"};
 
 }  // namespace longhaul::runtime

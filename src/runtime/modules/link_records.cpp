@@ -7,6 +7,7 @@
 #include "image/cubin.h"
 #include "image/host_file.h"
 #include "runtime/modules/compiler_options.h"
+#include "slicing/refusal_codes.h"
 #include "store/origins.h"
 
 namespace longhaul::runtime {
@@ -48,7 +49,7 @@ bool is_compiled_by_optimiser(const image::Image& input) {
 }
 
 image::Origin not_recoverable(std::string_view why, std::string_view cure) {
-  return {.obstacle = image::NoPtx{"link-time-optimised",
+  return {.obstacle = image::NoPtx{slicing::codes::kLinkTimeOptimised,
                                    fmt::format("it was optimised at link time, {}", why), std::string(cure)}};
 }
 
@@ -87,9 +88,9 @@ image::Origin origin_of_inputs(const LinkRecord& link, std::string_view cubin) {
     const LinkedImages images = images_in_input(input);
     if (!images) return {.obstacle = image::NoPtx::unreadable(images.error())};
     if (images->empty()) {
-      return {.obstacle =
-                  image::NoPtx{"no-ptx", "it was linked from a kind of input that longhaul cannot read",
-                               "link it from PTX, or from LTO-IR with nvJitLink"}};
+      return {.obstacle = image::NoPtx{slicing::codes::kNoPtx,
+                                       "it was linked from a kind of input that longhaul cannot read",
+                                       "link it from PTX, or from LTO-IR with nvJitLink"}};
     }
     const std::string options = assembler_options_for(link.options) + " " + input.assembler_options;
     for (const image::Image& image : *images) {
