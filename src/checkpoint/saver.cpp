@@ -90,9 +90,9 @@ bool Saver::wait() {
 // for running slices.
 Result<void> Saver::enter_context(CUcontext context) {
   context_ = context;
-  CUresult result = stream_ ? CUDA_SUCCESS : api_.cuStreamCreate(&stream_, CU_STREAM_NON_BLOCKING);
+  CUresult result = stream_ ? CUDA_SUCCESS : runtime::create_nonblocking_stream(api_, stream_);
   if (result == CUDA_SUCCESS && !buffer_)
-    result = api_.cuMemHostAlloc(reinterpret_cast<void**>(&buffer_), kRecordBytes, 0);
+    result = buffer_.create(api_, api_.cuMemHostAlloc, kRecordBytes, 0U);
   return api_.check(result, "preparing to read device memory");
 }
 
@@ -100,8 +100,8 @@ void Saver::leave_context() {
   (void)wait();
   if (!context_) return;
   const driver::ContextScope scope(api_, std::exchange(context_, nullptr));
-  if (stream_) api_.cuStreamDestroy_v2(std::exchange(stream_, nullptr));
-  if (buffer_) api_.cuMemFreeHost(std::exchange(buffer_, nullptr));
+  stream_.reset();
+  buffer_.reset();
 }
 
 Result<std::uint64_t> Saver::copy_aside(std::vector<Span>& memory) {
@@ -110,24 +110,24 @@ Result<std::uint64_t> Saver::copy_aside(std::vector<Span>& memory) {
   std::size_t capacity = 0;
   api_.cuMemGetInfo_v2(&free, &capacity);
   // Half of the free memory is left, because the driver still needs room for local memory and code.
-  spare_ = {0, std::min<std::uint64_t>(total, free / 2)};
-  if (spare_.bytes == 0 || api_.cuMemAlloc_v2(&spare_.start, spare_.bytes) != CUDA_SUCCESS) {
-    spare_ = {};
+  spare_bytes_ = std::min<std::uint64_t>(total, free / 2);
+  if (spare_bytes_ == 0 || spare_.create(api_, api_.cuMemAlloc_v2, spare_bytes_) != CUDA_SUCCESS) {
+    spare_bytes_ = 0;
     return total;
   }
   std::vector<Span> moved;
   SpanCursor cursor(memory);
-  cursor.advance(total - spare_.bytes, [&](Span piece, std::uint64_t /*offset*/) {
+  cursor.advance(total - spare_bytes_, [&](Span piece, std::uint64_t /*offset*/) {
     moved.push_back(piece);
     return CUDA_SUCCESS;
   });
-  moved.push_back(spare_);
-  CUresult result = cursor.advance(spare_.bytes, [&](Span piece, std::uint64_t offset) {
-    return api_.cuMemcpyDtoDAsync_v2(spare_.start + offset, piece.start, piece.bytes, nullptr);
+  moved.push_back({spare_.get(), spare_bytes_});
+  CUresult result = cursor.advance(spare_bytes_, [&](Span piece, std::uint64_t offset) {
+    return api_.cuMemcpyDtoDAsync_v2(spare_.get() + offset, piece.start, piece.bytes, nullptr);
   });
   if (result == CUDA_SUCCESS) result = api_.cuCtxSynchronize();
   memory = std::move(moved);
-  return api_.check(result, "copying device memory").map([&] { return total - spare_.bytes; });
+  return api_.check(result, "copying device memory").map([&] { return total - spare_bytes_; });
 }
 
 Result<void> Saver::write(store::CheckpointWriter& writer, const Snapshot& snapshot,
@@ -144,16 +144,17 @@ Result<void> Saver::write_memory(store::CheckpointWriter& writer, const std::vec
                                  std::uint64_t bytes_in_place) {
   SpanCursor cursor(memory);
   const std::uint64_t total = total_bytes(memory);
+  auto* const buffer = static_cast<char*>(buffer_.get());
   Result<void> done;
   for (std::uint64_t at = 0; done && at < total; at += kRecordBytes) {
     const std::uint64_t bytes = std::min(kRecordBytes, total - at);
     CUresult result = cursor.advance(bytes, [&](Span piece, std::uint64_t offset) {
-      return api_.cuMemcpyDtoHAsync_v2(buffer_ + offset, piece.start, piece.bytes, stream_);
+      return api_.cuMemcpyDtoHAsync_v2(buffer + offset, piece.start, piece.bytes, stream_.get());
     });
-    if (result == CUDA_SUCCESS) result = api_.cuStreamSynchronize(stream_);
+    if (result == CUDA_SUCCESS) result = api_.cuStreamSynchronize(stream_.get());
     if (at + bytes >= bytes_in_place) let_device_go_on();
     done = api_.check(result, "reading device memory");
-    if (done) done = writer.add({buffer_, bytes});
+    if (done) done = writer.add({buffer, bytes});
   }
   return done;
 }
@@ -170,7 +171,7 @@ void Saver::conclude(const Result<void>& saved, const Summary& summary) {
     log_warning("no checkpoint was saved: {}. longhaul will try again", saved.error().message);
   if (saved && failing_) log_note("checkpoints are being saved again");
   failing_ = !saved;
-  if (spare_.start) api_.cuMemFree_v2(std::exchange(spare_.start, 0));
+  spare_.reset();
   busy_ = false;
 }
 

@@ -15,6 +15,7 @@
 #include "checkpoint/heap.h"
 #include "checkpoint/journal.h"
 #include "checkpoint/summary.h"
+#include "runtime/device/owned.h"
 #include "store/checkpoint_store.h"
 
 namespace longhaul::checkpoint {
@@ -47,7 +48,7 @@ class Saver {
   // Call this only while the saver is not busy.
   std::optional<Duration> last_write_time() const { return last_write_time_; }
   // Returns the size of the spare allocation, which exists only while the saver is busy.
-  std::uint64_t borrowed_bytes() const { return busy_ ? spare_.bytes : 0; }
+  std::uint64_t borrowed_bytes() const { return busy_ ? spare_bytes_ : 0; }
 
  private:
   Result<void> enter_context(CUcontext context);
@@ -64,9 +65,10 @@ class Saver {
   store::CheckpointStore store_;
   std::thread writer_;
   CUcontext context_ = nullptr;
-  char* buffer_ = nullptr;  // This is pinned host memory for one record.
-  CUstream stream_ = nullptr;
-  Span spare_;
+  runtime::PinnedMemory buffer_;  // It has room for one record.
+  runtime::OwnedStream stream_;
+  runtime::DeviceMemory spare_;
+  std::uint64_t spare_bytes_ = 0;
   std::optional<Duration> last_write_time_;
   std::atomic<bool> busy_ = false;
   bool failing_ = false;

@@ -36,13 +36,6 @@ Grid plan_grid(const longhaul_chunk& chunk, std::uint64_t resident, std::uint32_
           blocks};
 }
 
-GpuMemory::~GpuMemory() {
-  if (results_) api_.cuMemFreeHost(results_);
-  if (arrivals_ != 0) api_.cuMemFree_v2(arrivals_);
-  if (partials_ != 0) api_.cuMemFree_v2(partials_);
-  if (stream_) api_.cuStreamDestroy_v2(stream_);
-}
-
 std::uint64_t GpuMemory::largest_chunk() const { return resident_ * kMostWaves * kLongestRun; }
 
 Outcome<> GpuMemory::allocate() {
@@ -58,14 +51,14 @@ Outcome<> GpuMemory::allocate() {
     // The levels above the blocks, and the ends of each level, take far less than one more in 16.
     const std::size_t nodes = kMostWaves * resident_ / kBlockThreads * 17 / 16 + 16;
     const std::size_t result_bytes = 2 * kSlots * value_bytes_;
-    if (ok(api_.cuStreamCreate(&stream_, CU_STREAM_NON_BLOCKING)) &&
-        ok(api_.cuMemAlloc_v2(&partials_, nodes * value_bytes_)) &&
-        ok(api_.cuMemAlloc_v2(&arrivals_, nodes * sizeof(std::uint32_t))) &&
-        ok(api_.cuMemsetD32Async(arrivals_, 0, nodes, stream_)) && ok(api_.cuStreamSynchronize(stream_)) &&
-        ok(api_.cuMemHostAlloc(reinterpret_cast<void**>(&results_), result_bytes,
-                               CU_MEMHOSTALLOC_DEVICEMAP)) &&
-        ok(api_.cuMemHostGetDevicePointer_v2(&mapped_results_, results_, 0))) {
-      std::memset(results_, 0, result_bytes);
+    if (ok(runtime::create_nonblocking_stream(api_, stream_)) &&
+        ok(partials_.create(api_, api_.cuMemAlloc_v2, nodes * value_bytes_)) &&
+        ok(arrivals_.create(api_, api_.cuMemAlloc_v2, nodes * sizeof(std::uint32_t))) &&
+        ok(api_.cuMemsetD32Async(arrivals_.get(), 0, nodes, stream())) &&
+        ok(api_.cuStreamSynchronize(stream())) &&
+        ok(results_.create(api_, api_.cuMemHostAlloc, result_bytes, unsigned{CU_MEMHOSTALLOC_DEVICEMAP})) &&
+        ok(api_.cuMemHostGetDevicePointer_v2(&mapped_results_, results_.get(), 0))) {
+      std::memset(results_.get(), 0, result_bytes);
       return {};
     }
   }
@@ -74,8 +67,8 @@ Outcome<> GpuMemory::allocate() {
 }
 
 void GpuMemory::attach(longhaul_chunk_launch& launch, std::size_t slot) const {
-  launch.partials = reinterpret_cast<void*>(partials_);
-  launch.arrivals = reinterpret_cast<std::uint32_t*>(arrivals_);
+  launch.partials = reinterpret_cast<void*>(partials_.get());
+  launch.arrivals = reinterpret_cast<std::uint32_t*>(arrivals_.get());
   launch.results = reinterpret_cast<void*>(mapped_results_ + 2 * slot * value_bytes_);
 }
 

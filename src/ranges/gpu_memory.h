@@ -6,6 +6,7 @@
 
 #include "driver/driver.h"
 #include "ranges/request.h"
+#include "runtime/device/owned.h"
 
 namespace longhaul::ranges {
 
@@ -26,30 +27,29 @@ class GpuMemory {
   static constexpr std::size_t kSlots = 2;
 
   GpuMemory(const driver::Driver& api, std::uint32_t value_bytes) : api_(api), value_bytes_(value_bytes) {}
-  GpuMemory(const GpuMemory&) = delete;
-  GpuMemory& operator=(const GpuMemory&) = delete;
-  ~GpuMemory();
 
   Outcome<> allocate();
 
-  CUstream stream() const { return stream_; }
+  CUstream stream() const { return stream_.get(); }
   std::uint64_t resident_threads() const { return resident_; }
   std::uint64_t largest_chunk() const;
 
   void attach(longhaul_chunk_launch& launch, std::size_t slot) const;
-  std::string value(std::size_t slot) const { return {results_ + 2 * slot * value_bytes_, value_bytes_}; }
+  std::string value(std::size_t slot) const { return {results() + 2 * slot * value_bytes_, value_bytes_}; }
   std::string sampled_value(std::size_t slot) const {
-    return {results_ + (2 * slot + 1) * value_bytes_, value_bytes_};
+    return {results() + (2 * slot + 1) * value_bytes_, value_bytes_};
   }
 
  private:
+  const char* results() const { return static_cast<const char*>(results_.get()); }
+
   const driver::Driver& api_;
   std::size_t value_bytes_;
   std::uint64_t resident_ = 0;
-  CUstream stream_ = nullptr;
-  CUdeviceptr partials_ = 0;
-  CUdeviceptr arrivals_ = 0;
-  char* results_ = nullptr;  // Host memory that the kernel writes to.
+  runtime::OwnedStream stream_;
+  runtime::DeviceMemory partials_;
+  runtime::DeviceMemory arrivals_;
+  runtime::PinnedMemory results_;  // The kernel writes to it through `mapped_results_`.
   CUdeviceptr mapped_results_ = 0;
 };
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "driver/context_id.h"
+#include "runtime/device/owned.h"
 #include "runtime/hooks/hooks.h"
 
 namespace longhaul::check::hooks {
@@ -17,16 +18,17 @@ using runtime::hooks::api;
 
 constexpr std::size_t kMostZerosAtOnce = 16 << 20;
 
-// Each context has one, which goes with it.
+// Each context gets one stream. The table is never destroyed, because the driver frees each stream with its
+// context.
 CUresult find_own_stream(CUcontext context, CUstream& stream) {
   static auto* const mutex = new std::mutex;
-  static auto* const streams = new std::map<unsigned long long, CUstream>;
+  static auto* const streams = new std::map<unsigned long long, runtime::OwnedStream>;
   unsigned long long id = 0;
   if (const CUresult asked = driver::context_id(api(), context, id); asked != CUDA_SUCCESS) return asked;
   const std::lock_guard lock(*mutex);
-  CUstream& own = (*streams)[id];
-  const CUresult result = own ? CUDA_SUCCESS : api().cuStreamCreate(&own, CU_STREAM_NON_BLOCKING);
-  stream = own;
+  runtime::OwnedStream& own = (*streams)[id];
+  const CUresult result = own ? CUDA_SUCCESS : runtime::create_nonblocking_stream(api(), own);
+  stream = own.get();
   return result;
 }
 
