@@ -7,7 +7,7 @@
 namespace longhaul::api {
 namespace {
 
-// It has no destructor, since a program may call from its own.
+// This has no destructor, because a program may call the API from its own static or thread-local destructors.
 struct LastError {
   std::array<char, 2048> message{};
   int cuda_error = 0;

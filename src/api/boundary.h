@@ -23,10 +23,10 @@ tl::unexpected<Failure> invalid(fmt::format_string<Args...> format, Args&&... ar
   return tl::unexpected(Failure{LONGHAUL_ERROR_INVALID, fmt::format(format, std::forward<Args>(args)...)});
 }
 
-// Keeps it for longhaul_last_error, and returns the status.
+// Stores the error for longhaul_last_error on this thread, and returns `status`.
 longhaul_status report(longhaul_status status, std::string_view message, int cuda_error = 0) noexcept;
 
-// Runs the body of an entry point, which returns an Outcome<>.
+// Runs the body of a C API function, which returns an Outcome<>. A failure or an exception becomes a status.
 template <class Body>
 longhaul_status entry_point(const Body& body) noexcept {
   try {
@@ -38,7 +38,8 @@ longhaul_status entry_point(const Body& body) noexcept {
   }
 }
 
-// Every struct so far is as it was in the first version, so no caller's may be smaller.
+// Checks the `size` member of a caller's struct. No struct has grown since the first version of the API, so
+// the caller's must be at least as large as the library's.
 template <class Struct>
 Outcome<> check_size(const Struct* given, const char* type) {
   if (!given) return invalid("the pointer to the {} is null", type);
@@ -46,7 +47,8 @@ Outcome<> check_size(const Struct* given, const char* type) {
   return invalid("the {}'s size is {}; set it to its sizeof, {}", type, given->size, sizeof(Struct));
 }
 
-// Leaves `size`, and the members of a later version, as they are.
+// Copies `value` to the caller's struct. That keeps its `size`, and any members that a later version has
+// added.
 template <class Struct>
 Outcome<> fill(Struct* out, Struct value, const char* type) {
   return check_size(out, type).map([&] {

@@ -16,7 +16,7 @@ struct Machine {
   std::int32_t visible = 0;
 };
 
-// CUDA's list of devices is fixed for the life of a process.
+// Reads the machine's GPUs once, since CUDA's list of devices is fixed for the life of a process.
 const Machine& machine() {
   static const Machine* const read = [] {
     Machine found;

@@ -18,7 +18,7 @@ struct ProcessWide {
   std::set<std::weak_ptr<runtime::Module>, std::owner_less<>> found_modules;
 };
 
-// Never destroyed: a program may launch from its own static destructors.
+// The state is never destroyed, because a program may launch from its static destructors.
 ProcessWide& process_wide() {
   static auto* const state = new ProcessWide;
   return *state;
@@ -73,9 +73,10 @@ JobContext::Known JobContext::introduce(const runtime::OriginalKernel& kernel, C
                                         const void* host_function) {
   ProcessWide& process = process_wide();
   const std::lock_guard lock(process.searching);
-  // One that we found may be of a context that has gone, and whose handles the driver has reused.
+  // A module that the library itself found does not count as seen by a hook. It may belong to a destroyed
+  // context whose handles the driver has reused.
   if (const auto& seen = kernel.identity()->module; seen && !process.found_modules.contains(seen)) {
-    // Unloading a library does not wait for jobs.
+    // Unloading a shared library does not wait for jobs, so the one that holds the kernel is kept loaded.
     if (host_function) std::ignore = platform::pin_object_at(host_function);
     return {.host_function = host_function, .is_hooked = true};
   }
@@ -87,7 +88,8 @@ JobContext::Known JobContext::introduce(const runtime::OriginalKernel& kernel, C
   CUmodule module = nullptr;
   if (!host_function) return refuse(runtime::kCodeNotFound.because("the launch names no host function"));
   const bool has_module = api_.cuFuncGetModule(&module, function) == CUDA_SUCCESS;
-  // A driver before CUDA 12.3 can only confirm a name.
+  // A driver before CUDA 12.3 cannot give a function's name, so names from the program's code are tried on
+  // it.
   if (has_module && api_.function_name(&name, function) != CUDA_SUCCESS) {
     name = process.code.find_name(host_function, kernel.context()->target, [&](const std::string& guess) {
       CUfunction named = nullptr;
@@ -115,7 +117,8 @@ std::size_t JobContext::stack_limit() const {
   return api_.cuCtxGetLimit(&bytes, CU_LIMIT_STACK_SIZE) == CUDA_SUCCESS ? bytes : noted_stack_limit_.load();
 }
 
-// The driver raises the limit to fit a companion, which must not be taken for the program's wish.
+// The driver raises the stack limit to fit a companion. Noting the raised limit keeps find_kernel() from
+// taking it for one that the program set.
 void JobContext::note_stack_limit() { noted_stack_limit_ = stack_limit(); }
 
 Outcome<std::shared_ptr<JobStream>> JobContext::stream_for(const runtime::Stream& stream) {

@@ -1,5 +1,6 @@
-// What the library keeps for one of the program's contexts. No hook need have seen that context being made,
-// nor will one see it go, so nothing here is destroyed: the driver frees it all with the context.
+// What the library keeps for one of the program's contexts. A program that only links the library has no
+// hooks, so longhaul may not see the context being destroyed. Therefore no CUDA handle here is ever
+// destroyed, and the driver frees them all with the context.
 #pragma once
 
 #include <atomic>
@@ -18,21 +19,22 @@ namespace longhaul::api {
 
 Outcome<> check_cuda(const driver::Driver& api, CUresult result, std::string_view what);
 
-// The stream of ours on which the jobs that were given one stream of the program's run. Slices in that stream
-// itself would be caught up in its capture or its destruction.
+// The library's own stream for the jobs that were launched on one stream of the program's. Slices cannot run
+// in the program's stream, because the program may capture or destroy it while a job runs.
 struct JobStream {
   runtime::Stream stream;
   int priority = 0;
-  std::atomic<std::uint64_t> launched = 0;        // Numbers its jobs, from 1.
-  std::atomic<std::uint64_t> spoilt_through = 0;  // Those that were queued when one before them failed.
+  std::atomic<std::uint64_t> launched = 0;  // This is the number of the newest job. The first is 1.
+  // Jobs up to this number must not start, because one before them failed or was stopped.
+  std::atomic<std::uint64_t> spoilt_through = 0;
 };
 
-// Any thread may use it, with the context current.
+// Any thread may use a JobContext, with the context current.
 class JobContext {
  public:
   struct Found {
     std::shared_ptr<runtime::Kernel> kernel;
-    std::optional<slicing::Refusal> refusal;  // Its code could not be found.
+    std::optional<slicing::Refusal> refusal;  // This is set if the kernel's code could not be found.
   };
 
   static Outcome<std::shared_ptr<JobContext>> current(runtime::Runtime& runtime);
@@ -41,10 +43,11 @@ class JobContext {
 
   CUcontext handle() const { return handle_; }
   Outcome<Found> find_kernel(CUfunction function, const void* host_function);
-  // Call it once a job's first launch has been made.
+  // Call this after a job's first launch.
   void note_stack_limit();
 
-  // The same for as long as anybody holds it.
+  // Returns the JobStream for one of the program's streams. It stays the same for as long as anything holds
+  // it.
   Outcome<std::shared_ptr<JobStream>> stream_for(const runtime::Stream& stream);
   Outcome<runtime::OwnedEvent> take_event();
   void give_back(runtime::OwnedEvent event) {
@@ -54,12 +57,13 @@ class JobContext {
  private:
   struct Known {
     const void* host_function = nullptr;
-    bool is_hooked = false;
+    bool is_hooked = false;  // A hook saw the function's module being loaded.
     std::optional<slicing::Refusal> refusal;
   };
   // The driver may reuse a stream's handle, but not its id.
   using StreamKey = std::tuple<CUstream, std::uint64_t, unsigned long long>;
 
+  // Finds the function's code and adds it to the registry, unless a hook has done so.
   Known introduce(const runtime::OriginalKernel& kernel, CUfunction function, const void* host_function);
   std::size_t stack_limit() const;
 

@@ -8,7 +8,8 @@
 namespace longhaul::api {
 namespace {
 
-// How often a sleeping waiter drives the job, in case the background thread has stopped for the exit.
+// A sleeping waiter wakes this often to move the job on, because the background thread stops when the process
+// begins to exit.
 constexpr Duration kLongestSleep = std::chrono::milliseconds(10);
 
 }  // namespace
@@ -96,7 +97,7 @@ Outcome<> JobControl::on_progress(longhaul_progress_callback callback, void* use
   if (is_in_callback()) return invalid("a job's callback cannot replace itself");
   if (callback && !caller_.joinable())
     caller_ = platform::start_quiet_thread("longhaul job", [this] { run_callbacks(); });
-  callback_ = nullptr;  // No further call becomes due.
+  callback_ = nullptr;  // This keeps any further call from becoming due.
   changed_.wait(lock, [&] { return !calling_; });
   callback_ = callback;
   user_ = user;
@@ -135,7 +136,8 @@ void JobControl::run_callbacks() {
 Outcome<> JobControl::close() {
   Lock lock(mutex_);
   if (is_in_callback()) return invalid("a job's callback cannot release that job");
-  // Nobody is left to resume it, but for a callback that is running.
+  // This waits for the job to end. A paused job is cancelled instead, since only a running callback could
+  // still resume it.
   wait_until(lock, std::nullopt, [&] { return (over_ || paused_) && !calling_; });
   lock.unlock();
   cancel();

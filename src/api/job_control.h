@@ -1,5 +1,6 @@
-// Where the program's calls on a job meet the thread that drives its slices. The program never holds a slice
-// back by blocking that thread: the job rests until it may go on.
+// The state of one job of the library. It is shared between the program's calls on the job and whichever
+// thread runs the job's slices. A pause or a callback never blocks that thread: the job rests until it may go
+// on.
 #pragma once
 
 #include <condition_variable>
@@ -14,17 +15,18 @@
 
 namespace longhaul::api {
 
-// Continues a sentence that starts with the name of a kernel whose strict launch is refused.
+// Returns the message for a strict launch that is refused. The kernel's name must be put in front of it.
 std::string describe_forbidden(const run_folder::KernelStats& stats);
 
-// Any thread may use it. Its lock is taken under the scheduler's, and never held across a call of that.
+// Any thread may use a JobControl. Its lock may be taken under the scheduler's, so it is never held across a
+// call of the scheduler.
 class JobControl : public runtime::JobOwner {
  public:
-  // With `sleeps`, a waiter leaves the driving to the background thread.
+  // If `sleeps` is true, a thread that waits for the job sleeps, and the background thread runs the slices.
   JobControl(runtime::Runtime& runtime, CUcontext context, const std::shared_ptr<JobStream>& stream,
              const std::string& symbol, bool paused, bool sleeps);
 
-  // For the program. See longhaul.h.
+  // These implement the job functions of longhaul.h.
   Outcome<std::int32_t> wait(std::optional<Duration> timeout);
   longhaul_progress progress() const;
   longhaul_refusal refusal() const;
@@ -32,19 +34,20 @@ class JobControl : public runtime::JobOwner {
   void resume();
   void cancel();
   Outcome<> on_progress(longhaul_progress_callback callback, void* user, Duration period);
-  // Must be called once, and last.
+  // Call this exactly once, after all of the others above.
   Outcome<> close();
 
-  // For the job's place in the scheduler.
+  // The job's operation in the scheduler calls these.
   bool is_over() const;
+  // The job is paused, and has not started.
   bool is_held() const;
   bool has_finished() const;
-  // False if it is paused or over. Otherwise the kernel counts as running.
+  // Marks the job as running. Returns false instead if it was paused or cancelled before it could start.
   bool start();
   void finish_unsliced();
   // `what` continues a sentence that starts with the kernel's name. Only the first failure is kept.
   void fail(longhaul_status status, std::string_view what, int cuda_error);
-  // The scheduler is done with it.
+  // Call this when the job has left the scheduler.
   void end();
 
   bool is_paused() const override;
@@ -82,7 +85,7 @@ class JobControl : public runtime::JobOwner {
   mutable std::mutex mutex_;
   std::condition_variable changed_;
   bool paused_;
-  bool paused_outside_ = false;
+  bool paused_outside_ = false;  // `longhaul pause` has paused the job.
   bool cancel_asked_ = false;
   bool started_ = false;
   bool on_device_ = false;  // A slice may be running.
@@ -99,8 +102,8 @@ class JobControl : public runtime::JobOwner {
   void* user_ = nullptr;
   Duration period_{};
   TimePoint next_call_;
-  std::uint64_t slices_told_ = 0;
-  bool calling_ = false;  // From when a call is due until it has returned.
+  std::uint64_t slices_told_ = 0;  // This was the count of slices when the callback last became due.
+  bool calling_ = false;           // This is true from when the callback is due until it has returned.
   bool closed_ = false;
   std::thread caller_;
 };

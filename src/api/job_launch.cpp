@@ -10,12 +10,13 @@ namespace {
 
 using slicing::Parameter;
 
-// Twice what CUDA allows, since the host's form of a lambda is larger than the device's.
+// This is twice what CUDA allows, because a lambda can be larger on the host than on the device.
 constexpr std::uint64_t kMostArgumentBytes = 64 << 10;
 constexpr std::uint32_t kKnownFlags =
     LONGHAUL_LAUNCH_PAUSED | LONGHAUL_LAUNCH_STRICT | LONGHAUL_LAUNCH_COOPERATIVE;
 
-// Marks a job's place in the program's stream. Later it marks the end of a kernel that is not sliced.
+// An event that is recorded in the program's stream at the launch. The job starts when it has completed. If
+// the kernel runs unsliced, the event is then recorded again to find the kernel's end.
 struct JobFence {
   enum class State : std::uint8_t { Held, Recorded, Dropped };
 
@@ -30,7 +31,8 @@ struct JobFence {
   std::atomic<State> state = State::Held;
 };
 
-// The runtime's own launch, with the program's hold on it. It stays in the queue until the kernel has ended.
+// Wraps the runtime's held launch so that the program can pause, cancel and wait for it through a JobControl.
+// It stays in the queue until the kernel has ended, even if that is not sliced.
 class JobOperation : public runtime::Operation {
  public:
   JobOperation(runtime::Runtime& runtime, std::shared_ptr<JobControl> control,
@@ -43,12 +45,12 @@ class JobOperation : public runtime::Operation {
 
   ~JobOperation() override {
     launch_.reset();
-    // The event has long passed. Synchronising is what brings out the kernel's printf.
+    // The event has already completed. Synchronising on it flushes the kernel's printf output.
     if (control_->has_finished()) api_.cuEventSynchronize(fence_->event.get());
     control_->end();
   }
 
-  // `layout` is that of the arguments, which have been checked against it.
+  // Copies the arguments and makes the held launch. The arguments must have been checked against `layout`.
   void describe(const runtime::Launch& launch, std::shared_ptr<runtime::Kernel> kernel, runtime::Route route,
                 runtime::LaunchTerms terms, std::vector<Parameter> layout) {
     layout_ = std::move(layout);
@@ -64,7 +66,7 @@ class JobOperation : public runtime::Operation {
   bool is_ready() const override { return !control_->is_held(); }
   runtime::Job* job() override { return launch_->job(); }
 
-  // A failure is the job's alone, so the scheduler learns of none.
+  // An error is reported only through the job's handle, so the scheduler is told of success.
   CUresult issue(runtime::DeviceStream& device_stream) override {
     const CUresult result = runs_unsliced_ ? poll_unsliced() : try_to_start(device_stream);
     if (result == CUDA_ERROR_NOT_READY) return result;
@@ -97,7 +99,8 @@ class JobOperation : public runtime::Operation {
   CUresult poll_unsliced() {
     const CUresult result = api_.cuEventQuery(fence_->event.get());
     if (result == CUDA_ERROR_NOT_READY) return result;
-    runtime_.timer().collect();  // The program may reset the device next, unseen.
+    // The timing is collected now, because the program may reset the device next, and no hook may see that.
+    runtime_.timer().collect();
     if (result == CUDA_SUCCESS) control_->finish_unsliced();
     return result;
   }
@@ -113,7 +116,8 @@ class JobOperation : public runtime::Operation {
   bool runs_unsliced_ = false;
 };
 
-// The caller's arguments, one after another.
+// Checks the configuration, and returns the layout of the caller's arguments when they are packed without
+// padding.
 Outcome<std::vector<Parameter>> check_config(const longhaul_launch_config& config) {
   if ((config.flags & ~kKnownFlags) != 0) return invalid("the launch has unknown flags, {:#x}", config.flags);
   if (!config.function) return invalid("the launch names no function; get one from cudaGetFuncBySymbol");
@@ -190,7 +194,8 @@ Outcome<runtime::Route> route_of(runtime::Runtime& runtime, const JobContext::Fo
       Failure{LONGHAUL_ERROR_NOT_SLICED, demangle(symbol) + " " + describe_forbidden(*route.stats)});
 }
 
-// Under hooks, the stream may have work that the driver has not been given yet.
+// Records the fence in the program's stream. If there are hooks, that stream may have held work, and the
+// record is then held behind it.
 CUresult record_fence(runtime::Runtime& runtime, const runtime::Stream& stream,
                       const std::shared_ptr<JobFence>& fence) {
   const auto record = [&api = runtime.api(), fence](CUstream in) {
@@ -232,7 +237,7 @@ Outcome<std::shared_ptr<JobControl>> launch_job(runtime::Runtime& runtime,
           return invalid("the stream is not one of the current device's, or would break into a capture");
         });
   }
-  // Nothing below may break another stream's capture.
+  // The scope keeps the driver calls below from invalidating another stream's capture.
   const driver::ContextScope scope(api, handle);
 
   const runtime::Launch launch = {.function = static_cast<CUfunction>(config.function),

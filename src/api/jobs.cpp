@@ -9,7 +9,7 @@ struct longhaul_job {
 namespace longhaul::api {
 namespace {
 
-// A century, which can still be added to the clock.
+// This is over a century in nanoseconds, yet adding it to the clock does not overflow.
 constexpr std::uint64_t kLongestTime = std::uint64_t{1} << 62;
 
 template <class Body>

@@ -1,4 +1,5 @@
-// Outside `longhaul run`, stderr is the program's: the runtime prints nothing there unless it is asked to.
+// Passes the runtime's messages to the program's callback. Outside `longhaul run`, they are printed on stderr
+// only if LONGHAUL_LOG asks for that.
 #include <mutex>
 
 #include "base/log.h"

@@ -1,4 +1,5 @@
-// Several strings in one, for the statistics and the cache. No field may hold a NUL.
+// Packs several strings into one, each ended by a NUL, for the statistics and the cache. No field may hold a
+// NUL.
 #pragma once
 
 #include <initializer_list>
@@ -14,7 +15,7 @@ inline std::string join_fields(std::initializer_list<std::string_view> fields) {
   return joined;
 }
 
-// Leaves out a last field that was cut short.
+// A last field that has no NUL was cut short, and is left out.
 inline std::vector<std::string> split_fields(std::string_view joined) {
   std::vector<std::string> fields;
   for (auto end = joined.find('\0'); end != std::string_view::npos; end = joined.find('\0')) {

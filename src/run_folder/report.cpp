@@ -10,7 +10,7 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-// Less than this moves in well under the millisecond that a slice may overrun by.
+// Less saved state than this moves in well under a millisecond, so it cannot be why a slice overran.
 constexpr std::uint64_t kLargeStateBytes = 16 << 20;
 
 std::string note_on(const Counts& counts) {

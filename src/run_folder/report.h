@@ -1,3 +1,4 @@
+// Turns the statistics of a run's kernels into its report.
 #pragma once
 
 #include <span>
@@ -8,11 +9,12 @@
 
 namespace longhaul::run_folder {
 
-// One row for each kernel, in the order of their first rows, with the first reason not to slice it.
+// Returns one row for each kernel, with the sum of its counts and its first refusal. Kernels keep the order
+// in which they first appear.
 std::vector<StatsRow> merge_by_kernel(std::span<const StatsRow> rows);
 
-// The JSON of `longhaul run --report`, with one entry for each symbol. A kernel counts as sliced only if all
-// of its launches were.
+// Returns the JSON of `longhaul run --report`, with one entry for each kernel. A kernel counts as sliced only
+// if all of its launches were.
 std::string render_report(std::span<const StatsRow> rows);
 
 }  // namespace longhaul::run_folder

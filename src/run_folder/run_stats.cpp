@@ -16,11 +16,11 @@
 namespace longhaul::run_folder {
 namespace {
 
-constexpr const char* kFailureMark = "failed.mark";
+constexpr const char* kFailureFile = "failed.mark";
 constexpr const char* kIncidentList = "incidents.list";
 constexpr std::uint64_t kMaxRowBytes = 256 << 20;
 
-// A row's file is this, then the symbol and the reason's code, text and cure as fields.
+// A row's file holds this header, and then four fields: the symbol, and the refusal's code, reason and cure.
 struct RowHeader {
   Counts counts;
   std::int64_t created_ns = 0;
@@ -156,7 +156,7 @@ Counts* RunStats::place_counts(const std::string& symbol, const slicing::Reason&
 void RunStats::mark_failed() const {
   if (!platform::file_info(folder_)) return;
   const auto written =
-      platform::write_file_atomically(platform::join_path(folder_, kFailureMark), "", {.durable = false});
+      platform::write_file_atomically(platform::join_path(folder_, kFailureFile), "", {.durable = false});
   if (!written) log_warning("{}", written.error().message);
 }
 
@@ -176,7 +176,7 @@ Result<StatsContents> read_stats(const std::string& folder) {
   StatsContents contents;
   std::multimap<std::int64_t, StatsRow> by_age;
   for (const std::string& name : *names) {
-    contents.failed |= name == kFailureMark;
+    contents.failed |= name == kFailureFile;
     // A process that was killed while it wrote a row had counted nothing in it.
     const auto bytes = platform::read_file(platform::join_path(folder, name), kMaxRowBytes);
     if (bytes && name == kIncidentList) contents.incidents = parse_incidents(*bytes);

@@ -1,5 +1,5 @@
-// The counts behind the report. Each process keeps each of its rows in a mapped file in the run's folder, so
-// they outlive a crash and cost no system call to update.
+// The statistics from which the report is made. A row holds one kernel's counts in one process. Each row is a
+// mapped file in the run folder, so it outlives a crash and is updated without a system call.
 #pragma once
 
 #include <atomic>
@@ -25,30 +25,32 @@ struct Counts {
   std::uint64_t suspensions = 0;
   std::uint64_t longest_ns = 0;
   std::uint64_t total_ns = 0;
-  std::uint64_t untimed = 0;   // Launches that the two times leave out.
-  std::uint64_t overruns = 0;  // Slices that outlasted their length by more than a quarter plus 1 ms.
-  std::uint64_t overrun_state_bytes = 0;  // The most that one of those moved.
+  std::uint64_t untimed = 0;  // This many launches are missing from `longest_ns` and `total_ns`.
+  // This many slices outlasted the slice length by more than a quarter plus 1 ms.
+  std::uint64_t overruns = 0;
+  std::uint64_t overrun_state_bytes = 0;  // This is the most saved state that one of those slices moved.
 
-  // These are for `longhaul check`.
-  std::uint64_t longest_launch_ns = 0;  // With all of its slices.
-  std::uint64_t event_ns = 0;           // As `total_ns`, but with chained launches timed by events too.
-  std::uint64_t graph_ns = 0;           // Of whole graphs that begin with this kernel, and have others.
+  // The rest are for `longhaul check`.
+  std::uint64_t longest_launch_ns = 0;  // A launch's time is the sum of all its slices.
+  std::uint64_t event_ns = 0;  // This is like `total_ns`, but chained launches are timed by events too.
+  // This is the time of unsliced graphs of several kernels that begin with this one.
+  std::uint64_t graph_ns = 0;
 
   // Adds another row's counts to these.
   void merge(const Counts& other);
 };
 
-// Something that ended a kernel early.
+// Describes a fault or a cancel that ended a kernel early.
 struct Incident {
   std::string symbol;
-  int error = 0;  // The driver's, for a fault. Zero for a cancel.
+  int error = 0;  // This is the driver's error for a fault, and zero for a cancel.
   bool sliced = true;
-  std::optional<Duration> launch_time;  // Of the slice or unsliced launch that faulted.
-  std::uint64_t later_suspects = 0;     // Launches after it that the fault may belong to instead.
+  std::optional<Duration> launch_time;  // The slice or unsliced launch that faulted ran for this long.
+  std::uint64_t later_suspects = 0;     // This many later launches may have caused the fault instead.
 };
 
-// One kernel's launches in one process: those that were sliced, or those that passed through for one reason.
-// Any thread may add to it.
+// Counts one kernel's launches in one process: either those that were sliced, or those that ran unsliced for
+// one reason. Any thread may add to it.
 class KernelStats : public slicing::JobObserver {
  public:
   KernelStats(class RunStats& run_stats, std::string symbol, std::optional<slicing::Refusal> refusal,
@@ -57,27 +59,30 @@ class KernelStats : public slicing::JobObserver {
 
   const std::string& symbol() const { return symbol_; }
   const std::optional<slicing::Refusal>& refusal() const { return refusal_; }
-  // "it is launched in clusters. To fix: launch it without clusters", for a row that has a refusal.
+  // Returns the refusal as text, such as "it is launched in clusters. To fix: launch it without clusters".
+  // The text is empty if the row has no refusal.
   std::string explanation() const;
 
   void count_launch();
-  // One that ran as it was, and so is its own only slice.
+  // Counts a launch of the original, which also counts as one slice.
   void count_whole_launch();
-  // For a launch that passed through: how long it ran, if that is known.
+  // Adds the time of a launch of the original, or counts the launch as untimed.
   void count_time(std::optional<Duration> time);
-  // For a chained launch that had events around it.
+  // Adds the time that events measured around a chained launch, or counts the launch as untimed.
   void count_chained_time(std::optional<Duration> time);
-  // For a graph of several kernels that was launched whole, of which this is the first.
+  // Adds the time of an unsliced graph of several kernels, of which this is the first.
   void count_graph_time(Duration time);
 
-  // For the row of sliced launches: one that was left as it was, being thought short, outlasted a slice.
+  // Call this on the row of sliced launches if a launch that ran whole, because it seemed short, outlasted a
+  // slice.
   void distrust_bound() { is_bound_trusted_.store(false, std::memory_order_relaxed); }
   bool is_bound_trusted() const { return is_bound_trusted_.load(std::memory_order_relaxed); }
 
   void on_slice(const slicing::SliceEnded& slice) override;
   void on_abandoned(const Error& cause) override;
   void on_cancelled();
-  // The device failed with the driver's `error` while this kernel was in flight. Only the first is kept.
+  // Records that the device failed with the driver's `error` while this kernel was in flight. Only the
+  // kernel's first fault is recorded.
   void on_fault(int error, std::optional<Duration> launch_time, std::uint64_t later_suspects);
 
  private:
@@ -93,13 +98,14 @@ class KernelStats : public slicing::JobObserver {
 
 class RunStats {
  public:
-  // With an empty folder the counts stay in memory.
+  // If `folder` is the empty string, the counts stay in this process's memory.
   explicit RunStats(std::string folder) : folder_(std::move(folder)) {}
 
-  // The row lives as long as this object. `why` is null for sliced launches.
+  // Returns the kernel's row for the reason `why`, which is null for sliced launches. The row lives as long
+  // as this object.
   KernelStats& row(const std::string& symbol, const slicing::Reason* why);
 
-  // Keeps the run from exiting 0, whatever the program makes of the error that it was given.
+  // Keeps `longhaul run` from exiting 0, even if the program ignores the error that it was given.
   void mark_failed() const;
   void record(const Incident& incident) const;
 
@@ -109,7 +115,7 @@ class RunStats {
   std::string folder_;
   std::mutex mutex_;
   std::map<std::pair<std::string, std::string>, KernelStats> rows_;
-  std::deque<Counts> unshared_;
+  std::deque<Counts> unshared_;  // These are the counts of the rows that have no file.
 };
 
 struct StatsRow {
@@ -119,8 +125,8 @@ struct StatsRow {
 };
 
 struct StatsContents {
-  std::vector<StatsRow> rows;       // Of all processes, oldest first.
-  std::vector<Incident> incidents;  // Likewise.
+  std::vector<StatsRow> rows;       // The rows are those of all processes, oldest first.
+  std::vector<Incident> incidents;  // These are in the same order.
   bool failed = false;
 };
 

@@ -1,4 +1,5 @@
-// What `longhaul run` tells the runtime in each of the program's processes, through the environment.
+// The settings that `longhaul run` passes to the runtime in each of the program's processes, through the
+// environment.
 #pragma once
 
 #include <chrono>
@@ -22,19 +23,20 @@ struct Slicing {
   enum class Mode : std::uint8_t { Timed, Stress, Off };
 
   Mode mode = Mode::Timed;
-  Duration length = kDefaultSlice;  // Zero under stress.
+  Duration length = kDefaultSlice;  // It is zero in the Stress mode.
 
-  // How long a kernel that is not sliced may run before it earns a warning. Empty for no warnings.
+  // Returns how long an unsliced kernel may run before longhaul warns of it, or nothing if it never warns.
   std::optional<Duration> patience() const;
 };
 
-// A duration above zero, "off" or "stress".
+// Accepts a duration above zero, "off" or "stress".
 Result<Slicing> parse_slicing(std::string_view text);
 
-// "50%", as a share from 0.001 to 1.
+// Turns text such as "50%" into a fraction from 0.001 to 1.
 Result<double> parse_duty(std::string_view text);
 
-// Otherwise the program has linked longhaul, and its signals and its stderr are left alone.
+// Returns whether `longhaul run` started this process. If not, the program has linked longhaul, which then
+// leaves its signals and its stderr alone.
 bool is_under_run();
 
 struct Settings {
@@ -44,16 +46,17 @@ struct Settings {
   std::optional<Duration> timeout;
   double duty = 1;
   bool trace = false;
-  bool reports = false;  // Somebody will read the time of every launch.
-  // The run is one of `longhaul check`'s. Launches are flushed where they are batched, even with slicing off.
-  // With `reports`, chained launches are also timed by events, as unsliced ones are.
+  bool reports = false;  // A report is wanted, so the time of every launch matters.
+  // `longhaul check` started the run. Where the driver batches launches, they are then flushed even with
+  // slicing off. If `reports` is set too, chained launches are timed by events, as unsliced ones are.
   bool checked = false;
-  bool forces_suspensions = false;  // See forcing.h.
-  std::string run_folder;           // See status_page.h. Empty outside `longhaul run`.
-  std::string stats_folder;         // Follows from it, in from_environment().
-  bool relays_interrupts = true;    // Likewise.
+  bool forces_suspensions = false;  // See runtime/jobs/forcing.h.
+  std::string run_folder;           // See status_page.h. It is empty outside `longhaul run`.
+  std::string stats_folder;         // from_environment() derives this from `run_folder`.
+  // SIGINT is watched for. from_environment() sets this only under `longhaul run`.
+  bool relays_interrupts = true;
 
-  // A value that cannot be read gets a warning and its default.
+  // Reads the settings. An invalid value gets a warning, and its default is used.
   static Settings from_environment();
   std::map<std::string, std::optional<std::string>> to_environment() const;
 };

@@ -41,7 +41,8 @@ void StatusPage::release(std::size_t slot) {
 std::vector<JobStatus> StatusPage::statuses() const {
   std::vector<JobStatus> found;
   for (std::uint64_t left = posted_; left != 0; left &= left - 1) {
-    // An update, unlike a load, keeps the copy from being read after it.
+    // The loop ends with fetch_add(0) because, unlike a load, it keeps the read of the copy from being
+    // reordered after it.
     auto& slot = const_cast<Slot&>(slots_[std::countr_zero(left)]);
     JobStatus& status = found.emplace_back();
     std::uint64_t edition = 0;

@@ -26,10 +26,10 @@ constexpr const char* kStatusFolder = "boards";
 constexpr const char* kStatsFolder = "ledger";
 constexpr const char* kTraceFolder = "trace";
 
-// Changes with the layout of anything below.
+// Change this whenever the layout of a type below changes.
 constexpr std::uint64_t kPageVersion = 0x6c68'626f'6172'0001;
 
-// Longer text is cut, and ends in "...".
+// A string of fixed capacity, which can lie in shared memory. Longer text is cut, and ends in "...".
 template <std::size_t kBytes>
 class FixedText {
  public:
@@ -44,43 +44,47 @@ class FixedText {
   std::array<char, kBytes> bytes_{};
 };
 
-// Describes a kernel that is taking long.
+// Describes a long-running launch, for the progress line and `longhaul status`.
 struct JobStatus {
   enum class State : std::uint8_t { Starting, Running, Paused };
+  // Advancing means that the fraction done is rising. Unchanged means that the saved state repeats. Changing
+  // means that the state changes, but no end can be estimated.
   enum class Trend : std::uint8_t { Unknown, Advancing, Unchanged, Changing };
 
+  // A place in the kernel's code where threads are suspended.
   struct Place {
     FixedText<200> function;
-    FixedText<200> file;  // Empty without line info.
+    FixedText<200> file;  // It is empty if the kernel has no line info.
     std::uint32_t line = 0;
     std::uint32_t ptx_line = 0;
-    double share = 0;
+    double share = 0;  // This fraction of the threads is at the place.
 
-    // "in solve(float*) at solver.cu:12"
+    // Returns text such as "in solve(float*) at solver.cu:12".
     std::string describe() const;
   };
 
-  // Without the time spent paused.
+  // Returns how long the launch has run, not counting pauses.
   Duration elapsed(TimePoint now) const { return (state == State::Paused ? paused_at : now) - since; }
 
-  std::uint64_t id = 0;  // Unique in the run, and rising.
+  std::uint64_t id = 0;  // Ids are unique in the run, and later ones are larger.
   bool sliced = true;
   State state = State::Starting;
   Trend trend = Trend::Unknown;
-  bool may_end_sooner = false;
-  TimePoint since;  // Moves on by the length of each pause.
+  bool may_end_sooner = false;  // The estimated time is only an upper bound.
+  TimePoint since;              // This is when the launch began, moved later by the length of each pause.
   TimePoint paused_at;
   std::uint64_t slices = 0;
   std::optional<double> fraction;
-  std::optional<double> total_seconds;  // The estimate for the whole job.
+  std::optional<double> total_seconds;  // This is the estimated time of the whole job.
   FixedText<600> name;
-  FixedText<600> explanation;   // Why it is not sliced, and the cure.
-  std::array<Place, 4> places;  // The largest share first. Unused ones have none.
+  FixedText<600> explanation;   // This says why the launch is not sliced, and gives the cure.
+  std::array<Place, 4> places;  // The largest share comes first. An unused place has a share of 0.
 };
 
-// "12.3%". It never rounds up to 100%, nor down to 0%.
+// Returns text such as "12.3%". It never rounds up to 100%, nor down to 0%.
 std::string format_percentage(double fraction);
 
+// Holds what all processes of a run share.
 struct RunPage {
   std::uint64_t version = kPageVersion;
   std::atomic<bool> paused = false;
@@ -94,25 +98,27 @@ class StatusPage {
  public:
   static constexpr std::size_t kSlots = 64;
 
-  // Empty when all are taken.
+  // Takes a free slot for one job's status, and returns its index. Returns nothing if all are taken.
   std::optional<std::size_t> claim();
   void post(std::size_t slot, const JobStatus& status);
   void release(std::size_t slot);
 
-  // Oldest first.
+  // Returns the posted statuses, oldest first.
   std::vector<JobStatus> statuses() const;
 
   std::uint64_t version = kPageVersion;
-  // Requests. The first cancels the jobs launched before it changed. The second is the newest id at a SIGINT
-  // that `run` saw.
+  // Other processes write these two. Incrementing `cancel_requests` cancels the jobs that were launched
+  // before. `interrupted_through` is the newest id at the time when `longhaul run` last saw a SIGINT.
   std::atomic<std::uint32_t> cancel_requests = 0;
   std::atomic<std::uint64_t> interrupted_through = 0;
-  // Answers. A job is busy from before its first slice to its end, but for while it is paused.
+  // The owner writes these two in answer. A job is busy from before its first slice to its end, except while
+  // it is paused.
   std::atomic<std::uint32_t> busy_jobs = 0;
   std::atomic<std::uint32_t> cancelled_jobs = 0;
 
  private:
-  // The writer fills the copy that is not current, so even one that is stopped halfway hides nothing.
+  // The writer fills the copy that is not current, and then increments `edition`. So a reader finds a whole
+  // status even if the writer is stopped halfway.
   struct Slot {
     std::atomic<std::uint64_t> edition = 0;
     std::array<JobStatus, 2> copies;

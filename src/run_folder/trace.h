@@ -1,4 +1,5 @@
-// The slices behind `--trace`. Each process appends them to mapped files, so they outlive a crash.
+// The record of slices from which `--trace` is written. Each process appends its slices to mapped files, so
+// they outlive a crash.
 #pragma once
 
 #include <chrono>
@@ -17,15 +18,17 @@
 
 namespace longhaul::run_folder {
 
-// Of a whole run. It bounds the files at 48 MB, and the JSON at what a browser opens.
+// A whole run traces at most this many slices. That limits the files to 48 MB, and the JSON to what a browser
+// can open.
 constexpr std::uint64_t kMostTracedSlices = 1'000'000;
 
 struct TracedSlice {
-  // What became of the job. Cancelled marks a moment, not a slice.
+  // Says how the slice ended. A Cancelled entry is only the moment of the cancel, and None is an unused
+  // entry.
   enum class Outcome : std::uint8_t { None, Suspended, Finished, Cancelled, Faulted, NotSliced };
 
   std::uint64_t job = 0;
-  std::uint64_t name = 0;
+  std::uint64_t name = 0;  // This is a key of TraceContents::symbols.
   TimePoint start;
   Duration time{};
   std::uint32_t suspensions = 0;
@@ -34,16 +37,17 @@ struct TracedSlice {
   Outcome outcome = Outcome::None;
 };
 
-// Any thread may use it.
+// Writes one process's slices. Any thread may use it.
 class TraceWriter {
  public:
   TraceWriter(std::string folder, RunPage& run);
 
-  // `symbol` stays at its address for as long as the writer lives.
+  // `symbol` must stay at its address for as long as the writer lives.
   void add(const std::string& symbol, TracedSlice slice);
 
-  // The ends of chained launches are seen late and together. This guesses the start of one: as soon as it was
-  // queued and the one before had ended, but not after `latest`.
+  // Returns an estimate of when a chained launch started, since the host sees such launches end late and
+  // together. It is the time when the launch was queued and the one before had ended, but no later than
+  // `latest`.
   TimePoint place_in_chain(TimePoint queued, TimePoint latest, Duration time);
 
  private:
@@ -60,7 +64,7 @@ class TraceWriter {
 };
 
 struct TraceContents {
-  std::vector<TracedSlice> slices;  // Of all processes, in no order.
+  std::vector<TracedSlice> slices;  // The slices are those of all processes, in no order.
   std::map<std::uint64_t, std::string> symbols;
 };
 

@@ -14,16 +14,16 @@ class CallInterceptor {
  public:
   virtual ~CallInterceptor() = default;
 
-  // Returns what the program gets in place of `hook`, which is the runtime's hook or the driver's own
-  // pointer. wrapper.h helps to write it.
+  // Returns the pointer that the program gets for `entry`. Without an interceptor it would get `hook`, which
+  // is the runtime's hook or the driver's own function. wrapper.h helps to implement this.
   virtual void* wrap(const driver::EntryPoint& entry, void* hook) = 0;
-  // The program is making a call that this build does not know.
+  // This is called before the program makes a driver call that this build of longhaul does not know.
   virtual void on_unknown_call() = 0;
-  // This is called in place of a kernel's launch through a hook. `proceed` makes the launch.
+  // A launch hook calls this instead of launching the kernel. Calling `proceed` makes the launch.
   virtual CUresult launch(const Launch& launch, const std::function<CUresult()>& proceed) = 0;
 };
 
-// Either may be null. They are never destroyed.
+// Either pointer may be null. The objects must never be destroyed.
 struct Attachment {
   CallInterceptor* calls = nullptr;
   CheckpointHooks* checkpoints = nullptr;

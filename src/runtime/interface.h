@@ -1,4 +1,4 @@
-/* The C interface of the runtime's shared library, which a process loads once. */
+/* The C interface of the runtime's shared library, through which the interposer gets the hooks. */
 #pragma once
 
 #ifdef __cplusplus
@@ -15,19 +15,20 @@ extern "C" {
 /* Later versions only add members at the end. */
 #define LONGHAUL_RUNTIME_VERSION 1
 
-/* Each function takes the driver's own pointer for a call, and returns the one to hand to the program: the
- * same if the call needs no hook. */
+/* Each function takes `real`, the driver's own pointer for a call, and returns the pointer to give the
+ * program. That is `real` itself if the call needs no hook. */
 struct LonghaulRuntime {
-  /* For a symbol that the driver exports, such as "cuMemcpyDtoH_v2_ptds". */
+  /* Use this for a symbol that the driver exports, such as "cuMemcpyDtoH_v2_ptds". */
   void* (*hook_symbol)(const char* symbol, void* real);
-  /* For an answer of cuGetProcAddress. */
+  /* Use this for a pointer that cuGetProcAddress returned. */
   void* (*hook_procedure)(const char* name, int cuda_version, int per_thread, void* real);
 };
 
-/* Null, after a message on stderr, if the library is older than `version` or cannot load the driver. */
+/* Prints a message and returns null if the library is older than `version` or cannot load the driver. */
 const struct LonghaulRuntime* longhaul_runtime(unsigned version);
 
-/* As hook_symbol, for a call of NVRTC or nvJitLink that the file `library` defines. It needs no driver. */
+/* Does the same as hook_symbol for a function of NVRTC or nvJitLink, which the file `library` defines. It
+ * needs no driver. */
 #define LONGHAUL_COMPILER_ENTRY "longhaul_hook_compiler"
 void* longhaul_hook_compiler(const char* symbol, const char* library, void* real);
 

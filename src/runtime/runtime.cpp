@@ -9,7 +9,7 @@
 namespace longhaul::runtime {
 namespace {
 
-// Timings are collected no oftener than this, because asking the driver slows the threads that are launching.
+// Timings are collected at most once in this period, because querying events slows the threads that launch.
 constexpr Duration kCollectionPeriod = std::chrono::milliseconds(4);
 
 std::atomic<Runtime*> process_runtime;
@@ -24,7 +24,8 @@ CallInterceptor* Runtime::interceptor() { return attached.calls; }
 Runtime& Runtime::instance() {
   Runtime* current = process_runtime.load(std::memory_order_acquire);
   if (current) return *current;
-  // The child has neither the parent's threads, which may hold its locks, nor the use of its contexts.
+  // The child of a fork needs a new runtime. It cannot use the parent's contexts, and it lacks the parent's
+  // threads, which may have held the runtime's locks.
   [[maybe_unused]] static const bool forks_handled =
       (platform::on_fork_in_child([] { process_runtime = nullptr; }), true);
   std::unique_ptr<Runtime> made(
@@ -56,8 +57,8 @@ std::optional<Duration> Runtime::step_in_background() {
   const TimePoint now = steady_now();
   if (nap && now < next_collection_) return nap;
   next_collection_ = now + kCollectionPeriod;
-  const bool is_watching = timer_.collect();
-  return graphs_.collect() || is_watching ? nap.value_or(kCollectionPeriod) : nap;
+  const bool is_timing = timer_.collect();
+  return graphs_.collect() || is_timing ? nap.value_or(kCollectionPeriod) : nap;
 }
 
 void Runtime::on_work(bool held) {
@@ -72,8 +73,8 @@ void Runtime::on_late_failure(CUresult result) {
   run_stats_.mark_failed();
 }
 
-// A job in flight is left as it is, like a native kernel. A static destructor that waits for it still drives
-// it.
+// Stops the runtime's threads. A job in flight is not waited for, just as a native kernel is not. A static
+// destructor that waits for the job still runs its slices, on its own thread.
 void Runtime::prepare_for_exit() {
   exiting_ = true;
   background_.stop();
@@ -81,7 +82,8 @@ void Runtime::prepare_for_exit() {
   timer_.collect();
 }
 
-// This waits for the first launch, so that the handler runs before those with which CUDA shuts down.
+// This is called at the first launch in a context, when CUDA has registered its own exit handlers. Handlers
+// run in reverse order, so this one runs before CUDA shuts down.
 void Runtime::register_exit_handler() {
   std::call_once(exit_handler_, [] {
     platform::at_exit([] {
@@ -91,7 +93,8 @@ void Runtime::register_exit_handler() {
 }
 
 CUresult Runtime::unload(const void* handle, const OriginalCall& original) {
-  // An endless kernel must not keep the process from ending, and its variables must not go while it runs.
+  // During exit, waiting for an endless job would keep the process from ending. But a running job needs its
+  // module's variables, so the module stays loaded if there is any work.
   if (exiting_) return scheduler_.is_idle() ? original() : CUDA_SUCCESS;
   scheduler_.wait_for_all();
   graphs_.forget_decisions();

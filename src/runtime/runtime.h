@@ -1,5 +1,5 @@
-// The one runtime of a process. It owns the parts and wires them together, and it knows the life cycle of
-// contexts, of modules and of the process itself. It calls only the driver's own pointers, never a hook.
+// The one runtime of a process. It owns the parts, connects them, and tells them when a module is unloaded, a
+// context is destroyed or the process exits. It calls only the driver's own functions, never a hook.
 #pragma once
 
 #include <atomic>
@@ -22,7 +22,8 @@ class Runtime {
   // Returns null if nothing is attached. Hooks are handed out before there is a runtime, so this needs none.
   static CallInterceptor* interceptor();
 
-  // The driver must have loaded. The runtime is never destroyed, and is made anew in the child of a fork.
+  // Returns the runtime, and makes it at the first call. The driver must be loaded. The runtime is never
+  // destroyed, and the child of a fork makes a new one.
   static Runtime& instance();
 
   const driver::Driver& api() const { return api_; }
@@ -37,13 +38,15 @@ class Runtime {
   Graphs& graphs() { return graphs_; }
   GraphLauncher& graph_launcher() { return graph_launcher_; }
 
-  // Tells the background thread that there is something to collect.
+  // Wakes the background thread, so that it collects timings and graphs that are no longer used.
   void wake() { background_.wake(); }
 
-  // `handle` is a CUmodule or a CUlibrary.
+  // Waits for all jobs, forgets the CUmodule or CUlibrary `handle`, and then makes the program's call to
+  // unload it.
   CUresult unload(const void* handle, const OriginalCall& original);
-  // Makes a call that may destroy a context. `which` names the context once nothing is using it, and
-  // `is_gone` says afterwards whether the call destroyed it.
+  // Waits for all jobs, and then makes the program's call, which may destroy a context. `which` is called
+  // just before it, and returns that context. `is_gone` is called after it, and returns whether it was
+  // destroyed.
   CUresult release_context(const std::function<CUcontext()>& which, const OriginalCall& original,
                            const std::function<bool()>& is_gone);
 

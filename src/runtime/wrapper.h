@@ -13,22 +13,23 @@
 
 namespace longhaul::runtime {
 
-// Makes the program's call as it was.
+// Makes the program's call with its arguments unchanged.
 using Pass = std::function<CUresult()>;
 
-// Empty for the form of a call that names no stream, and blocks.
+// It is empty for the synchronous form of a call, which has no stream parameter.
 using OptionalStream = std::optional<CUstream>;
 
-// What the null stream means to the entry point that was called.
+// Says what a null stream handle means to the entry point that was called.
 enum class NullStream : bool { Legacy, PerThread };
 
 struct Wrapper {
   std::string_view symbol;
   void* function;
-  std::atomic<void*>* next;
+  std::atomic<void*>* next;  // This receives the hook that the wrapper passes the call on to.
 };
 
-// Returns the wrapper that now stands in front of `hook`, or null if the lists have none for the entry point.
+// Puts the wrapper for `entry` in front of `hook`, and returns it. Returns null if no list has such a
+// wrapper.
 inline void* place_wrapper(std::initializer_list<std::span<const Wrapper>> lists,
                            const driver::EntryPoint& entry, void* hook) {
   for (const std::span<const Wrapper> list : lists) {
@@ -73,8 +74,10 @@ CUresult wrapped(Args... args) {
   return Guard(pass, std::cref(body));
 }
 
-// The body takes a Pass, perhaps a NullStream, and then either the call's arguments or none. A stream may be
-// optional. It runs inside `guard(pass, body)`, which the namespace that uses the macro defines.
+// Makes the Wrapper for `symbol` from a function, the body. The body takes a Pass, then optionally a
+// NullStream, and then either all of the call's arguments or none. If its last parameter is an
+// OptionalStream, it also serves a call that has no stream. The wrapper runs the body through `guard(pass,
+// body)`, which the namespace that uses the macro must define.
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define LONGHAUL_WRAP(symbol, ...)                                                              \
   runtime::Wrapper {                                                                            \
@@ -85,9 +88,10 @@ CUresult wrapped(Args... args) {
         &runtime::next_hook<&driver::Driver::symbol>                                            \
   }
 // NOLINTEND(bugprone-macro-parentheses)
+// Wraps a call and its form for the per-thread default stream.
 #define LONGHAUL_WRAP_STREAMS(symbol, ...) \
   LONGHAUL_WRAP(symbol, __VA_ARGS__), LONGHAUL_WRAP(symbol##_ptsz, __VA_ARGS__)
-// A call that blocks and one that does not, in their forms for both default streams.
+// Wraps a synchronous call and its asynchronous twin, each in its forms for both default streams.
 #define LONGHAUL_WRAP_PAIR(blocking, async, ...)                                     \
   LONGHAUL_WRAP(blocking, __VA_ARGS__), LONGHAUL_WRAP(blocking##_ptds, __VA_ARGS__), \
       LONGHAUL_WRAP_STREAMS(async, __VA_ARGS__)

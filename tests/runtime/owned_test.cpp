@@ -1,4 +1,4 @@
-// The owners of CUDA handles and the pool of events, with a driver that only counts events.
+// The owners of CUDA handles and their pools, with a driver that only counts calls.
 #include "runtime/device/owned.h"
 
 #include <gmock/gmock.h>
@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "runtime/device/event_pool.h"
+#include "runtime/device/workspace.h"
 
 namespace longhaul::runtime {
 namespace {
@@ -58,6 +59,31 @@ TEST_F(OwnedTest, APoolReusesEventsOnlyWhileTheirContextLivesAndDestroysNone) {
     pool.forget(context);
     EXPECT_EQ(use_two(CU_EVENT_DEFAULT), 6U);
   }
+  EXPECT_THAT(destroyed, testing::IsEmpty());
+}
+
+// Freeing pinned memory waits for the whole device, which a launch must not do.
+TEST_F(OwnedTest, AWorkspaceThatCannotBeMadeFreesNothingAndIsCompletedLater) {
+  static std::array<std::byte, 1 << 20> pinned;
+  static int allocations;
+  static int frees;
+  allocations = frees = 0;
+  driver::Driver device(find_call);
+  device.cuMemHostAlloc = [](void** start, std::size_t, unsigned) {
+    return ++allocations, *start = pinned.data(), CUDA_SUCCESS;
+  };
+  device.cuMemFreeHost = [](void*) { return ++frees, CUDA_SUCCESS; };
+  device.cuStreamCreate = [](CUstream* stream, unsigned) { return *stream = CU_STREAM_LEGACY, CUDA_SUCCESS; };
+  device.cuMemAlloc_v2 = [](CUdeviceptr*, std::size_t) { return CUDA_ERROR_OUT_OF_MEMORY; };
+  {
+    WorkspacePool pool(device);
+    EXPECT_FALSE(pool.acquire(0));
+    EXPECT_FALSE(pool.acquire(0));
+    device.cuMemAlloc_v2 = [](CUdeviceptr* start, std::size_t) { return *start = 256, CUDA_SUCCESS; };
+    EXPECT_TRUE(pool.acquire(0));
+  }
+  EXPECT_EQ(allocations, 1);
+  EXPECT_EQ(frees, 0);
   EXPECT_THAT(destroyed, testing::IsEmpty());
 }
 

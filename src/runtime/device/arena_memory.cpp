@@ -59,7 +59,7 @@ CUresult ArenaMemory::map_more(std::size_t wanted) {
   CUresult result = api_.cuMemCreate(&memory, piece.bytes, &kind_, 0);
   if (result != CUDA_SUCCESS) return result;
   result = api_.cuMemMap(piece.address, piece.bytes, 0, memory, 0);
-  api_.cuMemRelease(memory);  // It lasts for as long as it is mapped.
+  api_.cuMemRelease(memory);  // The driver keeps the memory until it is unmapped.
   if (result != CUDA_SUCCESS) return result;
   const CUmemAccessDesc access = {kind_.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
   result = api_.cuMemSetAccess(piece.address, piece.bytes, &access, 1);
@@ -71,7 +71,8 @@ CUresult ArenaMemory::map_more(std::size_t wanted) {
   return result;
 }
 
-// Doubling keeps all the outgrown arenas smaller than the present one.
+// Replaces the arena with a new allocation. The old one is kept, so the size grows by at least a doubling or
+// kLargestStep, which keeps the number of old ones small.
 CUresult ArenaMemory::allocate(std::size_t wanted) {
   Piece piece = {0, std::max({wanted, std::min(2 * bytes(), bytes() + kLargestStep), kSmallestArena})};
   const CUresult result = api_.cuMemAlloc_v2(&piece.address, piece.bytes);

@@ -1,6 +1,7 @@
 // The device memory behind a workspace's arena. Freeing memory waits for the whole device, so an arena that
-// is too small cannot simply be replaced. Where the driver can, it is mapped piece by piece into a range of
-// addresses, and nothing is wasted. Elsewhere, and beyond that range, the outgrown ones are kept.
+// is too small cannot simply be freed and replaced. If the device supports virtual memory management, the
+// arena grows in place: more pieces are mapped into a reserved range of addresses. Otherwise, or once that
+// range is full, a larger arena is allocated and the old one is kept.
 #pragma once
 
 #include <cstddef>
@@ -15,13 +16,15 @@ class ArenaMemory {
   explicit ArenaMemory(const driver::Driver& api) : api_(api) {}
   ArenaMemory(const ArenaMemory&) = delete;
   ArenaMemory& operator=(const ArenaMemory&) = delete;
-  // After the context has gone, which takes allocations with it but not mappings.
+  // This runs after the context is destroyed. The driver has then freed the allocations, but not the
+  // mappings.
   ~ArenaMemory();
 
   CUdeviceptr address() const;
   std::size_t bytes() const;
 
-  // To at least `wanted`, with any contents. The context must be current for these.
+  // grow() makes the arena at least `wanted` bytes long, and need not keep its contents. release() frees all
+  // of its memory. The context must be current for both.
   CUresult grow(std::size_t wanted);
   CUresult release();
 

@@ -13,7 +13,8 @@
 
 namespace longhaul::runtime {
 
-// One chain, or one piece of a graph, holds at most this many launches that may each last a slice.
+// Where launches are batched, one chain, or one piece of a graph, holds at most this many launches that may
+// each last a slice.
 constexpr std::uint64_t kMostSlicesTogether = 4;
 
 // Returns whether launches on any device may need these measures.

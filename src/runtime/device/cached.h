@@ -15,7 +15,7 @@ namespace longhaul::runtime {
 
 using Version = std::uint64_t;
 
-// The version of a source that longhaul keeps itself. Any thread may use it.
+// Holds the version of a source that is part of longhaul. Any thread may use it.
 class VersionCounter {
  public:
   Version current() const { return version_; }
@@ -25,7 +25,7 @@ class VersionCounter {
   std::atomic<Version> version_ = 0;
 };
 
-// The lock of the object that holds it guards it.
+// Holds one fact and the version at which it was read. It has no lock, so its owner's lock must guard it.
 template <class Fact>
 class Cached {
  public:

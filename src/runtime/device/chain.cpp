@@ -5,9 +5,10 @@ namespace longhaul::runtime {
 Result<void> Chain::create(const driver::Driver& api, std::byte* mirror) {
   api_ = &api;
   mirror_ = mirror;
-  auto made = api.check(cells_.create(api, api.cuMemAlloc_v2, kBytes), "cuMemAlloc");
+  Result<void> made;
+  if (!cells_) made = api.check(cells_.create(api, api.cuMemAlloc_v2, kBytes), "cuMemAlloc");
   for (Fetch& fetch : fetches_) {
-    if (made) made = api.check(create_event(api, fetch.done), "cuEventCreate");
+    if (made && !fetch.done) made = api.check(create_event(api, fetch.done), "cuEventCreate");
   }
   return made;
 }
@@ -25,7 +26,8 @@ void Chain::settle() {
   error_ = CUDA_SUCCESS;
 }
 
-// One half of the ring is cleared at a time. The status that the launch checks is in the other.
+// The ring is cleared one half at a time, as the first launch enters that half. The previous status, which
+// that launch reads, is in the other half.
 CUresult Chain::before_launch(CUstream stream) const {
   return next_ % (kCells / 2) == 0 ? api_->cuMemsetD8Async(next_cell(), 0, kBytes / 2, stream) : CUDA_SUCCESS;
 }
@@ -34,15 +36,15 @@ std::uint64_t Chain::after_launch(CUstream stream, const slicing::PreviousSlice&
                                   Duration expected_time) {
   previous_ = launched;
   launched_time_ += expected_time;
-  // No fetch spans the end of the ring, and half of a full chain is known while the rest keeps the device
-  // busy.
+  // Fetching at each multiple of kFetchEvery ensures that no fetch wraps around the end of the ring. It also
+  // lets the host read one half of a full chain while the other half keeps the device busy.
   if (++next_ % kFetchEvery == 0 || launched_time_ - asked_time_ >= kLongestTime / 2) fetch(stream);
   return next_ - 1;
 }
 
 void Chain::fetch(CUstream stream) {
   if (asked_ == next_ || error_ != CUDA_SUCCESS) return;
-  // With every event in use, the newest fetch is extended.
+  // If every entry of `fetches_` is in use, the newest one is extended to cover this fetch too.
   if (fetches_begun_ - fetches_ended_ < kMostFetches) ++fetches_begun_;
   Fetch& newest = fetches_[(fetches_begun_ - 1) % kMostFetches];
   const std::size_t offset = offset_of(asked_);

@@ -1,5 +1,7 @@
-// The statuses of first slices that are launched back to back (see slicing/protocol.h). Reading each one as
-// it ends would take longer than a short kernel runs, so they sit in a ring and are fetched many at a time.
+// A chain is a series of first slices that are launched without waiting for each other (see
+// slicing/protocol.h). Each writes a status that says whether it finished. Reading each status as its slice
+// ends would take longer than a short kernel runs. So the statuses go into a ring of cells in device memory,
+// and a fetch copies many of them at once to a mirror in host memory.
 #pragma once
 
 #include <array>
@@ -15,16 +17,17 @@ namespace longhaul::runtime {
 
 class Chain {
  public:
-  // A fetch holds the stream up for microseconds, and so does each launch that is wasted behind a job that
-  // suspends.
+  // These bound the launches between two fetches, and in a whole chain. Each fetch delays the stream by
+  // microseconds, but so does each launch that skips itself because a job before it suspended.
   static constexpr std::uint64_t kFetchEvery = 256;
   static constexpr std::uint64_t kLongest = 2 * kFetchEvery;
-  // A pause or a cancel must wait for all that is in the chain.
+  // This bounds the expected time of a chain, because a pause or a cancel must wait for the whole chain.
   static constexpr Duration kLongestTime = std::chrono::milliseconds(8);
   static constexpr std::uint64_t kCells = 2 * kLongest;
   static constexpr std::size_t kBytes = kCells * slicing::kStatusBytes;
 
-  // `mirror` must be kBytes of pinned memory.
+  // Creates the ring and the events, or those that an earlier call failed to. `mirror` must be kBytes of
+  // pinned memory.
   Result<void> create(const driver::Driver& api, std::byte* mirror);
   // Gives up the ring and the events without destroying them.
   void disown();
@@ -48,8 +51,9 @@ class Chain {
   void fetch(CUstream stream);
   bool is_fetching() const { return known_ < asked_; }
 
+  // Returns whether the status of launch `number` has reached the host.
   bool is_known(std::uint64_t number) const { return number < known_; }
-  // Returns success once the launch's status has been fetched.
+  // Returns success once the status of launch `number` has reached the host, and CUDA_ERROR_NOT_READY before.
   CUresult poll(std::uint64_t number);
   std::span<const std::byte, slicing::kStatusBytes> status(std::uint64_t number) const;
   std::uint64_t launches_after(std::uint64_t number) const { return next_ - number - 1; }
@@ -57,7 +61,7 @@ class Chain {
  private:
   struct Fetch {
     OwnedEvent done;
-    std::uint64_t end = 0;
+    std::uint64_t end = 0;  // The fetch covers the launches that are numbered below this.
     Duration end_time{};
   };
   static constexpr std::size_t kMostFetches = 8;
@@ -71,11 +75,12 @@ class Chain {
   std::uint64_t fetches_begun_ = 0;
   std::uint64_t fetches_ended_ = 0;
 
-  // Launches are numbered. Those below each of these have been: launched, asked about, and read.
+  // Launches are numbered from 0. These count how many have been launched, how many of their statuses have
+  // been requested, and how many of those have reached the host.
   std::uint64_t next_ = 0;
   std::uint64_t asked_ = 0;
   std::uint64_t known_ = 0;
-  // The sums of their expected times.
+  // These are the sums of the expected times of the same three sets of launches.
   Duration launched_time_{};
   Duration asked_time_{};
   Duration known_time_{};

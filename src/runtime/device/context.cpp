@@ -57,8 +57,7 @@ void Context::load_fill_kernel() {
     CUfunction function = nullptr;
     const auto loaded =
         jit_compile(api, slicing::ChainedFill::ptx().c_str(), {}).and_then([&](OwnedModule module) {
-          // The module lasts as long as the context.
-
+          // The module is never unloaded. The driver frees it with the context.
           return api.check(api.cuModuleGetFunction(&function, module.disown(), slicing::ChainedFill::kKernel),
                            "cuModuleGetFunction");
         });

@@ -1,3 +1,4 @@
+// What the runtime knows about one of the program's CUDA contexts, and what it keeps there.
 #pragma once
 
 #include <array>
@@ -23,10 +24,10 @@ struct DeviceLimits {
   std::array<std::uint32_t, 3> block{};
 };
 
-// The error that a kernel's fault has left in the context, or success.
+// Returns the sticky error that a kernel's fault has left in the context, or success if there is none.
 CUresult fault_in(const driver::Driver& api, CUcontext context);
 
-// One of the program's contexts, from its first launch until it is destroyed or reset.
+// A Context exists from the first launch in its CUDA context until that is destroyed or reset.
 struct Context {
   Context(const driver::Driver& driver, CUcontext context)
       : api(driver), handle(context), workspaces(driver) {}
@@ -34,23 +35,25 @@ struct Context {
   static Result<std::shared_ptr<Context>> inspect(const driver::Driver& api, CUcontext handle,
                                                   const run_folder::Settings& settings);
 
-  // Loading may wait for other kernels, which a memset must not, so this comes with the first companion.
+  // Loads the kernel that performs memsets in a chain. Loading a module may wait for running kernels, which a
+  // memset must not do. So this is called when the first companion is loaded.
   void load_fill_kernel();
 
-  // After a kernel's fault every call fails, which is no reason to call the next kernel unsliceable.
+  // After a kernel's fault every driver call fails. Ask this before blaming a failed call on the next kernel.
   bool has_faulted() const { return fault_in(api, handle) != CUDA_SUCCESS; }
 
   const driver::Driver& api;
   CUcontext handle;
   DeviceLimits limits;
   image::Device target;
-  // Names the compiler that makes its machine code. Empty on the CPU device, which has none.
+  // This names the compiler that turns PTX into machine code here. It is empty on the CPU device.
   std::string compiler;
   WorkspacePool workspaces;
-  bool batches = false;                           // See batching.h.
-  std::atomic<CUfunction> fill_kernel = nullptr;  // See slicing/chained_fill.h.
+  bool batches = false;                           // The driver may batch launches; see batching.h.
+  std::atomic<CUfunction> fill_kernel = nullptr;  // It is null until loaded; see slicing/chained_fill.h.
   std::once_flag fill_kernel_load;
-  // As the program set it. The driver also raises its limit to fit a companion, which must not feed back.
+  // This is the stack size limit that the program set. The driver's own limit cannot be used, because the
+  // driver raises it to fit a companion.
   std::atomic<std::uint32_t> stack_bytes = 0;
 };
 

@@ -61,7 +61,7 @@ CUresult DeviceStream::order_behind_program(const StandInStream& stand_in) const
                                 : result;
 }
 
-// These fail only in a context that has faulted, where nothing runs any more.
+// The driver calls of the next two functions fail only in a context that has faulted, where nothing runs.
 void DeviceStream::set_fence() {
   if (stand_in_) api_.cuEventRecord(stand_in_->fence.get(), stand_in_->stream.get());
 }

@@ -1,5 +1,5 @@
-// The device's side of a stream that has jobs or held work: the stream that this work is really issued to,
-// and the workspace that its jobs share.
+// The device's side of a stream that has jobs or held work. It knows which stream that work is really issued
+// to, and holds the workspace that the stream's jobs share.
 #pragma once
 
 #include <memory>
@@ -13,7 +13,7 @@
 
 namespace longhaul::runtime {
 
-// A stream of ours that takes the work of one of the program's.
+// A stream that longhaul creates to run the work of one of the program's streams.
 struct StandInStream {
   CUcontext context = nullptr;
   bool blocking = true;
@@ -36,7 +36,7 @@ class StandInPool {
   std::vector<StandInStream> spare_;
 };
 
-// One thread uses it at a time, with the context current.
+// Only one thread at a time may use a DeviceStream, and the context must be current.
 class DeviceStream {
  public:
   DeviceStream(const driver::Driver& api, StandInPool& stand_ins, const Stream& stream)
@@ -49,17 +49,18 @@ class DeviceStream {
   // Returns the stream that work must be issued to.
   CUstream handle() const { return stand_in_ ? stand_in_->stream.get() : program_.handle; }
 
-  // Describes that stream.
+  // Describes the stream that handle() returns.
   Stream destination() const {
     return stand_in_ ? Stream{.context = program_.context, .handle = handle()} : program_;
   }
 
-  // Sends later work to a stand-in stream, behind all that is now in the program's stream. That is needed for
-  // a stream that other threads cannot name, and for one that is about to be captured.
+  // Sends later work to a stand-in stream, where it waits for all that the program's stream holds so far.
+  // This is needed for a per-thread default stream, which other threads cannot name, and for a stream that is
+  // about to be captured.
   CUresult use_stand_in();
   bool has_stand_in() const { return stand_in_.has_value(); }
-  // The driver orders nothing behind a stand-in stream, so the scheduler uses a fence to learn when its work
-  // has ended.
+  // The driver does not make the program's other streams wait for a stand-in stream. So the scheduler records
+  // an event there, the fence, to learn when the work before it has ended.
   void set_fence();
   bool has_passed_fence() const;
 
@@ -69,13 +70,15 @@ class DeviceStream {
   Workspace& workspace() const { return *workspace_; }
   // Returns whether every launch in flight is chained, and the chain has room for one more.
   bool can_extend_chain(std::size_t state_bytes) const;
+  // Says whether the launches in flight form a chain.
   void set_chained(bool chained) { chained_ = open_ = chained; }
+  // Keeps further launches from joining the chain.
   void close_chain() { open_ = false; }
 
-  // Asks for the statuses of the chain. Unless `even_if_fetching`, it does nothing while a fetch is under
-  // way.
+  // Starts to copy the chain's statuses to the host. If a fetch is already under way, it starts another only
+  // if `even_if_fetching`.
   void fetch_statuses(bool even_if_fetching);
-  // Gives the workspace back. No job may be in flight.
+  // Returns the workspace to its pool. No job may be in flight.
   void release();
 
  private:

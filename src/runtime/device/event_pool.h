@@ -1,3 +1,4 @@
+// A pool of CUDA events.
 #pragma once
 
 #include <map>
@@ -19,7 +20,7 @@ class EventPool {
   EventPool& operator=(const EventPool&) = delete;
   ~EventPool();
 
-  // Fills each of `events`, and creates them if too few are spare. The context must be current.
+  // Fills each element of `events` with a spare event, or with a new one. The context must be current.
   CUresult take(CUcontext context, unsigned flags, std::span<OwnedEvent> events);
   void give_back(CUcontext context, unsigned flags, std::span<OwnedEvent> events);
   // Drops the spare events of a context that is gone.

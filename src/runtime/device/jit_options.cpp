@@ -11,7 +11,7 @@ namespace {
 
 constexpr std::size_t kJitLogBytes = 4096;
 
-// What follows `flag` in "-O0", "--opt-level 0" or "-dlcm=cg".
+// Returns the value that follows `flag` in options such as "-O0", "--opt-level 0" or "-dlcm=cg".
 std::string_view flag_value(std::string_view text, std::string_view flag) {
   for (auto at = text.find(flag); at != std::string_view::npos; at = text.find(flag, at + 1)) {
     if (at > 0 && text[at - 1] != ' ') continue;
@@ -26,7 +26,8 @@ std::string_view flag_value(std::string_view text, std::string_view flag, std::s
   return value.empty() ? flag_value(text, long_flag) : value;
 }
 
-// ptxas fuses nothing when it does not optimise.
+// Adds what ptxas implies: a debug build is not optimised, and code that is not optimised fuses no multiply
+// with an add.
 JitOptions settled(JitOptions options, bool debug) {
   if (debug) options.optimization_level = 0;
   if (options.optimization_level == 0U) options.fuse_multiply_add = false;
@@ -39,6 +40,7 @@ std::string log_on_one_line(const std::string& buffer) {
   return line;
 }
 
+// Returns whether JitOptions records this option, or the option cannot change the machine code.
 bool is_replayed_or_harmless(CUjit_option name, std::uint32_t value) {
   switch (name) {
     case CU_JIT_MAX_REGISTERS:
@@ -60,7 +62,8 @@ bool is_replayed_or_harmless(CUjit_option name, std::uint32_t value) {
   }
 }
 
-// Options as the driver takes them. The linker keeps pointers into it until it is destroyed.
+// Holds the options in the arrays that the driver takes. It must outlive a link, which keeps pointers into
+// it.
 struct JitCall {
   explicit JitCall(const JitOptions& options) {
     add(CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, kJitLogBytes);
@@ -148,16 +151,15 @@ Result<std::string> jit_assemble(const driver::Driver& api, const std::string& p
   CUlinkState link = nullptr;
   CUresult result = api.cuLinkCreate_v2(call.count(), call.names.data(), call.values.data(), &link);
   if (result != CUDA_SUCCESS) return call.failure(api, result);
+  const Owned<CUlinkState, &driver::Driver::cuLinkDestroy> link_owner(api, link);
   // The driver only reads the text. The name is fixed, so that equal code gives equal bytes.
   result = api.cuLinkAddData_v2(link, CU_JIT_INPUT_PTX, const_cast<char*>(ptx.c_str()), ptx.size() + 1,
                                 "kernel.ptx", 0, nullptr, nullptr);
   void* bytes = nullptr;
   std::size_t size = 0;
   if (result == CUDA_SUCCESS) result = api.cuLinkComplete(link, &bytes, &size);
-  Result<std::string> cubin = call.failure(api, result);
-  if (result == CUDA_SUCCESS) cubin = std::string(static_cast<const char*>(bytes), size);
-  api.cuLinkDestroy(link);
-  return cubin;
+  if (result != CUDA_SUCCESS) return call.failure(api, result);
+  return std::string(static_cast<const char*>(bytes), size);
 }
 
 }  // namespace longhaul::runtime

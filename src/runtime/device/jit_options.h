@@ -1,4 +1,5 @@
-// The choices that shaped the original's machine code, which its companion must be compiled with too.
+// The compiler options with which the original's machine code was made, and the calls that compile PTX with
+// them. A companion must be compiled with the same options as its original.
 #pragma once
 
 #include <cstdint>
@@ -11,19 +12,19 @@
 namespace longhaul::runtime {
 
 struct JitOptions {
-  std::uint32_t max_registers = 0;  // 0 for no cap.
+  std::uint32_t max_registers = 0;  // Zero means that there is no limit.
   std::optional<std::uint32_t> optimization_level;
-  std::optional<std::uint32_t> cache_mode;  // A CUjit_cacheMode.
+  std::optional<std::uint32_t> cache_mode;  // The value is a CUjit_cacheMode.
   bool fuse_multiply_add = true;
-  bool complete = true;  // False if the program gave others that may change the code.
+  bool complete = true;  // This is false if the program gave other options that may change the code.
 
-  // From the program's call. It keeps nothing that points into the program's memory.
+  // Reads the options of a driver call. The result holds no pointer into the program's memory.
   static JitOptions from_call(unsigned count, const CUjit_option* names, void* const* values);
   static JitOptions from_assembler(const image::AssemblerOptions& options);
 
-  // These, with `other` filling in what they leave open.
+  // Returns these options, with those that are unset taken from `other`.
   JitOptions combined_with(const JitOptions& other) const;
-  // As ptxas would be given them.
+  // Returns the options as a command line for ptxas.
   std::string assembler_text() const;
 
   bool operator==(const JitOptions&) const = default;
@@ -32,7 +33,7 @@ struct JitOptions {
 // Loads PTX text, or any other image, into the current context. The error carries the compiler's log.
 Result<OwnedModule> jit_compile(const driver::Driver& api, const void* image, const JitOptions& options);
 
-// The cubin that the driver makes of `ptx` for the current context.
+// Compiles `ptx` for the current context, and returns the cubin.
 Result<std::string> jit_assemble(const driver::Driver& api, const std::string& ptx,
                                  const JitOptions& options);
 

@@ -1,4 +1,4 @@
-// Move-only owners of the CUDA handles that the runtime creates.
+// Move-only owners of the CUDA handles that longhaul creates.
 #pragma once
 
 #include <utility>

@@ -5,7 +5,8 @@
 namespace longhaul::runtime {
 namespace {
 
-// The system reuses its thread ids, and a job may outlive its thread.
+// Returns a number that no other thread ever has. The system's thread id would not do, because it is reused,
+// and a job may outlive the thread that launched it.
 std::uint64_t this_thread_number() {
   static std::atomic<std::uint64_t> threads;
   thread_local const std::uint64_t number = ++threads;
@@ -23,7 +24,7 @@ Stream Stream::describe(const driver::Driver& api, CUstream handle, bool per_thr
   }
   if (stream.handle == CU_STREAM_PER_THREAD) stream.thread = this_thread_number();
 
-  // First, because other questions about a stream may invalidate its capture.
+  // This question comes first, because other questions about a stream may invalidate its capture.
   CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
   const CUresult asked = api.cuStreamIsCapturing(stream.handle, &capture);
   if (asked == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT) return stream;

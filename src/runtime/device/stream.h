@@ -1,3 +1,4 @@
+// Describes the program's streams, and CUDA's rule for which of them wait for each other.
 #pragma once
 
 #include <cstdint>
@@ -6,20 +7,21 @@
 
 namespace longhaul::runtime {
 
-// A stream of the program's, with what the rules of ordering need to know about it.
+// Holds the facts about one stream that decide how its work is ordered.
 struct Stream {
-  CUcontext context = nullptr;         // Null if the driver will reject the stream.
-  CUstream handle = CU_STREAM_LEGACY;  // Never null.
-  std::uint64_t thread = 0;            // The owner of a per-thread stream.
-  bool blocking = true;                // It is ordered against the legacy stream.
-  bool capturing = false;              // Work added to it does not run.
-  bool of_library_jobs = false;        // It is ours, and no hooked call waits for its work.
+  CUcontext context = nullptr;         // It is null if the driver will reject the stream.
+  CUstream handle = CU_STREAM_LEGACY;  // It is never null: a default stream has its special handle.
+  std::uint64_t thread = 0;            // For a per-thread default stream, this numbers its thread.
+  bool blocking = true;                // The stream synchronises with the legacy default stream.
+  bool capturing = false;              // The stream is being captured, so its work does not run.
+  bool of_library_jobs = false;        // The library runs jobs in it, and no hook waits for them.
 
-  // `per_thread` says what the null stream means to the entry point that was called.
+  // `per_thread` says that the entry point which was called takes a null handle as the per-thread default
+  // stream.
   static Stream describe(const driver::Driver& api, CUstream handle, bool per_thread);
 };
 
-// Whether work added to one waits for earlier work in the other.
+// Returns whether CUDA makes work that is added to either stream wait for earlier work in the other.
 bool are_ordered(const Stream& a, const Stream& b);
 
 }  // namespace longhaul::runtime

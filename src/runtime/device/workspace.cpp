@@ -17,6 +17,27 @@ static_assert(kStatusRoom >= slicing::kStatusBytes);
 
 }  // namespace
 
+Result<void> Workspace::create(const driver::Driver& api) {
+  constexpr std::size_t kPinnedBytes = kStatusRoom + kStagingBytes + Chain::kBytes;
+  Result<void> made;
+  if (!pinned) made = api.check(pinned.create(api, api.cuMemHostAlloc, kPinnedBytes, 0U), "cuMemHostAlloc");
+  if (made && !stream) made = api.check(create_nonblocking_stream(api, stream), "cuStreamCreate");
+  if (made && !begun) made = api.check(create_event(api, begun, CU_EVENT_DEFAULT), "cuEventCreate");
+  if (made && !ended) made = api.check(create_event(api, ended, CU_EVENT_DEFAULT), "cuEventCreate");
+  if (!made) return made;
+  status = static_cast<std::byte*>(pinned.get());
+  staging = status + kStatusRoom;
+  return chain.create(api, staging + kStagingBytes);
+}
+
+void Workspace::disown() {
+  stream.disown();
+  begun.disown();
+  ended.disown();
+  pinned.disown();
+  chain.disown();
+}
+
 Result<void> Workspace::finish(const driver::Driver& api) const {
   const CUresult result = api.cuEventRecord(ended.get(), stream.get());
   if (result != CUDA_SUCCESS) return api.check(result, "cuEventRecord");
@@ -49,13 +70,8 @@ Result<void> Workspace::write(const driver::Driver& api, CUdeviceptr to,
 }
 
 WorkspacePool::~WorkspacePool() {
-  for (const auto& workspace : workspaces_) {
-    workspace->stream.disown();
-    workspace->begun.disown();
-    workspace->ended.disown();
-    workspace->pinned.disown();
-    workspace->chain.disown();
-  }
+  for (const auto& workspace : workspaces_) workspace->disown();
+  for (const auto& workspace : incomplete_) workspace->disown();
 }
 
 void WorkspacePool::GiveBack::operator()(Workspace* workspace) const {
@@ -89,22 +105,23 @@ WorkspacePool::Lease WorkspacePool::take_idle(std::size_t arena_bytes) {
   return lease;
 }
 
+std::unique_ptr<Workspace> WorkspacePool::take_incomplete_or_new() {
+  const std::lock_guard lock(mutex_);
+  if (incomplete_.empty()) return std::make_unique<Workspace>(api_);
+  std::unique_ptr<Workspace> workspace = std::move(incomplete_.back());
+  incomplete_.pop_back();
+  return workspace;
+}
+
 Result<WorkspacePool::Lease> WorkspacePool::create() {
-  auto workspace = std::make_unique<Workspace>(api_);
-  constexpr std::size_t kPinnedBytes = kStatusRoom + Workspace::kStagingBytes + Chain::kBytes;
-  auto made =
-      api_.check(workspace->pinned.create(api_, api_.cuMemHostAlloc, kPinnedBytes, 0U), "cuMemHostAlloc");
-  if (made) made = api_.check(create_nonblocking_stream(api_, workspace->stream), "cuStreamCreate");
-  if (made) made = api_.check(create_event(api_, workspace->begun, CU_EVENT_DEFAULT), "cuEventCreate");
-  if (made) made = api_.check(create_event(api_, workspace->ended, CU_EVENT_DEFAULT), "cuEventCreate");
-  if (made) {
-    workspace->status = static_cast<std::byte*>(workspace->pinned.get());
-    workspace->staging = workspace->status + kStatusRoom;
-    made = workspace->chain.create(api_, workspace->staging + Workspace::kStagingBytes);
-  }
-  if (!made) return tl::unexpected(made.error());
+  std::unique_ptr<Workspace> workspace = take_incomplete_or_new();
+  const Result<void> made = workspace->create(api_);
 
   const std::lock_guard lock(mutex_);
+  if (!made) {
+    incomplete_.push_back(std::move(workspace));
+    return tl::unexpected(made.error());
+  }
   workspaces_.push_back(std::move(workspace));
   idle_.reserve(workspaces_.size());  // Giving a workspace back must not throw.
   return Lease(workspaces_.back().get(), {this});

@@ -20,8 +20,13 @@ struct Workspace {
 
   explicit Workspace(const driver::Driver& api) : memory(api) {}
 
-  OwnedStream stream;  // read() and write() use it. The program's legacy stream does not hold it up.
-  OwnedEvent begun;
+  // Creates the handles below, or those that an earlier call failed to. It does not allocate the arena.
+  Result<void> create(const driver::Driver& api);
+  // Gives up those handles without destroying them.
+  void disown();
+
+  OwnedStream stream;  // read() and write() copy in this non-blocking stream.
+  OwnedEvent begun;    // `begun` and `ended` are recorded around a slice, to time it.
   OwnedEvent ended;
   PinnedMemory pinned;           // It holds `status`, `staging` and the chain's mirror.
   std::byte* status = nullptr;   // It is slicing::kStatusBytes long.
@@ -37,7 +42,8 @@ struct Workspace {
     draining = api.cuEventRecord(ended.get(), user) == CUDA_SUCCESS;
   }
 
-  // These wait by polling, since a synchronize would print the program's device output early.
+  // finish() waits for the work in `stream`. read() and write() copy through `staging`, and wait for the
+  // copy. They all poll, because a synchronising call would flush the program's device printf output early.
   Result<void> finish(const driver::Driver& api) const;
   Result<void> read(const driver::Driver& api, CUdeviceptr from, std::span<std::byte> to) const;
   Result<void> write(const driver::Driver& api, CUdeviceptr to, std::span<const std::byte> from) const;
@@ -57,11 +63,13 @@ class WorkspacePool {
   // The pool is destroyed after its context, so it leaves the workspaces' handles to the driver.
   ~WorkspacePool();
 
-  // The context must be current. The pool outlives the lease.
+  // Lends a workspace whose arena has at least `arena_bytes`. The context must be current, and the pool must
+  // outlive the lease.
   Result<Lease> acquire(std::size_t arena_bytes);
 
  private:
   Lease take_idle(std::size_t arena_bytes);
+  std::unique_ptr<Workspace> take_incomplete_or_new();
   Result<Lease> create();
   Result<void> grow(Workspace& workspace, std::size_t arena_bytes);
   void release_idle_arenas();
@@ -70,6 +78,9 @@ class WorkspacePool {
   std::mutex mutex_;
   std::vector<std::unique_ptr<Workspace>> workspaces_;
   std::vector<Workspace*> idle_;
+  // Creating these failed halfway. They are kept for the next attempt, because freeing their memory would
+  // wait for the whole device.
+  std::vector<std::unique_ptr<Workspace>> incomplete_;
 };
 
 }  // namespace longhaul::runtime

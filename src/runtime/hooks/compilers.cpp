@@ -1,5 +1,6 @@
-// NVRTC and nvJitLink. The hooks change nothing that the program sees, and need no driver: they only record
-// which PTX each cubin came from. The calls are declared here, since a toolkit may lack either header.
+// The hooks of NVRTC and nvJitLink. They only record which PTX each cubin came from, so they change nothing
+// that the program sees, and need no driver. The calls' signatures are written out here, because a toolkit
+// may lack either header.
 #include <algorithm>
 #include <array>
 #include <cstdint>
@@ -26,7 +27,8 @@ namespace {
 
 constexpr int kCompilerSuccess = 0;
 
-// One loaded library, under one spelling of its calls: nvJitLinkCreate is also __nvJitLinkCreate_13_0.
+// Stands for one loaded library, with the prefix and suffix that its symbols have. For example,
+// nvJitLinkCreate may be spelt __nvJitLinkCreate_13_0.
 struct Compiler {
   platform::SharedLibrary library;
   std::string prefix;
@@ -42,7 +44,8 @@ struct Compiler {
     return function ? reinterpret_cast<int (*)(Args...)>(function)(args...) : -1;
   }
 
-  // Through the pair of calls `name`Size and `name`. Empty if there is none.
+  // Reads an output through a pair of calls such as nvrtcGetPTXSize and nvrtcGetPTX. The result is empty if
+  // there is no such output.
   std::string output(const std::string& name, void* handle) const {
     std::size_t size = 0;
     if (call(name + "Size", handle, &size) != kCompilerSuccess || size == 0) return {};
@@ -51,12 +54,14 @@ struct Compiler {
   }
 };
 
-// A hook is a plain function, so each compiler gets a set of its own. A slot never changes once it is filled.
+// A hook is a plain function with no state, so each slot of `compilers` has its own set of hooks. A slot
+// never changes once it is filled.
 constexpr std::size_t kMostCompilers = 16;
 std::array<const Compiler*, kMostCompilers> compilers;
 std::mutex compilers_mutex;
 
-// Makes the program's call, and then takes notes if it succeeded. A link with a note missing is forgotten.
+// Makes the program's call, and then calls `note` if it succeeded. If `note` throws, the record of the link
+// `handle` would be incomplete, so it is discarded.
 template <class Note, class... Args>
 int call_and_note(const Compiler& compiler, std::string_view name, const void* handle, const Note& note,
                   Args... args) {
@@ -114,7 +119,9 @@ int add_jit_file(const Compiler& linker, void* link, int type, const char* path)
   return call_and_note(linker, "nvJitLinkAddFile", link, note, link, type, path);
 }
 
-// Only ptxas is told, so the optimiser writes the same PTX. The linker's own -ptx refuses all but LTO-IR.
+// Links the same inputs again with line info, which makes ptxas embed the PTX in the cubin. Only ptxas gets
+// the option, so the optimiser writes the same PTX as before. The linker's own -ptx option would not do,
+// because it accepts only LTO-IR inputs.
 Result<std::string> link_with_line_info(const Compiler& linker, const LinkRecord& link) {
   std::vector<const char*> options = {"-Xptxas=-lineinfo"};
   for (const std::string& option : link.options) options.push_back(option.c_str());
@@ -149,7 +156,7 @@ int complete_jit_link(const Compiler& linker, void* handle) {
 }
 
 int destroy_jit_link(const Compiler& linker, void** link) {
-  // First, since another thread may be given the same handle at once.
+  // The record goes first, because another thread may get the same handle as soon as the link is destroyed.
   if (link) LinkRecords::instance().take(*link);
   return call_and_note(linker, "nvJitLinkDestroy", nullptr, [] {}, link);
 }
@@ -197,7 +204,9 @@ void* find_compiler_hook(std::string_view symbol, const char* library, void* rea
   const std::string_view prefix = symbol.starts_with("__") ? "__" : "";
   symbol.remove_prefix(prefix.size());
   const std::string_view name = symbol.substr(0, symbol.find('_'));
-  const std::span hooks = kHooks;  // The array's own iterator is a pointer only in some libraries.
+  // A span is used because std::array's iterator is a pointer in some standard libraries and a class in
+  // others.
+  const std::span hooks = kHooks;
   const auto hook = std::ranges::find(hooks, name, [](const auto& each) { return each.first; });
   if (hook == hooks.end()) return real;
   const auto loaded = platform::SharedLibrary::load(library);

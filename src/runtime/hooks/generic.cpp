@@ -1,3 +1,4 @@
+// The hooks of the driver calls that have no hook of their own, and of calls that this build does not know.
 #include <array>
 #include <atomic>
 #include <cstdint>
@@ -16,10 +17,11 @@ namespace {
 
 std::array<std::atomic<bool>, driver::kEntryCount> is_stream_ordered;
 
-// Holds a call back until the jobs before it have ended. Out of line, since there are hundreds of callers.
+// The constructor waits until the jobs before a call have ended, and the call is made while the Gate exists.
+// It is not inlined, because hundreds of hooks use it.
 class Gate {
  public:
-  // A null `entry` is an unknown call.
+  // `entry` is null for an unknown call.
   LONGHAUL_NOINLINE Gate(const driver::EntryPoint* entry, CUstream handle) {
     if (platform::other_threads_are_gone()) error_ = CUDA_ERROR_DEINITIALIZED;
     if (error_ != CUDA_SUCCESS || inside_.is_nested()) return;
@@ -52,6 +54,7 @@ class Gate {
   CUresult error_ = CUDA_SUCCESS;
 };
 
+// These two overloads pick the stream out of a call's arguments.
 CUstream stream_or(CUstream stream, CUstream /*earlier*/) { return stream; }
 
 template <class Other>
@@ -69,10 +72,10 @@ CUresult gated(Args... args) {
   return reinterpret_cast<CUresult (*)(Args...)>(api().address(entry))(args...);
 }
 
-// The ABIs pass integers and pointers in registers and then on the stack, floating point in registers of its
-// own, and let a function ignore surplus arguments. So one generous signature forwards any driver call.
-// On Windows that leaves out one with floating point among its first four arguments, which no recent call
-// has.
+// The ABIs pass integers and pointers in registers and then on the stack, pass floating-point values in
+// registers of their own, and let a function ignore surplus arguments. So one signature with many arguments
+// of both kinds can forward any driver call. On Windows this fails for a call with a floating-point value
+// among its first four arguments, but no recent call has one.
 template <std::size_t>
 using Word = std::uintptr_t;
 template <std::size_t>

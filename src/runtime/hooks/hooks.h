@@ -1,4 +1,5 @@
-// What the program calls in place of the driver. This folder is the runtime's shared library.
+// What all hooks share. A hook is a function that the program calls in place of one of the driver's. This
+// folder builds the runtime's shared library.
 #pragma once
 
 #include <span>
@@ -15,13 +16,14 @@ struct CustomHook {
   void* function;
 };
 
-// The compiler checks each hook against the signature of the call that it stands for.
+// Pairs a driver symbol with its hook. The cast makes the compiler check that their signatures match.
 #define LONGHAUL_HOOK(symbol, ...) \
   CustomHook { #symbol, reinterpret_cast<void*>(static_cast<decltype(driver::Driver::symbol)>(__VA_ARGS__)) }
-// For a template that takes the call which it stands for.
+// Does the same for a hook that is a template, whose argument is the driver function that it replaces.
 // NOLINTNEXTLINE(bugprone-macro-parentheses)
 #define LONGHAUL_HOOK_OF(symbol, hook) LONGHAUL_HOOK(symbol, hook<&driver::Driver::symbol>)
 
+// Each of these returns the hook that one file has for `symbol`, or null.
 void* find_launch_hook(std::string_view symbol);
 void* find_copy_hook(std::string_view symbol);
 void* find_stream_hook(std::string_view symbol);
@@ -30,9 +32,10 @@ void* find_module_hook(std::string_view symbol);
 void* find_lifetime_hook(std::string_view symbol);
 void* find_hook_among(std::span<const CustomHook> hooks, std::string_view symbol);
 
-// For a call whose class says all that there is to do.
+// Returns the hook for a call that has none of its own. It waits for earlier jobs, as the call's CallClass
+// requires, and then makes the call.
 void* generic_hook(const driver::EntryPoint& entry);
-// For a call whose signature is unknown. It waits for all jobs first.
+// Returns a hook for a call whose signature is unknown. It waits for all jobs, and then calls `real`.
 void* unknown_call_hook(void* real);
 
 const driver::Driver& api();
@@ -42,7 +45,8 @@ inline CUcontext current_context() {
   return api().cuCtxGetCurrent(&context) == CUDA_SUCCESS ? context : nullptr;
 }
 
-// Marks the thread as inside a hook. A tool that the driver calls back may call the driver in turn.
+// While this exists, the thread counts as inside a hook. The driver may call back a tool, such as a profiler,
+// which may call the driver in turn. Such a nested call must go straight to the driver.
 class Inside {
  public:
   Inside();
@@ -56,10 +60,12 @@ class Inside {
   bool nested_;
 };
 
-// Logs the exception being handled.
+// Call this in a catch block. It returns the error for the program, and logs any exception but
+// std::bad_alloc.
 CUresult error_for_exception();
 
-// Runs `body` with the runtime, or only `original` if this is a tool's call. Lets no exception out.
+// Runs `body` with the runtime, and turns an exception into an error. In a nested call it runs only
+// `original`.
 template <class Original, class Body>
 CUresult with_runtime(const Original& original, const Body& body) {
   if (platform::other_threads_are_gone()) return CUDA_ERROR_DEINITIALIZED;
@@ -72,7 +78,8 @@ CUresult with_runtime(const Original& original, const Body& body) {
   }
 }
 
-// The same, for a call other than a launch that may touch a stream.
+// Does the same as with_runtime(), but first ends the group of brief launches that LaunchTimer is timing. Use
+// it for any call, other than a kernel launch, that may touch a stream.
 template <class Original, class Body>
 CUresult intercept(const Original& original, const Body& body) {
   return with_runtime(original, [&](Runtime& runtime) {
@@ -81,7 +88,8 @@ CUresult intercept(const Original& original, const Body& body) {
   });
 }
 
-// Tells the runtime about a call that has succeeded.
+// Calls `note` with the runtime if the driver call that gave `result` has succeeded. Returns `result`, unless
+// with_runtime() fails.
 template <class Note>
 CUresult after(CUresult result, const Note& note) {
   if (result != CUDA_SUCCESS) return result;

@@ -1,3 +1,4 @@
+// Implements runtime/interface.h: chooses the hook for each driver function that the program looks up.
 #include "runtime/interface.h"
 
 #include <algorithm>
@@ -50,14 +51,15 @@ const driver::EntryPoint* per_thread_twin(const driver::EntryPoint& entry) {
   return twin ? twin : driver::find_entry_point(std::string(entry.symbol) + "_ptds");
 }
 
-// Which entry point `real` is. Null if the list lacks it.
+// Returns the entry point that cuGetProcAddress gave as `real`, or null if this build does not know it.
 const driver::EntryPoint* identify_procedure(const char* name, int cuda_version, bool per_thread,
                                              const void* real) {
   const driver::EntryPoint* entry = driver::select_entry_point(name, cuda_version, per_thread);
   if (!entry) return nullptr;
   // A caller that was built with a newer toolkit may have been given a newer version of the call.
   if (cuda_version > CUDA_VERSION && driver_answer(name, CUDA_VERSION, per_thread) != real) return nullptr;
-  // The per-thread variant is younger than the version asked for, so only the driver knows which it gave.
+  // The call's per-thread form may be newer than the version that was asked for. Whether the driver gave that
+  // form shows only by comparing with its answer for the legacy stream.
   const driver::EntryPoint* twin = per_thread ? per_thread_twin(*entry) : nullptr;
   return twin && driver_answer(name, cuda_version, false) != real ? twin : entry;
 }

@@ -1,4 +1,4 @@
-// The driver's start, a context's limits, and the end of modules and contexts.
+// The hooks that initialise the driver, set a context's limits, unload modules and destroy contexts.
 #include <atomic>
 
 #include "base/log.h"
@@ -7,7 +7,8 @@
 namespace longhaul::runtime::hooks {
 namespace {
 
-// `longhaul run` does not pay for a cuInit of its own, so this is where most causes of "no GPU" show.
+// `longhaul run` does not call cuInit itself, to save time. So this hook is where a missing GPU is usually
+// reported.
 CUresult initialise(unsigned flags) {
   static std::atomic<bool> told;
   const CUresult result = api().cuInit(flags);
@@ -44,7 +45,7 @@ CUresult destroy_context(CUcontext context) {
   });
 }
 
-// It destroys the context only with the last reference, which also pops it.
+// cuCtxDetach destroys the context only if it drops the last reference, and then it also pops the context.
 CUresult detach_context(CUcontext context) {
   const auto original = [&] { return api().cuCtxDetach(context); };
   return intercept(original, [&](Runtime& runtime) {
@@ -63,8 +64,8 @@ bool is_primary_active(CUdevice device) {
   return api().cuDevicePrimaryCtxGetState(device, &flags, &active) == CUDA_SUCCESS && active != 0;
 }
 
-// The CUDA runtime gets its context through no public call, so retaining it is the only way to learn the
-// handle.
+// Returns the device's primary context, or null if that is not active. The CUDA runtime gets the context
+// through no public call, so retaining it is the only way to learn the handle.
 CUcontext primary_context(CUdevice device) {
   CUcontext context = nullptr;
   if (!is_primary_active(device) || api().cuDevicePrimaryCtxRetain(&context, device) != CUDA_SUCCESS)

@@ -1,4 +1,4 @@
-// Loading and linking code, and getting handles to its kernels.
+// The hooks of the calls that load and link code, get handles to its kernels, and set their attributes.
 #include <cstdint>
 #include <memory>
 #include <string>

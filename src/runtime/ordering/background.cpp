@@ -8,7 +8,8 @@
 namespace longhaul::runtime {
 namespace {
 
-// Waking a parked thread costs the launch call microseconds, so it stays up through short pauses.
+// Waking a parked thread costs a launch microseconds. So an idle thread takes this many short naps before it
+// parks, which means that it sleeps until it is woken.
 constexpr Duration kIdleNap = std::chrono::milliseconds(1);
 constexpr int kIdleNapsBeforeParking = 50;
 

@@ -1,3 +1,4 @@
+// The runtime's own threads. The background thread and the standby thread are each a Background.
 #pragma once
 
 #include <condition_variable>
@@ -11,10 +12,10 @@
 
 namespace longhaul::runtime {
 
-// The thread that does what no caller is waiting for. It starts at the first wake().
+// A thread that calls a step function again and again. It starts at the first wake().
 class Background {
  public:
-  // Does some work, and says how long to sleep before the next; empty if there is none left.
+  // A step does some work, and returns how long to sleep before the next step, or nothing if no work is left.
   using Step = std::function<std::optional<Duration>()>;
 
   explicit Background(Step step) : step_(std::move(step)) {}
@@ -22,11 +23,12 @@ class Background {
   Background& operator=(const Background&) = delete;
   ~Background() { stop(); }
 
-  // There is new work. Makes no system call if there was some a moment ago.
+  // Tells the thread that there is new work. This makes no system call unless the thread has to start or is
+  // parked.
   void wake();
-  // Does as wake(), and also cuts a sleep short.
+  // Does the same as wake(), and also interrupts a nap of a millisecond or more.
   void wake_now();
-  // Ends the thread for good.
+  // Ends the thread. It never starts again.
   void stop();
 
  private:
@@ -38,7 +40,7 @@ class Background {
   std::thread thread_;
   bool woken_ = false;
   bool parked_ = false;
-  bool dozing_ = false;
+  bool dozing_ = false;  // The thread is in a nap that wake_now() should interrupt.
   bool stopped_ = false;
 };
 

@@ -1,3 +1,4 @@
+// The errors that longhaul must return to the program, and that the driver knows nothing of.
 #pragma once
 
 #include <atomic>
@@ -8,19 +9,21 @@
 
 namespace longhaul::runtime {
 
-// The errors that longhaul owes the program in each context, and that the driver knows nothing of. Any thread
-// may use it. Until there is an error, no call takes a lock.
+// Keeps those errors for each context. Any thread may use it. Until there is an error, reading takes no lock.
 class ContextErrors {
  public:
-  // A half-done job spoils its context as a fault does. Every later call there must return the error.
+  // Sets an error that every later call in the context returns, like the sticky error after a fault. A job
+  // that had to stop halfway leaves such an error.
   void set_lasting(CUcontext context, CUresult error);
-  // A cancellation, or the failure of a held call, is returned by the next synchronising call only.
+  // Sets an error that only the next synchronising call returns. A cancel, or the failure of a held call,
+  // leaves such an error.
   void set_once(CUcontext context, CUresult error);
 
   // Returns whether any context has ever had an error.
   bool any() const { return any_; }
   CUresult lasting(CUcontext context);
-  // A synchronising call returns this. It is the lasting error, or else the other, which is then cleared.
+  // Returns the error for a synchronising call: the lasting error if there is one, or else the one from
+  // set_once(), which is then cleared.
   CUresult take(CUcontext context);
 
   void forget(CUcontext context);

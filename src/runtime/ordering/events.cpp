@@ -14,7 +14,7 @@ class HeldRecord : public Operation {
   void on_queued() override { record_->queued = true; }
   CUresult issue(DeviceStream& device_stream) override { return issue_to(device_stream.handle()); }
 
-  // The event still completes, or the program would wait for ever.
+  // The event is still recorded, or a wait for it would never end.
   void drop(CUstream stream, CUresult /*why*/) override {
     if (record_->issued) return;
     record_->dropped = true;
@@ -40,7 +40,7 @@ class HeldWait : public Operation {
   bool follows_dropped_work() const override { return record_->dropped; }
 
   CUresult issue(DeviceStream& device_stream) override { return wait(device_stream.handle()); }
-  // Work that is added later must still come after the event.
+  // The wait is still issued, because work that the program adds later must come after the event.
   void drop(CUstream stream, CUresult /*why*/) override { wait(stream); }
 
  private:
@@ -83,7 +83,8 @@ CUresult Events::make_stream_wait(CUevent event, const Stream& stream) {
   return scheduler_.submit(stream, wait(event, stream));
 }
 
-// Returns the record that was the event's latest, if anything still needs it.
+// Makes `newer`, which may be null, the event's latest record. Returns the record that it replaces, or null
+// if no held call refers to that one.
 std::shared_ptr<EventRecord> Events::replace(CUevent event, const std::shared_ptr<EventRecord>& newer) {
   const std::lock_guard lock(mutex_);
   captured_.erase(event);
@@ -99,6 +100,9 @@ std::shared_ptr<EventRecord> Events::replace(CUevent event, const std::shared_pt
   return older;
 }
 
+// Moves the record to a new event of longhaul's, so that the program's event can be recorded again. If the
+// driver already has the record, a temporary stream waits for the program's event and then records the new
+// one.
 void Events::hand_over(EventRecord& record) {
   const std::lock_guard lock(record.mutex);
   const driver::ContextScope scope(api_, record.context);
@@ -127,7 +131,8 @@ std::unique_ptr<Operation> Events::wait(CUevent event, const Stream& stream) {
   std::unique_lock lock(mutex_);
   bool may_change_unseen = shared_.contains(event);
   std::shared_ptr<EventRecord> record = may_change_unseen ? nullptr : latest_[event].lock();
-  // A wait that was queued before its record could keep that record waiting.
+  // Another thread's record that is not queued yet is skipped. This wait could be queued ahead of it, and
+  // then each would wait for the other.
   for (; record && !record->queued && record->maker != std::this_thread::get_id();
        record = record->previous.lock())
     may_change_unseen = true;

@@ -1,7 +1,8 @@
-// The program's events, while records or waits that involve them are held back.
+// Tracks the program's events while calls that record them or wait for them are held.
 //
-// A wait is for the record that was the event's latest when the wait was called. Since held calls reach the
-// driver in another order, an event that is recorded again hands its earlier record over to an event of ours.
+// In CUDA, a wait refers to the record that was the event's latest when the wait was called. Held calls reach
+// the driver in a different order, so the program may record the event again before such a wait is issued.
+// The earlier record then moves to an event that longhaul creates.
 #pragma once
 
 #include <atomic>
@@ -16,50 +17,54 @@
 
 namespace longhaul::runtime {
 
-// One record of an event.
+// Stands for one call of cuEventRecord.
 struct EventRecord {
   EventRecord(const driver::Driver& driver, CUevent recorded, CUcontext in, bool is_issued)
       : api(driver), context(in), issued(is_issued), event(recorded) {}
 
-  // Does as cuEventQuery. The record must have been issued.
+  // Returns what cuEventQuery would for this record. The record must have been issued.
   CUresult query();
 
   const driver::Driver& api;
   CUcontext context;
-  std::atomic<bool> issued;
-  // Until its record is in a queue, other threads' calls may as well come before it.
+  std::atomic<bool> issued;  // The driver has been given the record, or never will be.
+  // The record has entered a queue. Until then, a concurrent wait of another thread may count as earlier.
   std::atomic<bool> queued = issued.load();
   std::thread::id maker = std::this_thread::get_id();
-  std::weak_ptr<EventRecord> previous;
-  std::atomic<bool> dropped = false;  // The work before it was cancelled.
+  std::weak_ptr<EventRecord> previous;  // This was the event's latest record before.
+  std::atomic<bool> dropped = false;    // The work before the record was cancelled.
 
-  std::mutex mutex;  // Held while the driver is told of it.
-  CUevent event;     // Null if there is nothing to wait for.
-  OwnedEvent owned;  // It holds `event` if that is ours, or if the program has destroyed it.
+  std::mutex mutex;  // It guards the two below, and is held across driver calls on `event`.
+  CUevent event;     // It is null if there is nothing to wait for.
+  OwnedEvent owned;  // It owns `event` if longhaul created that, or if the program has destroyed it.
 };
 
-// Any thread may use it.
+// Knows the latest record of each event. Any thread may use it.
 class Events {
  public:
   Events(const driver::Driver& api, Scheduler& scheduler) : api_(api), scheduler_(scheduler) {}
 
-  // Null unless the event's latest record is held.
+  // Returns the event's latest record if that is held, and otherwise null.
   std::shared_ptr<EventRecord> held_record(CUevent event);
   // Waits until the driver has the event's latest record. Returns that record if it was held.
   std::shared_ptr<EventRecord> await_record(CUevent event);
-  // Does as cuStreamWaitEvent, and holds the call back if need be.
+  // Has the effect of cuStreamWaitEvent. The call is held if the record is held, or unfinished work is before
+  // it.
   CUresult make_stream_wait(CUevent event, const Stream& stream);
 
-  // These take effect in the order in which they are made.
+  // These make the held forms of cuEventRecord and cuStreamWaitEvent. A wait refers to the last record that
+  // was made before it, in whatever order they are issued.
   std::unique_ptr<Operation> record(CUevent event, const Stream& stream);
   std::unique_ptr<Operation> wait(CUevent event, const Stream& stream);
-  // Before a record that goes straight to the driver, or into a capture.
+  // Call this before a record that goes straight to the driver, or into a capture.
   void before_record(CUevent event, bool captured);
+  // Destroys the event, at once or when no held call needs it any more.
   CUresult destroy(CUevent event);
 
-  // Waiting for it would draw a stream into a capture.
+  // Returns whether the event was last recorded in a capture. A stream that waits for it joins that capture.
   bool is_captured(CUevent event);
-  // Another process may wait for it or record it, so what we hold back would be seen.
+  // Notes that the event is shared with another process. Its records cannot be held, because that process may
+  // wait for it or record it at any time.
   void share(CUevent event);
   bool is_shared(CUevent event);
 

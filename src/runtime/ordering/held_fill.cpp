@@ -8,11 +8,11 @@
 namespace longhaul::runtime {
 namespace {
 
-// Beyond this, the wait for the job's status is small next to the memset.
+// A larger memset does not join a chain, because it takes much longer than waiting for the job's status.
 constexpr std::size_t kLargestChainedFill = 32 << 20;
 constexpr std::size_t kFillThreads = 256;
 constexpr std::size_t kFillBlocksPerMultiprocessor = 4;
-constexpr std::size_t kFillBytesPerNanosecond = 100;  // On a slow GPU.
+constexpr std::size_t kFillBytesPerNanosecond = 100;  // This is the speed of a slow GPU.
 
 class HeldFill : public Call {
  public:
@@ -36,8 +36,8 @@ class HeldFill : public Call {
     if (chain.before_launch(device_stream.handle()) != CUDA_SUCCESS ||
         context.api.cuLaunchKernel(context.fill_kernel, blocks, 1, 1, kFillThreads, 1, 1, 0,
                                    device_stream.handle(), arguments.data(), nullptr) != CUDA_SUCCESS) {
-      device_stream.workspace().drain(
-          context.api, device_stream.handle());  // The stream may still hold a write to the ring.
+      // The stream may still have a pending write to the chain's ring.
+      device_stream.workspace().drain(context.api, device_stream.handle());
       return false;
     }
     number_ =
@@ -46,7 +46,8 @@ class HeldFill : public Call {
     return true;
   }
 
-  // After a fault nothing runs any more, and the driver tells the program.
+  // An error counts as having left, because nothing runs after a fault, and the driver reports it to the
+  // program.
   bool has_left_chain(DeviceStream& device_stream) override {
     return device_stream.workspace().chain.poll(number_) != CUDA_ERROR_NOT_READY;
   }

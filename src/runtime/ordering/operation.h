@@ -1,4 +1,4 @@
-// A call on a stream that the driver cannot be given yet, because an unfinished job is before it.
+// An Operation is a call on a stream that waits in the scheduler's queue until the driver can be given it.
 #pragma once
 
 #include <functional>
@@ -11,26 +11,27 @@
 
 namespace longhaul::runtime {
 
-// It owns its arguments. Any thread may call it, one at a time, with the stream's context current.
+// An Operation owns a copy of its arguments. Any thread may call it, but only one at a time, and with the
+// stream's context current.
 class Operation {
  public:
   virtual ~Operation() = default;
 
   // These four are called under the scheduler's lock, so they make no driver call.
   virtual void on_queued() {}
-  // Returns false while it waits for something other than the entries before it.
+  // Returns false while the operation waits for something other than the entries before it.
   virtual bool is_ready() const { return true; }
-  // Returns whether what it waited for was dropped.
+  // Returns whether the work that the operation waited for was dropped, so that it must be dropped too.
   virtual bool follows_dropped_work() const { return false; }
-  // Returns whether it may be issued while jobs before it are in flight. It is issued again if one of them
-  // suspends.
-  virtual bool can_join_chain(const DeviceStream& /*device stream*/) const { return false; }
+  // Returns whether the operation may be issued while jobs before it are in flight. It is then issued again
+  // if one of them suspends.
+  virtual bool can_join_chain(const DeviceStream& /*device_stream*/) const { return false; }
 
-  // Issues it as part of the chain. Returns false if no kernel was launched.
-  virtual bool join_chain(DeviceStream& /*device stream*/) { return false; }
-  // This is asked of one that joined a chain and has no job, once all before it has finished.
-  virtual bool has_left_chain(DeviceStream& /*device stream*/) { return true; }
-  // After CUDA_ERROR_NOT_READY it is issued again later.
+  // Issues the operation as part of the chain. Returns false if no kernel was launched.
+  virtual bool join_chain(DeviceStream& /*device_stream*/) { return false; }
+  // Returns whether an operation that joined a chain, and has no job, has ended. All before it have finished.
+  virtual bool has_left_chain(DeviceStream& /*device_stream*/) { return true; }
+  // Gives the call to the driver. If this returns CUDA_ERROR_NOT_READY, it is called again later.
   virtual CUresult issue(DeviceStream& device_stream) = 0;
   // Returns the job that issue() or join_chain() started, if any.
   virtual Job* job() { return nullptr; }
@@ -40,7 +41,7 @@ class Operation {
 
 using Operations = std::vector<std::unique_ptr<Operation>>;
 
-// Any call whose arguments a closure can hold.
+// An operation that is made of closures, which must hold the call's arguments by value.
 class Call : public Operation {
  public:
   using Issue = std::function<CUresult(CUstream)>;

@@ -1,3 +1,5 @@
+// A call that is plainly invalid skips the queue, so that the program gets the driver's own error at once.
+// This checks that the driver did reject it.
 #pragma once
 
 #include "base/log.h"

@@ -11,10 +11,12 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// Far more than the driver's own queue, which blocks the caller too when it is full.
+// A call blocks if its queue has this many entries. The driver blocks too when its own, much shorter, queue
+// is full.
 constexpr std::size_t kLongestQueue = 1 << 14;
 constexpr Duration kStandbyNap = 2ms;
-constexpr Duration kDoze = 1ms;
+constexpr Duration kDoze = 1ms;  // This is the background thread's longest sleep while there are queues.
+// It sleeps for this long if a submitting thread is polling a queue.
 constexpr Duration kBrieflyAway = 100us;
 
 }  // namespace
@@ -29,13 +31,14 @@ void Scheduler::drive_until(Lock& lock, const Predicate& done, const WaitPolicy&
     waiter.set(!sleeps);  // A thread that sleeps leaves the queues to the background thread.
     const bool moved = pump_all(lock, Effort::Waiting);
     if (done()) {
-      if (moved) pump_all(lock, Effort::Waiting);  // One queue may have freed another.
+      if (moved) pump_all(lock, Effort::Waiting);  // Progress in one queue may have unblocked another.
       if (done() && !deferral.holds_one()) return Polled::Done;
     }
     if (moved && !deferral.holds_one()) return Polled::Progress;
     return are_all_jobs_resting() ? Polled::AllPaused : Polled::Nothing;
   };
-  // The program's SIGINT handler runs only here, where this thread holds neither the lock nor a claim.
+  // The program's SIGINT handler runs only during this pause, when the thread holds neither the lock nor a
+  // claim.
   policy.wait(poll_all, [&](const auto& pause) {
     unlocked(lock, [&] {
       deferral.suspend();
@@ -45,7 +48,7 @@ void Scheduler::drive_until(Lock& lock, const Predicate& done, const WaitPolicy&
   });
 }
 
-// Returns false if there is no job.
+// Returns whether at least one job is in flight, and every such job is resting.
 bool Scheduler::are_all_jobs_resting() const {
   const auto rests = [](const auto& entry) { return entry.second.in_flight > 0 && entry.second.is_resting; };
   const auto runs = [](const auto& entry) { return entry.second.in_flight > 0 && !entry.second.is_resting; };
@@ -73,7 +76,7 @@ Scheduler::DirectCall::DirectCall(Scheduler& scheduler, const Stream& stream, Wh
   });
   if (!granted_ && when == When::AfterWaiting) {
     granted_ = true;
-    // A queue cannot be opened only in a context that has faulted, where order no longer matters.
+    // Opening a queue fails only in a context that has faulted, where order does not matter.
     queue_ = scheduler.open_queue(lock, stream).value_or(nullptr);
   }
   if (!queue_) {
@@ -95,6 +98,7 @@ Scheduler::DirectCall::~DirectCall() {
     spin_until([&] { return !queue_->claimed; }, [&](const auto& pause) { unlocked(lock, pause); });
     const Claim claim(scheduler_, *queue_);
 
+    // The direct call went to the program's stream, so later entries in the stand-in stream must wait for it.
     if (queue_->device_stream.has_stand_in() && queue_->entries.size() > 1) {
       unlocked(lock, [&] {
         const driver::ContextScope scope(scheduler_.api_, stream_.context);
@@ -127,11 +131,12 @@ Scheduler::Queue* Scheduler::unclaimed_queue(Lock& lock, const Stream& stream) {
   return queue;
 }
 
-// The caller must add an entry before it unlocks.
+// Returns the stream's queue, and makes one if there is none. The caller must add an entry before it unlocks,
+// or the empty queue may be removed.
 tl::expected<Scheduler::Queue*, CUresult> Scheduler::open_queue(Lock& lock, const Stream& stream) {
   if (Queue* known = find_queue(stream)) return known;
-  // The driver no longer orders the legacy stream's work with this stream's, if that goes to a stand-in
-  // stream.
+  // If the legacy stream's work goes to a stand-in stream, the driver does not order it with a blocking
+  // stream's work. That stream then needs a stand-in too, so that the scheduler keeps the order.
   const Queue* legacy = find_queue({.context = stream.context});
   Queue& queue = queues_.try_emplace(++last_number_, api_, stand_ins_, stream).first->second;
   queue_count_ = queues_.size();
@@ -150,6 +155,8 @@ tl::expected<Scheduler::Queue*, CUresult> Scheduler::open_queue(Lock& lock, cons
   return tl::unexpected(result);
 }
 
+// Returns whether no stream that is ordered with the queue's has an entry older than `number`, or a
+// DirectCall.
 bool Scheduler::is_first_in_line(const Queue& queue, Number number) const {
   const auto is_ahead = [&](const auto& other) {
     return &other.second != &queue && other.second.oldest() < number &&
@@ -211,8 +218,9 @@ CUresult Scheduler::destroy_stream(const Stream& stream) {
 CUresult Scheduler::move_to_stand_in(const Stream& stream) {
   if (is_idle()) return CUDA_SUCCESS;
   Lock lock(mutex_);
-  // Work in the legacy stream would break into the capture too. It goes last, so that its stand-in stream
-  // starts behind all that the others have issued.
+  // Held work that is issued to the legacy stream would invalidate a blocking stream's capture too. So the
+  // legacy stream moves as well, with every stream that is ordered with it. It moves last, so that its
+  // stand-in stream waits for all that the others have issued.
   std::vector<Stream> streams = {stream};
   if (Queue* legacy = stream.blocking ? find_queue({.context = stream.context}) : nullptr) {
     legacy->needs_stand_in = true;
@@ -235,12 +243,14 @@ CUresult Scheduler::move_to_stand_in(const Stream& stream) {
   return CUDA_SUCCESS;
 }
 
+// Moves every unclaimed queue on. Returns whether any made progress.
 bool Scheduler::pump_all(Lock& lock, Effort effort) {
   bool moved = false;
   for (auto next = queues_.begin(); next != queues_.end();) {
     const Number key = next->first;
     Queue& queue = next->second;
-    // Two threads in the driver at once are slower than one.
+    // The background thread leaves a queue to a thread that is submitting to it, because two threads in the
+    // driver at once are slower than one.
     if (effort == Effort::Background && std::exchange(queue.was_polled, false)) {
       queue.nap = kBrieflyAway;
     } else if (!queue.claimed) {
@@ -288,7 +298,8 @@ bool Scheduler::has_work_before(const Stream& stream) {
   });
 }
 
-// What waits on the legacy stream is in turn waited on by every blocking stream.
+// Marks as dropped every entry after `number` in the streams that are ordered with the queue's. If that drops
+// work in the legacy stream, it goes on from there, because every blocking stream waits for that stream.
 void Scheduler::cancel_dependents(Queue& queue, Number number) {
   for (auto& [key, other] : queues_) {
     if (!are_ordered(other.stream, queue.stream)) continue;
@@ -309,7 +320,8 @@ std::optional<Duration> Scheduler::poll_in_background() {
     if (is_stuck_) pump_all(lock, Effort::JobsOnly);
     return kDoze;
   }
-  if (pump_all(lock, Effort::Background) && queues_.size() > 1) return 0ns;  // One may have freed another.
+  // Progress in one queue may have unblocked another, so the next poll follows at once.
+  if (pump_all(lock, Effort::Background) && queues_.size() > 1) return 0ns;
   Duration nap = kDoze;
   for (const auto& [key, queue] : queues_) nap = std::min(nap, queue.nap);
   return nap;

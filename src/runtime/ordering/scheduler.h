@@ -42,16 +42,18 @@
 
 namespace longhaul::runtime {
 
-// Any thread may use it.
+// Any thread may use the Scheduler.
 class Scheduler {
   struct Queue;
 
  public:
   // Both are called without the scheduler's lock.
   struct Listener {
-    // Work is left that the background thread must poll. `held` says that some of it waits to be issued.
+    // This is called when work is left for the background thread to poll. `held` says that some of it has not
+    // been issued yet.
     std::function<void(bool held)> on_work;
-    // A call that had returned success failed when it was issued, and not because a kernel has faulted.
+    // This is called when a held call, whose hook returned success, fails as it is issued. It is not called
+    // if the cause is a kernel's fault.
     std::function<void(CUresult)> on_late_failure;
   };
 
@@ -66,34 +68,35 @@ class Scheduler {
     DirectCall& operator=(const DirectCall&) = delete;
     ~DirectCall();
 
-    // Returns false if it was asked for OnlyNow, and unfinished work is before it.
+    // Returns whether the call may go ahead. That is false only for When::OnlyNow, behind unfinished work.
     explicit operator bool() const { return granted_; }
 
    private:
     Scheduler& scheduler_;
     Stream stream_;
     bool granted_ = false;
-    Queue* queue_ = nullptr;  // If it had to wait, it holds a place in this queue.
+    Queue* queue_ = nullptr;  // A DirectCall that had to wait has an entry in this queue.
   };
 
   Scheduler(const driver::Driver& api, Clock clock, Listener listener)
       : api_(api), clock_(clock), listener_(std::move(listener)) {}
 
-  // Adds the operations with nothing between them. Returns the first error of those that are issued at once.
+  // Appends the operations to the stream's queue, with no other entry between them, and issues what it can.
+  // Returns the first error of those that were issued at once.
   CUresult submit(const Stream& stream, std::span<std::unique_ptr<Operation>> operations);
   CUresult submit(const Stream& stream, std::unique_ptr<Operation> operation) {
     return submit(stream, {&operation, 1});
   }
 
-  // Makes a call that may overtake held work, but that held work must come after.
+  // Makes the call now, ahead of the stream's held work, in the stream that this work will be issued to.
   CUresult issue_early(const Stream& stream, const Call::Issue& call);
   // The driver may reuse the handle, so the stream is destroyed only when its held work has been issued.
   CUresult destroy_stream(const Stream& stream);
   // Call this before the stream is captured, so that its held work stays out of the capture.
   CUresult move_to_stand_in(const Stream& stream);
 
-  // These wait only for what has been submitted, so another thread's launches cannot starve them. They do not
-  // wait for jobs of the library.
+  // These wait only for work that was submitted before the call, so another thread's launches cannot prolong
+  // the wait. They do not wait for jobs of the library.
   void wait_for(const Stream& stream);
   void wait_for(CUcontext context);
   void wait_for_all();
@@ -104,8 +107,9 @@ class Scheduler {
   void wait_until(const std::function<bool()>& done, const WaitPolicy& policy = {});
 
   bool is_idle() const { return queue_count_ == 0; }
+  // Polls, and returns whether a call on the stream would have unfinished work before it in any queue.
   bool has_work_before(const Stream& stream);
-  // Does all that can be done without waiting.
+  // Moves every queue on as far as it can go without waiting.
   void poll();
 
   // The background thread and the standby thread call these. They return how long to sleep, or nothing if
@@ -130,14 +134,15 @@ class Scheduler {
     Number number;
     std::unique_ptr<Operation> operation;  // It is null for the place of a DirectCall.
     bool is_dropped = false;               // It will not be issued, since work before it was cancelled.
-    bool ends_stream = false;
+    bool ends_stream = false;              // The operation destroys the stream.
   };
 
   struct Queue {
     Queue(const driver::Driver& api, StandInPool& stand_ins, const Stream& of)
         : stream(of), device_stream(api, stand_ins, of) {}
 
-    // Every entry before this one has ended, or is in a stream whose order the driver keeps.
+    // Returns the number of the oldest entry that other work must still wait for, or kNone. Earlier entries
+    // have ended, or are in a stream whose order the driver keeps.
     Number oldest() const { return std::min(unconfirmed, entries.empty() ? kNone : entries.front().number); }
 
     Stream stream;
@@ -182,8 +187,8 @@ class Scheduler {
   std::map<Number, Queue> queues_;
   std::vector<const Stream*> direct_calls_;  // These are the DirectCalls that hold no place in a queue.
   Number last_number_ = 0;
-  int waiters_ = 0;  // This many threads are moving every queue on, so the background thread need not.
-  bool is_stuck_ = false;
+  int waiters_ = 0;        // This many threads are moving every queue on, so the background thread need not.
+  bool is_stuck_ = false;  // The standby thread saw a queue stay claimed from one look to the next.
 };
 
 }  // namespace longhaul::runtime

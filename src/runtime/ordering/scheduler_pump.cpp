@@ -12,15 +12,17 @@ using namespace std::chrono_literals;
 
 // The background thread spins from this long before a slice is due, because a sleep may overshoot by as much.
 constexpr Duration kSpinLead = 300us;
-// How late it statuses a job that ended early, or a slice that started late.
+// These bound how late the background thread notices a job that ended early, or a slice that started late.
 constexpr Duration kLongestNap = 1ms;
 constexpr Duration kShortNap = 100us;
-// Work behind a job waits for at most this share of the slice's time so far.
+// While other work may be waiting for a job, the background thread sleeps for at most the slice's time so
+// far, divided by this.
 constexpr int kHeldDelayDivisor = 16;
-// Keeps a thread from issuing other threads' work without end.
+// A thread issues at most this many entries in one go, so that other threads' work cannot keep it for ever.
 constexpr int kMostIssuesAtOnce = 1024;
 constexpr int kSubmitsPerPoll = 17;
-// How long a job that has suspended may go unnoticed while the program is busy launching more.
+// While the program keeps submitting, a chain's statuses are fetched once its oldest job is this old. This
+// bounds how long a job that has suspended goes unnoticed.
 constexpr Duration kStaleChain = 2ms;
 constexpr auto kCancelled = static_cast<CUresult>(kCancelledError);
 
@@ -37,7 +39,8 @@ bool Scheduler::Pump::run() {
   std::optional<driver::ContextScope> scope;
   unlocked(lock_, [&] { scope.emplace(scheduler_.api_, queue_.stream.context); });
   const bool is_submitting = effort_ == Effort::Submitting;
-  // Asking about the chain costs as much as adding to it.
+  // Polling the chain costs as much as adding a launch to it. So a submitting thread whose operation joins
+  // the chain polls only once in kSubmitsPerPoll calls.
   const bool only_joined = is_submitting && queue_.in_flight > 0 && own_ % kSubmitsPerPoll != 0 &&
                            issue_next() && queue_.in_flight == queue_.entries.size();
   if (!only_joined) {
@@ -51,7 +54,8 @@ bool Scheduler::Pump::run() {
   const bool in_flight = queue_.in_flight > 0;
   const Job* oldest = in_flight ? queue_.entries.front().operation->job() : nullptr;
   const bool is_blocking = queue_.entries.size() > queue_.in_flight;
-  // A chain that is merely full has a fetch on its way already.
+  // Statuses are needed at once if something waits for the chain. But a long chain that blocks work only
+  // because it is full has a fetch under way already.
   const bool is_urgent =
       is_blocking ? queue_.in_flight < Chain::kFetchEvery
                   : effort_ == Effort::Waiting || (!is_submitting && scheduler_.queues_.size() > 1);
@@ -67,6 +71,7 @@ bool Scheduler::Pump::run() {
   return moved_;
 }
 
+// Advances the entries in flight, oldest first, and removes those that have ended.
 void Scheduler::Pump::settle_jobs() {
   while (queue_.in_flight > 0) {
     Operation& operation = *queue_.entries.front().operation;
@@ -75,7 +80,8 @@ void Scheduler::Pump::settle_jobs() {
       if (job) return job->advance();
       return operation.has_left_chain(queue_.device_stream) ? Job::State::Finished : Job::State::Running;
     });
-    // Launches that were chained behind an unfinished job did nothing.
+    // The launches that were chained behind a job that did not finish have skipped themselves, so they are
+    // held again.
     if (job && state != Job::State::Finished && (state != Job::State::Running || job->has_suspended())) {
       queue_.in_flight = 1;
       queue_.device_stream.set_chained(false);
@@ -84,21 +90,24 @@ void Scheduler::Pump::settle_jobs() {
 
     if (state == Job::State::Abandoned)
       scheduler_.errors_.set_lasting(queue_.stream.context, CUDA_ERROR_LAUNCH_FAILED);
-    // The owner of a library's job learns of a cancel from the job itself.
+    // A cancelled job of the library leaves no error in the context, because its own handle reports the
+    // cancel.
     const bool is_cancelled = state == Job::State::Cancelled && !queue_.stream.of_library_jobs;
     if (is_cancelled) scheduler_.errors_.set_once(queue_.stream.context, kCancelled);
     if (state == Job::State::Abandoned || is_cancelled)
       scheduler_.cancel_dependents(queue_, queue_.entries.front().number);
-    queue_.unconfirmed = queue_.unfenced = kNone;  // All that was before the job has ended too.
+    queue_.unconfirmed = queue_.unfenced = kNone;  // All work before the job has ended too.
     --queue_.in_flight;
     pop_front();
     moved_ = true;
   }
 }
 
+// Issues the first entry that is not in flight, if it may be issued. Returns whether it was.
 bool Scheduler::Pump::issue_next() {
   if (effort_ == Effort::JobsOnly || queue_.in_flight == queue_.entries.size()) return false;
-  Entry& entry = queue_.entries[queue_.in_flight];  // Appending to a deque moves no entry.
+  // The reference survives unlocking, because appending to a deque moves no entry.
+  Entry& entry = queue_.entries[queue_.in_flight];
   if (!entry.operation || !entry.operation->is_ready() || !scheduler_.is_first_in_line(queue_, entry.number))
     return false;
   if (queue_.in_flight > 0) {
@@ -119,8 +128,9 @@ bool Scheduler::Pump::issue(Entry& entry) {
   Operation& operation = *entry.operation;
   DeviceStream& device_stream = queue_.device_stream;
   const bool is_dropped = entry.is_dropped;
-  // From here on a new stream may have the same handle. A stand-in stream's work is still waited for, under
-  // its name.
+  // Once the stream is destroyed, the driver may give its handle to a new one. Changing `thread` keeps
+  // find_queue() from taking this queue for the new stream's. The queue stays until its stand-in stream's
+  // work has ended.
   if (entry.ends_stream) queue_.stream.thread = kNone;
   const CUresult result = unlocked(lock_, [&] {
     if (entry.ends_stream) device_stream.release();
@@ -164,6 +174,7 @@ void Scheduler::Pump::pop_front() {
   queue_.entries.pop_front();
 }
 
+// Checks whether the stand-in stream has passed its fence, and then sets a new one behind any later work.
 void Scheduler::Pump::confirm_stand_in() {
   if (queue_.unconfirmed == kNone || queue_.in_flight > 0 || effort_ == Effort::JobsOnly) return;
   if (queue_.unconfirmed != queue_.unfenced) {
@@ -175,6 +186,7 @@ void Scheduler::Pump::confirm_stand_in() {
     unlocked(lock_, [&] { queue_.device_stream.set_fence(); });
 }
 
+// Works out how long the background thread may sleep before it must poll this queue again.
 void Scheduler::Pump::plan_nap() {
   queue_.nap = queue_.unconfirmed != kNone || must_retry_ ? kShortNap : kLongestNap;
   if (queue_.in_flight == 0 || effort_ == Effort::Submitting) return;

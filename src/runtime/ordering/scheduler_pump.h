@@ -1,4 +1,4 @@
-// The part of Scheduler that moves one queue on.
+// The private parts of Scheduler that claim one queue and move it on.
 #pragma once
 
 #include <memory>
@@ -18,7 +18,7 @@ auto unlocked(std::unique_lock<std::mutex>& lock, const Body& body) {
   return body();
 }
 
-// Adds one to a count for as long as it is set, and at most until it is destroyed.
+// Adds one to a count from set(true) until set(false) or its destruction.
 class CountedIf {
  public:
   explicit CountedIf(int& count) : count_(count) {}
@@ -33,7 +33,8 @@ class CountedIf {
   bool counts_ = false;
 };
 
-// Claims a queue. It is made and destroyed under the lock, and removes the queue if that is left empty.
+// While this exists, the queue is claimed. It is made and destroyed under the scheduler's lock. Its
+// destructor removes the queue if no unfinished work is left there.
 class Scheduler::Claim {
  public:
   Claim(Scheduler& scheduler, Queue& queue) : scheduler_(scheduler), queue_(queue) { queue.claimed = true; }
@@ -46,9 +47,11 @@ class Scheduler::Claim {
   Queue& queue_;
 };
 
+// Claims one queue for a single pass, which advances its jobs and issues its entries.
 class Scheduler::Pump {
  public:
-  // The queue must be unclaimed. Failures of entries from `own` on are the caller's to report.
+  // The queue must be unclaimed. The entries from `own` up to `own_end` are those that the caller has just
+  // submitted, and own_result() returns the first of their errors.
   Pump(Scheduler& scheduler, Lock& lock, Queue& queue, Effort effort, Number own = kNone,
        Number own_end = kNone)
       : scheduler_(scheduler),
@@ -59,7 +62,7 @@ class Scheduler::Pump {
         own_(own),
         own_end_(own_end) {}
 
-  // Does all that can be done without waiting. Returns false if that was nothing.
+  // Does all that can be done without waiting. Returns whether the queue made progress.
   bool run();
   CUresult own_result() const { return own_result_; }
 
@@ -82,7 +85,7 @@ class Scheduler::Pump {
   CUresult own_result_ = CUDA_SUCCESS;
   bool moved_ = false;
   bool must_retry_ = false;
-  Operations ended_;  // Destroyed without the lock, since that may call the driver.
+  Operations ended_;  // These are destroyed without the lock, since their destructors may call the driver.
 };
 
 }  // namespace longhaul::runtime

@@ -1,5 +1,5 @@
-// Copies and memsets. One is held back only where CUDA promises that it does not wait, and where the driver
-// would accept it: an error found later could no longer be returned by the call.
+// The hooks of copies and memsets. Such a call is held only if CUDA promises that it does not wait for the
+// device, and if the driver would accept it. The hook could not return an error that is found later.
 #include <algorithm>
 #include <limits>
 #include <type_traits>
@@ -13,8 +13,9 @@ namespace {
 
 using driver::Driver;
 
-// The driver reads a pageable source of up to this size at once. A larger one may be read only after the work
-// before it, which might still write it, so that call waits.
+// The driver reads a pageable source of up to this size during the call, so a held copy keeps its own copy of
+// the bytes. A larger source may be read only after the earlier work, which might still write it, so that
+// call waits.
 constexpr std::size_t kLargestStagedCopy = 64 << 10;
 // A fill, or a copy within device memory, of up to this size takes microseconds.
 constexpr std::size_t kMostBriefBytes = 1 << 20;
@@ -29,14 +30,15 @@ Deferral deferral_of_async(Memory to, Memory from) {
   return hold_if(to_device || (to == Memory::Pinned && is_on_device(from)), to, from);
 }
 
-// Calls without "Async" in their name do not wait either, when they touch only the device's memory.
+// Even a copy or memset without "Async" in its name does not wait for the device, if it touches only device
+// memory.
 Deferral deferral_of_sync(Memory to, Memory from) {
   return hold_if(to == Memory::Device && from == Memory::Device, to, from);
 }
 
-// In a stream that has no kernel or copy pending, the driver (580) reads a small pinned source during the
-// call, ahead of work that the legacy stream orders before it. Natively a held copy's stream was busy, so it
-// waits for that work.
+// A held copy from a small pinned source. In a stream with no kernel or copy pending, driver 580 reads such a
+// source during the call, even ahead of work that the legacy stream orders before it. Natively the stream
+// would have been busy, and the source read later. So this operation waits until the earlier work has ended.
 class CopyAfterEarlierWork : public Operation {
  public:
   explicit CopyAfterEarlierWork(Call::Issue copy) : copy_(std::move(copy)) {}
@@ -96,13 +98,14 @@ CUresult copy_to_peer(CUdeviceptr to, CUcontext to_context, CUdeviceptr from, CU
       [&] { return deferral_of_async(memory_at(to, bytes), memory_at(from, bytes)); });
 }
 
-// One side of a copy in two or three dimensions.
+// Describes the source or the destination of a copy in two or three dimensions.
 struct Side {
   CUmemorytype type;
   CUdeviceptr address;
   std::size_t x, y, z, pitch, height;
 
-  // An array is on the device, and the driver is left to check its bounds.
+  // Returns the kind of memory that the copy touches. A CUDA array counts as device memory, and its bounds
+  // are not checked here.
   Memory memory(std::size_t width, std::size_t rows, std::size_t layers) const {
     if (type == CU_MEMORYTYPE_ARRAY) return Memory::Device;
     if (width == 0 || rows == 0 || layers == 0) return Memory::Device;
@@ -148,10 +151,12 @@ CUresult copy_box_async(const Copy* pointer, CUstream handle) {
       [&] { return std::apply(deferral_of_async, memories_of(*pointer)); });
 }
 
+// Handles a copy or memset that has no stream parameter. `original` makes the call now, and `later` makes its
+// asynchronous form if it is held.
 template <class Original, class Later, class Decide>
 CUresult on_default_stream(bool per_thread, std::array<CUdeviceptr, 2> touched, const Original& original,
                            const Later& later, const Decide& deferral) {
-  // Such a call is ordered with the work of each device whose memory it touches.
+  // CUDA orders such a call with the work of each device whose memory it touches.
   bool spans_devices = false;
   with_runtime([] { return CUDA_SUCCESS; },
                [&](Runtime& runtime) {

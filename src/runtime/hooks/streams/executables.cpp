@@ -1,4 +1,4 @@
-// Executable graphs: making, updating, launching and destroying them.
+// The hooks of the calls that instantiate, update, launch and destroy executable graphs.
 #include "runtime/hooks/streams/ordered.h"
 
 namespace longhaul::runtime::hooks {

@@ -1,4 +1,4 @@
-// Kernel launches.
+// The hooks of kernel launches.
 #include <functional>
 #include <vector>
 

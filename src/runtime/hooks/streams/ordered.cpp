@@ -28,7 +28,8 @@ Range range_at(CUdeviceptr address) {
   if (address < start || address - start >= size) return {};
   const std::size_t left = size - (address - start);
   if (managed == 0 && type == CU_MEMORYTYPE_HOST) return {Memory::Pinned, left};
-  // The program may have asked that every call on it waits, which is also the rule for managed memory.
+  // With SYNC_MEMOPS, the program has asked that synchronous calls on the memory always wait. Managed memory
+  // has the same rule, so such memory counts as Managed.
   return {managed != 0 || synchronous != 0 ? Memory::Managed : Memory::Device, left};
 }
 
@@ -78,7 +79,7 @@ bool is_of_context(CUdeviceptr address, CUstream stream) {
       api().cuPointerGetAttributes(1, &name, &value, address) != CUDA_SUCCESS)
     return false;
   if (owner) return owner == user;
-  // Pools and mappings belong to a device.
+  // Memory from a pool or from cuMemMap has no context, and belongs to a device.
   return current_context() == user && !is_on_other_device(address);
 }
 
@@ -94,7 +95,8 @@ Memory memory_at(CUdeviceptr address, std::size_t bytes) {
   if (address == 0) return Memory::Invalid;
   Range range = range_at(address);
   if (range.memory == Memory::Pageable || bytes <= range.bytes_left) return range.memory;
-  // A call may span several mappings of device memory, but never a gap after one.
+  // The range passes the end of its allocation. It may go on in adjacent mappings of device memory, but the
+  // driver rejects it if it reaches a gap.
   for (int count = 0;
        count < kMostRangesChecked && range.memory == Memory::Device && bytes > range.bytes_left; ++count) {
     address += range.bytes_left;

@@ -1,4 +1,5 @@
-// What the hooks of calls on a stream share.
+// What the hooks of calls on a stream share: how a call keeps its place in the program's order, and the
+// questions about memory that decide whether it can be held.
 #pragma once
 
 #include <memory>
@@ -9,11 +10,13 @@
 namespace longhaul::runtime::hooks {
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
-// For a template that takes the call which it stands for, and whether its null stream is the thread's.
+// Hooks a call and its per-thread form. The hook is a template, whose arguments are the driver function and
+// whether a null stream means the per-thread default stream.
 #define LONGHAUL_BOTH_STREAMS(call, hook)                  \
   LONGHAUL_HOOK(call, hook<&driver::Driver::call, false>), \
       LONGHAUL_HOOK(call##_ptsz, hook<&driver::Driver::call##_ptsz, true>)
-// For one that makes the call through its legacy form, naming the stream, so needs to know only the latter.
+// Does the same for a hook that always calls the legacy form, with the stream named explicitly. Its first
+// template argument is that flag, and the driver function may follow.
 #define LONGHAUL_EITHER_STREAM(call, suffix, hook, ...)                         \
   LONGHAUL_HOOK(call, hook<false __VA_OPT__(, &driver::Driver::) __VA_ARGS__>), \
       LONGHAUL_HOOK(call##suffix, hook<true __VA_OPT__(, &driver::Driver::) __VA_ARGS__>)
@@ -28,13 +31,13 @@ enum class Deferral : std::uint8_t {
 
 using MakeOperation = std::function<std::unique_ptr<Operation>()>;
 
-// Makes the call now if nothing is before it, and otherwise asks `deferral`. For `is_brief`, see
-// LaunchTimer::before_brief_work().
+// Makes the call now if no unfinished work is before it. Otherwise `deferral` decides what happens, and
+// `hold` makes the Operation if one is needed. For `is_brief`, see LaunchTimer::before_brief_work().
 CUresult in_order(CUstream handle, bool per_thread, const Call::Issue& call,
                   const std::function<Deferral()>& deferral, const MakeOperation& hold,
                   bool is_brief = false);
 
-// For a `call` that captures only values.
+// This form holds a copy of `call`, which must therefore capture only by value.
 template <class Issue, class Decide>
 CUresult in_order(CUstream handle, bool per_thread, const Issue& call, const Decide& deferral) {
   return in_order(handle, per_thread, std::cref(call), std::cref(deferral),
@@ -45,17 +48,18 @@ inline CUstream named_stream(CUstream handle, bool per_thread) {
   return !handle && per_thread ? CU_STREAM_PER_THREAD : handle;
 }
 
-// What the driver knows of a range of addresses.
+// Says what kind of memory a range of addresses is. Invalid means that the driver is sure to reject the
+// range, and Doubtful that longhaul cannot tell.
 enum class Memory : std::uint8_t { Pageable, Pinned, Device, Managed, Doubtful, Invalid };
 Memory memory_at(CUdeviceptr address, std::size_t bytes);
 
-// To the end of its allocation. Zero if that is not known.
+// Returns the number of bytes from `address` to the end of its allocation, or zero if that is not known.
 std::size_t bytes_from(CUdeviceptr address);
-// Whether it is memory of a device other than the current context's.
+// Returns whether `address` is in the memory of a device other than the current context's.
 bool is_on_other_device(CUdeviceptr address);
-// Whether it is memory that the stream's kernels can reach with no leave from a peer.
+// Returns whether kernels in `stream` can reach `address` without peer access.
 bool is_of_context(CUdeviceptr address, CUstream stream);
-// Of the current context's device.
+// Returns whether the attribute is not zero for the current context's device.
 bool device_has(CUdevice_attribute attribute);
 
 inline Deferral hold_if(bool can_be_held, Memory first, Memory second = Memory::Device) {

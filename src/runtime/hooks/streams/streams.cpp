@@ -1,4 +1,4 @@
-// Events, callbacks, stream-ordered memory, and the questions that a program asks about its streams.
+// The hooks of synchronisation, capture, events, callbacks and stream-ordered memory.
 #include <atomic>
 
 #include "runtime/hooks/streams/ordered.h"
@@ -9,12 +9,14 @@ namespace {
 using driver::Driver;
 using When = Scheduler::DirectCall::When;
 
-// A fault is the driver's to report, and comes before anything of ours.
+// Returns the result of a synchronising call. The driver's own error comes first, and then any that longhaul
+// has for the context.
 CUresult once_ended(Runtime& runtime, CUcontext context, CUresult result) {
   return result == CUDA_SUCCESS ? runtime.scheduler().errors().take(context) : result;
 }
 
-// Their streams have contexts of their own, but synchronising the primary context waits for them.
+// The streams of a green context belong to a context of their own, yet synchronising the primary context
+// waits for them. So once there is one, cuCtxSynchronize waits for all jobs.
 std::atomic<bool> has_green_contexts;
 
 template <auto Real, class... Args>
@@ -33,7 +35,8 @@ CUresult synchronize(CUcontext context, const OriginalCall& original) {
 
 CUresult synchronize_current() { return synchronize(nullptr, api().cuCtxSynchronize); }
 
-// A synchronize adds no work, so it takes no DirectCall that another thread's launch would have to wait for.
+// Handles cuStreamSynchronize and cuStreamQuery. They add no work, so they take no DirectCall, which would
+// hold up other threads' launches.
 template <bool PerThread, auto Real>
 CUresult await_stream(CUstream handle) {
   const auto original = [&] { return (api().*Real)(named_stream(handle, PerThread)); };
@@ -75,7 +78,8 @@ CUresult launch_host_function(CUstream handle, CUhostFn function, void* data) {
       [&] { return function ? Deferral::Hold : Deferral::Reject; });
 }
 
-// A callback is told the stream that it was added to, and runs even after an error.
+// A held cuStreamAddCallback. The callback must be given the program's stream, even if it runs in a stand-in
+// stream, and must run even after an error.
 struct Callback {
   CUstream stream;
   CUstreamCallback function;
@@ -126,7 +130,8 @@ template <bool PerThread, auto Real, class... Where>
 CUresult prefetch_in(CUstream handle, CUdeviceptr address, std::size_t bytes, Where... where) {
   return in_order(
       handle, PerThread, [=](CUstream stream) { return (api().*Real)(address, bytes, where..., stream); },
-      [&] {  // Where it is not supported, programs ignore its error.
+      [&] {
+        // Programs ignore the error of a prefetch that the device does not support, so that one is not held.
         const bool works = device_has(CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS);
         return works && memory_at(address, bytes) == Memory::Managed ? Deferral::Hold : Deferral::Wait;
       });
@@ -142,8 +147,8 @@ CUresult prefetch(CUdeviceptr address, std::size_t bytes, Where where, unsigned 
   return prefetch_in<PerThread, Real>(handle, address, bytes, where, flags);
 }
 
-// A pool cannot reuse memory whose free is held, so beyond this much an allocation waits for the work before
-// it.
+// A memory pool cannot reuse memory while the call that frees it is held. So if more than this is waiting to
+// be freed, an allocation waits for the work before it.
 constexpr std::size_t kMostHeldFreeBytes = 256 << 20;
 std::atomic<std::size_t> held_free_bytes;
 
@@ -164,7 +169,8 @@ class HeldFree : public Operation {
   std::size_t bytes_;
 };
 
-// The program needs the address now. Memory that is had too early does no harm.
+// Makes a stream-ordered allocation ahead of held work, because the program needs the address now, and
+// allocating early does no harm. If memory runs out, it waits for held frees and tries again.
 CUresult allocate_early(CUstream handle, bool per_thread, const Call::Issue& call) {
   const auto original = [&] { return call(named_stream(handle, per_thread)); };
   return intercept(original, [&](Runtime& runtime) {
@@ -176,7 +182,7 @@ CUresult allocate_early(CUstream handle, bool per_thread, const Call::Issue& cal
       if (result != CUDA_ERROR_OUT_OF_MEMORY || held_free_bytes == 0) return result;
     } else if (held_free_bytes <= kMostHeldFreeBytes) {
       const CUresult result = scheduler.issue_early(stream, call);
-      // It still takes a place in the stream's order.
+      // An empty operation keeps the allocation's place in the stream's order.
       if (result == CUDA_SUCCESS)
         return scheduler.submit(stream,
                                 std::make_unique<Call>([](CUstream /*unused*/) { return CUDA_SUCCESS; }));
@@ -214,7 +220,8 @@ CUresult free_async(CUdeviceptr address, CUstream handle) {
       [&] { return std::make_unique<HeldFree>(address); });
 }
 
-// Also finds a bad handle, while the call can still return the error.
+// Returns whether the driver will accept the event. This finds a bad handle while the hook can still return
+// the error.
 bool is_event(Events& events, CUevent event, CUcontext context) {
   // Asking about a captured event would invalidate its capture.
   if (events.is_captured(event) || events.held_record(event)) return true;
@@ -253,7 +260,7 @@ CUresult wait_for_event(CUstream handle, CUevent event, unsigned flags) {
     const Stream stream = Stream::describe(api(), handle, PerThread);
     if (!stream.context || stream.capturing) return original();
     if (flags != CU_EVENT_WAIT_DEFAULT) {
-      // It should refuse a flag outside a capture. If not, waiting twice does no harm.
+      // The driver should reject any flag outside a capture. If it does not, waiting twice does no harm.
       if (const CUresult result = original(); result != CUDA_SUCCESS) return result;
     }
     if (runtime.events().is_captured(event)) {
@@ -274,7 +281,7 @@ CUresult synchronize_event(CUevent event) {
     // Another thread may have recorded the event again meanwhile, which this call must not wait for.
     CUresult result = spin_until_ready([&] { return record->query(); });
     if (result == CUDA_SUCCESS && api().cuEventQuery(event) == CUDA_SUCCESS)
-      result = original();  // Prints device output.
+      result = original();  // This flushes the device's printf output.
     return once_ended(runtime, record->context, result);
   });
 }
