@@ -106,15 +106,21 @@ CUresult Runtime::release_context(const std::function<CUcontext()>& which, const
   scheduler_.wait_for_all();
   graphs_.forget_decisions();
   graphs_.collect();
-  const auto paused = timer_.pause();
+  const std::lock_guard lock(forgetting_);
+  auto paused = timer_.pause();
   timer_.collect();
   CUcontext context = which();
   const CUresult result = original();
-  if (result == CUDA_SUCCESS && context && is_gone()) forget(context);
+  if (result != CUDA_SUCCESS || !context || !is_gone()) return result;
+  timer_.forget(context);
+  // forget() waits for threads that have claimed a queue, and one of those may be waiting for the timer.
+  paused.unlock();
+  forget(context);
   return result;
 }
 
 void Runtime::forget(CUcontext context) {
+  const std::lock_guard lock(forgetting_);
   log_debug("context {} is gone", static_cast<void*>(context));
   scheduler_.forget(context);
   timer_.forget(context);

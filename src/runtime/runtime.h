@@ -75,6 +75,8 @@ class Runtime {
   TimePoint next_collection_;  // Only the background thread uses it.
   std::atomic<bool> exiting_ = false;
   std::once_flag exit_handler_;
+  // It is held until a destroyed context is forgotten, so that no launch uses the handle again before then.
+  std::recursive_mutex forgetting_;
 };
 
 }  // namespace longhaul::runtime
