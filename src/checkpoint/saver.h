@@ -44,8 +44,8 @@ class Saver {
   // Waits for the write, and frees the saver's stream and buffer. Call this before their context is
   // destroyed.
   void leave_context();
-  // Call this only while the saver is not busy.
-  std::optional<Duration> last_write_time() const { return last_write_time_; }
+  // Returns how long the latest write took. Returns nothing during a write, whose thread sets the value.
+  std::optional<Duration> last_write_time() const { return busy_ ? std::nullopt : last_write_time_; }
   // Returns the size of the spare allocation, which exists only while the saver is busy.
   std::uint64_t borrowed_bytes() const { return busy_ ? spare_.bytes : 0; }
 

@@ -187,7 +187,7 @@ SavePolicy::Moment Session::describe_moment(bool signalled, bool is_between_slic
           .is_between_slices = is_between_slices,
           .is_writing = is_writing,
           .last_write_failed = !is_writing && !saver_->wait(),
-          .last_write_time = is_writing ? std::nullopt : saver_->last_write_time()};
+          .last_write_time = saver_->last_write_time()};
 }
 
 void Session::consider_saving(const AddJob& add_job) {

@@ -83,13 +83,15 @@ CUresult GraphLauncher::launch(CUgraphExec executable, const Stream& stream, con
   if (const CUresult error = scheduler_.errors().lasting(stream.context); error != CUDA_SUCCESS) return error;
   const std::lock_guard lock(graph->mutex);
   const driver::ContextScope scope(api_, stream.context);
+  // Deciding may reveal that the context was reset, which voids the graph's event, so it comes first.
+  decide(*graph, stream.context);
   const CUresult prepared = prepare_event(*graph, stream);
   return prepared == CUDA_SUCCESS ? launch_known(*graph, stream, original) : prepared;
 }
 
 // Gives the graph an event in the stream's context, since an event is recorded only in its own.
 CUresult GraphLauncher::prepare_event(Graph& graph, const Stream& stream) {
-  if (graph.launched_in != stream.context && graph.launched) {
+  if (graph.context_of_event() != stream.context && graph.launched) {
     const CUresult waited = events_.make_stream_wait(graph.launched.get(), stream);
     events_.destroy(graph.launched.disown());
     if (waited != CUDA_SUCCESS) return waited;

@@ -28,6 +28,12 @@ void Graph::give_up(std::string_view why) {
   obstacle = why;
 }
 
+CUcontext Graph::context_of_event() {
+  CUcontext context = launched_in;
+  if (!context) launched.disown();
+  return context;
+}
+
 std::shared_ptr<Graph> Graphs::find(CUgraphExec executable) {
   const std::lock_guard lock(mutex_);
   const auto found = executables_.find(executable);
@@ -147,8 +153,10 @@ bool Graphs::collect() {
   std::erase_if(waiting, [&](const Retired& retired) {
     Graph& graph = *retired.graph;
     const std::unique_lock lock(graph.mutex, std::try_to_lock);
-    if (!lock || !graph.launched) return lock.owns_lock();
-    const driver::ContextScope scope(api_, graph.launched_in);
+    if (!lock) return false;
+    CUcontext context = graph.context_of_event();
+    if (!graph.launched) return true;
+    const driver::ContextScope scope(api_, context);
     if (events_.held_record(graph.launched.get()) ||
         api_.cuEventQuery(graph.launched.get()) == CUDA_ERROR_NOT_READY)
       return false;
@@ -178,8 +186,8 @@ void Graphs::forget_decisions() {
 
 void Graphs::forget(CUcontext context) {
   for (const auto& graph : all()) {
-    const std::lock_guard lock(graph->mutex);
-    if (graph->launched_in == context) graph->launched.disown();
+    CUcontext expected = context;
+    graph->launched_in.compare_exchange_strong(expected, nullptr);
   }
 }
 

@@ -1,6 +1,7 @@
 // The program's executable graphs, through their updates.
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <map>
 #include <memory>
@@ -29,9 +30,15 @@ struct Graph {
     std::shared_ptr<const GraphPlan> plan;  // Made when it is first needed.
   };
 
-  void give_up(std::string_view why);
+  // Graphs::collect() destroys the event, since only it knows that the last launch has ended.
+  ~Graph() { launched.disown(); }
 
-  std::mutex mutex;
+  // Records that the graph cannot be taken apart, so that it is always launched whole.
+  void give_up(std::string_view why);
+  // Returns the context of `launched`. If that context is gone, it drops the event and returns null.
+  CUcontext context_of_event();
+
+  std::mutex mutex;  // It guards the rest, except `launched_in`.
   std::shared_ptr<GraphModel> model;
   std::string obstacle;         // Why it cannot be taken apart, if it cannot.
   std::vector<Launch> kernels;  // Without arguments, for the report in that case.
@@ -45,8 +52,9 @@ struct Graph {
 
   // Launches of one graph never overlap. This is recorded after each, and waited for before the next.
   OwnedEvent launched;
-  CUcontext launched_in = nullptr;
   bool ran_in_pieces = false;
+  // This is the event's context. Graphs::forget() clears it without the mutex.
+  std::atomic<CUcontext> launched_in = nullptr;
 };
 
 // Any thread may use it. Each call reports something that the driver has accepted.
@@ -68,6 +76,8 @@ class Graphs {
   bool collect();
   // Decisions hold kernels, which go with their module or context.
   void forget_decisions();
+  // Call this when a context is gone. It locks no graph, because a graph's launch may be the caller, or may
+  // be waiting for a lock that the caller holds.
   void forget(CUcontext context);
 
  private:

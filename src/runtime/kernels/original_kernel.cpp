@@ -17,8 +17,8 @@ bool OriginalKernel::is_relocated() const {
 }
 
 run_folder::KernelStats& OriginalKernel::stats(const slicing::Reason* why) {
-  const std::lock_guard lock(mutex_);
   if (services_.checkpoints && why) services_.checkpoints->on_unsliced(*this, *why);
+  const std::lock_guard lock(mutex_);
   const std::string_view code = why ? why->code : "";
   auto known = stats_by_reason_.find(code);
   if (known == stats_by_reason_.end())

@@ -54,16 +54,24 @@ std::uint64_t short_waves(const slicing::Manifest& manifest, const run_folder::K
                                    is_bounded ? OriginalKernel::kSmallGridWaves : 1);
 }
 
-// Tries the methods in turn, cheapest first. The original is locked, and has accepted the launch.
-Route cheapest_method(Kernel& kernel, const Launch& launch, const LaunchTerms& terms) {
+// Tries the methods in order, cheapest first. `is_saved` says that the launch resumes a checkpoint's job.
+Route cheapest_method(Kernel& kernel, const Launch& launch, const LaunchTerms& terms, bool is_saved) {
   OriginalKernel& original = kernel.original;
-  const bool is_saved = kernel.companions.adopt_saved_code();
+  auto lock = original.lock();
+  // Checkpoints are told of each unsliced launch, and their lock comes before the kernel's.
+  const auto unlocked = [&]() -> OriginalKernel& {
+    lock.unlock();
+    return original;
+  };
+  const driver::ContextScope scope(original.context()->api, original.context()->handle);
+  if (!original.accepts(launch)) return {};
+  if (original.attributes().needs_clusters) return unsliced(unlocked(), slicing::reasons::kCluster);
   const slicing::OrRefusal<RewrittenPtx>& plain = kernel.companions.plain_form(is_saved);
-  if (!plain) return never_sliced(original, slicing::Reason::of(plain.error()));
+  if (!plain) return never_sliced(unlocked(), slicing::Reason::of(plain.error()));
 
   const auto resident = original.resident_blocks(launch);
   if (!resident)
-    return unsliced_unless_faulted(original,
+    return unsliced_unless_faulted(unlocked(),
                                    slicing::reasons::kDriverError.because(resident.error().message).value());
   if (*resident == 0 || (launch.cooperative && launch.block_count() > *resident)) return {};
 
@@ -74,7 +82,7 @@ Route cheapest_method(Kernel& kernel, const Launch& launch, const LaunchTerms& t
   }
 
   auto companion = kernel.companions.prepare(launch, *resident, plain->manifest, is_saved);
-  if (!companion) return unsliced_unless_faulted(original, *companion.error());
+  if (!companion) return unsliced_unless_faulted(unlocked(), *companion.error());
   return {.method = Method::Threads, .stats = &original.stats(nullptr), .threads = std::move(*companion)};
 }
 
@@ -83,12 +91,7 @@ Route choose_method(Kernel& kernel, const Launch& launch, const LaunchTerms& ter
   if (const slicing::Reason* obstacle = obstacle_to(launch, terms)) return unsliced(original, *obstacle);
   if (!original.identity()->module) return never_sliced(original, slicing::reasons::kUnseenModule);
   if (original.is_foreign()) return {};
-
-  const auto lock = original.lock();
-  const driver::ContextScope scope(original.context()->api, original.context()->handle);
-  if (!original.accepts(launch)) return {};
-  if (original.attributes().needs_clusters) return unsliced(original, slicing::reasons::kCluster);
-  return cheapest_method(kernel, launch, terms);
+  return cheapest_method(kernel, launch, terms, kernel.companions.adopt_saved_code());
 }
 
 }  // namespace

@@ -23,6 +23,7 @@ bool CompanionCache::adopt_saved_code() {
   const SlicerCode* code = checkpoints_ ? checkpoints_->saved_code() : nullptr;
   if (!code) return false;
   if (auto manifest = slicing::manifest_from_json(code->manifest)) {
+    const auto lock = original_.lock();
     rewritten_.try_emplace({.saved = true}, RewrittenPtx{code->text, std::move(*manifest)});
   } else {
     checkpoints_->on_unreadable_code(manifest.error());
