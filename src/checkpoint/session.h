@@ -13,7 +13,7 @@
 //
 // One recursive lock guards the session and its parts. It is taken by the program's threads, by the thread
 // that runs a job's slices, and by the session's own thread, which saves while the program is busy on the
-// host.
+// host. docs/runtime.md gives its place among the runtime's locks.
 #pragma once
 
 #include <atomic>

@@ -20,7 +20,7 @@ constexpr const char* kLegacy = LONGHAUL_BINARY_DIR "/tests/ordering_legacy";
 constexpr const char* kPerThread = LONGHAUL_BINARY_DIR "/tests/ordering_per_thread";
 constexpr const char* kSlice = "100us";
 
-// Those that may share a process, or the others.
+// Returns the names of the cases that may share a process, or of the others.
 Words case_names(bool shared) {
   std::istringstream list(platform::run_and_capture({{kLegacy, "--list"}, {}}).value().out);
   Words names;
@@ -30,7 +30,7 @@ Words case_names(bool shared) {
   return names;
 }
 
-// The text of a field in the report's entry for the kernel `step`.
+// Returns the text of a field in the report's entry for the kernel `step`.
 std::string field_of_step(const std::string& report, const std::string& field) {
   const std::string key = '"' + field + "\": ";
   const std::size_t at = report.find(key, report.find("\"step(Step)\""));

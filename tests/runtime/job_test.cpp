@@ -68,7 +68,7 @@ TEST(Job, APauseHoldsItBetweenSlicesAndDoesNotCountTowardsTheTimeout) {
 
   device.control.run().paused = false;
   EXPECT_EQ(job->advance(), Job::State::Running);
-  scripted_time += 1h;  // Nor does Ctrl-Z.
+  scripted_time += 1h;  // Time for which the process was stopped does not count either.
   EXPECT_EQ(run_slice(), Job::State::Running);
   EXPECT_EQ(run_slice(), Job::State::Cancelled);
   EXPECT_EQ(device.launches, 3);

@@ -48,14 +48,14 @@ void* find_event_call(const char* symbol) {
 struct LaunchTimerTest : testing::Test {
   LaunchTimerTest() { fake_events = {}; }
 
-  // Returns the events that this cost.
+  // Returns how many events the launches recorded.
   std::size_t launch(run_folder::KernelStats& kernel, std::uint64_t blocks, int times = 1) {
     const std::size_t before = fake_events.records;
     for (int i = 0; i < times; ++i) timer.run(kernel, blocks, {}, [] { return CUDA_SUCCESS; });
     return fake_events.records - before;
   }
 
-  // Returns the warnings.
+  // Lets the launches run for `time`, and returns the warnings that were printed.
   std::string run_for(Duration time, bool ends) {
     timer.end_group();
     fake_events.milliseconds = std::chrono::duration<float, std::milli>(time).count();

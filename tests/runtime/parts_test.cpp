@@ -1,4 +1,4 @@
-// What no program can reach on the CPU device.
+// Tests the parts of the runtime that no program can reach on the CPU device.
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
@@ -81,7 +81,7 @@ TEST_F(OnCpuDriver, AResetIsNoticedWithoutTheDriversContextIds) {
 }
 
 TEST(HostCode, NamesAKernelByAskingAboutEachInTheProgram) {
-  // A wrapper, and a fatbin with one entry of PTX.
+  // This is a fatbin with one entry of PTX, and the wrapper that points to it.
   static struct {
     std::uint64_t magic = 0x1'466243B1;
     const void* fatbin = &headers;

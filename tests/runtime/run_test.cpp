@@ -119,7 +119,7 @@ TEST_F(LonghaulRun, CallsThroughPointersThatAnotherKernelMade) {
     EXPECT_EQ(sliced.status.code, 0) << sliced.err;
     EXPECT_THAT(native.out, HasSubstr("values"));
     EXPECT_EQ(sliced.out, native.out);
-    // More than the kernel's own loops could give, so the callees suspended.
+    // The kernel's own loops could not give this many slices, so the functions that it calls suspended.
     EXPECT_GT(kernel(caller).at("slices"), 12);
   }
 }
@@ -217,7 +217,7 @@ TEST_F(LonghaulRun, NeedsNoCallNewerThanCuda114) {
     EXPECT_EQ(result.out + result.err, "ok\n") << name;
     EXPECT_GT(kernel("churn").at("suspensions"), 0) << name;
   }
-  // Its launches cannot be held there, and its graph is copied with the older calls.
+  // With that driver, unsliced launches cannot be held, and graphs are copied with the older calls.
   for (const char* name : {"forty_stubborn", "forty_stubborn_in_graph"})
     EXPECT_EQ(run({"--batching", "on", "--watchdog", "320us"}, {kScenarios, name}).out, "ok\n") << name;
   EXPECT_THAT(run({}, {kScenarios, "ways_to_load"}).err, HasSubstr("cuLibraryLoadFromFile"));

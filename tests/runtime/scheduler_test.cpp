@@ -49,7 +49,7 @@ struct SchedulerTest : testing::Test {
                             }));
   }
 
-  // Its contexts never fault.
+  // This driver's contexts never fault.
   static void* find_call(const char* symbol) {
     const auto succeed = +[] { return CUDA_SUCCESS; };
     const std::string_view name = symbol;

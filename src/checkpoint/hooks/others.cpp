@@ -37,7 +37,8 @@ CUresult release_context(const Pass& pass) {
   Session::Lock lock = session().lock();
   session().before_release();
   // The lock is kept, so that no checkpoint begins during the call. It is released if other threads may have
-  // work running, because the call may wait a long time for that.
+  // work running, because the call may wait a long time for that. The call also locks every graph, but a
+  // session that is still covered has none.
   if (!session().is_covered() || session().is_in_step()) lock.unlock();
   const CUresult result = pass();
   if (!lock) lock.lock();

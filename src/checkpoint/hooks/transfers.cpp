@@ -108,7 +108,7 @@ CUresult transfer(const Pass& pass, const Side& to, const Side& from, const Exte
   }
   if (pointer == Pointer::ToPinned)
     return step.give_up(pass, "a pointer to mapped host memory that is sent to the device");
-  static bool has_warned = false;  // Under the step's lock.
+  static bool has_warned = false;  // The step's lock guards it.
   if (pointer == Pointer::Suspect && !session().is_replaying() && !std::exchange(has_warned, true)) {
     log_warning(
         "a copy to the device seems to hold a host address. That differs from run to run, and would make "

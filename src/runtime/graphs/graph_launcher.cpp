@@ -48,7 +48,7 @@ Result<Graph::Decision> GraphLauncher::decide_by_model(const Graph& graph, CUcon
   return decision;
 }
 
-// This is for a graph that cannot be taken apart, which is an obstacle to each of its launches.
+// Routes every kernel as unsliced, for a graph that cannot be taken apart.
 Graph::Decision GraphLauncher::decide_unsliced(const Graph& graph, CUcontext context) {
   const slicing::Refusal refusal = slicing::reasons::kInGraph.because(graph.obstacle).value();
   const slicing::Reason why = slicing::Reason::of(refusal);
@@ -62,6 +62,7 @@ Graph::Decision GraphLauncher::decide_unsliced(const Graph& graph, CUcontext con
   return decision;
 }
 
+// Returns the graph's decision for this context, and makes it if there is none.
 Graph::Decision& GraphLauncher::decide(Graph& graph, CUcontext context) {
   if (graph.decision && graph.decision->context == context) return *graph.decision;
   if (graph.obstacle.empty()) {
@@ -89,7 +90,7 @@ CUresult GraphLauncher::launch(CUgraphExec executable, const Stream& stream, con
   return prepared == CUDA_SUCCESS ? launch_known(*graph, stream, original) : prepared;
 }
 
-// Gives the graph an event in the stream's context, since an event is recorded only in its own.
+// Gives the graph an event in the stream's context, since an event can be recorded only in its own context.
 CUresult GraphLauncher::prepare_event(Graph& graph, const Stream& stream) {
   if (graph.context_of_event() != stream.context && graph.launched) {
     const CUresult waited = events_.make_stream_wait(graph.launched.get(), stream);
@@ -103,6 +104,7 @@ CUresult GraphLauncher::prepare_event(Graph& graph, const Stream& stream) {
 CUresult GraphLauncher::launch_known(Graph& graph, const Stream& stream, const OriginalCall& original) {
   Graph::Decision* decision = &decide(graph, stream.context);
   if (decision->forbidden) return launcher_.refuse(*decision->forbidden, launcher_.default_terms());
+  // The graph is free if the scheduler holds neither its last launch nor work that its event nodes may need.
   const bool is_free =
       !events_.held_record(graph.launched.get()) && (!graph.has_events || scheduler_.is_idle());
   const bool is_too_large = decision->limits_pieces && !GraphPlan::fit_one_batch(decision->kernels);
@@ -120,7 +122,7 @@ CUresult GraphLauncher::launch_known(Graph& graph, const Stream& stream, const O
   }
   if (decision->plan) return launch_plan(graph, stream);
 
-  // It cannot be held, since the program may change it meanwhile.
+  // A whole graph cannot be held, since the program may update it meanwhile. So this thread waits instead.
   if (!is_free) scheduler_.wait_for_all();
   const Scheduler::DirectCall direct(scheduler_, stream, Scheduler::DirectCall::When::AfterWaiting);
   timer_.wait_for_room(stream);
@@ -128,7 +130,7 @@ CUresult GraphLauncher::launch_known(Graph& graph, const Stream& stream, const O
 }
 
 CUresult GraphLauncher::launch_whole(Graph& graph, const Stream& stream, const OriginalCall& original) {
-  // The driver orders the graph's own launches, but not those of its pieces.
+  // The driver orders a graph's launch behind its earlier ones, but not behind launches of its pieces.
   CUresult result =
       graph.ran_in_pieces ? api_.cuStreamWaitEvent(stream.handle, graph.launched.get(), 0) : CUDA_SUCCESS;
   if (result == CUDA_SUCCESS) result = timer_.run(graph.decision->kernels, stream, original);
@@ -160,7 +162,8 @@ CUresult GraphLauncher::launch_plan(Graph& graph, const Stream& stream) {
   operations.push_back(events_.record(graph.launched.get(), stream));
   graph.ran_in_pieces = true;
   const CUresult result = scheduler_.submit(stream, operations);
-  // Another process may look at an event as soon as we return.
+  // Another process may query a shared event as soon as this call returns, so the driver must have its
+  // record.
   for (const GraphPlan::Step& step : plan->steps()) {
     const auto* node = std::get_if<GraphPlan::Event>(&step);
     if (node && node->records && events_.is_shared(node->event)) events_.await_record(node->event);

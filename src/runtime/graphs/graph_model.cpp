@@ -17,7 +17,7 @@ Result<std::vector<CUgraphNode>> ask_for_nodes(const driver::Driver& api, const 
   return api.check(result, call).map([&] { return std::move(nodes); });
 }
 
-// An edge of any kind is taken for a full dependency, which every kind allows.
+// Every kind of edge is treated as a full dependency, which is a valid order for all of them.
 Result<std::vector<CUgraphNode>> dependencies_of(const driver::Driver& api, CUgraphNode node) {
   return ask_for_nodes(api, "cuGraphNodeGetDependencies", [&](CUgraphNode* nodes, std::size_t* count) {
     std::vector<std::uint64_t> edges(nodes ? *count : 0);
@@ -26,12 +26,15 @@ Result<std::vector<CUgraphNode>> dependencies_of(const driver::Driver& api, CUgr
   });
 }
 
+// Builds one list of nodes in which each child graph is replaced by its nodes.
 class Flattener {
  public:
   Flattener(const driver::Driver& api, const std::map<CUgraphNode, CUgraph>& replaced)
       : api_(api), replaced_(replaced) {}
 
-  // Adds `nodes` behind `before`. Returns the place of each, which for a child graph is its end.
+  // Appends `nodes` to `flat`, and makes those with no dependency depend on `before`. Returns each one's
+  // index in `flat`. For a child graph, that is the index of an empty node which depends on all of the
+  // child's nodes.
   Result<std::vector<std::size_t>> add(const std::vector<GraphNode>& nodes,
                                        const std::vector<std::size_t>& before, int depth) {
     if (depth > kDeepestChildGraph) return fail("child graphs are nested over {} deep", kDeepestChildGraph);
@@ -89,7 +92,8 @@ Result<std::vector<GraphNode>> list_nodes(const driver::Driver& api, CUgraph gra
     visits[handle].dependencies = std::move(*dependencies);
   }
 
-  // Depth first from each last node, with a stack of our own since a graph may be one long line.
+  // The search goes depth first from each node that nothing depends on. It does not recurse, since a graph
+  // may be one very long path.
   std::vector<GraphNode> nodes;
   for (CUgraphNode last : *handles) {
     if (!visits[last].is_last) continue;
@@ -119,13 +123,13 @@ Result<KernelNode> KernelNode::read(const driver::Driver& api, CUgraphNode node)
   KernelNode kernel;
   CUresult result = api.cuGraphKernelNodeGetParams_v2(node, &kernel.parameters);
   if (result == CUDA_ERROR_NOT_SUPPORTED) {
-    // The older structure is the start of the newer.
+    // A driver before CUDA 12 has only the older call, whose structure is a prefix of the newer one.
     result = api.cuGraphKernelNodeGetParams(
         node, reinterpret_cast<CUDA_KERNEL_NODE_PARAMS_v1*>(&kernel.parameters));
   }
   if (result == CUDA_SUCCESS)
     result = api.cuGraphKernelNodeGetAttribute(node, CU_LAUNCH_ATTRIBUTE_COOPERATIVE, &kernel.cooperative);
-  // A driver or a device that knows no clusters refuses the question.
+  // This query fails if the driver or the device does not support clusters.
   if (api.cuGraphKernelNodeGetAttribute(node, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, &kernel.cluster) !=
       CUDA_SUCCESS)
     kernel.cluster = {};

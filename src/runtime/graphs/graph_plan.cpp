@@ -13,12 +13,14 @@ bool is_event(CUgraphNodeType type) {
   return type == CU_GRAPH_NODE_TYPE_EVENT_RECORD || type == CU_GRAPH_NODE_TYPE_WAIT_EVENT;
 }
 
+// The nodes that become one piece.
 struct Group {
   std::vector<std::size_t> nodes;
   LaunchTimer::Kernels kernels;
 };
 
-// The nodes that have the same most steps of their own on any path before them.
+// Sliced kernels and event nodes cut the graph into stages. A node is in stage n if the most such nodes on
+// any path to it is n.
 struct Stage {
   void add_to_group(std::size_t node, run_folder::KernelStats* kernel, bool limits_pieces) {
     if (groups.empty()) groups.emplace_back();
@@ -87,7 +89,8 @@ Result<std::shared_ptr<GraphPlan>> GraphPlan::make(const driver::Driver& api, CU
     for (Group& group : stage.groups) {
       if (added) added = plan->add_piece(nodes, group.nodes, std::move(group.kernels));
     }
-    // Records as early and waits as late as they may be, since the host may be waiting in between.
+    // Events are recorded as early as possible and waited for as late as possible, since the host may need
+    // the one before it records the other.
     for (const std::size_t index : stage.records) {
       if (added) added = plan->add_event(nodes[index]);
     }
@@ -119,7 +122,7 @@ Result<void> GraphPlan::add_piece(const std::vector<GraphNode>& nodes,
 
   std::unordered_map<std::size_t, CUgraphNode> copies;
   for (const std::size_t index : members) {
-    std::vector<CUgraphNode> after;  // Its other dependencies are in earlier steps.
+    std::vector<CUgraphNode> after;  // Dependencies outside this piece are met by earlier steps.
     for (const std::size_t dependency : nodes[index].dependencies) {
       if (const auto found = copies.find(dependency); found != copies.end()) after.push_back(found->second);
     }
@@ -157,11 +160,11 @@ Result<CUgraphNode> GraphPlan::copy_node(CUgraph graph, const GraphNode& node,
     if (!kernel) return tl::unexpected(kernel.error());
     kernel->parameters.extra = kernel->launch().extra;
     result = add(api_.cuGraphAddKernelNode_v2, &kernel->parameters);
-    // Before CUDA 12. The older structure is the start of the newer.
+    // A driver before CUDA 12 has only the older call, whose structure is a prefix of the newer one.
     if (result == CUDA_ERROR_NOT_SUPPORTED)
       result =
           add(api_.cuGraphAddKernelNode, reinterpret_cast<CUDA_KERNEL_NODE_PARAMS_v1*>(&kernel->parameters));
-    // The other attributes change only speed.
+    // Only these two attributes are copied. The others affect only speed.
     if (result == CUDA_SUCCESS && kernel->cooperative.cooperative)
       result =
           api_.cuGraphKernelNodeSetAttribute(copy, CU_LAUNCH_ATTRIBUTE_COOPERATIVE, &kernel->cooperative);

@@ -1,7 +1,7 @@
-// A graph taken apart into steps that run one after another on a stream. Each kernel that is sliced, and each
-// event node, is a step of its own. The nodes between them stay together, as a smaller graph.
+// A *plan* is a graph taken apart into steps that run one after another on a stream. Each sliced kernel and
+// each event node is a step of its own. The nodes between them stay together as a smaller graph, a *piece*.
 //
-// CUDA does not promise that a graph's branches overlap, so running them in turn is one of its valid orders.
+// CUDA does not promise that a graph's branches overlap, so running them one after another is a valid order.
 #pragma once
 
 #include <functional>
@@ -31,10 +31,11 @@ class GraphPlan {
   };
   using Step = std::variant<Piece, Sliced, Event>;
 
-  // A kernel node is either sliced, as a step of its own, or left in a piece and counted in a row.
+  // A kernel node either is sliced, as a step of its own, or stays in a piece and is counted in this row.
   using NodeRoute = std::variant<Sliced, run_folder::KernelStats*>;
 
-  // Where launches are batched, a graph's kernels share one batch: a few short ones may, or one of any other.
+  // A driver that batches launches (device/batching.h) puts all the kernels of a graph in one batch. Returns
+  // whether these may share one, which they may if there is only one, or a few that are provably short.
   static bool fit_one_batch(const LaunchTimer::Kernels& kernels);
 
   // `routes` has one entry for each kernel among `nodes`, in order. With `limits_pieces`, each piece fits one
@@ -46,6 +47,7 @@ class GraphPlan {
 
   const std::vector<Step>& steps() const { return steps_; }
 
+  // Returns whether a plan can contain a node of this type.
   static bool can_hold(CUgraphNodeType type);
 
  private:

@@ -8,8 +8,8 @@
 namespace longhaul::runtime {
 namespace {
 
-constexpr std::string_view kLostTrack = "an update of the graph could not be followed";
-// By number, since the oldest headers that longhaul builds with lack them.
+constexpr std::string_view kUnfollowedUpdate = "an update of the graph could not be followed";
+// These are given by number, since the oldest headers that longhaul builds with lack them.
 constexpr int kConditionalNode = 13;
 constexpr auto kDeviceUpdatable = static_cast<CUlaunchAttributeID>(13);
 
@@ -40,7 +40,8 @@ std::shared_ptr<Graph> Graphs::find(CUgraphExec executable) {
   return found == executables_.end() ? nullptr : found->second;
 }
 
-// Returns the source's own nodes, in the model's order.
+// Makes the graph's model from `source`, or records why the graph cannot be taken apart. Returns the nodes of
+// `source` in the model's order.
 std::vector<GraphNode> Graphs::take_model(Graph& graph, CUgraph source) {
   graph.decision.reset();
   graph.kernels.clear();
@@ -54,7 +55,7 @@ std::vector<GraphNode> Graphs::take_model(Graph& graph, CUgraph source) {
     graph.has_events = graph.has_events || node.type == CU_GRAPH_NODE_TYPE_EVENT_RECORD ||
                        node.type == CU_GRAPH_NODE_TYPE_WAIT_EVENT;
     if (node.type != CU_GRAPH_NODE_TYPE_KERNEL) continue;
-    // The value starts with an int that says whether it is set.
+    // The attribute's value starts with an int that says whether it is set, which `cooperative` overlays.
     CUlaunchAttributeValue updatable{};
     if (api_.cuGraphKernelNodeGetAttribute(node.handle, kDeviceUpdatable, &updatable) == CUDA_SUCCESS &&
         updatable.cooperative != 0)
@@ -63,7 +64,7 @@ std::vector<GraphNode> Graphs::take_model(Graph& graph, CUgraph source) {
         KernelNode::read(api_, node.handle).map(&KernelNode::launch).value_or(Launch{}));
     launch.arguments = launch.extra = nullptr;
   }
-  // The kernels that cannot be listed are reported as one with no name, rather than not at all.
+  // Kernels that cannot be listed are reported as one kernel with no name, so that they are not left out.
   const auto is_conditional = [](const GraphNode& node) {
     return static_cast<int>(node.type) == kConditionalNode;
   };
@@ -101,14 +102,15 @@ void Graphs::updated(CUgraphExec executable, CUgraph graph) {
     const std::lock_guard lock(entry->mutex);
     retire(entry, false);
     const std::vector<GraphNode> order = take_model(*entry, graph);
-    // The driver pairs the last nodes in an order of its own, which we cannot read.
+    // If several nodes have no dependents, the driver pairs them in an order that cannot be read. The old
+    // positions then stay valid only if the same handles are at the same positions.
     const auto keeps_place = [&](const GraphNode& node) {
       const auto found = entry->places.find(node.handle);
       return found != entry->places.end() && order.data() + found->second == &node;
     };
     entry->places_hold = order.size() == entry->places.size() &&
                          (count_last_nodes(order) == 1 || std::ranges::all_of(order, keeps_place));
-    if (!entry->places_hold && !entry->disabled.empty()) entry->give_up(kLostTrack);
+    if (!entry->places_hold && !entry->disabled.empty()) entry->give_up(kUnfollowedUpdate);
   }
   collect();
 }
@@ -122,7 +124,7 @@ void Graphs::node_changed(CUgraphExec executable, CUgraphNode node,
   entry->decision.reset();
   const auto place = entry->places.find(node);
   if (!entry->places_hold || place == entry->places.end() || change(*entry, place->second) != CUDA_SUCCESS)
-    entry->give_up(kLostTrack);
+    entry->give_up(kUnfollowedUpdate);
 }
 
 void Graphs::destroyed(CUgraphExec executable) {

@@ -1,4 +1,4 @@
-// The program's executable graphs, through their updates.
+// Keeps a record of each of the program's executable graphs, and follows the program's updates to it.
 #pragma once
 
 #include <atomic>
@@ -17,17 +17,18 @@
 namespace longhaul::runtime {
 
 struct Graph {
-  // How it runs in one context, until it next changes.
+  // Says how the graph runs in one context. It is valid until the graph next changes.
   struct Decision {
     CUcontext context = nullptr;
-    LaunchTimer::Kernels kernels;                        // Those that pass through.
-    const run_folder::KernelStats* forbidden = nullptr;  // The first that --strict does not allow.
+    LaunchTimer::Kernels kernels;  // These are the rows of the kernels that are not sliced.
+    // This is the first kernel that --strict forbids, if any.
+    const run_folder::KernelStats* forbidden = nullptr;
     bool has_sliced = false;
-    bool limits_pieces = false;  // To what one batch may hold.
-    // Empty if the graph cannot be taken apart.
+    bool limits_pieces = false;  // Each piece must fit in one driver batch.
+    // These two are empty if the graph cannot be taken apart. There is one route for each kernel node.
     std::vector<GraphNode> nodes;
     std::vector<GraphPlan::NodeRoute> routes;
-    std::shared_ptr<const GraphPlan> plan;  // Made when it is first needed.
+    std::shared_ptr<const GraphPlan> plan;  // It is made when it is first needed.
   };
 
   // Graphs::collect() destroys the event, since only it knows that the last launch has ended.
@@ -40,51 +41,56 @@ struct Graph {
 
   std::mutex mutex;  // It guards the rest, except `launched_in`.
   std::shared_ptr<GraphModel> model;
-  std::string obstacle;         // Why it cannot be taken apart, if it cannot.
-  std::vector<Launch> kernels;  // Without arguments, for the report in that case.
+  std::string obstacle;         // It says why the graph cannot be taken apart, and is empty if it can.
+  std::vector<Launch> kernels;  // These have no arguments. They are for the report, if there is an obstacle.
   bool has_events = false;
   std::optional<Decision> decision;
 
-  // The program names nodes by their handles in the graph that it instantiated.
+  // The program names nodes by their handles in the graph that it instantiated. This gives each one's
+  // position in the model.
   std::unordered_map<CUgraphNode, std::size_t> places;
+  // It is false if an update may have changed the positions.
   bool places_hold = true;
   std::set<std::size_t> disabled;
 
-  // Launches of one graph never overlap. This is recorded after each, and waited for before the next.
+  // Launches of one graph must never overlap. This event is recorded after each, and the next waits for it.
   OwnedEvent launched;
   bool ran_in_pieces = false;
   // This is the event's context. Graphs::forget() clears it without the mutex.
   std::atomic<CUcontext> launched_in = nullptr;
 };
 
-// Any thread may use it. Each call reports something that the driver has accepted.
+// Any thread may use it.
 class Graphs {
  public:
   Graphs(const driver::Driver& api, Events& events) : api_(api), events_(events) {}
 
-  // Null if it is not known.
+  // Returns null if no hook saw the graph being instantiated.
   std::shared_ptr<Graph> find(CUgraphExec executable);
 
+  // The hooks call these four to report the program's calls.
   void instantiated(CUgraphExec executable, CUgraph graph);
   void updated(CUgraphExec executable, CUgraph graph);
-  // `change` does the same to the model's node, which is at `place`.
+  // `change` applies the program's change to the model's node at position `place`.
   void node_changed(CUgraphExec executable, CUgraphNode node,
                     const std::function<CUresult(Graph& graph, std::size_t place)>& change);
   void destroyed(CUgraphExec executable);
 
-  // Destroys the models that no launch needs any more. False if none is left to wait for.
+  // Destroys the retired models whose launches have ended. Returns false if none is left to wait for.
   bool collect();
-  // Decisions hold kernels, which go with their module or context.
+  // Call this before a module or a context is destroyed, because decisions refer to its kernels.
   void forget_decisions();
   // Call this when a context is gone. It locks no graph, because a graph's launch may be the caller, or may
   // be waiting for a lock that the caller holds.
   void forget(CUcontext context);
 
  private:
-  // A model keeps the user objects that its pieces' launches may use.
+  // The model of a graph that was updated or destroyed. It is kept until the graph's launches have ended,
+  // because it keeps alive the CUDA user objects that they may use.
   struct Retired {
     std::shared_ptr<GraphModel> model;
     std::shared_ptr<Graph> graph;
+    // The graph was destroyed, so its event goes too.
     bool for_good = false;
   };
 
@@ -94,7 +100,7 @@ class Graphs {
 
   const driver::Driver& api_;
   Events& events_;
-  std::mutex mutex_;  // Taken after a graph's own.
+  std::mutex mutex_;  // It guards the next two, and is taken after any Graph::mutex.
   std::map<CUgraphExec, std::shared_ptr<Graph>> executables_;
   std::vector<Retired> retired_;
 };

@@ -1,5 +1,6 @@
-// Which launches `longhaul check` forces to suspend, and how. Even a kernel of microseconds suspends, yet a
-// job gets only some tens of extra slices, and a kernel only some hundreds of forced jobs.
+// Chooses which jobs `longhaul check` forces to suspend, and how long their slices are. Even a kernel that
+// takes microseconds then suspends. Yet a job gets only some tens of extra slices, and a kernel only some
+// hundreds of forced jobs.
 #pragma once
 
 #include <algorithm>
@@ -11,8 +12,9 @@
 
 namespace longhaul::runtime {
 
-// Picks the first 16 numbers from 0 on, and then about 8 for each doubling. The step is odd, so that a
-// program which works in 2, 4 or 8 phases is met in each of them.
+// Returns whether a kernel's job of this number is forced. The first 16 are, and then about 8 for each
+// doubling of the number. The step is odd, so that a program which cycles through 2, 4 or 8 phases is tested
+// in each.
 constexpr bool is_sampled(std::uint64_t number) {
   return number < 16 || number % ((std::bit_floor(number) / 8) | 1) == 0;
 }

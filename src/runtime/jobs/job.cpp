@@ -68,7 +68,7 @@ Job::State Job::end_slice(const Slicer::Progress& progress, TimePoint now) {
   suspended_ = suspended_ || !ended.last;
   last_slice_time_ = time;
   watch_.after_slice(ended, started_, now);
-  // The device is idle until the next slice is on its way, so the observer comes second.
+  // The device is idle until the next slice is launched, so the observer is told only after that.
   const Result<State> next = ended.last ? State::Finished : go_on(now);
   observer_.on_slice(ended);
   return next ? *next : abandon(next.error());

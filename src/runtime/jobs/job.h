@@ -1,5 +1,6 @@
-// One launch as the program sees it, run slice by slice. A job makes no driver call and never waits: whoever
-// calls advance() moves it on.
+// A *job* is one of the program's launches, run as a series of slices. This class is its state machine: the
+// JobWatch decides whether a slice may run, and the Slicer launches it. A Job makes no driver call itself and
+// never waits, so it progresses only when some thread calls advance().
 #pragma once
 
 #include <chrono>
@@ -18,9 +19,10 @@ namespace longhaul::runtime {
 
 class Job {
  public:
+  // A job is Faulted if its kernel faulted, and Abandoned if longhaul itself could not go on with it.
   enum class State : std::uint8_t { New, Running, Finished, Faulted, Abandoned, Cancelled };
 
-  // The slicer must have begun. It, `observer` and `watch` must outlive the job.
+  // Slicer::begin() must have been called. `slicer`, `observer` and `watch` must outlive the job.
   Job(Slicer& slicer, Duration slice_length, slicing::JobObserver& observer, JobWatch& watch, Clock clock);
 
   // Call this before start(), for a job that checkpoints save or restore.
@@ -29,18 +31,18 @@ class Job {
   // Call this before start(), to give the first slices the lengths of forcing.h.
   void force_suspensions() { forced_ = true; }
 
-  // Launches the first slice, unless the watch holds it back, which it never does to a chained one. After a
-  // failure nothing has run, so the original may still be launched.
+  // Launches the first slice. The watch may hold that back, unless it is chained. After a failure nothing has
+  // run, so the original kernel may still be launched instead.
   Result<void> start(bool chained = false);
 
-  // If the slice has ended, launches the next or ends the job.
+  // If the running slice has ended, this launches the next one or ends the job.
   State advance();
 
-  // Returns whether its first slice has ended and left work. Until then the scheduler may discard it
-  // unfinished, if that slice was chained and skipped itself.
+  // Returns whether the first slice has ended and left work. Until then the scheduler may discard the job and
+  // start it again, which it does if that slice was chained and skipped itself.
   bool has_suspended() const { return suspended_; }
 
-  // Returns whether its next slice is being held back, so that a waiter need not spin.
+  // Returns whether the next slice is being held back, so that a waiting thread need not spin.
   bool is_resting() const { return resting_; }
   Duration last_slice_time() const { return last_slice_time_; }
 

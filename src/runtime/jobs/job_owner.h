@@ -1,3 +1,4 @@
+// The interface through which a job of longhaul's library is paused, cancelled and reported to its caller.
 #pragma once
 
 #include "run_folder/status_page.h"
@@ -6,16 +7,16 @@
 
 namespace longhaul::runtime {
 
-// Stands for the program in a job that it launched through the library. The thread that drives the job calls
-// it.
+// Only a job that was launched through the library has an owner. The thread that advances the job calls it.
 class JobOwner {
  public:
   virtual ~JobOwner() = default;
 
   virtual bool is_paused() const = 0;
+  // Returns whether the job's progress should be read before the next slice.
   virtual bool wants_survey(TimePoint now) const = 0;
-  // The owner has the last word, but cannot overrule a Wait or a Cancel with Go. `status` is null for a young
-  // job.
+  // Returns the final decision on the next slice. It may be stricter than `decision`, but must not turn Wait
+  // or Cancel into Go. `status` is null until the job has been listed on the status page.
   virtual SliceDecision before_slice(SliceDecision decision, const run_folder::JobStatus* status,
                                      TimePoint now) = 0;
   virtual void after_slice(const slicing::SliceEnded& slice) = 0;

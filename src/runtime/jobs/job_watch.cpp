@@ -11,20 +11,22 @@
 namespace longhaul::runtime {
 namespace {
 
-// A job is long once it has needed a second slice, or this much time.
+// A job is *long*, and is listed on the status page, once it has needed a second slice or this much time.
 constexpr Duration kLongJob = std::chrono::milliseconds(10);
-// A slice that is seen to end this late means that the process was stopped, which is not the job's time.
+// If a slice's end is noticed this late, the process was stopped. The delay does not count as the job's time.
 constexpr Duration kLongAbsence = std::chrono::seconds(1);
-// How soon a new signal handler is noticed.
+// This is how often a long job checks whether the program has installed a new signal handler.
 constexpr Duration kRenewalPeriod = std::chrono::milliseconds(1);
 
-// The device is idle during a survey, so they come no oftener than keeps that under 0.5%.
+// The device is idle while a survey reads the job's progress. Surveys are spaced to keep that under 0.5% of
+// the time.
 constexpr int kSurveySpacing = 200;
 constexpr Duration kShortestSurveyPeriod = std::chrono::milliseconds(100);
 constexpr Duration kLongestSurveyPeriod = std::chrono::seconds(1);
 
 }  // namespace
 
+// This is the state that only a long job needs.
 struct JobWatch::Long : Listing {
   using Listing::Listing;
 
@@ -120,7 +122,7 @@ void JobWatch::trace(const slicing::SliceEnded& slice, TimePoint start, TimePoin
 
 void JobWatch::publish_status(TimePoint now) {
   if (!long_) {
-    // Before the status, so that whoever sees the job can interrupt it.
+    // Listening starts before the job is listed, so that whoever sees the job can interrupt it.
     if (control_.relays_interrupts()) control_.interrupts().listen();
     long_ = std::make_unique<Long>(control_.page());
     long_->next_survey = now + kShortestSurveyPeriod;
@@ -138,12 +140,13 @@ void JobWatch::publish_status(TimePoint now) {
   long_->next_renewal = now + kRenewalPeriod;
 }
 
+// Returns what has cancelled the job, if anything has, in words for the message.
 std::optional<std::string_view> JobWatch::canceller(TimePoint now) const {
   const run_folder::StatusPage& page = control_.page();
   if (page.cancel_requests.load(std::memory_order_relaxed) != cancel_requests_) return "`longhaul cancel`";
   if (platform::Interrupts::count() != interrupts_) return "an interrupt";
   if (!long_) return std::nullopt;
-  // A program that waits for the signal runs no handler, so only `run` sees it.
+  // A program that takes the signal with sigwait runs no handler, so only `longhaul run` sees the signal.
   if (page.interrupted_through >= id_ && platform::Interrupts::have_default_action()) return "an interrupt";
   const auto timeout = control_.timeout();
   if (timeout && slices_ > 0 && long_->status.elapsed(now) >= *timeout) return "--timeout";
@@ -179,8 +182,8 @@ void JobWatch::update_progress(TimePoint now, Slicer& slicer) {
       now + std::clamp(kSurveySpacing * (control_.now() - now), kShortestSurveyPeriod, kLongestSurveyPeriod);
 }
 
-// `pause` sets its flag and then waits until no job is busy. A job turns busy and then reads the flag, so one
-// of the two sees the other.
+// Returns whether the job must stay paused. `longhaul pause` sets its flag and then waits until no job is
+// busy. A job marks itself busy and then reads the flag, so at least one of the two sees the other.
 bool JobWatch::obey_pause(TimePoint now, Slicer& slicer) {
   const auto paused = [&] { return control_.run().paused || (owner_ && owner_->is_paused()); };
   const bool was_paused = long_ && long_->status.state == run_folder::JobStatus::State::Paused;

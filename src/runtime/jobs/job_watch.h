@@ -1,4 +1,5 @@
-// Decides before each of a job's slices whether it may run, and keeps the job's status up to date.
+// Decides before each of a job's slices whether it may run, given pauses, cancels, --timeout and --duty. It
+// also keeps the job's entry on the status page up to date, and writes its slices to the trace.
 #pragma once
 
 #include <cstdint>
@@ -19,25 +20,28 @@ class RunControl;
 // Says what becomes of a job's next slice.
 enum class SliceDecision : std::uint8_t { Go, Wait, Cancel };
 
-// A job that ends in its first slice, within 10 ms, costs a few atomic operations. One thread at a time may
-// use it.
+// For a job that ends in its first slice, within 10 ms, the watch costs only a few atomic operations. One
+// thread at a time may use it.
 class JobWatch {
  public:
-  // Make it when the program launches the kernel: earlier requests and interrupts do not concern the job.
+  // Construct the watch when the program launches the kernel. Earlier cancels and interrupts do not affect
+  // it.
   JobWatch(RunControl& control, run_folder::KernelStats& stats, JobOwner* owner = nullptr);
   JobWatch(const JobWatch&) = delete;
   JobWatch& operator=(const JobWatch&) = delete;
   ~JobWatch();
 
-  // Returns whether nothing would hold the first slice back, so that it may be launched without asking.
+  // Returns whether nothing would hold the first slice back, so that it may be launched without a call of
+  // before_slice().
   bool may_chain() const;
 
-  // For a job that has run this long in another process, call this before its first slice ends.
+  // Adds the time that a restored job ran in an earlier process. Call this before its first slice ends.
   void carry(Duration earlier) { earlier_ = earlier; }
 
-  // After Wait, ask again in a millisecond or less. After Cancel, which it has reported, the job is over.
+  // After Wait, call this again within a millisecond. After Cancel the job is over, and the user has been
+  // told.
   SliceDecision before_slice(TimePoint now, Slicer& slicer);
-  // Call it every millisecond or so.
+  // Call this about every millisecond while a slice runs.
   void during_slice(TimePoint now);
   // `launched` is when the slice was queued.
   void after_slice(const slicing::SliceEnded& slice, TimePoint launched, TimePoint now);
@@ -61,13 +65,16 @@ class JobWatch {
   RunControl& control_;
   run_folder::KernelStats& stats_;
   JobOwner* owner_;
+  // These two are the counts at the time of the launch. A change in either cancels the job.
   std::uint32_t cancel_requests_;
   std::uint32_t interrupts_;
   std::uint64_t id_ = 0;
   std::uint64_t slices_ = 0;
   std::optional<TimePoint> since_;
   Duration earlier_{};
+  // The job is counted in StatusPage::busy_jobs, which `longhaul pause` waits on.
   bool busy_ = false;
+  // It is cleared by before_slice(), which is not called for a chained slice.
   bool chained_ = true;
   std::unique_ptr<Long> long_;
 };

@@ -10,6 +10,7 @@
 namespace longhaul::runtime {
 namespace {
 
+// Lists a long unsliced launch, and adds it to the trace when it ends.
 class UnslicedListing : public Listing {
  public:
   UnslicedListing(RunControl& control, const run_folder::KernelStats& stats)

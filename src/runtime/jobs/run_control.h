@@ -1,4 +1,5 @@
-// A process's side of watching, pausing and cancelling: what all of its jobs share.
+// Connects this process to the run folder, through which `longhaul status`, `pause` and `cancel` watch and
+// control its jobs. It also holds the limits that all the jobs share: --duty and --timeout.
 #pragma once
 
 #include <atomic>
@@ -16,12 +17,12 @@
 
 namespace longhaul::runtime {
 
-// What the program's next synchronising call returns after a cancel: CUDA_ERROR_TIMEOUT, which CUDA does not
-// treat as fatal.
+// After a cancel, the program's next synchronising call returns this. It is CUDA_ERROR_TIMEOUT, which CUDA
+// does not treat as fatal.
 constexpr int kCancelledError = 909;
 
-// Keeps a status on the status page for as long as it lives. A kernel that finds no room is not shown, but
-// obeys requests all the same.
+// Keeps one launch's status on the status page for as long as this object lives. If the page is full the
+// launch is not shown, but it can still be paused and cancelled.
 class Listing {
  public:
   explicit Listing(run_folder::StatusPage& page) : page_(page), slot_(page.claim()) {}
@@ -45,13 +46,13 @@ class Listing {
 // Any thread may use it.
 class RunControl {
  public:
-  // Without a run's folder, the status pages are in private memory.
+  // If there is no run folder, the pages are kept in private memory.
   RunControl(const run_folder::Settings& settings, Clock clock);
 
-  // Whether a job may be kept from launching its first slice.
+  // Returns whether a pause or --duty may keep a new job from launching its first slice.
   bool holds_launches() const { return duty_ < 1 || run_->paused.load(std::memory_order_relaxed); }
 
-  // Shows a kernel that is not sliced and is taking long. Drop the result when it ends.
+  // Lists an unsliced launch that is taking long. Destroy the result when the launch ends.
   std::unique_ptr<Listing> list_unsliced(const run_folder::KernelStats& stats, TimePoint since);
 
   run_folder::RunPage& run() const { return *run_; }
@@ -62,7 +63,7 @@ class RunControl {
   std::optional<Duration> timeout() const { return timeout_; }
   TimePoint now() const { return clock_(); }
 
-  // For --duty. Slices that ran side by side count once, and all jobs rest together.
+  // These two implement --duty. Slices that ran at the same time count once, and all jobs rest together.
   void count_work(TimePoint start, TimePoint end);
   TimePoint rest_until() const { return rest_until_.load(std::memory_order_relaxed); }
 

@@ -1,5 +1,5 @@
-// The interface behind which a method cuts one launch into slices. Jobs, the scheduler, progress and
-// checkpoints know a method only through it. Each method has a folder in slicers/.
+// A *method* is a way to cut one launch into slices, and Slicer is the interface that each method implements.
+// Jobs, the scheduler, progress and checkpoints know a method only through it. Each has a folder in slicers/.
 #pragma once
 
 #include <cstddef>
@@ -15,7 +15,7 @@
 
 namespace longhaul::runtime {
 
-// The code that a job runs, in the form in which a checkpoint stores it. Only the method reads the last two.
+// The code that a job runs, as a checkpoint stores it. Only the method interprets `text` and `manifest`.
 struct SlicerCode {
   std::string kernel;
   std::string text;
@@ -28,7 +28,7 @@ class Slicer {
   // poll() gives this time for a chained slice whose time is not known.
   static constexpr Duration kUntimed{1};
 
-  // Says how the first slice is launched. Timing itself costs a chained launch up to a few microseconds.
+  // Says how the first slice is launched. A chained slice that times itself takes a few microseconds longer.
   enum class FirstSlice : std::uint8_t { Alone, Chained, ChainedAndTimed };
 
   struct Progress {
@@ -44,7 +44,8 @@ class Slicer {
     // These describe a slice that has ended.
     Duration time{};  // The device measured it. It is zero if unknown.
     std::uint64_t suspensions = 0;
-    std::uint64_t state_bytes = 0;  // This is what the slice restored or what it saved, whichever is more.
+    // This is the larger of the state that the slice restored and that it saved.
+    std::uint64_t state_bytes = 0;
     bool is_last = false;
 
     // These describe a fault or a failure.
@@ -61,25 +62,27 @@ class Slicer {
   // Returns whether a first slice of this length may join a chain.
   virtual bool can_chain(Duration length) const = 0;
 
-  // Puts the job at its beginning, on a stream that has reserved a workspace. It is called again if the first
-  // slice was chained and skipped itself. `expected_time` is that of a chained first slice.
+  // Resets the job to its beginning, on a stream that has reserved a workspace. It is called again if the
+  // first slice was chained and skipped itself. `expected_time` is how long a chained first slice should
+  // take.
   virtual void begin(DeviceStream& stream, FirstSlice first, Duration expected_time) = 0;
   // Launches the next slice, and returns how many blocks it has. It fails only if nothing was launched.
   virtual Result<std::uint32_t> launch_slice(Duration length) = 0;
   // Says how the latest slice is doing, without waiting. It reports the end of a slice only once.
   virtual Progress poll() = 0;
-  // Reads how far the job is. No slice may be running.
+  // Reads the job's progress from device memory. No slice may be running.
   virtual Result<slicing::Survey> survey() = 0;
 
   // The rest is for checkpoints. Between two slices, code(), save() and the job's state in device memory are
   // all that another process needs to carry the job on.
 
-  // Keeps the job's state in state_bytes() at `address`, and not in the workspace. Call this before the first
-  // slice, which must not be chained.
+  // Makes the job keep its state in the state_bytes() bytes at `address`, and not in the workspace. Call this
+  // before the first slice, which must not be chained.
   virtual void keep_state_at(CUdeviceptr address) = 0;
   virtual SlicerCode code() const = 0;
   virtual std::vector<std::uint64_t> save() const = 0;
-  // Call this before the first slice. It returns false if the words are of a job that was cut differently.
+  // Takes up what save() returned. Call this before the first slice. It returns false if the saved job was
+  // laid out differently, as when the device held another number of blocks.
   virtual bool restore(std::span<const std::uint64_t> words) = 0;
 };
 

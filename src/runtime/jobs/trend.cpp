@@ -7,7 +7,8 @@
 namespace longhaul::runtime {
 namespace {
 
-// A fraction may move in steps. It has stalled once a step takes this many times as long as any before.
+// The fraction done may rise in steps. It has stalled once the wait for a step is this many times the longest
+// earlier wait.
 constexpr int kStallFactor = 3;
 
 run_folder::JobStatus::Place place_of(const slicing::SourcePlace& where) {

@@ -1,4 +1,5 @@
-// Tells from a job's surveys whether it is getting anywhere.
+// Tells whether a job is advancing, merely changing or stuck. It compares successive *surveys*, each of which
+// is a reading of the job's suspended threads between two slices.
 #pragma once
 
 #include <array>
@@ -12,16 +13,17 @@ namespace longhaul::runtime {
 
 class TrendFinder {
  public:
-  // Fills in the status's fraction, estimate, trend and places. A slice has run since the last call.
+  // Fills in the status's fraction, estimate, trend and places. A slice must have run since the last call.
   void add(const slicing::Survey& survey, Duration elapsed, run_folder::JobStatus& status);
 
  private:
-  // Several, because a spin-wait may be caught at several safepoints.
+  // These are hashes of the latest saved states. Several are kept, because a spin-wait may be suspended at
+  // any of several safepoints.
   std::array<std::optional<std::uint64_t>, 8> digests_;
   std::size_t surveys_ = 0;
   double best_fraction_ = 0;
   Duration last_rise_{};
-  Duration longest_wait_{};  // For a rise.
+  Duration longest_wait_{};  // This is the longest time that the fraction took to rise.
 };
 
 }  // namespace longhaul::runtime

@@ -6,14 +6,14 @@
 namespace longhaul::runtime {
 namespace {
 
-// By number, since the oldest headers that longhaul builds with lack them.
+// These launch attributes are given by number, since the oldest headers that longhaul builds with lack them.
 constexpr int kPreferredClusterAttribute = 11;
 constexpr int kLaunchCompletionEventAttribute = 12;
 constexpr int kDeviceUpdatableAttribute = 13;
 constexpr int kCarveoutAttribute = 14;
 constexpr int kNvlinkSchedulingAttribute = 16;
 
-// A buffer that is a C struct may end in padding.
+// An argument buffer that is a C struct may end in this much padding.
 constexpr std::size_t kMostTailPadding = 15;
 
 bool records_event(const CUlaunchAttribute& attribute) {
@@ -45,7 +45,7 @@ const slicing::Reason* obstacle_in(const CUlaunchAttribute& attribute) {
   }
 }
 
-// Empty if `extra` holds anything but a buffer and its size.
+// Returns the argument buffer that `extra` gives, or nothing if `extra` has any other kind of entry.
 std::optional<std::span<const std::byte>> buffer_in(void** extra) {
   const std::byte* buffer = nullptr;
   const std::size_t* size = nullptr;
@@ -74,7 +74,7 @@ void Launch::take_attributes(std::span<const CUlaunchAttribute> given) {
 std::vector<CUevent> Launch::events() const {
   std::vector<CUevent> recorded;
   for (const CUlaunchAttribute& attribute : attributes) {
-    // Both values start with their event.
+    // The values of both kinds of attribute start with the event.
     if (records_event(attribute)) recorded.push_back(attribute.value.programmaticEvent.event);
   }
   return recorded;

@@ -1,4 +1,5 @@
-// A launch as the program asked for it, whichever entry point it came through.
+// Describes a kernel launch as the program asked for it, whichever driver call it came through. It points
+// into the program's memory, so it is valid only during that call. See saved_launch.h for one that lasts.
 #pragma once
 
 #include <array>
@@ -20,26 +21,28 @@ struct Launch {
   std::array<std::uint32_t, 3> block = {1, 1, 1};
   std::uint32_t dynamic_shared_bytes = 0;
   CUstream stream = nullptr;
-  bool per_thread = false;  // What the null stream means.
+  bool per_thread = false;  // The null stream means the per-thread default stream.
   bool cooperative = false;
   void** arguments = nullptr;
   void** extra = nullptr;
-  const slicing::Reason* obstacle = nullptr;  // Why this launch cannot be sliced, even if its kernel can.
+  // If it is set, it says why this launch cannot be sliced, even though its kernel might be.
+  const slicing::Reason* obstacle = nullptr;
   std::span<const CUlaunchAttribute> attributes;
 
   std::uint64_t block_count() const { return std::uint64_t{grid[0]} * grid[1] * grid[2]; }
   std::uint64_t threads_per_block() const { return std::uint64_t{block[0]} * block[1] * block[2]; }
 
-  // Hints that change only speed are dropped.
+  // Reads the attributes of cuLaunchKernelEx, and sets `obstacle` if one rules slicing out. Attributes that
+  // affect only speed are no obstacle, and slices are launched without them.
   void take_attributes(std::span<const CUlaunchAttribute> given);
-  // Those that its attributes record.
+  // Returns the events that the launch's attributes record.
   std::vector<CUevent> events() const;
-  // Whether its attributes are plain values, which can be copied.
+  // Returns whether the attributes are plain values, so that the launch can be copied and made later.
   bool can_be_held() const;
 
-  // The kernel's parameter buffer. Empty if the arguments cannot be those of this kernel.
+  // Copies the arguments into one parameter buffer. Returns nothing if they do not match the kernel.
   std::optional<std::vector<std::byte>> pack_arguments(const slicing::Manifest& manifest) const;
-  // The same, in a layout that the driver gave.
+  // Does the same for a given layout. The buffer has at least `bytes` bytes.
   std::optional<std::vector<std::byte>> pack_arguments(const std::vector<slicing::Parameter>& layout,
                                                        std::size_t bytes = 0) const;
 };

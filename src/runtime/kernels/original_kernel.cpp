@@ -7,7 +7,7 @@
 namespace longhaul::runtime {
 namespace {
 
-// This bounds the memory of a program that varies its shared memory without end.
+// This bounds the cache for a program that keeps launching with new amounts of shared memory.
 constexpr std::size_t kMostRememberedShapes = 1024;
 
 }  // namespace
@@ -35,7 +35,7 @@ bool OriginalKernel::is_provably_short(const Launch& launch) {
   const DeviceLimits& limits = context_->limits;
   const std::uint64_t small_grid =
       kSmallGridWaves * limits.multiprocessors * limits.threads_per_multiprocessor;
-  // However few its threads, a block takes up a share of a multiprocessor.
+  // A block takes up a share of a multiprocessor however few threads it has, so it counts as at least 64.
   const std::uint64_t room = std::max<std::uint64_t>(launch.threads_per_block(), 64);
   if (!identity_->module || launch.block_count() > small_grid / room) return false;
   const std::lock_guard lock(mutex_);
@@ -127,7 +127,7 @@ Result<void> OriginalKernel::read_attributes() {
       read = api.check(api.cuFuncGetAttribute(&value, attribute, fresh.function), "cuFuncGetAttribute");
     return static_cast<std::uint32_t>(value);
   };
-  // An older driver or device may not know these.
+  // An older driver or device may not know some attributes, which then get a default.
   const auto ask_or = [&](CUfunction_attribute attribute, int otherwise) {
     int value = 0;
     return read && api.cuFuncGetAttribute(&value, attribute, fresh.function) == CUDA_SUCCESS ? value

@@ -1,5 +1,5 @@
-// One of the program's kernels in one context, as the program loaded it. It remembers enough that a repeated
-// launch asks the driver nothing.
+// One of the program's kernels in one context, as the program loaded it. It caches the kernel's attributes
+// and occupancy, so that a repeated launch is checked without a driver call.
 #pragma once
 
 #include <atomic>
@@ -23,7 +23,7 @@
 
 namespace longhaul::runtime {
 
-// What the program has asked of a kernel about shared memory and the L1 cache.
+// The program's preferences for a kernel's split between shared memory and the L1 cache.
 struct CacheHints {
   int carveout = CU_SHAREDMEM_CARVEOUT_DEFAULT;
   CUfunc_cache config = CU_FUNC_CACHE_PREFER_NONE;
@@ -31,7 +31,7 @@ struct CacheHints {
   bool operator==(const CacheHints&) const = default;
 };
 
-// What all the kernels of a process share.
+// The parts that all the kernels of a process share.
 struct KernelServices {
   Registry& registry;
   run_folder::RunStats& run_stats;
@@ -62,19 +62,21 @@ class OriginalKernel {
 
   const std::shared_ptr<Context>& context() const { return context_; }
   const std::shared_ptr<const Identity>& identity() const { return identity_; }
-  // Returns whether this object stands for the kernels of a graph that cannot be listed.
+  // Returns whether this is the placeholder for the kernels of a graph whose nodes cannot be listed.
   bool is_unlisted() const { return handle_ == nullptr; }
   // Returns whether the handle is a function of another context, which the driver will not launch here.
   bool is_foreign() const { return identity_->context && identity_->context != context_->handle; }
-  // Returns whether checkpoints have moved its module's variables, where only a rewritten kernel finds them.
+  // Returns whether checkpoints have moved the module's variables, so that only a companion can find them.
   bool is_relocated() const;
-  // The kernel's module must be known.
+  // Call this only if the kernel's module is known.
   slicing::OrRefusal<ModulePtx*> module_ptx() { return identity_->module->ptx_for(context_->target); }
 
-  // Returns the row in which launches are counted. `why` is null for sliced launches.
+  // Returns the report's row for launches that are unsliced because of `why`. With null, it returns the row
+  // for sliced and provably short launches. Unless `why` is null, the caller must not hold lock().
   run_folder::KernelStats& stats(const slicing::Reason* why);
   bool has_stats(std::string_view reason_code);
-  // Returns null until it is known that no launch can be sliced, and then the row that says why.
+  // Returns null until it is known that no launch of the kernel can be sliced, and then the row that says
+  // why.
   run_folder::KernelStats* never_sliced() const { return never_sliced_.load(std::memory_order_acquire); }
   void set_never_sliced(run_folder::KernelStats& row) { never_sliced_ = &row; }
 
@@ -86,17 +88,18 @@ class OriginalKernel {
   // layout cannot be had, or if the driver may reject the launch.
   const std::vector<slicing::Parameter>* parameters_if_valid(const Launch& launch);
 
-  // Makes a held launch whose limit on dynamic shared memory the program has lowered since it was called.
+  // Calls `launch` with the kernel's limit on dynamic shared memory raised for the moment. A held launch
+  // needs this if the program lowered the limit after making it.
   CUresult launch_with_room(std::uint32_t dynamic_shared_bytes, const std::function<CUresult()>& launch);
 
-  // Returns how long its latest timed job took, or the longest duration if that job suspended or there was
-  // none.
+  // Returns how long the kernel's latest timed job took. Returns Duration::max() if that job suspended, or if
+  // there was none.
   Duration last_time() const { return last_time_.load(std::memory_order_relaxed); }
   void remember_time(Duration time) { last_time_.store(time, std::memory_order_relaxed); }
-  // Numbers its jobs, from 0.
+  // Returns the number of the kernel's next job, counting from 0.
   std::uint64_t number_job() { return jobs_++; }
 
-  // This lock also guards what the methods have made of the kernel, so that routing a launch takes only one.
+  // This lock also guards the kernel's CompanionCache, so that routing a launch takes only one lock.
   [[nodiscard]] std::unique_lock<std::recursive_mutex> lock() { return std::unique_lock(mutex_); }
 
   // For the rest, the caller must hold the lock and make the context current.
@@ -107,7 +110,7 @@ class OriginalKernel {
   const Attributes& attributes() const { return *attributes_.last(); }
   // Returns how many of the launch's blocks the whole device holds at once.
   Result<std::uint32_t> resident_blocks(const Launch& launch);
-  // The version changes whenever what was worked out about the kernel's occupancy must be forgotten.
+  // This version changes whenever cached facts about the kernel's occupancy become invalid.
   Version occupancy_version() const { return occupancy_version_.current(); }
 
  private:

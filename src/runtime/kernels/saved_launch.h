@@ -1,3 +1,4 @@
+// A launch with its own copy of the arguments and attributes, so that it can be made after the call returns.
 #pragma once
 
 #include <cstddef>
@@ -7,13 +8,13 @@
 
 namespace longhaul::runtime {
 
-// A launch that has copied its arguments, so that it can be made later.
 class SavedLaunch {
  public:
-  // `packed` is what launch.pack_arguments(layout) gave. `layout` must outlive it.
+  // `packed` is the result of launch.pack_arguments(layout). `layout` must outlive this object.
   SavedLaunch(const Launch& launch, const std::vector<slicing::Parameter>& layout,
               std::vector<std::byte> packed);
 
+  // Returns the launch without its arguments and attributes.
   const Launch& shape() const { return shape_; }
   const std::vector<std::byte>& packed() const { return packed_; }
   // Launches the original kernel.

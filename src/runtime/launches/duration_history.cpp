@@ -6,8 +6,8 @@ namespace longhaul::runtime {
 namespace {
 
 constexpr int kBriefLaunchesInSlice = 64;
-// A launch also seems slow if the driver loads its code, or the host is held up between the events. So a slow
-// launch is forgotten after this many brief ones.
+// A launch also seems slow if the driver loads its code, or if the host is delayed between the two events. So
+// a slow launch is forgotten after this many brief ones in a row.
 constexpr int kBriefToForget = 32;
 
 }  // namespace

@@ -73,7 +73,8 @@ class SlicedLaunch : public Operation {
     if (!reserved) return fall_back(stream, slicing::reasons::kNoMemory, reserved.error());
     const auto started = start(stream, !is_checkpointed_ && is_worth_chaining());
     if (started) return CUDA_SUCCESS;
-    // The original mostly fails too: the context has faulted, or the block is not the size that it demands.
+    // The original will usually fail too, because the context has faulted or the kernel demands another block
+    // size.
     log_debug("{}: {}", original_.identity()->name, started.error().message);
     return fall_back(stream, slicing::reasons::kDriverError, started.error());
   }
@@ -81,7 +82,7 @@ class SlicedLaunch : public Operation {
   Job* job() override { return job_ ? &*job_ : nullptr; }
 
  private:
-  // A chain pays only for jobs that end in their first slice. Under stress it is there to be tested.
+  // Chaining helps only jobs that end in their first slice. --slice stress chains all jobs, to test chains.
   bool is_worth_chaining() const {
     const auto& [mode, length] = terms_.slicing;
     return (mode == run_folder::Slicing::Mode::Stress || original_.last_time() <= kLongestChained) &&

@@ -1,4 +1,5 @@
-// Launches as operations in the scheduler's queues.
+// Turns a routed launch into an Operation, which waits in the scheduler's queue for its stream. When it is
+// issued, a sliced launch starts a Job, and any other launches the original kernel.
 #pragma once
 
 #include <memory>
@@ -12,7 +13,7 @@ namespace longhaul::runtime {
 
 class Launcher;
 
-// What a held launch needs when it is issued.
+// The parts of the runtime that a held launch uses when it is issued.
 struct LaunchServices {
   Launcher& launcher;
   const run_folder::Settings& settings;

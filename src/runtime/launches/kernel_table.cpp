@@ -20,7 +20,8 @@ Result<std::shared_ptr<Kernel>> KernelTable::find(CUcontext context, CUfunction 
     const auto found = entry->kernels.find(handle);
     const auto* kernel =
         found == entry->kernels.end() ? nullptr : found->second.at(services_.registry.version());
-    // A handle may get its first name without a change in the registry's version.
+    // A nameless handle is looked up again, since it may get a name without a change in the registry's
+    // version.
     if (kernel && (*kernel)->original.identity() != nameless_) return *kernel;
   }
   lock.unlock();
@@ -28,7 +29,7 @@ Result<std::shared_ptr<Kernel>> KernelTable::find(CUcontext context, CUfunction 
   return add(context, id, handle);
 }
 
-// Keeps the Kernel that the handle already has, if it still stands for the same code.
+// Looks the handle up afresh. If it still stands for the same code, its Kernel is kept.
 Result<std::shared_ptr<Kernel>> KernelTable::add(CUcontext context, Version context_id, CUfunction handle) {
   const Version version = services_.registry.version();
   auto identity = identify(handle);

@@ -1,3 +1,5 @@
+// The table of the program's contexts, and of the kernels that it has launched in each. Every launch starts
+// here, so this is also where a reset of a context that no hook saw is noticed.
 #pragma once
 
 #include <functional>
@@ -12,7 +14,7 @@
 
 namespace longhaul::runtime {
 
-// One of the program's kernels in one context: the original, and what each method has made of it.
+// One of the program's kernels in one context: the original, and the companions made from it.
 struct Kernel {
   Kernel(KernelServices& services, std::shared_ptr<Context> context, CUfunction handle,
          std::shared_ptr<const Identity> identity, bool stress)
@@ -41,9 +43,9 @@ class KernelTable {
         services_{registry, run_stats, checkpoints},
         listener_(std::move(listener)) {}
 
-  // It fails only if the context cannot be inspected.
+  // This fails only if the context cannot be inspected.
   Result<std::shared_ptr<Kernel>> find(CUcontext context, CUfunction handle);
-  // As Registry::identify(), but a handle that cannot be named gets a name that says so.
+  // Does as Registry::identify(), but returns a placeholder for a handle that cannot be named.
   std::shared_ptr<const Identity> identify(CUfunction handle);
 
   // Makes the program's call that sets an attribute of a kernel.

@@ -10,7 +10,7 @@
 namespace longhaul::runtime {
 namespace {
 
-// Far more than the driver's launch queue holds.
+// Launches beyond this many are not timed. It is far more than the driver's launch queue holds.
 constexpr std::size_t kMostWatchedLaunches = 1 << 14;
 constexpr std::size_t kMostNamesInWarning = 4;
 // A group holds at most this many launches, which together should take at most half a slice.
@@ -19,6 +19,7 @@ constexpr int kLargestGroup = 256;
 // Returns whether the launch ran whole because it is provably short.
 bool is_short(const run_folder::KernelStats* kernel) { return !kernel->refusal(); }
 
+// Returns the kernel to blame if these took long together: the first that is not provably short, if any.
 run_folder::KernelStats& likeliest_long(const LaunchTimer::Kernels& kernels) {
   const auto found = std::ranges::find_if_not(kernels, is_short);
   return *(found == kernels.end() ? kernels.front() : *found);
@@ -88,7 +89,8 @@ bool LaunchTimer::join_group(run_folder::KernelStats& kernel, std::uint64_t bloc
   if (times_all_) return false;
   const std::lock_guard lock(grouping_);
   std::optional<Duration> expected;
-  // Any thread may have to end the group, so it must be able to name the stream.
+  // The per-thread stream has no groups, because the thread that ends a group must be able to name its
+  // stream.
   if (stream.handle != CU_STREAM_PER_THREAD)
     expected = is_short(&kernel) ? history_.longest_brief() : history_.time_if_brief(kernel, blocks);
   if (group_ && (!expected || !group_->has_room_on(stream) || group_->expected + *expected > slice_ / 2))
@@ -204,7 +206,8 @@ bool LaunchTimer::collect(Watched& launch, std::size_t later_launches) {
   }
   count_times(launch, time);
   if (state != CUDA_SUCCESS && !launch.is_chained) {
-    // After a fault every query fails, also that of a launch which had ended well.
+    // After a fault every query fails, even for a launch that had ended well, so later launches are suspects
+    // too.
     const std::size_t suspects = launch.kernels.size() - 1 + (launch.listing ? 0 : later_launches);
     likeliest_long(launch.kernels).on_fault(static_cast<int>(state), time, suspects);
   }
@@ -222,7 +225,8 @@ void LaunchTimer::warn(const Watched& launch) {
   for (const run_folder::KernelStats* kernel : kernels) {
     if (!is_short(kernel) && !warned_.contains(kernel->symbol())) fresh.push_back(kernel);
   }
-  // After a group has named several, each is timed by itself, and the one to blame is named again.
+  // A warning about a group may name several kernels. Each is timed by itself afterwards, and is not marked
+  // as warned of, so that the one to blame is named again.
   const bool is_certain = std::ranges::count_if(kernels, std::not_fn(is_short)) == 1;
   for (const run_folder::KernelStats* kernel : fresh) {
     if (is_certain || !launch.is_group) warned_.insert(kernel->symbol());

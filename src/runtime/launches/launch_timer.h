@@ -1,8 +1,9 @@
-// Times the launches that are not sliced, and warns once about each kernel that outlasts a slice, while it
-// runs.
+// Times the launches that are not sliced, by recording an event before and after each. If one outlasts a
+// slice, the timer warns while it is still running, once for each kernel.
 //
-// Two events cost more than a short launch. So unless a report needs their times, launches that follow each
-// other on a stream, and that are expected to be brief, share one pair of events as a *group*.
+// Two events cost more than a short launch. So launches that follow each other on a stream, and that are
+// expected to be brief, share one pair of events as a *group*. There are no groups if a report needs each
+// time.
 #pragma once
 
 #include <array>
@@ -31,10 +32,10 @@ namespace longhaul::runtime {
 // Any thread may use it.
 class LaunchTimer {
  public:
-  // A graph's kernels are timed together.
+  // These are the rows of kernels that are timed together, as those of a graph are.
   using Kernels = std::vector<run_folder::KernelStats*>;
 
-  // `wake` asks for collect() to be called.
+  // The timer calls `wake` when it has new events for collect() to query.
   LaunchTimer(const driver::Driver& api, RunControl& control, const run_folder::Settings& settings,
               Clock clock, std::function<void()> wake)
       : api_(api),
@@ -48,13 +49,13 @@ class LaunchTimer {
         events_(api),
         history_(slice_) {}
 
-  // Where the driver batches launches, a launch should be held while this returns false. No other thread may
-  // be adding work to the stream.
+  // Returns false if the launch should be held, because a driver that batches launches has enough of this
+  // stream's already (queue_bound.h). No other thread may be adding work to the stream.
   bool has_room(const Stream& stream) { return !bound_ || bound_->has_room(stream); }
-  // This is for a launch that cannot be held. It waits for QueueBound::kPatience at most.
+  // Waits until has_room(), for a launch that cannot be held. The wait lasts QueueBound::kPatience at most.
   void wait_for_room(const Stream& stream);
 
-  // Makes a launch, and counts it if it succeeds.
+  // Calls `launch` between two events, and counts it in the kernels' rows if it succeeds.
   CUresult run(Kernels kernels, const Stream& stream, const std::function<CUresult()>& launch);
   // Does the same for one kernel, which may join a group. The caller must hold a DirectCall for the stream.
   CUresult run(run_folder::KernelStats& kernel, std::uint64_t blocks, const Stream& stream,
@@ -68,18 +69,19 @@ class LaunchTimer {
   void time_chained(run_folder::KernelStats& kernel, const Stream& stream,
                     const std::function<bool()>& launch);
 
-  // Call this before any other call that adds work to a stream, waits for one, captures it or destroys it.
+  // Ends the open group. Call this before any call but a launch that adds work to a stream, waits for one,
+  // captures it or destroys it.
   void end_group() {
     if (has_group_.load(std::memory_order_acquire)) end_open_group();
   }
-  // Call this in its place before work that takes microseconds and never blocks the host. Such work may join
-  // the group.
+  // Call this instead of end_group() before work that takes microseconds and never blocks the host. Such work
+  // may join the group.
   void before_brief_work(const Stream& stream);
 
   // Counts the launches that have ended. Returns false if none is left to wait for.
   bool collect();
 
-  // Keeps other threads off the events, for as long as a context may be going away.
+  // While the result is held, no other thread queries the events. Hold it while a context is being destroyed.
   [[nodiscard]] std::unique_lock<std::recursive_mutex> pause() { return std::unique_lock(collecting_); }
   void forget(CUcontext context);
 
@@ -92,12 +94,13 @@ class LaunchTimer {
     unsigned flags = CU_EVENT_DEFAULT;
     std::array<OwnedEvent, 2> events;
   };
+  // A launch, a graph or a group whose events have been recorded, and whose end has not been seen yet.
   struct Watched {
     Timing timing;
     Kernels kernels;
     std::uint64_t blocks = 0;  // It is zero unless the launch's time should be remembered.
     bool is_group = false;
-    bool is_chained = false;  // Its job counts and reports it, and only its time is wanted.
+    bool is_chained = false;  // The launch's job counts and reports it, so only its time is wanted.
     std::optional<TimePoint> seen_running;
     std::unique_ptr<Listing> listing;  // It is set once the launch has outlasted a slice.
   };
@@ -126,6 +129,7 @@ class LaunchTimer {
 
   const driver::Driver& api_;
   RunControl& control_;
+  // A launch that takes longer than this gets a warning. If it is empty, none does.
   std::optional<Duration> patience_;
   Duration slice_;
   bool times_all_;
@@ -147,6 +151,7 @@ class LaunchTimer {
   std::atomic<bool> has_group_ = false;
 
   std::mutex arriving_;  // It is never held across a driver call.
+  // Launching threads add to this list, and collect() moves its entries to `queues_`.
   std::vector<std::pair<Stream, Watched>> arrivals_;
 };
 

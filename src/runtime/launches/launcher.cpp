@@ -14,7 +14,7 @@ namespace {
 using When = Scheduler::DirectCall::When;
 using Mode = run_folder::Slicing::Mode;
 
-// A wave of a kernel with no safepoint takes at most this long, which is several times what
+// One wave of blocks of a kernel with no safepoint takes at most this long. That is several times what
 // rewrite::kLongestUnpolled takes on a full GPU.
 constexpr Duration kLongestBoundedWave = std::chrono::milliseconds(3);
 
@@ -33,13 +33,15 @@ Route unsliced(OriginalKernel& kernel, const slicing::Reason& why) {
   return {.method = Method::Unsliced, .stats = &kernel.stats(&why)};
 }
 
+// Does as unsliced(), and remembers that the reason holds for every launch of the kernel.
 Route never_sliced(OriginalKernel& kernel, const slicing::Reason& why) {
   Route route = unsliced(kernel, why);
   kernel.set_never_sliced(*route.stats);
   return route;
 }
 
-// After a fault every call of the driver fails, which is no reason to call the next kernel unsliceable.
+// After a fault every driver call fails, which does not show that this kernel cannot be sliced. So the launch
+// is then routed as invalid, and the program gets the driver's error.
 Route unsliced_unless_faulted(OriginalKernel& kernel, const slicing::Refusal& refusal) {
   if (!kernel.has_stats(refusal.code) && kernel.context()->has_faulted()) return {};
   return unsliced(kernel, slicing::Reason::of(refusal));
@@ -116,7 +118,7 @@ std::unique_ptr<Operation> Launcher::hold(std::shared_ptr<Kernel> kernel, Route 
 
 CUresult Launcher::refuse(const run_folder::KernelStats& stats, const LaunchTerms& terms) {
   if (terms.owner) terms.owner->on_forbidden(stats);
-  // A job of the library may be strict in a run that is not. Then only its owner is told.
+  // A job of the library may be strict in a run without --strict. Then only its owner is told.
   if (is_forbidden(default_terms()) && is_first_mention(stats)) {
     log_error("--strict forbids launching {}, which cannot be sliced: {}", demangle(stats.symbol()),
               stats.explanation());
@@ -128,7 +130,8 @@ CUresult Launcher::refuse(const run_folder::KernelStats& stats, const LaunchTerm
 CUresult Launcher::launch(const Launch& launch, const OriginalCall& original) {
   const Stream stream = Stream::describe(api_, launch.stream, launch.per_thread);
   for (CUevent event : launch.events()) events_.before_record(event, stream.capturing);
-  // The CUDA runtime may answer the driver's error by making a context and trying again.
+  // With no context, the driver's error must reach the CUDA runtime, which may then make a context and try
+  // again. A launch that is being captured does not run, and is routed when its graph is launched.
   if (!stream.context || stream.capturing) return original();
   if (const CUresult error = scheduler_.errors().lasting(stream.context); error != CUDA_SUCCESS) return error;
   const auto kernel = kernels_.find(stream.context, launch.function);
@@ -145,12 +148,13 @@ CUresult Launcher::launch_kernel(const std::shared_ptr<Kernel>& kernel, const La
                                  const Stream& stream, const OriginalCall& original) {
   LaunchTerms terms = default_terms();
   if (obstacle_to(launch, terms)) {
-    // Asking about a kernel makes the driver load it, which it would otherwise do between the launch's
-    // events.
+    // Asking about the kernel makes the driver load it now. Otherwise the load would count in the launch's
+    // time.
     if (services_.settings.checked) kernel->original.parameters_if_valid(launch);
   } else if (run_folder::KernelStats* stats = kernel->original.never_sliced();
              stats && !is_forbidden(terms)) {
-    // The route is known. A strict launch is still routed, so that an invalid one gets the driver's error.
+    // This shortcut skips route(). A strict launch may not take it, since an invalid one must get the
+    // driver's error and not a refusal.
     return launch_unsliced(kernel, {.method = Method::Unsliced, .stats = stats}, launch, stream, original);
   }
 
@@ -159,7 +163,8 @@ CUresult Launcher::launch_kernel(const std::shared_ptr<Kernel>& kernel, const La
   Route chosen = route(*kernel, launch, terms);
   if (chosen.method == Method::Whole) {
     if (const auto result = try_direct(chosen, launch, stream, original)) return *result;
-    terms.may_run_whole = false;  // It must be held, and as a job it can join a chain.
+    // The launch must wait behind other work, and only as a job can it join a chain.
+    terms.may_run_whole = false;
     chosen = route(*kernel, launch, terms);
   }
   if (chosen.is_forbidden) return refuse(*chosen.stats, terms);
@@ -171,7 +176,7 @@ CUresult Launcher::launch_kernel(const std::shared_ptr<Kernel>& kernel, const La
   return scheduler_.submit(stream, hold(kernel, std::move(chosen), terms, std::move(*saved)));
 }
 
-// Launches the original now, unless it would have to wait.
+// Launches the original now. Returns nothing, and launches nothing, if it would have to wait.
 std::optional<CUresult> Launcher::try_direct(const Route& route, const Launch& launch, const Stream& stream,
                                              const OriginalCall& original) {
   const Scheduler::DirectCall direct(scheduler_, stream, When::OnlyNow);
@@ -179,6 +184,8 @@ std::optional<CUresult> Launcher::try_direct(const Route& route, const Launch& l
   return services_.timer.run(*route.stats, launch.block_count(), stream, original);
 }
 
+// Launches the original now if it can, and otherwise holds the launch. If the arguments cannot be copied, the
+// calling thread waits for the earlier work instead.
 CUresult Launcher::launch_unsliced(const std::shared_ptr<Kernel>& kernel, const Route& route,
                                    const Launch& launch, const Stream& stream, const OriginalCall& original) {
   if (const auto result = try_direct(route, launch, stream, original)) return *result;

@@ -1,7 +1,7 @@
-// Decides what becomes of every launch: a plain one, a kernel node of a graph, or a job of the library.
+// Decides how every launch runs: a plain one, a kernel node of a graph, or a job of the library.
 //
-// route() chooses the method, and is the same for all three. launch() then carries a plain launch out, while
-// GraphLauncher and the library do that for theirs, with hold() and refuse().
+// route() chooses the method for all three. launch() is the entry point for a plain launch, which it routes
+// and carries out. GraphLauncher and the library call route() themselves, and then hold() or refuse().
 #pragma once
 
 #include <functional>
@@ -17,7 +17,7 @@
 
 namespace longhaul::runtime {
 
-// Makes the program's call as it was.
+// Makes the program's own driver call, unchanged.
 using OriginalCall = std::function<CUresult()>;
 
 // Any thread may use it.
@@ -34,7 +34,7 @@ class Launcher {
         kernels_(kernels),
         services_{*this, settings, control, timer, checkpoints} {}
 
-  // Returns the terms of a launch that asks for nothing of its own.
+  // Returns the terms that the run's settings give. Only a job of the library changes them.
   LaunchTerms default_terms() const;
   // Chooses the cheapest method that keeps the contract, and rewrites and loads what that method needs.
   static Route route(Kernel& kernel, const Launch& launch, const LaunchTerms& terms);
@@ -45,7 +45,7 @@ class Launcher {
   CUresult refuse(const run_folder::KernelStats& stats, const LaunchTerms& terms);
 
   CUresult launch(const Launch& launch, const OriginalCall& original);
-  // This is for launches that cannot be described as one Launch on one stream. They are never sliced.
+  // Makes a launch through cuLaunch, cuLaunchGrid or the multi-device call. These are never sliced.
   CUresult launch_deprecated(std::span<const CUfunction> functions, const OriginalCall& original);
   // Launches the original in place of a job that could not start, or refuses to.
   CUresult fall_back(OriginalKernel& kernel, const LaunchTerms& terms, SavedLaunch& launch,
@@ -70,7 +70,7 @@ class Launcher {
   LaunchServices services_;
 
   std::mutex mutex_;
-  std::set<std::string> mentioned_;  // A message has named these kernels.
+  std::set<std::string> mentioned_;  // These kernels have been named in a message already.
 };
 
 }  // namespace longhaul::runtime

@@ -26,7 +26,8 @@ QueueBound::Backlog& QueueBound::backlog_of(const Stream& stream) {
   return backlogs_[key] = {.batches = batches_launches(api_, settings_)};
 }
 
-// A query that fails counts as an end, since nothing runs after a fault.
+// Drops the windows whose launches have ended. A failed query counts as an end, since nothing runs after a
+// fault.
 void QueueBound::drop_ended(CUcontext context, Backlog& backlog) {
   while (!backlog.closed.empty() && api_.cuEventQuery(backlog.closed.front().get()) != CUDA_ERROR_NOT_READY) {
     events_.give_back(context, CU_EVENT_DISABLE_TIMING, {backlog.closed.data(), 1});
@@ -48,7 +49,7 @@ bool QueueBound::has_room(const Stream& stream) {
 // Returns the event to record at the end of the open window, or null if none can be had.
 CUevent QueueBound::close_window(CUcontext context, Backlog& backlog) {
   backlog.filled = 0;
-  // The bound has lapsed, so the newer window grows.
+  // The stream has two closed windows only if kPatience has run out. The newer one is then extended.
   if (backlog.closed.size() == kMostWindows) return backlog.closed.back().get();
   OwnedEvent end;
   if (events_.take(context, CU_EVENT_DISABLE_TIMING, {&end, 1}) != CUDA_SUCCESS) return nullptr;

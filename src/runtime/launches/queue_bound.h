@@ -1,3 +1,7 @@
+// Limits how many of a stream's unsliced launches are in a driver that batches them (device/batching.h).
+//
+// Launches are counted in *windows*, and an event marks the end of each. The driver gets two windows at a
+// time, so that the device has work while the host learns that the older one has ended.
 #pragma once
 
 #include <chrono>
@@ -17,18 +21,16 @@
 
 namespace longhaul::runtime {
 
-// Bounds how many unsliced launches a stream has in a driver that batches them (device/batching.h). A
-// stream's launches are counted in windows. The driver gets two windows at a time, so that the device has
-// work while the host learns that the older one has ended. Any thread may use it.
+// Any thread may use it.
 class QueueBound {
  public:
   // A window holds this many launches that are expected to be brief, or two others.
   static constexpr int kWindow = 32;
-  // A window that takes longer may be waiting for the very work that is held, so the bound lapses until it
-  // has ended. Two launches that the default watchdog allows take less.
+  // A window that takes longer than this may be waiting for the very work that is held, so the limit is
+  // lifted until it ends. Two launches that the default watchdog allows take less time.
   static constexpr Duration kPatience = std::chrono::seconds(5);
 
-  // Returns null where no device batches launches.
+  // Returns null on a system where no device batches launches.
   static std::unique_ptr<QueueBound> if_needed(const driver::Driver& api,
                                                const run_folder::Settings& settings, Clock clock);
 
@@ -43,10 +45,11 @@ class QueueBound {
   void forget(CUcontext context);
 
  private:
+  // The windows of one stream.
   struct Backlog {
     bool batches = false;
-    int filled = 0;                  // This says how full the open window is.
-    std::vector<OwnedEvent> closed;  // These mark the ends of the full windows, oldest first.
+    int filled = 0;                  // This says how full the open window is, in brief launches.
+    std::vector<OwnedEvent> closed;  // These events end the full windows, oldest first.
     std::optional<TimePoint> full_since;
   };
 

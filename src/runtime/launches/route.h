@@ -1,4 +1,4 @@
-// What a launch asks for, and what the Launcher decides for it.
+// The input and the result of Launcher::route(): the terms of a launch, and the method chosen for it.
 #pragma once
 
 #include <cstdint>
@@ -31,11 +31,12 @@ enum class Method : std::uint8_t {
 struct Route {
   bool is_sliced() const { return method == Method::Threads; }
 
-  // These three are for a route that is sliced. A new method adds its case to each.
+  // Call these three only for a route that is sliced. A new method adds its case to each.
   const std::vector<slicing::Parameter>& parameters() const;
   // Copies the launch's arguments. Returns nothing if they cannot be those of this kernel.
   std::optional<SavedLaunch> save(const Launch& launch) const;
-  // The slicer takes over the route's code, which `launch` refers to.
+  // Moves the route's companion into a new slicer. `launch` refers to that companion's list of parameters, so
+  // it may be used only while the slicer lives.
   std::unique_ptr<Slicer> take_slicer(const Context& context, const SavedLaunch& launch);
 
   Method method = Method::Invalid;

@@ -14,7 +14,7 @@ constexpr slicing::Reason kTwins = {
     "ambiguous-name", "several of the program's files define a kernel of its name, with different code",
     "give it a name of its own, or link longhaul::protect too"};
 
-// From `address` to the end of the part of the object that holds it.
+// Returns the object's memory from `address` to the end of the segment that contains it, or else nothing.
 std::string_view memory_from(const platform::LoadedObject& object, std::uint64_t address) {
   for (const std::string_view part : object.memory) {
     const std::uint64_t offset = address - reinterpret_cast<std::uintptr_t>(part.data());
@@ -35,13 +35,13 @@ bool have_same_ptx(const image::Image& one, const image::Image& other, const ima
 std::vector<image::Image> registered_images(const platform::LoadedObject& object) {
   std::vector<image::Image> images;
   std::set<const char*> taken;
-  // Linked images come first, and take the files that they were linked from.
+  // Linked images are read first, so that the files they were linked from are not listed by themselves.
   for (const std::uint64_t version : {image::FatbinWrapper::kLinkedVersion, 1U}) {
     const std::uint64_t start = image::load<std::uint32_t>(image::kWrapperMagic.data()) | version << 32;
     for (const std::string_view part : object.pointers) {
       for (const char* place : platform::find_aligned(part, start)) {
         if (place + sizeof(image::FatbinWrapper) > part.data() + part.size()) continue;
-        // Other data may start with the same bytes.
+        // Other data may start with the wrapper's magic number, so check that this points to a fatbin.
         const std::string_view fatbin = memory_from(object, image::load<image::FatbinWrapper>(place).fatbin);
         if (!fatbin.starts_with(image::kFatbinMagic) || !taken.insert(fatbin.data()).second) continue;
         auto image = image::image_at(place);
@@ -71,7 +71,7 @@ std::set<std::string> kernels_in(const image::Image& image, const image::Device&
 slicing::OrRefusal<const HostFatbin*> choose_fatbin(std::vector<const HostFatbin*> candidates,
                                                     const std::string& kernel, const image::Device& device,
                                                     const HasKernel& has_kernel) {
-  // Asking the driver for a kernel loads it, so ask only for those that decide something.
+  // Asking the driver for a kernel loads it, so ask only for kernels that tell two candidates apart.
   while (true) {
     const auto pair = std::ranges::adjacent_find(candidates, std::not_equal_to(), &HostFatbin::kernels);
     if (pair == candidates.end()) break;

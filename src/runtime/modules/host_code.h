@@ -18,32 +18,35 @@ struct HostFatbin {
   std::set<std::string> kernels;
 };
 
-// Whether the module that the driver has loaded holds a kernel of this name.
+// Returns whether the module that the driver has loaded contains a kernel of this name.
 using HasKernel = std::function<bool(const std::string&)>;
 
-// Those that the program registers with CUDA.
+// Returns the fatbins that an executable or a shared library registers with the CUDA runtime.
 std::vector<image::Image> registered_images(const platform::LoadedObject& object);
 std::set<std::string> kernels_in(const image::Image& image, const image::Device& device);
 
-// Among those that define `kernel`. Files may define different kernels of one name, so it refuses unless the
-// module's other kernels tell them apart, or their code is the same.
+// Chooses which of the fatbins that define `kernel` a module was loaded from. Two files may define different
+// kernels of one name. So this refuses unless the module's other kernels tell the candidates apart, or the
+// candidates have the same PTX.
 slicing::OrRefusal<const HostFatbin*> choose_fatbin(std::vector<const HostFatbin*> candidates,
                                                     const std::string& kernel, const image::Device& device,
                                                     const HasKernel& has_kernel);
 
+// Finds fatbins from the address of a kernel's host-side function. One thread at a time may use it.
 class HostCode {
  public:
-  // The image lasts until the process ends.
+  // Returns the fatbin that defines `kernel`. It stays valid until the process ends.
   slicing::OrRefusal<image::Image> find(const void* host_function, const std::string& kernel,
                                         const image::Device& device, const HasKernel& has_kernel);
-  // The kernel, among those of the file that holds `host_function`, for which `is_it` holds. Null if none.
+  // Returns the name of the first kernel that `is_it` accepts, among those of the executable or library that
+  // contains `host_function`. Returns null if there is none.
   const char* find_name(const void* host_function, const image::Device& device, const HasKernel& is_it);
 
  private:
   const std::vector<HostFatbin>& fatbins_of(const platform::LoadedObject& object,
                                             const image::Device& device);
 
-  // By object and architecture.
+  // The key is the address of an executable or a library, and the GPU's architecture.
   std::map<std::pair<const char*, std::uint32_t>, std::vector<HostFatbin>> known_;
 };
 

@@ -14,15 +14,17 @@ namespace {
 
 using LinkedImages = Result<std::vector<image::Image>>;
 
-// A library overrides nothing, and the rewriter refuses a kernel that calls into one, so it is left out.
+// A static library is left out of the recovered PTX. It overrides no other definition, and the rewriter
+// refuses a kernel that calls into one.
 bool is_library(const LinkInput& input) {
   return input.bytes && input.bytes->starts_with(image::kArchiveMagic);
 }
 
-// By the bytes, since CuPy declares cubins as PTX. Empty for LTO-IR.
+// Returns the images in one input, or an empty list for LTO-IR. The format is told from the bytes and not
+// from the declared type, because CuPy declares cubins as PTX.
 LinkedImages images_in_input(const LinkInput& input) {
   if (!input.bytes) return tl::unexpected(input.bytes.error());
-  // With the string's terminator, for CuPy's cubins, which lack their last zero.
+  // The string's terminator is included, because CuPy's cubins lack their last zero byte.
   auto images = image::find_images({input.bytes->c_str(), input.bytes->size() + 1});
   if (images && images->size() == 1 && images->front().format == image::Format::Ptx) {
     images->front().bytes = std::string_view(*input.bytes).substr(0, input.bytes->find(char{0}));
@@ -77,7 +79,7 @@ std::optional<LinkRecord> LinkRecords::take(const void* handle) {
   return node ? std::optional(std::move(node.mapped())) : std::nullopt;
 }
 
-// Every input needs PTX: one that had none could override a weak definition in the others.
+// Every input must have PTX, because an input without it could override a weak definition in the others.
 image::Origin origin_of_inputs(const LinkRecord& link, std::string_view cubin) {
   const auto output = image::read_cubin(cubin);
   if (!output) return {.obstacle = image::NoPtx::unreadable(output.error())};

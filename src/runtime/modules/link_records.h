@@ -1,5 +1,5 @@
-// Links that the program makes while it runs, with the driver's linker or with nvJitLink. Their cubins hold
-// no PTX, so it is taken from what went in.
+// Records the links that the program makes at run time, with the driver's linker or with nvJitLink. A linked
+// cubin contains no PTX, so longhaul recovers the PTX from the link's inputs.
 #pragma once
 
 #include <map>
@@ -14,10 +14,10 @@
 namespace longhaul::runtime {
 
 struct LinkInput {
-  int type = 0;  // In the linker's own numbering.
+  int type = 0;  // This is a value of the linker's own enumeration of input types.
   std::string name;
   Result<std::string> bytes;
-  std::string assembler_options;  // Apply only if it is not machine code yet.
+  std::string assembler_options;  // These matter only if the input is not machine code yet.
 };
 
 struct LinkRecord {
@@ -25,14 +25,14 @@ struct LinkRecord {
   std::vector<LinkInput> inputs;
 };
 
-// The links in progress, by the linker's handle. Any thread may use it.
+// Holds the links that are in progress, by the linker's handle. Any thread may use it.
 class LinkRecords {
  public:
-  // Never destroyed.
+  // The instance is never destroyed.
   static LinkRecords& instance();
 
   void begin(const void* handle, std::vector<std::string> options);
-  // Does nothing for a link whose beginning was not seen.
+  // This does nothing for a link whose beginning was not seen.
   void add(const void* handle, LinkInput input);
   std::optional<LinkRecord> take(const void* handle);
 
@@ -41,11 +41,11 @@ class LinkRecords {
   std::map<const void*, LinkRecord> links_;
 };
 
-// For a link that compiles each input by itself. `cubin` is its result.
+// Recovers the PTX of a link that compiled each input by itself. `cubin` is the link's result.
 image::Origin origin_of_inputs(const LinkRecord& link, std::string_view cubin);
 
-// For a link with link-time optimisation, whose PTX exists only inside the linker. `twin` is the result of
-// the same link with line info, which makes ptxas put its input into the cubin.
+// Recovers the PTX of a link with link-time optimisation, where PTX exists only inside the linker. `twin` is
+// the result of repeating the link with line info, which makes ptxas embed its input in the cubin.
 image::Origin origin_of_optimised(const LinkRecord& link, std::string_view cubin,
                                   const Result<std::string>& twin);
 

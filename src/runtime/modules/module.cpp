@@ -27,7 +27,7 @@ slicing::OrRefusal<ModulePtx*> Module::ptx_for(const image::Device& device) {
     auto ptx = select_from(source_.image, device).map([&](image::SelectedPtx&& selected) {
       log_debug("selected {} bytes of PTX for sm_{}, with the ptxas options '{}'", selected.text.size(),
                 device.sm, selected.options.text);
-      // The options of a load mean nothing to machine code.
+      // The JIT options of the program's load had no effect if the driver found machine code.
       const bool ignored = source_.options != JitOptions{} && machine_code_for(device);
       return std::make_unique<ModulePtx>(std::move(selected), ignored ? JitOptions{} : source_.options,
                                          store::Cache::for_user("kernels"));
@@ -74,7 +74,7 @@ slicing::OrRefusal<Module::Variable> Module::find_variable(const driver::Driver&
     }
     if (result != CUDA_SUCCESS)
       result = api.cuLibraryGetGlobal(&found.address, &found.bytes, library_, name.c_str());
-    // The module's call is the one known to find static variables too.
+    // Of these calls, only cuModuleGetGlobal is known to find static variables too.
     if (result != CUDA_SUCCESS && api.cuLibraryGetModule(&module, library_) != CUDA_SUCCESS) module = nullptr;
   }
   if (module) result = api.cuModuleGetGlobal_v2(&found.address, &found.bytes, module, name.c_str());

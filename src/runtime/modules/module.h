@@ -1,3 +1,4 @@
+// A CUmodule or a CUlibrary that the program loaded. It gives access to the code's PTX and to its variables.
 #pragma once
 
 #include <map>
@@ -10,22 +11,22 @@
 
 namespace longhaul::runtime {
 
-// What a module was made from. Recording it decompresses and parses nothing, since most modules never launch
-// a kernel.
+// The image and options that a module was loaded from. Recording them decompresses and parses nothing, since
+// most modules never launch a kernel.
 struct ModuleSource {
   Result<image::Image> image;
   JitOptions options;
-  bool was_unseen = false;  // It was recognised in the program, and no hook saw it load.
+  bool was_unseen = false;  // No hook saw the load, and UnseenModules found the image.
 };
 
-// New places for all of a module's variables in one context, and new values for its function pointers. Only
-// companions know of them.
+// Under --checkpoint, a module's variables are moved to addresses that a restart can reproduce. This holds
+// those addresses, and the values of function pointers, by name. Only companions use them.
 struct Relocated {
   CUcontext context = nullptr;
   std::map<std::string, std::uint64_t> values;
 };
 
-// A module or a library that the program loaded.
+// Any thread may use it.
 class Module {
  public:
   Module(CUmodule module, CUcontext context, ModuleSource source)
@@ -33,29 +34,29 @@ class Module {
   Module(CUlibrary library, ModuleSource source) : library_(library), source_(std::move(source)) {}
 
   bool was_unseen() const { return source_.was_unseen; }
-  CUlibrary library() const { return library_; }  // Null for a module.
-  CUcontext context() const { return context_; }  // Null for a library, which all contexts share.
+  CUlibrary library() const { return library_; }  // It is null for a CUmodule.
+  CUcontext context() const { return context_; }  // It is null for a CUlibrary, which all contexts share.
 
-  // The PTX that stands for what `device` runs. It lives as long as the module.
+  // Returns the PTX that corresponds to the code which `device` runs. It lives as long as the module.
   slicing::OrRefusal<ModulePtx*> ptx_for(const image::Device& device);
 
   struct Variable {
     CUdeviceptr address = 0;
     std::size_t bytes = 0;
   };
-  // The program's own copy in the current context.
+  // Finds the original module's variable in the current context.
   slicing::OrRefusal<Variable> find_variable(const driver::Driver& api, const ModulePtx& ptx,
                                              const std::string& name) const;
 
-  // What `device` runs, unless the driver compiled it from PTX.
+  // Returns the cubin that `device` runs. It fails if the driver compiled the module from PTX instead.
   Result<std::string> machine_code_for(const image::Device& device) const;
 
-  // Loads the same machine code again, with variables that the program has not touched.
+  // Loads the module a second time, so that its variables have their initial values.
   Result<OwnedModule> load_fresh_copy(const driver::Driver& api) const;
 
-  // Before any of its kernels has been launched in that context. Null takes it back.
+  // Call this before any of the module's kernels is launched in that context. Null undoes the relocation.
   void relocate(std::shared_ptr<const Relocated> relocated);
-  // Null if it is where the driver put it.
+  // Returns null if the variables are still where the driver put them.
   std::shared_ptr<const Relocated> relocated_in(CUcontext context) const;
 
  private:

@@ -12,9 +12,9 @@
 namespace longhaul::runtime {
 namespace {
 
-// A cache entry is one of these, then its fields.
-constexpr std::string_view kRefusedEntry = "refused";  // Code, reason, cure.
-constexpr std::string_view kKernelEntry = "kernel";    // Manifest, PTX.
+// A cache entry is a list of fields. The first says which kind of entry it is.
+constexpr std::string_view kRefusedEntry = "refused";  // The code, the reason and the cure follow.
+constexpr std::string_view kKernelEntry = "kernel";    // The manifest and the rewritten PTX follow.
 
 std::string refused_entry(const slicing::Refusal& refusal) {
   return run_folder::join_fields({kRefusedEntry, refusal.code, refusal.reason, refusal.cure});
@@ -82,7 +82,7 @@ slicing::OrRefusal<RewrittenPtx> ModulePtx::rewritten(const std::string& kernel,
   const std::string variant = fmt::format("{} {} O{}", rewrite::fingerprint(options), compiler,
                                           jit_options_.optimization_level.value_or(4));
   auto entry = cached("rewrite", kernel, variant, [&](bool& lasting) {
-    // The assembler may fail for a passing reason, such as a lack of memory.
+    // The assembler may fail for a temporary reason, such as a lack of memory, so that result is not cached.
     if (options.assemble) {
       options.assemble = [&lasting, assemble = std::move(options.assemble)](const std::string& text) {
         std::optional<std::string> code = assemble(text);

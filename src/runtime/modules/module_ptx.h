@@ -1,5 +1,5 @@
-// A module's PTX, and what the rewriter makes of it. Every result is kept on disk, refusals too, so that a
-// later run parses nothing.
+// Holds a module's PTX, and runs the rewriter on its kernels. Results and refusals are cached on disk, so
+// that a later run need not parse the PTX.
 #pragma once
 
 #include <mutex>
@@ -32,16 +32,19 @@ class ModulePtx {
   const Result<ptx::Module>& parsed();
   bool is_linked() const { return selected_.linked; }
   bool has_managed_variables() const { return has_managed_variables_; }
-  // Several linked files define it, so the driver cannot be asked for one of them by name.
+  // Returns whether several linked files define the name. The driver then cannot be asked for one of them.
   bool is_ambiguous(std::string_view name) const;
 
-  // `compiler` names what stands behind Options::assemble, whose answers the result depends on.
+  // Rewrites one kernel, or reads the result from the cache. `compiler` names the assembler behind
+  // Options::assemble. It is part of the cache's key, because the result depends on that assembler's output.
   slicing::OrRefusal<RewrittenPtx> rewritten(const std::string& kernel, rewrite::Options options,
                                              std::string_view compiler = {});
+  // Returns whether every thread of the kernel provably ends after a bounded amount of work.
   bool has_bounded_threads(const std::string& kernel);
 
  private:
-  // `make` may clear its argument, to keep its result out of the cache.
+  // Returns the fields of a cache entry, and calls `make(lasting)` if there is none. If `make` sets `lasting`
+  // to false, its result is not stored.
   template <class Make>
   std::vector<std::string> cached(std::string_view kind, std::string_view kernel, std::string_view variant,
                                   const Make& make);

@@ -111,7 +111,8 @@ std::optional<Identity> Registry::ask_driver(CUfunction handle, const Identity* 
   if (identity.is_kernel && api_.kernel_library(&library, kernel) == CUDA_SUCCESS) {
     identity.module = find_loaded(library).module;
   } else if (!identity.is_kernel && api_.cuFuncGetModule(&module, handle) == CUDA_SUCCESS) {
-    // Only a name that a hook saw shows that the module's unloading will be seen too.
+    // The program is searched only if a hook saw this function being requested by name. Otherwise the hooks
+    // might miss the module's unloading too, and the record would go stale.
     const Loaded loaded = known ? search_program(module, identity.name) : find_loaded(module);
     identity.module = loaded.module;
     identity.context = loaded.context;
@@ -120,7 +121,8 @@ std::optional<Identity> Registry::ask_driver(CUfunction handle, const Identity* 
   return identity;
 }
 
-// A failure is remembered too, as a module with no source.
+// Searches the program's memory for the code of a module whose load no hook saw. A failure is remembered too,
+// as an entry with a null module.
 Registry::Loaded Registry::search_program(CUmodule module, const std::string& kernel) {
   {
     const std::lock_guard lock(mutex_);

@@ -1,4 +1,5 @@
-// Which module, and which name, each of the program's handles stands for.
+// Maps the program's handles (CUmodule, CUlibrary, CUfunction and CUkernel) to the module and the kernel name
+// that they stand for. The hooks fill it in as the program loads code.
 #pragma once
 
 #include <memory>
@@ -13,13 +14,13 @@
 
 namespace longhaul::runtime {
 
-// A launch takes a CUkernel, which all contexts share, in the place of a CUfunction. A handle that the driver
-// has reused gets a new Identity.
+// Says which kernel a handle stands for. If the driver reuses a handle, it gets a new Identity.
 struct Identity {
   std::string name;
-  std::shared_ptr<Module> module;  // Null if its loading was not seen.
+  std::shared_ptr<Module> module;  // It is null if the module's code is unknown.
+  // The handle is a CUkernel, which all contexts share, and which a launch accepts in place of a CUfunction.
   bool is_kernel = false;
-  CUcontext context = nullptr;  // Of a function, if known.
+  CUcontext context = nullptr;  // This is the context of a CUfunction, if that is known.
 
   bool operator==(const Identity&) const = default;
 };
@@ -27,7 +28,7 @@ struct Identity {
 // Any thread may use it.
 class Registry {
  public:
-  // `settings` outlives it.
+  // `settings` must outlive the registry.
   Registry(const driver::Driver& api, const run_folder::Settings& settings)
       : api_(api), unseen_(api, settings) {}
 
@@ -38,18 +39,19 @@ class Registry {
   void add_kernel(CUkernel handle, CUlibrary library, const char* name);
   void add_function_of_kernel(CUfunction handle, CUkernel kernel, CUcontext context);
 
-  // These take a CUmodule or a CUlibrary. Null if it was not known.
+  // These two take a CUmodule or a CUlibrary, and return null if it is not known.
   std::shared_ptr<Module> find(const void* handle) { return find_loaded(handle).module; }
   std::shared_ptr<Module> remove(const void* handle);
   void forget(CUcontext context);
 
-  // Asks the driver about a handle that came from no hooked call. Null if the driver cannot name it either.
+  // Returns the identity of a CUfunction or a CUkernel. If no hook saw the handle, the driver is asked.
+  // Returns null if the driver cannot name it either.
   std::shared_ptr<const Identity> identify(CUfunction handle);
 
   // The version changes whenever identify() may give another answer than before, unless that answer was null.
   Version version() const { return version_.current(); }
 
-  // The driver has no call that reads this back.
+  // The registry remembers each function's cache configuration, because no driver call reads it back.
   void set_cache_config(const void* handle, CUfunc_cache config);
   std::optional<CUfunc_cache> cache_config(const void* handle);
 
@@ -60,7 +62,7 @@ class Registry {
   };
   struct Named {
     std::shared_ptr<const Identity> identity;
-    bool searched = false;  // The driver has been asked for its missing module.
+    bool searched = false;  // The search for its module has been made, and is not repeated.
   };
 
   void insert(const void* handle, Loaded loaded);

@@ -7,7 +7,7 @@
 namespace longhaul::runtime {
 namespace {
 
-// Asking for a kernel may load it.
+// Only this many of a fatbin's kernels are checked, because asking the driver for one may load it.
 constexpr int kMostKernelsChecked = 16;
 
 bool may_have_ptx(const image::Image& image) {
@@ -16,7 +16,8 @@ bool may_have_ptx(const image::Image& image) {
          (entries && std::ranges::count(*entries, image::EntryKind::Ptx, &image::Entry::kind) > 0);
 }
 
-// The host code that registers a kernel holds its name. The fatbins, which may be gigabytes, are not read.
+// Returns whether the kernel's name occurs in the object outside its fatbins, as it does in the host code
+// that registers the kernel. The fatbins may be gigabytes, so they are not read.
 bool names_kernel(const platform::LoadedObject& object, std::vector<image::Image> images,
                   const std::string& kernel) {
   const auto is_between = [&](const char* from, const char* to) {
@@ -66,7 +67,7 @@ Result<image::Image> UnseenModules::find(CUmodule module, const std::string& ker
     const std::lock_guard lock(mutex_);
     add_candidates(true, kernel, device, fatbins);
     if (fatbins.empty()) return fail("no file with PTX defines it");
-    add_candidates(false, kernel, device, fatbins);  // One of those may be the true one.
+    add_candidates(false, kernel, device, fatbins);  // The true source may be a file that has no PTX.
   }
   const driver::ContextScope scope(api_, current);
   const auto has_kernel = [&](const std::string& name) {
@@ -79,7 +80,7 @@ Result<image::Image> UnseenModules::find(CUmodule module, const std::string& ker
   const auto chosen = choose_fatbin(candidates, kernel, device, has_kernel);
   if (!chosen) return fail("{}", chosen.error().reason);
 
-  // The module may have come from somewhere else altogether.
+  // The module may come from none of these files, so check that it has the fatbin's other kernels too.
   int checked = 0;
   for (const std::string& name : (*chosen)->kernels) {
     if (++checked > kMostKernelsChecked) break;

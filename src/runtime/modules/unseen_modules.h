@@ -1,5 +1,7 @@
-// The runtime of CUDA 11, which JetPack 5 has, loads its modules through no public call. It does ask for each
-// kernel by name, and its fatbins lie in the program and its libraries, so a module can be recognised there.
+// Finds the code of modules whose load no hook saw.
+//
+// The runtime of CUDA 11, which JetPack 5 has, loads its modules through no public call. But it does ask for
+// each kernel by name, and its fatbins lie in the program and its libraries, where they can be recognised.
 #pragma once
 
 #include <map>
@@ -18,22 +20,25 @@ namespace longhaul::runtime {
 // Any thread may use it.
 class UnseenModules {
  public:
-  // `settings` outlives it.
+  // `settings` must outlive this object.
   UnseenModules(const driver::Driver& api, const run_folder::Settings& settings)
       : api_(api), settings_(settings) {}
 
-  // A copy of the fatbin that `module`, of the current context, was loaded from. It fails rather than guess.
+  // Returns a copy of the fatbin that `module`, of the current context, was loaded from. If in doubt, it
+  // fails.
   Result<image::Image> find(CUmodule module, const std::string& kernel);
 
  private:
-  // From the executables and libraries that have some PTX, or from those that have none.
+  // Adds the fatbins that define `kernel`. It searches the executables and libraries that contain PTX if
+  // `with_ptx` is set, and the others if not.
   void add_candidates(bool with_ptx, const std::string& kernel, const image::Device& device,
                       std::vector<HostFatbin>& candidates);
 
   const driver::Driver& api_;
   const run_folder::Settings& settings_;
   std::mutex mutex_;
-  // By contents and architecture, since another library may be loaded at the same address.
+  // These are the names of each fatbin's kernels. The key is its hash and the GPU's architecture, and not its
+  // address, because another library may later be loaded there.
   std::map<std::pair<ContentHash, std::uint32_t>, std::set<std::string>> kernels_;
 };
 

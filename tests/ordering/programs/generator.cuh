@@ -49,7 +49,7 @@ class Assistant {
 
 class RandomProgram {
  public:
-  // Captures, so no other thread may be running a program.
+  // This captures a stream, so no other thread may be running a program.
   explicit RandomProgram(std::uint64_t seed) : random_(seed) {
     for (unsigned i = 0; i < kCells; ++i)
       cells_[i] = {i < kPinnedCells ? host_words() : device_words(), 0, i};
@@ -89,7 +89,7 @@ class RandomProgram {
     Word* word = nullptr;
     Word model = 0;
     std::size_t name = 0;
-    unsigned queue = 0, time = 0;  // Of its last use.
+    unsigned queue = 0, time = 0;  // These are the queue and the time of its last use.
   };
 
   struct Graph {
@@ -311,7 +311,7 @@ class RandomProgram {
   std::vector<Cell> snapshots_;
   Graph graphs_[2];
   Word pageable_ = 0;
-  std::string history_;  // Printed on a failure.
+  std::string history_;  // It is printed on a failure.
   Assistant assistant_;
 };
 

@@ -213,7 +213,8 @@ CASE(Shared, graph_kernel_and_host_nodes_updated) {
     void* pointers[] = {&word, &digit};
     const cudaKernelNodeParams other = {reinterpret_cast<void*>(stubborn), 1, 1, 0, pointers};
     OK(cudaGraphExecKernelNodeSetParams(executable, swapped, &other));
-    OK(cudaGraphKernelNodeSetParams(kernel, KernelNode(lengthy(word, 9))));  // Not the executable's.
+    // This must not change the executable graph.
+    OK(cudaGraphKernelNodeSetParams(kernel, KernelNode(lengthy(word, 9))));
   });
 }
 

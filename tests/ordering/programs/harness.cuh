@@ -44,7 +44,7 @@ constexpr unsigned kLongTicks = 3;
 
 struct Gate {
   volatile Word open;
-  volatile Word reached;  // After kLongTicks.
+  volatile Word reached;  // It is set after kLongTicks.
 };
 
 struct Step {
@@ -52,7 +52,7 @@ struct Step {
   Word digit;
   unsigned ticks;
   Gate* gate;
-  const Word* source;  // Read in place of the word.
+  const Word* source;  // If it is set, the kernel reads it in place of the word.
   const Word* more_ticks;
   Word* last_store;
   unsigned tick_ns = kTickNs;

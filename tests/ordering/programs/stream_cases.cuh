@@ -147,7 +147,7 @@ CASE(Shared, memsets) {
   EQUAL(seen[1] * 100 + seen[2] * 10 + seen[6], 899);
 }
 
-// Behind kernels that have been brief so far, of which the last is not.
+// The work follows launches of a kernel that has been brief so far, and the last of those launches is long.
 CASE(Shared, memsets_between_brief_kernels) {
   const Stream stream;
   Word *words = device_words(4), *seen = host_words(4);

@@ -12,11 +12,14 @@ namespace {
 
 using slicing::Binding;
 
-// A larger value is an address in the fresh copy's own code.
+// A function pointer up to this value is an offset, which is the same in every copy of a module. A larger one
+// is an address, which is valid only for the copy that it was read from.
 constexpr std::uint64_t kLargestCodeOffset = 0xFFFFFFFF;
 
 using FoundValues = std::vector<std::optional<std::uint64_t>>;
 
+// Finds the value of each binding. A function pointer is read from its *holder*, which is a variable that the
+// module initialises with it, or else from the function table in the original's machine code.
 class Binder {
  public:
   Binder(Context& context, const Module& original, ModulePtx& ptx, CUmodule companion)
@@ -86,7 +89,7 @@ class Binder {
         fmt::format("{} has {} bytes, not {}; {}", name, bytes, least_bytes, api_.describe(result)));
   }
 
-  // Empty for a function whose pointer the original cannot be asked for.
+  // Returns the binding's value, or nothing for a function whose pointer cannot be read from the original.
   slicing::OrRefusal<std::optional<std::uint64_t>> look_up(const Binding& binding,
                                                            const Workspace& workspace) const {
     if (relocated_) return relocated(binding.name);
@@ -108,11 +111,12 @@ class Binder {
     return value;
   }
 
+  // Reads the holders that the program may have overwritten, from a newly loaded copy of the module.
   Result<void> read_fresh_holders(const slicing::Manifest& manifest, const Workspace& workspace,
                                   FoundValues& found) const {
     auto copy = original_.load_fresh_copy(api_);
     if (!copy) return tl::unexpected(copy.error());
-    // The driver loads lazily, and the pointers are offsets into this kernel.
+    // The pointers are offsets into this kernel, and the driver loads it only when it is asked for.
     CUfunction kernel = nullptr;
     auto read = api_.check(api_.cuModuleGetFunction(&kernel, copy->get(), manifest.kernel.c_str()),
                            "cuModuleGetFunction");
@@ -143,7 +147,8 @@ class Binder {
     return value;
   }
 
-  // The CPU device numbers functions in order of first mention.
+  // Returns the pointer of each function. The CPU device has no machine code, and numbers functions in order
+  // of their first mention.
   Result<image::FunctionTable> function_table(const slicing::Manifest& manifest) const {
     if (!context_.compiler.empty()) {
       return original_.machine_code_for(context_.target).and_then([&](const std::string& cubin) {
@@ -158,7 +163,7 @@ class Binder {
     return table;
   }
 
-  // Fills in the pointers that no variable holds, and checks the table against those that one does.
+  // Fills in the pointers that have no holder from the function table, and checks the others against it.
   Result<void> read_from_table(const slicing::Manifest& manifest, FoundValues& found) const {
     const auto table = function_table(manifest);
     if (!table) return tl::unexpected(table.error());

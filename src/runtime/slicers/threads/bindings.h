@@ -15,8 +15,8 @@ struct ConstantCopy {
   std::size_t bytes = 0;
 };
 
-// Fills the binding table of `companion`, and returns the copies that each job must start with. The context
-// is current.
+// Fills the binding table of `companion`. Returns the copies of __constant__ variables, from the original to
+// the companion, that each job must start with. The context must be current.
 slicing::OrRefusal<std::vector<ConstantCopy>> bind_companion(Context& context, const Module& original,
                                                              ModulePtx& ptx, CUmodule companion,
                                                              const slicing::Manifest& manifest);

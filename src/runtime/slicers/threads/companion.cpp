@@ -81,7 +81,7 @@ slicing::OrRefusal<Occupancy> Companion::fit(std::uint32_t threads, std::uint32_
     return slicing::reasons::kBlockTooLarge.because(
         fmt::format("it takes {} threads a block, not {}", max_threads_, threads));
   }
-  // Only ever raised, since a job with a larger need may be under way.
+  // The limit is never lowered, since a job that needs more may still be running.
   if (const int bytes = static_cast<int>(dynamic_shared_bytes); bytes > max_dynamic_shared_bytes_) {
     if (api_.cuFuncSetAttribute(function_, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, bytes) !=
         CUDA_SUCCESS) {

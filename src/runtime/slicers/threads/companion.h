@@ -1,4 +1,4 @@
-// A rewritten kernel, loaded into a context beside its original.
+// A *companion* is the module that holds a rewritten kernel. It is loaded into a context beside the original.
 #pragma once
 
 #include <cstdint>
@@ -12,16 +12,18 @@
 
 namespace longhaul::runtime {
 
-// The blocks that one multiprocessor holds.
+// Says how many blocks one multiprocessor can hold at once.
 struct Occupancy {
   std::uint32_t blocks = 0;
-  std::uint32_t one_warp_blocks = 0;  // With the same shared memory. See JobShape::lingering_blocks.
+  // This counts blocks that have only one warp, but the same shared memory. See JobShape::lingering_blocks.
+  std::uint32_t one_warp_blocks = 0;
 };
 
-// The context must be current for every call that changes it, and only one thread may make them at a time.
+// The context must be current for every call that changes a companion, and only one thread at a time may make
+// such calls.
 class Companion {
  public:
-  // With `keeps_ptx`, the companion keeps its text for checkpoints.
+  // Compiles, loads and binds the rewritten kernel. With `keeps_ptx`, the text is kept for checkpoints.
   static slicing::OrRefusal<std::shared_ptr<Companion>> load(Context& context, const Module& original,
                                                              ModulePtx& ptx, RewrittenPtx rewritten,
                                                              bool keeps_ptx);
@@ -37,12 +39,12 @@ class Companion {
   const std::string& ptx() const { return ptx_; }
   const std::vector<ConstantCopy>& constants() const { return constants_; }
 
-  // Readies it for blocks of this size, and returns how many a multiprocessor may hold. The driver is free to
-  // ignore hints, so the count does too.
+  // Prepares the companion for blocks of this size, and returns how many a multiprocessor can hold. The count
+  // ignores `hints`, because the driver is free to ignore them too.
   slicing::OrRefusal<Occupancy> fit(std::uint32_t threads, std::uint32_t dynamic_shared_bytes,
                                     const CacheHints& hints);
 
-  // No job may be using it.
+  // Call this only when no job is using the companion.
   void unload();
 
  private:

@@ -60,8 +60,9 @@ CompanionCache::Variant CompanionCache::variant_for(const slicing::JobShape& sha
   return tailored(variant, shape, plain);
 }
 
-// Only the first launch loads anything, since loading may wait for other kernels, and a program that has
-// warmed a kernel up counts on no such wait. So that launch also loads the companion for any block size.
+// Adds to `variant` the tailoring (rewrite/resume/tailor.h) that suits the launch. Only a variant's first
+// launch may load modules, since loading can wait for other kernels, and a program that has warmed a kernel
+// up expects no such wait. So that launch loads two companions: one for its block size, and one for any.
 CompanionCache::Variant CompanionCache::tailored(Variant variant, const slicing::JobShape& shape,
                                                  const slicing::Manifest& plain) {
   const auto [known, is_new] = tailorings_.try_emplace(variant);
@@ -83,7 +84,7 @@ std::uint32_t CompanionCache::register_cap() {
   const std::uint32_t registers = original_.attributes().registers;
   const std::uint32_t cap = slicing::register_cap(registers, limits.registers_per_multiprocessor,
                                                   limits.threads_per_multiprocessor);
-  // Launch bounds may have overridden the program's own cap.
+  // The program's own cap on registers applies too, unless the original exceeds it because of launch bounds.
   const std::uint32_t asked =
       original_.module_ptx().map([](ModulePtx* ptx) { return ptx->jit_options().max_registers; }).value_or(0);
   return asked >= registers && asked > 0 ? std::min(cap, asked) : cap;

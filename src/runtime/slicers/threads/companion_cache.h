@@ -1,4 +1,4 @@
-// The rewritten forms of one kernel in one context, and the choice of the one that suits a launch.
+// Rewrites and loads the companions of one kernel in one context, and chooses the one that suits a launch.
 #pragma once
 
 #include <compare>
@@ -19,27 +19,28 @@ struct CompanionLaunch {
   slicing::JobShape shape;
 };
 
-// For every call but unload(), the caller must hold the original's lock and make its context current, and the
-// original must have accepted the launch. Refusals are cached too, and last until unload().
+// For plain_form() and prepare(), the caller must hold the original's lock and make its context current, and
+// OriginalKernel::accepts() must have returned true. Refusals are cached too, and last until unload().
 class CompanionCache {
  public:
   // `original` must outlive the cache. `checkpoints` may be null.
   CompanionCache(OriginalKernel& original, CheckpointHooks* checkpoints, bool stress)
       : original_(original), checkpoints_(checkpoints), stress_(stress) {}
 
-  // Returns whether the current launch carries on another process's job, and if so takes that job's code.
+  // Returns whether the current launch resumes a job from a checkpoint, and if so caches that job's code. The
+  // caller must not hold the original's lock.
   bool adopt_saved_code();
-  // Rewrites the kernel with no regard to any launch, and loads nothing. With `is_saved`, it returns the
-  // adopted code.
+  // Returns the kernel as rewritten with default options, and loads nothing. With `is_saved`, it returns the
+  // checkpoint's code instead.
   const slicing::OrRefusal<RewrittenPtx>& plain_form(bool is_saved) { return rewritten({.saved = is_saved}); }
-  // Chooses and loads the companion for a launch. `plain` is the manifest of plain_form(), and
-  // `resident_blocks` is that of the original.
+  // Chooses and loads the companion for a launch. `plain` is the manifest of plain_form(). `resident_blocks`
+  // is how many blocks of the original the device holds at once.
   tl::expected<CompanionLaunch, const slicing::Refusal*> prepare(const Launch& launch,
                                                                  std::uint32_t resident_blocks,
                                                                  const slicing::Manifest& plain,
                                                                  bool is_saved);
 
-  // No job may be using a companion.
+  // Call this only when no job is using one of the companions.
   void unload();
 
  private:

@@ -59,7 +59,7 @@ Result<std::uint32_t> ThreadSlicer::launch_slice(Duration length) {
     workspace.drain(api_, stream);  // The stream may still hold a write to the arena.
     return tl::unexpected(launched.error());
   } else {
-    late_error_ = launched;  // poll() tells another kernel's fault from a failure of our own.
+    late_error_ = launched;  // poll() works out whether a kernel's fault caused this.
   }
   return slice.blocks;
 }
@@ -96,7 +96,7 @@ Result<void> ThreadSlicer::prepare_arena(const slicing::SliceLaunch& slice) {
     return api_.check(api_.cuMemsetD8Async(arena(), 0, slice.zeroed_bytes, stream_->handle()),
                       "cuMemsetD8Async");
   }
-  // The driver stages pageable memory before it returns, but may wait for the stream to do so.
+  // An upload from pageable memory may wait for the stream, so a small one goes through pinned memory.
   const void* source = slice.upload.data();
   if (slice.upload.size() <= Workspace::kStagingBytes)
     source = std::memcpy(workspace.staging, source, slice.upload.size());
@@ -124,7 +124,7 @@ Slicer::Progress ThreadSlicer::poll() {
   const CUresult result = api_.cuEventQuery(workspace.ended.get());
   if (result == CUDA_ERROR_NOT_READY) return {};
   if (result != CUDA_SUCCESS) return failure(result, api_.check(result, "cuEventQuery").error());
-  workspace.chain.settle();  // The slice came after the whole chain.
+  workspace.chain.settle();  // This slice came after every chained launch, so those have ended too.
 
   float milliseconds = 0;
   if (api_.cuEventElapsedTime(&milliseconds, workspace.begun.get(), workspace.ended.get()) != CUDA_SUCCESS)
@@ -148,7 +148,7 @@ Slicer::Progress ThreadSlicer::poll_chain(std::uint64_t number) {
   const auto status = slicing::ChainedStatus::read(chain.status(number));
   Duration time = status.time;
   if (how_ == FirstSlice::Chained && chain.is_known(number + 1)) {
-    // The slice had ended when the next one began.
+    // This slice did not time itself. It had ended when the next one began, which bounds its time.
     if (const auto next = slicing::ChainedStatus::read(chain.status(number + 1)); !next.skipped)
       time = Duration(next.began - status.began);
   }

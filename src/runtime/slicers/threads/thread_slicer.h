@@ -12,7 +12,8 @@
 
 namespace longhaul::runtime {
 
-// Gives `plan` the status of its slice that has ended after `time`, and describes that slice.
+// Passes the status of a slice that has ended to `plan`, and describes that slice. `time` is how long it
+// took.
 Slicer::Progress absorb_status(slicing::SlicePlan& plan,
                                std::span<const std::byte, slicing::kStatusBytes> status, Duration time);
 
