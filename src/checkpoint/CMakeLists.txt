@@ -1,4 +1,6 @@
+# The top folder includes device/ and journal/, and hooks/ includes all three.
 longhaul_library(checkpoint longhaul_runtime longhaul_store)
+longhaul_add_sources(longhaul_checkpoint device journal)
 
 # The runtime's shared library links the hooks, which attach themselves to it under `longhaul run --checkpoint`.
 file(GLOB checkpoint_hook_sources CONFIGURE_DEPENDS hooks/*.cpp)

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "base/demangle.h"
-#include "checkpoint/generic_windows.h"
+#include "checkpoint/device/generic_windows.h"
 #include "runtime/runtime.h"
 
 namespace longhaul::checkpoint {

@@ -6,7 +6,7 @@
 
 #include "base/duration.h"
 #include "checkpoint/channel.h"
-#include "checkpoint/journal.h"
+#include "checkpoint/journal/journal.h"
 
 namespace longhaul::checkpoint {
 

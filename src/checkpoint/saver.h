@@ -12,8 +12,8 @@
 #include <utility>
 #include <vector>
 
-#include "checkpoint/heap.h"
-#include "checkpoint/journal.h"
+#include "checkpoint/device/heap.h"
+#include "checkpoint/journal/journal.h"
 #include "checkpoint/summary.h"
 #include "store/checkpoint_store.h"
 

@@ -10,7 +10,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "checkpoint/generic_windows.h"
+#include "checkpoint/device/generic_windows.h"
 #include "platform/environment.h"
 #include "platform/process.h"
 #include "platform/restart.h"

@@ -25,9 +25,9 @@
 
 #include "base/clock.h"
 #include "checkpoint/channel.h"
-#include "checkpoint/device_output.h"
-#include "checkpoint/device_state.h"
-#include "checkpoint/journal.h"
+#include "checkpoint/device/device_output.h"
+#include "checkpoint/device/device_state.h"
+#include "checkpoint/journal/journal.h"
 #include "checkpoint/save_policy.h"
 #include "checkpoint/save_warnings.h"
 #include "checkpoint/saver.h"

@@ -4,7 +4,7 @@
 
 #include "base/demangle.h"
 #include "base/text.h"
-#include "checkpoint/wire.h"
+#include "checkpoint/journal/wire.h"
 #include "run_folder/status_page.h"
 
 namespace longhaul::checkpoint {

@@ -3,7 +3,7 @@
 // of any size.
 //
 //   the summary        its fields, in the order of visit_fields() in summary.cpp
-//   the journal        see journal.h
+//   the journal        see journal/journal.h
 //   the job's output   what the suspended kernel has printed so far
 //   device memory      every allocation in order of address, then the job's arena
 #pragma once

@@ -49,7 +49,7 @@ struct Graph {
   // The program names nodes by their handles in the graph that it instantiated. This gives each one's
   // position in the model.
   std::unordered_map<CUgraphNode, std::size_t> places;
-  // It is false if an update may have changed the positions.
+  // This is false once an update may have changed the positions.
   bool places_hold = true;
   std::set<std::size_t> disabled;
 
@@ -90,7 +90,7 @@ class Graphs {
   struct Retired {
     std::shared_ptr<GraphModel> model;
     std::shared_ptr<Graph> graph;
-    // The graph was destroyed, so its event goes too.
+    // This is set if the graph was destroyed, so that its event must be too.
     bool for_good = false;
   };
 

@@ -1,4 +1,4 @@
-#include "checkpoint/host_memory.h"
+#include "checkpoint/device/host_memory.h"
 
 #include <cstring>
 #include <iterator>

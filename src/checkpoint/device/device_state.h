@@ -7,9 +7,9 @@
 
 #include "base/duration.h"
 #include "base/result.h"
-#include "checkpoint/heap.h"
-#include "checkpoint/host_memory.h"
-#include "checkpoint/modules.h"
+#include "checkpoint/device/heap.h"
+#include "checkpoint/device/host_memory.h"
+#include "checkpoint/device/modules.h"
 #include "runtime/device/context.h"
 
 namespace longhaul::checkpoint {

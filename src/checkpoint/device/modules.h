@@ -7,7 +7,7 @@
 #include <memory>
 #include <string>
 
-#include "checkpoint/relocation.h"
+#include "checkpoint/device/relocation.h"
 #include "rewrite/footprint.h"
 #include "runtime/device/context.h"
 

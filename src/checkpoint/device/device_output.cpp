@@ -1,4 +1,4 @@
-#include "checkpoint/device_output.h"
+#include "checkpoint/device/device_output.h"
 
 #include <cstdio>
 

@@ -13,7 +13,7 @@
 #include <vector>
 
 #include "base/hash.h"
-#include "checkpoint/wire.h"
+#include "checkpoint/journal/wire.h"
 
 namespace longhaul::checkpoint {
 

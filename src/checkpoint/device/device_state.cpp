@@ -1,4 +1,4 @@
-#include "checkpoint/device_state.h"
+#include "checkpoint/device/device_state.h"
 
 #include <fmt/core.h>
 

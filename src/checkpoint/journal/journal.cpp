@@ -1,4 +1,4 @@
-#include "checkpoint/journal.h"
+#include "checkpoint/journal/journal.h"
 
 #include <utility>
 

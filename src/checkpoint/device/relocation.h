@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <functional>
 
-#include "checkpoint/heap.h"
+#include "checkpoint/device/heap.h"
 #include "runtime/modules/module.h"
 
 namespace longhaul::checkpoint {

@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "base/hash.h"
-#include "checkpoint/heap.h"
+#include "checkpoint/device/heap.h"
 
 namespace longhaul::checkpoint {
 

@@ -1,4 +1,4 @@
-#include "checkpoint/heap.h"
+#include "checkpoint/device/heap.h"
 
 #include <iterator>
 

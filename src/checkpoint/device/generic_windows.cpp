@@ -1,8 +1,8 @@
-#include "checkpoint/generic_windows.h"
+#include "checkpoint/device/generic_windows.h"
 
 #include <algorithm>
 
-#include "checkpoint/heap.h"
+#include "checkpoint/device/heap.h"
 #include "driver/library_names.h"
 #include "platform/restart.h"
 

@@ -1,4 +1,4 @@
-#include "checkpoint/modules.h"
+#include "checkpoint/device/modules.h"
 
 #include <algorithm>
 

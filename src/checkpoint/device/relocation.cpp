@@ -1,4 +1,4 @@
-#include "checkpoint/relocation.h"
+#include "checkpoint/device/relocation.h"
 
 #include <algorithm>
 #include <cstring>
