@@ -12,9 +12,10 @@
 #include <utility>
 #include <vector>
 
-#include "checkpoint/heap.h"
-#include "checkpoint/journal.h"
+#include "checkpoint/device/heap.h"
+#include "checkpoint/journal/journal.h"
 #include "checkpoint/summary.h"
+#include "runtime/device/owned.h"
 #include "store/checkpoint_store.h"
 
 namespace longhaul::checkpoint {
@@ -44,10 +45,10 @@ class Saver {
   // Waits for the write, and frees the saver's stream and buffer. Call this before their context is
   // destroyed.
   void leave_context();
-  // Call this only while the saver is not busy.
-  std::optional<Duration> last_write_time() const { return last_write_time_; }
+  // Returns how long the latest write took. Returns nothing during a write, whose thread sets the value.
+  std::optional<Duration> last_write_time() const { return busy_ ? std::nullopt : last_write_time_; }
   // Returns the size of the spare allocation, which exists only while the saver is busy.
-  std::uint64_t borrowed_bytes() const { return busy_ ? spare_.bytes : 0; }
+  std::uint64_t borrowed_bytes() const { return busy_ ? spare_bytes_ : 0; }
 
  private:
   Result<void> enter_context(CUcontext context);
@@ -64,9 +65,10 @@ class Saver {
   store::CheckpointStore store_;
   std::thread writer_;
   CUcontext context_ = nullptr;
-  char* buffer_ = nullptr;  // This is pinned host memory for one record.
-  CUstream stream_ = nullptr;
-  Span spare_;
+  runtime::PinnedMemory buffer_;  // It has room for one record.
+  runtime::OwnedStream stream_;
+  runtime::DeviceMemory spare_;
+  std::uint64_t spare_bytes_ = 0;
   std::optional<Duration> last_write_time_;
   std::atomic<bool> busy_ = false;
   bool failing_ = false;

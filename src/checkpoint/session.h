@@ -13,7 +13,7 @@
 //
 // One recursive lock guards the session and its parts. It is taken by the program's threads, by the thread
 // that runs a job's slices, and by the session's own thread, which saves while the program is busy on the
-// host.
+// host. docs/runtime.md gives its place among the runtime's locks.
 #pragma once
 
 #include <atomic>
@@ -25,9 +25,9 @@
 
 #include "base/clock.h"
 #include "checkpoint/channel.h"
-#include "checkpoint/device_output.h"
-#include "checkpoint/device_state.h"
-#include "checkpoint/journal.h"
+#include "checkpoint/device/device_output.h"
+#include "checkpoint/device/device_state.h"
+#include "checkpoint/journal/journal.h"
 #include "checkpoint/save_policy.h"
 #include "checkpoint/save_warnings.h"
 #include "checkpoint/saver.h"
