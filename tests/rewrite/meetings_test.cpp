@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "rewrite/convergence/wait_function.h"
+#include "rewrite/ir/extract.h"
 #include "rewrite/kernels.h"
 
 namespace longhaul::rewrite {
@@ -121,8 +123,15 @@ std::string jumps_past(const std::string& code, const std::string& before_jump =
 }
 
 TEST(MaskedWaits, GatherTheLanesThatJumpPastWarpSynchronousCode) {
-  EXPECT_EQ(refusal(jumps_past(kActiveLanes)), "");
-  EXPECT_GT(holds(jumps_past(kActiveLanes)), holds(jumps_past(kStep)));
+  const auto waits = [](const std::string& code) {
+    const RewrittenKernel kernel = rewritten(jumps_past(code)).value();
+    int calls = 0;
+    for_each_instruction(kernel.module.functions.back(), [&](const Instruction& each) {
+      if (each.opcode == "call" && calls_wait_function(each)) ++calls;
+    });
+    return calls;
+  };
+  EXPECT_EQ(waits(kActiveLanes), waits(kStep) + 1);
 }
 
 TEST(WarpSynchronous, IsRefusedWhereLanesThatJumpPastItMayWaitForOthers) {

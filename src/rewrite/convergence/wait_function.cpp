@@ -10,18 +10,17 @@ constexpr std::string_view kWaitPrefix = "__longhaul_wait_";
 constexpr std::int64_t kMostTries = 1 << 16;
 
 void write_wait_loop(Builder& build, const Value& mask) {
-  const Value present = build.copy(mask);
   const Value tries = build.copy(0);
   const BlockId again = build.new_block();
   const BlockId together = build.new_block();
   build.jump(again);
 
   build.move_to(again);
+  build.compute(Type::Pred, "vote", {"sync", "uni", "pred"}, {build.truth(), mask});
+  const Value present = build.ballot(build.truth(), mask);
   const Value active = build.active_lanes();
   const Value misses_a_lane = build.compare("ne", build.bit_and(present, build.bit_not(active)), 0);
   build.jump_if(build.bit_not(build.any_lane(misses_a_lane, active)), together);
-  build.compute(Type::Pred, "vote", {"sync", "uni", "pred"}, {build.truth(), mask});
-  build.assign(present, build.ballot(build.truth(), mask));
   build.assign(tries, build.add(tries, 1));
   build.trap_if(build.compare("eq", tries, kMostTries));
   build.jump(again);

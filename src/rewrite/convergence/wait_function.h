@@ -7,12 +7,12 @@
 // programs hardly ever use, and which returns only when it sees the lanes together.
 //
 //   wait(mask):
-//     present = mask;
-//     while (any active lane finds a lane of `present` inactive) {
+//     do {
 //       vote.uni(mask);
 //       present = ballot(mask, true);      // This leaves out the lanes that have exited.
-//     }
+//     } while (any active lane finds a lane of `present` inactive);
 //
+// The collectives must come before the test, since an active lane may be in this function for another wait.
 // The loop's test is a vote so that ptxas knows that the active lanes return together. Otherwise it would put
 // another BSYNC behind the call. A wait that never succeeds ends in a trap, rather than in a wrong result.
 #pragma once
