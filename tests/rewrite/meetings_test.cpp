@@ -42,6 +42,17 @@ TEST(Holds, AreLeftOutWhereNoLaneWaitsForOneThatMaySuspend) {
   EXPECT_EQ(holds(uneven_loop("A") + "ret;"), 0);
 }
 
+TEST(Holds, AreLeftOutInsideALoopThatDoesOnlyPrivateWorkAndWhoseExitIsHeld) {
+  const auto nest = [](const std::string& after_inner) {
+    return "mov.u32 %j, %t; Outer: mov.u32 %x, %j;" + uneven_loop("A") + after_inner +
+           "add.u32 %j, %j, %x; setp.lt.u32 %p, %j, %n; @%p bra Outer;";
+  };
+  EXPECT_EQ(holds(nest("")), 1);
+  EXPECT_EQ(holds(nest("st.global.u32 [%o], %x;")), 2);
+  // Here all lanes make the same number of outer trips, so nothing would gather them afterwards.
+  EXPECT_EQ(holds(counted(uneven_loop("A"))), 1);
+}
+
 TEST(Holds, MayBlockOnlyIfALaneCanWaitForAnother) {
   const auto may_block = [](const std::string& body) {
     return rewritten(body).value().manifest.holds_may_block;

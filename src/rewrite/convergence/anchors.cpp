@@ -8,6 +8,26 @@
 #include "rewrite/convergence/wait_function.h"
 
 namespace longhaul::rewrite {
+namespace {
+
+bool has_hold(const SlicedKernel& kernel, BlockId point) {
+  return std::ranges::any_of(kernel.sites,
+                             [&](const Site& site) { return site.is_hold && site.resume == point; });
+}
+
+// A lane that suspends at a hold repeats the masked wait when it resumes, and would wait for ever for a lane
+// that had gone on. So the lanes of the mask vote, and either all of them suspend or none does.
+void agree_on_hold(Function& function, BlockId point, const Value& mask) {
+  std::vector<Instruction>& code = function.blocks[point].code;
+  const std::vector<Instruction> ending(code.end() - 2, code.end());
+  code.resize(code.size() - 2);
+  Builder build(function, point);
+  const Value stops = build.value_of(ending[0].guard.value_or(ptx::Guard{}).predicate);
+  build.branch(build.compare("ne", build.ballot(stops, mask), 0), ending[0].operands[0].id,
+               ending[1].operands[0].id);
+}
+
+}  // namespace
 
 Anchors take_masks(SlicedKernel& kernel, const std::vector<Meeting>& meetings,
                    const std::vector<BlockId>& funnels) {
@@ -29,6 +49,7 @@ void add_anchors(SlicedKernel& kernel, const Anchors& anchors) {
     build.synchronise_active_lanes();
     if (mask) call_wait_function(build, wait_function, *mask);
     for (Instruction& instruction : code) build.append(std::move(instruction));
+    if (mask && has_hold(kernel, point)) agree_on_hold(kernel.function, point, *mask);
   }
 }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <optional>
 #include <set>
 #include <unordered_map>
 
@@ -159,6 +160,23 @@ std::uint32_t return_results(Function& function, BlockId end, const RegisterSet&
   return bytes;
 }
 
+// ptxas would move the loads of parameters that several calls share in front of the kernel's loops, where
+// they would take registers from the program. So each call adds to their addresses a zero that is read in
+// place, and that ptxas cannot know.
+void append_unhoistably(Builder& build, const std::vector<Instruction>& preparation) {
+  constexpr std::int64_t kBitOfNoMultiprocessor = 1 << 30;
+  std::optional<Value> zero;
+  for (Instruction instruction : preparation) {
+    if (instruction.opcode == "ld" && instruction.has("param") &&
+        instruction.operands[1].elements[0].is(Operand::Kind::Symbol)) {
+      if (!zero) zero = build.bit_and(build.special("%smid"), kBitOfNoMultiprocessor);
+      Operand& base = instruction.operands[1].elements[0];
+      base = build.add(build.copy(Value(base, Type::U32)), *zero).operand;
+    }
+    build.append(std::move(instruction));
+  }
+}
+
 }  // namespace
 
 OutlinedCode::OutlinedCode(ptx::Module& module, const Function& kernel, std::string name,
@@ -185,7 +203,7 @@ OutlinedCode::OutlinedCode(ptx::Module& module, const Function& kernel, std::str
 }
 
 void OutlinedCode::call(Builder& build) const {
-  for (const Instruction& instruction : preparation_) build.append(instruction);
+  append_unhoistably(build, preparation_);
   std::vector<Operand> arguments;
   for (const RegisterId id : inputs_) {
     for (const Value& word : build.to_words(build.value_of(id))) arguments.push_back(word.operand);
