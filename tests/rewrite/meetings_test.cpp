@@ -13,6 +13,7 @@ namespace {
 
 constexpr const char* kActiveLanes = "activemask.b32 %y; add.u32 %x, %x, %y;";
 constexpr const char* kAtomic = "atom.global.add.u32 %y, [%o], 1;";
+constexpr const char* kSpin = "ld.volatile.global.u32 %x, [%o];";
 constexpr const char* kStep = "mad.lo.u32 %x, %x, 33, 1;";
 
 // Each lane leaves this loop after a number of trips of its own.
@@ -53,12 +54,21 @@ TEST(Holds, AreLeftOutInsideALoopThatDoesOnlyPrivateWorkAndWhoseExitIsHeld) {
   EXPECT_EQ(holds(counted(uneven_loop("A"))), 1);
 }
 
+TEST(Holds, AreLeftOutAfterASpinThatYieldsInEveryTrip) {
+  EXPECT_EQ(holds(uneven_loop("A", kSpin) + kActiveLanes), 0);
+  const std::string sometimes = std::string("setp.eq.u32 %p, %x, 5; @%p bra Skip;") + kSpin + "Skip:" + kStep;
+  EXPECT_EQ(holds(uneven_loop("A", sometimes) + kActiveLanes), 1);
+  EXPECT_EQ(holds("setp.lt.u32 %p, %t, 7; @%p bra Met;" + uneven_loop("A") + kSpin + uneven_loop("B", kSpin) +
+                  "Met:" + kActiveLanes),
+            2);
+}
+
 TEST(Holds, MayBlockOnlyIfALaneCanWaitForAnother) {
   const auto may_block = [](const std::string& body) {
     return rewritten(body).value().manifest.holds_may_block;
   };
   EXPECT_FALSE(may_block(uneven_loop("A") + kActiveLanes));
-  EXPECT_TRUE(may_block(uneven_loop("A", "ld.volatile.global.u32 %x, [%o];") + kActiveLanes));
+  EXPECT_TRUE(may_block(uneven_loop("A", kSpin) + uneven_loop("B") + kActiveLanes));
 }
 
 TEST(Meetings, AReturnAroundOneForbidsBatches) {

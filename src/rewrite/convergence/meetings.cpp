@@ -8,55 +8,10 @@
 #include "rewrite/analysis/lane_effects.h"
 #include "rewrite/convergence/masked_waits.h"
 #include "rewrite/convergence/meeting_points.h"
+#include "rewrite/convergence/needless_holds.h"
 
 namespace longhaul::rewrite {
 namespace {
-
-// Marks the loops in which lanes may drift into different trips unnoticed. Such a loop does only private
-// work, and the lanes that leave it are held.
-std::vector<bool> find_private_loops(const Endings& endings, const std::vector<Meeting>& meetings) {
-  std::vector<bool> is_held(endings.graph.size());
-  for (const Meeting& meeting : meetings) is_held[meeting.point] = meeting.needs_hold;
-  const LoopForest& forest = endings.forest;
-  std::vector<bool> is_private(forest.loops().size());
-  for (LoopId loop = 0; loop < is_private.size(); ++loop) {
-    const auto is_safe = [&](BlockId next) {
-      return forest.contains(loop, next) || is_held[next] || endings.is_quiet[next];
-    };
-    const LoopId parent = forest[loop].parent;
-    is_private[loop] =
-        (parent != kNone && is_private[parent]) ||
-        std::ranges::all_of(forest[loop].blocks, [&](BlockId block) {
-          return endings.is_private[block] && std::ranges::all_of(endings.graph.successors(block), is_safe);
-        });
-  }
-  return is_private;
-}
-
-void drop_holds_in_private_loops(const Endings& endings, std::vector<Meeting>& meetings) {
-  const std::vector<bool> is_private = find_private_loops(endings, meetings);
-  for (Meeting& meeting : meetings) {
-    const LoopId loop = endings.forest.innermost(meeting.point);
-    if (loop != kNone && is_private[loop] && !meeting.needs_mask) meeting.needs_hold = false;
-  }
-}
-
-// A hold is of no use if the lanes that pass it do only private work until the next one, and ptxas is sure to
-// make them meet there.
-void drop_needless_holds(const Endings& endings, std::vector<Meeting>& meetings) {
-  std::vector<bool> stops_quietly = endings.is_quiet;
-  auto meeting = meetings.rbegin();
-  for (const BlockId block : endings.graph.order() | std::views::reverse) {
-    if (endings.is_private[block] && !endings.is_poll[block] && !endings.graph.successors(block).empty()) {
-      stops_quietly[block] = std::ranges::all_of(endings.graph.successors(block),
-                                                 [&](BlockId next) { return stops_quietly[next]; });
-    }
-    if (meeting == meetings.rend() || meeting->point != block) continue;
-    if (stops_quietly[block] && !meeting->needs_mask) meeting->needs_hold = false;
-    if (meeting->needs_hold && endings.post_dominator[meeting->gate] == block) stops_quietly[block] = true;
-    ++meeting;
-  }
-}
 
 // Moves the code from `position` on into a new block, which is as divergent as the old one.
 BlockId split(SlicedKernel& kernel, std::vector<bool>& divergent_blocks, Position position) {
@@ -109,8 +64,7 @@ OrRefusal<std::vector<Meeting>> plan_meetings(const SlicedKernel& kernel, const 
   std::vector<Meeting> meetings = find_meetings(kernel, flow);
   if (auto chosen = choose_masks(kernel, flow, funnels, meetings); !chosen)
     return tl::unexpected(chosen.error());
-  drop_holds_in_private_loops(flow.endings, meetings);
-  drop_needless_holds(flow.endings, meetings);
+  drop_needless_holds(kernel, flow, meetings);
   return meetings;
 }
 

@@ -18,8 +18,8 @@
 // The lanes of a warp that resume at its earliest safepoint have nobody to wait for. They are *excused* from
 // their hold, so that even a slice of no length makes progress.
 //
-// ptxas alone decides where lanes really meet, so every place that it might choose gets a hold. anchors.h
-// says how the rewrite steers that choice.
+// ptxas alone decides where lanes really meet, so every place that it might choose gets a hold, unless
+// needless_holds.h shows it to be of no use. anchors.h says how the rewrite steers that choice.
 //
 // A lane that spins on another makes progress as it does natively, since its loop yields. The released lanes
 // get past their hold only in a slice that is not over yet, so SlicePlan lengthens a slice now and then
