@@ -142,7 +142,7 @@ OrRefusal<RewrittenKernel> rewrite_kernel(const ptx::Module& original, std::stri
   manifest.holds_may_block = holds.may_block;
   const Guards guards =
       passes.run("guard_synchronisation", guard_synchronisation, kernel, whole_warps, holds.divergent_blocks);
-  passes.run("add_anchors", add_anchors, kernel, anchors);
+  passes.run("add_anchors", add_anchors, kernel, anchors, traits.needs);
   if (auto checked = check_safepoint_count(kernel); !checked) return refused(checked);
 
   // Build the way out of a slice and the way back in (resume/, exits/).

@@ -155,6 +155,28 @@ TEST(MaskedWaits, GatherTheLanesThatJumpPastWarpSynchronousCode) {
   EXPECT_EQ(waits(kActiveLanes), waits(kStep) + 1);
 }
 
+TEST(MaskedWaits, ThatMayFailTrapOnlyInWarpSynchronousCode) {
+  const auto traps = [](const std::string& code) {
+    const std::string print =
+        "{ .param .b64 a; .param .b64 b; .param .b32 r; st.param.b64 [a], %o; st.param.b64 [b], %o; call "
+        "(r), vprintf, (a, b); }";
+    const std::string declaration =
+        ".extern .func (.param .b32 status) vprintf(.param .b64 format, .param .b64 values);";
+    const RewrittenKernel kernel =
+        rewritten(uneven_loop("A", std::string(kStep) + kAtomic) + code + print, {}, declaration).value();
+    bool found = false;
+    for_each_instruction(*kernel.module.function("__longhaul_wait_k"),
+                         [&](const Instruction& each) { found = found || each.opcode == "trap"; });
+    return found;
+  };
+  const std::string bump =
+      "{ .reg .b32 c, d; ld.volatile.global.u32 c, [%o]; add.u32 d, c, 1; st.volatile.global.u32 [%o], d;";
+  EXPECT_FALSE(traps(""));
+  EXPECT_FALSE(traps(bump + "}"));
+  EXPECT_TRUE(traps(bump + "mov.u32 %x, c; }"));
+  EXPECT_TRUE(traps(kActiveLanes));
+}
+
 TEST(WarpSynchronous, IsRefusedWhereLanesThatJumpPastItMayWaitForOthers) {
   const std::string shuffle = "shfl.sync.bfly.b32 %x, %x, 1, 31, %n;";
   EXPECT_EQ(refusal(jumps_past(kActiveLanes, shuffle)), "warp-synchronous");

@@ -27,6 +27,6 @@ using Anchors = std::map<BlockId, std::optional<Value>>;
 Anchors take_masks(SlicedKernel& kernel, const std::vector<Meeting>& meetings,
                    const std::vector<BlockId>& funnels);
 
-void add_anchors(SlicedKernel& kernel, const Anchors& anchors);
+void add_anchors(SlicedKernel& kernel, const Anchors& anchors, const ConvergenceNeeds& needs);
 
 }  // namespace longhaul::rewrite

@@ -7,9 +7,10 @@ namespace longhaul::rewrite {
 namespace {
 
 constexpr std::string_view kWaitPrefix = "__longhaul_wait_";
-constexpr std::int64_t kMostTries = 1 << 16;
+constexpr std::int64_t kTriesBeforeTrap = 1 << 16;
+constexpr std::int64_t kTriesBeforeGoingOn = 3;
 
-void write_wait_loop(Builder& build, const Value& mask) {
+void write_wait_loop(Builder& build, const Value& mask, WaitFailure failure) {
   const Value tries = build.copy(0);
   const BlockId again = build.new_block();
   const BlockId together = build.new_block();
@@ -20,9 +21,15 @@ void write_wait_loop(Builder& build, const Value& mask) {
   const Value present = build.ballot(build.truth(), mask);
   const Value active = build.active_lanes();
   const Value misses_a_lane = build.compare("ne", build.bit_and(present, build.bit_not(active)), 0);
-  build.jump_if(build.bit_not(build.any_lane(misses_a_lane, active)), together);
+  // All lanes of the mask must leave in the same try, even if they are apart. So a wait that may give up
+  // takes no vote, which lanes that are here for another wait could sway.
+  const Value repeats =
+      failure == WaitFailure::Traps
+          ? build.any_lane(misses_a_lane, active)
+          : build.bit_and(misses_a_lane, build.compare("lt", tries, kTriesBeforeGoingOn - 1));
+  build.jump_if(build.bit_not(repeats), together);
   build.assign(tries, build.add(tries, 1));
-  build.trap_if(build.compare("eq", tries, kMostTries));
+  if (failure == WaitFailure::Traps) build.trap_if(build.compare("eq", tries, kTriesBeforeTrap));
   build.jump(again);
 
   build.move_to(together);
@@ -31,7 +38,7 @@ void write_wait_loop(Builder& build, const Value& mask) {
 
 }  // namespace
 
-std::string add_wait_function(SlicedKernel& kernel) {
+std::string add_wait_function(SlicedKernel& kernel, WaitFailure failure) {
   Function function;
   function.name = std::string(kWaitPrefix) + kernel.function.name;
   // A `%` may only begin a name.
@@ -39,7 +46,7 @@ std::string add_wait_function(SlicedKernel& kernel) {
   Builder build(function);
   const Value mask = build.fresh(Type::U32);
   function.signature.parameters.push_back({.space = Space::Reg, .type = Type::B32, .register_id = mask.id()});
-  write_wait_loop(build, mask);
+  write_wait_loop(build, mask, failure);
   return kernel.module.functions.emplace_back(std::move(function)).name;
 }
 

@@ -14,17 +14,18 @@
 //
 // The collectives must come before the test, since an active lane may be in this function for another wait.
 // The loop's test is a vote so that ptxas knows that the active lanes return together. Otherwise it would put
-// another BSYNC behind the call. A wait that never succeeds ends in a trap, rather than in a wrong result.
+// another BSYNC behind the call. wait_failure.h says what becomes of a wait that never succeeds.
 #pragma once
 
 #include <string>
 
+#include "rewrite/convergence/wait_failure.h"
 #include "rewrite/frame/sliced_kernel.h"
 
 namespace longhaul::rewrite {
 
 // Adds the function to the kernel's module, and returns its name.
-std::string add_wait_function(SlicedKernel& kernel);
+std::string add_wait_function(SlicedKernel& kernel, WaitFailure failure);
 
 // Appends a call that returns once the lanes of `mask` that have not exited run together.
 void call_wait_function(Builder& build, const std::string& name, const Value& mask);
