@@ -29,7 +29,7 @@ foreach(target IN LISTS LONGHAUL_TARGETS)
 endforeach()
 
 install(DIRECTORY include/ DESTINATION include)
-install(FILES LICENSE README.md ARCHITECTURE.md CONTRIBUTING.md DESTINATION share/doc/longhaul)
+install(FILES LICENSE README.md ARCHITECTURE.md CHANGELOG.md CONTRIBUTING.md CONTRIBUTING.md DESTINATION share/doc/longhaul)
 install(DIRECTORY docs examples DESTINATION share/doc/longhaul PATTERN CMakeLists.txt EXCLUDE)
 
 if(WIN32)
