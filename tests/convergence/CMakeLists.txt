@@ -1,5 +1,6 @@
 # The cases share their compiled kernels, so they run in one process.
 add_test(NAME convergence.machine_code COMMAND Python3::Interpreter -B -m unittest test_machine_code test_wait_function
+                                                    test_exit_functions
          WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
 set(environment LONGHAUL=$<TARGET_FILE:longhaul> NVCC=${LONGHAUL_NVCC} PTXAS=${LONGHAUL_PTXAS}
                 OLD_PTXAS=${LONGHAUL_OLD_CUDA_DIR}/bin/ptxas NVDISASM=${LONGHAUL_OLD_CUDA_DIR}/bin/nvdisasm)
