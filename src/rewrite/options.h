@@ -10,9 +10,6 @@
 
 namespace longhaul::rewrite {
 
-// This is the first architecture that schedules the lanes of a warp independently.
-constexpr std::uint32_t kVolta = 70;
-
 struct Options {
   // This gives every loop a safepoint and cuts strips to a few trips, so that tiny inputs take every path.
   bool stress = false;

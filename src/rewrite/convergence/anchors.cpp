@@ -6,6 +6,7 @@
 
 #include "rewrite/convergence/masked_waits.h"
 #include "rewrite/convergence/wait_function.h"
+#include "rewrite/ir/edit.h"
 
 namespace longhaul::rewrite {
 namespace {
@@ -18,13 +19,9 @@ bool has_hold(const SlicedKernel& kernel, BlockId point) {
 // A lane that suspends at a hold repeats the masked wait when it resumes, and would wait for ever for a lane
 // that had gone on. So the lanes of the mask vote, and either all of them suspend or none does.
 void agree_on_hold(Function& function, BlockId point, const Value& mask) {
-  std::vector<Instruction>& code = function.blocks[point].code;
-  const std::vector<Instruction> ending(code.end() - 2, code.end());
-  code.resize(code.size() - 2);
-  Builder build(function, point);
-  const Value stops = build.value_of(ending[0].guard.value_or(ptx::Guard{}).predicate);
-  build.branch(build.compare("ne", build.ballot(stops, mask), 0), ending[0].operands[0].id,
-               ending[1].operands[0].id);
+  replace_condition(function, point, [&](Builder& build, const Value& stops) {
+    return build.compare("ne", build.ballot(stops, mask), 0);
+  });
 }
 
 }  // namespace
@@ -48,7 +45,7 @@ void add_anchors(SlicedKernel& kernel, const Anchors& anchors, const Convergence
     std::vector<Instruction> code = std::exchange(kernel.function.blocks[point].code, {});
     Builder build(kernel.function, point);
     build.synchronise_active_lanes();
-    if (mask) call_wait_function(build, wait_function, *mask);
+    if (mask) build.call(wait_function, {mask->operand});
     for (Instruction& instruction : code) build.append(std::move(instruction));
     if (mask && has_hold(kernel, point)) agree_on_hold(kernel.function, point, *mask);
   }

@@ -8,8 +8,6 @@
 namespace longhaul::rewrite {
 namespace {
 
-constexpr std::uint32_t kFirstYieldingTarget = 70;
-
 bool is_ordered_load(const Instruction& instruction) {
   return instruction.opcode == "ld" && !is_private(instruction) &&
          (instruction.has("volatile") || instruction.has("relaxed") || instruction.has("acquire"));
@@ -30,7 +28,7 @@ bool follows_yield(const SlicedKernel& kernel, const Endings& endings, const Yie
 // A lane that suspends in a spin has yielded first, which has already released the lanes that waited for it.
 void drop_holds_after_spins(const SlicedKernel& kernel, const WarpFlow& flow,
                             std::vector<Meeting>& meetings) {
-  if (flow.original.needs.is_lockstep() || kernel.module.sm() < kFirstYieldingTarget) return;
+  if (flow.original.needs.is_lockstep() || kernel.module.sm() < kVolta) return;
   const Endings& endings = flow.endings;
   const Yields yields(kernel, endings, flow.original.may_call);
   std::vector<bool> strands_lanes(endings.graph.size());

@@ -1,12 +1,10 @@
 #include "rewrite/convergence/wait_function.h"
 
-#include <algorithm>
-#include <string_view>
+#include <utility>
 
 namespace longhaul::rewrite {
 namespace {
 
-constexpr std::string_view kWaitPrefix = "__longhaul_wait_";
 constexpr std::int64_t kTriesBeforeTrap = 1 << 16;
 constexpr std::int64_t kTriesBeforeGoingOn = 3;
 
@@ -40,9 +38,7 @@ void write_wait_loop(Builder& build, const Value& mask, WaitFailure failure) {
 
 std::string add_wait_function(SlicedKernel& kernel, WaitFailure failure) {
   Function function;
-  function.name = std::string(kWaitPrefix) + kernel.function.name;
-  // A `%` may only begin a name.
-  std::ranges::replace(function.name, '%', '$');
+  function.name = kernel.name_for_helper("wait");
   Builder build(function);
   const Value mask = build.fresh(Type::U32);
   function.signature.parameters.push_back({.space = Space::Reg, .type = Type::B32, .register_id = mask.id()});
@@ -50,12 +46,8 @@ std::string add_wait_function(SlicedKernel& kernel, WaitFailure failure) {
   return kernel.module.functions.emplace_back(std::move(function)).name;
 }
 
-void call_wait_function(Builder& build, const std::string& name, const Value& mask) {
-  build.emit("call", {},
-             {group_operand(Operand::Kind::List, {}), symbol_operand(name),
-              group_operand(Operand::Kind::List, {mask.operand})});
+bool calls_wait_function(const Instruction& call) {
+  return call.operands[1].name.starts_with("__longhaul_wait_");
 }
-
-bool calls_wait_function(const Instruction& call) { return call.operands[1].name.starts_with(kWaitPrefix); }
 
 }  // namespace longhaul::rewrite

@@ -24,11 +24,8 @@
 
 namespace longhaul::rewrite {
 
-// Adds the function to the kernel's module, and returns its name.
+// Adds the function to the kernel's module, and returns its name. Its one argument is the mask.
 std::string add_wait_function(SlicedKernel& kernel, WaitFailure failure);
-
-// Appends a call that returns once the lanes of `mask` that have not exited run together.
-void call_wait_function(Builder& build, const std::string& name, const Value& mask);
 
 bool calls_wait_function(const Instruction& call);
 

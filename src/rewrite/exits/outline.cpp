@@ -213,9 +213,7 @@ void OutlinedCode::call(Builder& build) const {
       byte_array(fmt::format("__longhaul_result{}", variables.size()), Space::Param, result_bytes_, 4);
   std::vector<Operand> results;
   if (result_bytes_ != 0) results.push_back(symbol_operand(variables.emplace_back(result).name));
-  build.emit("call", {},
-             {group_operand(Operand::Kind::List, std::move(results)), symbol_operand(name_),
-              group_operand(Operand::Kind::List, std::move(arguments))});
+  build.call(name_, std::move(arguments), std::move(results));
   std::int64_t offset = 0;
   for (const RegisterId id : outputs_) {
     std::vector<Value> words;

@@ -72,10 +72,7 @@ class Privatiser {
 
   OutlinedCode outline(std::string_view name, const std::vector<BlockId>& blocks,
                        const RegisterSet& wanted = {}) const {
-    // A `%` may only begin a name.
-    std::string full_name = fmt::format("__longhaul_{}_{}", name, kernel_.function.name);
-    std::ranges::replace(full_name, '%', '$');
-    return {kernel_.module, kernel_.function, std::move(full_name), blocks, wanted};
+    return {kernel_.module, kernel_.function, kernel_.name_for_helper(name), blocks, wanted};
   }
 
   std::map<BlockId, OutlinedCode> outline_shared_probes(const ProgressProbes& probes,

@@ -64,6 +64,13 @@ void SlicedKernel::add_poll(Builder& build, std::string kind, BlockId resume, co
   build.branch(slice_is_over(build), suspend, resume);
 }
 
+std::string SlicedKernel::name_for_helper(std::string_view role) const {
+  std::string name = "__longhaul_" + std::string(role) + "_" + function.name;
+  // A `%` may only begin a name.
+  std::ranges::replace(name, '%', '$');
+  return name;
+}
+
 ptx::Variable SlicedKernel::add_cleared_shared(std::string name, std::uint32_t bytes) {
   const ptx::Variable& variable =
       module.variables.emplace_back(byte_array(std::move(name), Space::Shared, bytes, 8));

@@ -71,6 +71,9 @@ class SlicedKernel {
   // Ends the builder's block with a safepoint that a thread takes once the slice is over.
   void add_poll(Builder& build, std::string kind, BlockId resume, const Instruction& where);
 
+  // Returns the name for a function that the rewrite adds for this kernel.
+  std::string name_for_helper(std::string_view role) const;
+
   // Adds a shared variable that is zero when a block of the program starts. `bytes` must be a multiple of 8.
   ptx::Variable add_cleared_shared(std::string name, std::uint32_t bytes);
 

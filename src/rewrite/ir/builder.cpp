@@ -254,6 +254,12 @@ Value Builder::from_lane(const Value& value, const Value& lane, const Value& lan
   return compute(value.type, "shfl", {"sync", "idx", "b32"}, {value, lane, 31, lanes});
 }
 
+void Builder::call(std::string callee, std::vector<Operand> arguments, std::vector<Operand> results) {
+  emit("call", {},
+       {group_operand(Operand::Kind::List, std::move(results)), symbol_operand(std::move(callee)),
+        group_operand(Operand::Kind::List, std::move(arguments))});
+}
+
 void Builder::jump(BlockId target) { emit("bra", {}, {label_operand(target)}); }
 
 void Builder::branch(const Value& condition, BlockId if_true, BlockId if_false) {

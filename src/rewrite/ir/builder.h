@@ -132,6 +132,7 @@ class Builder {
   Value lowest_lane(const Value& lanes) { return popcount(bit_and(bit_not(lanes), sub(lanes, 1))); }
   Value from_lane(const Value& value, const Value& lane, const Value& lanes);
 
+  void call(std::string callee, std::vector<Operand> arguments, std::vector<Operand> results = {});
   void jump(BlockId target);
   void branch(const Value& condition, BlockId if_true, BlockId if_false);
   // Branches to `target` if the condition holds. Building continues in a new block, which runs otherwise.

@@ -1,6 +1,8 @@
 // Brings the types that the host and the kernel share (slicing/) into the rewriter's namespace.
 #pragma once
 
+#include <cstdint>
+
 #include "slicing/manifest.h"
 #include "slicing/protocol.h"
 #include "slicing/refusal.h"
@@ -21,5 +23,8 @@ using slicing::Parameter;
 using slicing::Refusal;
 using slicing::Safepoint;
 using slicing::Tailoring;
+
+// This is the first architecture that schedules the lanes of a warp independently.
+constexpr std::uint32_t kVolta = 70;
 
 }  // namespace longhaul::rewrite

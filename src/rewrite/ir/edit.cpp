@@ -52,6 +52,16 @@ void switch_on(Builder& build, const Value& value, const std::vector<Case>& case
   search_cases(build, value, cases);
 }
 
+void replace_condition(Function& function, BlockId block,
+                       const std::function<Value(Builder&, const Value&)>& decide) {
+  std::vector<Instruction>& code = function.blocks[block].code;
+  const std::vector<Instruction> ending(code.end() - 2, code.end());
+  code.resize(code.size() - 2);
+  Builder build(function, block);
+  const Value condition = build.value_of(ending[0].guard.value_or(ptx::Guard{}).predicate);
+  build.branch(decide(build, condition), ending[0].operands[0].id, ending[1].operands[0].id);
+}
+
 bool converts_parameter_address(const Instruction& instruction) {
   return std::string_view(instruction.opcode) == "cvta" &&
          (instruction.has("param") || instruction.has("param::entry"));

@@ -56,6 +56,11 @@ struct Case {
 // ascending order.
 void switch_on(Builder& build, const Value& value, const std::vector<Case>& cases);
 
+// The block must end in a two-way branch. This gives the branch the condition that `decide` builds from the
+// old one.
+void replace_condition(Function& function, BlockId block,
+                       const std::function<Value(Builder&, const Value&)>& decide);
+
 bool converts_parameter_address(const Instruction& instruction);
 
 ptx::Variable byte_array(std::string name, Space space, std::uint64_t bytes, std::uint32_t alignment);

@@ -33,12 +33,9 @@ void add_meeting_function(ptx::Module& module) {
 
 Value count_votes(Builder& build, bool in_function, const Value& barrier, const Value& vote) {
   if (!in_function) return build.reduce_over_block("popc", barrier, vote);
-  const Operand arguments =
-      group_operand(Operand::Kind::List, {build.copy(barrier).operand, build.select(vote, 1, 0).operand});
+  std::vector<Operand> arguments = {build.copy(barrier).operand, build.select(vote, 1, 0).operand};
   Value count = build.fresh(Type::U32);
-  build.emit(
-      "call", {},
-      {group_operand(Operand::Kind::List, {count.operand}), symbol_operand(kMeetingFunction), arguments});
+  build.call(kMeetingFunction, std::move(arguments), {count.operand});
   return count;
 }
 
@@ -84,13 +81,9 @@ void guard_collective(SlicedKernel& kernel, Builder& build, const Instruction& c
 
 void vote_at_polls(SlicedKernel& kernel, bool by_block) {
   for (const Site& site : kernel.sites) {
-    std::vector<Instruction>& code = kernel.function.blocks[site.poll].code;
-    const std::vector<Instruction> ending(code.end() - 2, code.end());
-    code.resize(code.size() - 2);
-    Builder build(kernel.function, site.poll);
-    const Value over = build.value_of(ending[0].guard.value_or(ptx::Guard{}).predicate);
-    build.branch(by_block ? build.reduce_over_block("or", 0, over) : build.any_lane(over, ~0U), site.suspend,
-                 ending[1].operands[0].id);
+    replace_condition(kernel.function, site.poll, [&](Builder& build, const Value& over) {
+      return by_block ? build.reduce_over_block("or", 0, over) : build.any_lane(over, ~0U);
+    });
   }
 }
 

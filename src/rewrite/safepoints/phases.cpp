@@ -69,7 +69,7 @@ class Phases {
       }
       if (!segment.closing_barrier) continue;
       const Instruction& barrier = kernel_.function.blocks[segment.block].code[*segment.closing_barrier];
-      const bool unaligned = is_unaligned_barrier(barrier) && kernel_.module.sm() >= 70;
+      const bool unaligned = is_unaligned_barrier(barrier) && kernel_.module.sm() >= kVolta;
       ++phase.barriers;
       phase.divergent_barrier = phase.divergent_barrier || (divergent && unaligned);
     }
