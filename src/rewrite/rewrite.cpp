@@ -13,6 +13,7 @@
 #include "rewrite/convergence/meetings.h"
 #include "rewrite/convergence/nested_loops.h"
 #include "rewrite/convergence/settle.h"
+#include "rewrite/convergence/wait_failure.h"
 #include "rewrite/convergence/yields.h"
 #include "rewrite/describe.h"
 #include "rewrite/exits/private_exits.h"
@@ -137,12 +138,14 @@ OrRefusal<RewrittenKernel> rewrite_kernel(const ptx::Module& original, std::stri
   const bool whole_warps = flow.divergence.whole_warps;
   const auto meetings = plan_meetings(kernel, flow, settled->funnels);
   if (!meetings) return refused(meetings);
+  const auto wait_failure = choose_wait_failure(kernel, flow, *meetings);
+  if (!wait_failure) return refused(wait_failure);
   const Anchors anchors = passes.run("take_masks", take_masks, kernel, *meetings, settled->funnels);
   const Holds holds = passes.run("add_holds", add_holds, kernel, flow, *meetings);
   manifest.holds_may_block = holds.may_block;
   const Guards guards =
       passes.run("guard_synchronisation", guard_synchronisation, kernel, whole_warps, holds.divergent_blocks);
-  passes.run("add_anchors", add_anchors, kernel, anchors, traits.needs);
+  passes.run("add_anchors", add_anchors, kernel, anchors, *wait_failure);
   if (auto checked = check_safepoint_count(kernel); !checked) return refused(checked);
 
   // Build the way out of a slice and the way back in (resume/, exits/).

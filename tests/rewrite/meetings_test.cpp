@@ -1,5 +1,6 @@
 // Where holds go, what they cost, and which warp-synchronous kernels are refused. The differential tests run
 // them, and tests/convergence reads their machine code.
+#include <fmt/core.h>
 #include <gtest/gtest.h>
 
 #include <algorithm>
@@ -12,6 +13,12 @@ namespace longhaul::rewrite {
 namespace {
 
 constexpr const char* kActiveLanes = "activemask.b32 %y; add.u32 %x, %x, %y;";
+constexpr const char* kExchange = "st.volatile.global.u32 [%o+8], %x; ld.volatile.global.u32 %y, [%o+12];";
+constexpr const char* kPrint =
+    "{ .param .b64 a; .param .b64 b; .param .b32 r; st.param.b64 [a], %o; st.param.b64 [b], %o; call "
+    "(r), vprintf, (a, b); }";
+constexpr const char* kDeclarePrint =
+    ".extern .func (.param .b32 status) vprintf(.param .b64 format, .param .b64 values);";
 constexpr const char* kAtomic = "atom.global.add.u32 %y, [%o], 1;";
 constexpr const char* kSpin = "ld.volatile.global.u32 %x, [%o];";
 constexpr const char* kStep = "mad.lo.u32 %x, %x, 33, 1;";
@@ -136,11 +143,10 @@ TEST(MaskedWaits, NeverFollowALoopThatSpinsThroughACall) {
   EXPECT_FALSE(waits("atom.global.cas.b32 %r, [lock], 0, 1;"));
 }
 
-// Some lanes run a loop that yields, and some of those then run `before_jump` and jump past `code`.
+// Some lanes run a loop, and some of those then run `before_jump` and jump past `code`.
 std::string jumps_past(const std::string& code, const std::string& before_jump = "") {
-  return "setp.lt.u32 %p, %t, 7; @%p bra Met;" + uneven_loop("A", std::string(kStep) + kAtomic) +
-         "setp.ne.u32 %p, %x, 9; @%p bra Met;" + before_jump + "bra Past; Met:" + code +
-         "Past:" + kActiveLanes;
+  return "setp.lt.u32 %p, %t, 7; @%p bra Met;" + uneven_loop("A") + "setp.ne.u32 %p, %x, 9; @%p bra Met;" +
+         before_jump + "bra Past; Met:" + code + "Past:" + kActiveLanes;
 }
 
 TEST(MaskedWaits, GatherTheLanesThatJumpPastWarpSynchronousCode) {
@@ -152,18 +158,14 @@ TEST(MaskedWaits, GatherTheLanesThatJumpPastWarpSynchronousCode) {
     });
     return calls;
   };
-  EXPECT_EQ(waits(kActiveLanes), waits(kStep) + 1);
+  EXPECT_EQ(waits(kExchange), waits(kStep) + 1);
+  EXPECT_EQ(waits("membar.cta;"), waits(kStep) + 1);
 }
 
 TEST(MaskedWaits, ThatMayFailTrapOnlyInWarpSynchronousCode) {
   const auto traps = [](const std::string& code) {
-    const std::string print =
-        "{ .param .b64 a; .param .b64 b; .param .b32 r; st.param.b64 [a], %o; st.param.b64 [b], %o; call "
-        "(r), vprintf, (a, b); }";
-    const std::string declaration =
-        ".extern .func (.param .b32 status) vprintf(.param .b64 format, .param .b64 values);";
     const RewrittenKernel kernel =
-        rewritten(uneven_loop("A", std::string(kStep) + kAtomic) + code + print, {}, declaration).value();
+        rewritten(uneven_loop("A", std::string(kStep) + kAtomic) + code + kPrint, {}, kDeclarePrint).value();
     bool found = false;
     for_each_instruction(*kernel.module.function("__longhaul_wait_k"),
                          [&](const Instruction& each) { found = found || each.opcode == "trap"; });
@@ -174,12 +176,59 @@ TEST(MaskedWaits, ThatMayFailTrapOnlyInWarpSynchronousCode) {
   EXPECT_FALSE(traps(""));
   EXPECT_FALSE(traps(bump + "}"));
   EXPECT_TRUE(traps(bump + "mov.u32 %x, c; }"));
-  EXPECT_TRUE(traps(kActiveLanes));
+  EXPECT_TRUE(traps(kExchange));
+}
+
+TEST(WarpSynchronous, IsRefusedWhereItsWaitsMayRunOutOfBarrierRegisters) {
+  const auto nest = [](int depth, const std::string& code) {
+    std::string body = uneven_loop("A") + code;
+    for (int level = 0; level < depth; ++level) {
+      const std::string label = "Met" + std::to_string(level);
+      body = fmt::format("setp.eq.u32 %p, %t, {0}; @%p bra {1}; {2} {1}: {3}", level, label, body, code);
+    }
+    return body;
+  };
+  EXPECT_EQ(refusal(nest(4, kExchange) + kPrint, {}, kDeclarePrint), "");
+  EXPECT_EQ(refusal(nest(12, kExchange) + kPrint, {}, kDeclarePrint), "warp-synchronous");
+  EXPECT_EQ(refusal(nest(12, kExchange)), "");
+  EXPECT_EQ(refusal(nest(12, kAtomic) + kPrint, {}, kDeclarePrint), "");
+}
+
+TEST(WarpSynchronous, IsRefusedAfterALoopThatMaySpinThroughAPlainLoad) {
+  const std::string doubtful =
+      uneven_loop("A", std::string(kAtomic) + "membar.gl; ld.global.u32 %x, [%o+4];");
+  EXPECT_EQ(refusal(doubtful + kExchange), "warp-synchronous");
+  EXPECT_EQ(refusal(doubtful + kStep), "");
+  EXPECT_EQ(refusal(uneven_loop("A", kSpin) + kExchange), "");
+}
+
+TEST(MaskedWaits, FollowALoopThatReusesARegisterForAnAtomicAndForItsTest) {
+  EXPECT_TRUE(waits_with_mask(uneven_loop(
+      "A", std::string(kStep) + kAtomic + "setp.eq.u32 %q, %y, 0; @%q st.global.u32 [%o+4], 1;")));
+}
+
+TEST(ActiveMasks, AreRefusedWhereSomeLanesJumpPast) {
+  const auto after_two_exits = [](const std::string& code) {
+    return uneven_loop("A", std::string(kStep) + "setp.eq.u32 %p, %x, 5; @%p bra Past;") + code +
+           "Past:" + kActiveLanes;
+  };
+  EXPECT_EQ(refusal(jumps_past(kActiveLanes)), "warp-synchronous");
+  EXPECT_EQ(refusal(after_two_exits(kActiveLanes)), "warp-synchronous");
+  EXPECT_EQ(refusal(after_two_exits(kExchange)), "");
+  EXPECT_EQ(refusal(after_two_exits(kStep)), "");
+}
+
+TEST(ActiveMasks, AreRefusedAfterALoopThatMayYieldInTheOriginal) {
+  const std::string counts = uneven_loop("A", std::string(kStep) + kAtomic);
+  EXPECT_EQ(refusal(counts + kActiveLanes + kPrint, {}, kDeclarePrint), "warp-synchronous");
+  EXPECT_EQ(refusal(counts + kActiveLanes + "div.rn.f32 %a, %f, %f;"), "warp-synchronous");
+  EXPECT_EQ(refusal(counts + kActiveLanes + "rem.u32 %x, %x, %n;"), "");
+  EXPECT_EQ(refusal(kActiveLanes + counts + kPrint, {}, kDeclarePrint), "");
 }
 
 TEST(WarpSynchronous, IsRefusedWhereLanesThatJumpPastItMayWaitForOthers) {
   const std::string shuffle = "shfl.sync.bfly.b32 %x, %x, 1, 31, %n;";
-  EXPECT_EQ(refusal(jumps_past(kActiveLanes, shuffle)), "warp-synchronous");
+  EXPECT_EQ(refusal(jumps_past(kExchange, shuffle)), "warp-synchronous");
   EXPECT_EQ(refusal(jumps_past(kStep, shuffle)), "");
 }
 

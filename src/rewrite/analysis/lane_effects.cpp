@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <array>
+#include <span>
+#include <vector>
 
 #include "ptx/instructions.h"
 #include "rewrite/ir/extract.h"
@@ -35,6 +37,51 @@ bool stores_only_flags(const Function& function) {
                                 (value.is(Operand::Kind::Register) && !varies[value.id]));
   });
   return only_flags;
+}
+
+std::vector<std::uint32_t> count_reads(const Function& function) {
+  std::vector<std::uint32_t> reads(function.registers.size());
+  for_each_instruction(function, [&](const Instruction& each) {
+    ptx::for_each_read(each, ptx::semantics_of(each), [&](RegisterId id) { ++reads[id]; });
+  });
+  return reads;
+}
+
+// Returns true if the code begins with `++*counter` on volatile global memory, and discards the value. That
+// is how a kernel tells the host of its progress, and no lane learns anything from it.
+bool bumps_counter(std::span<const Instruction> code, const std::vector<std::uint32_t>& reads) {
+  if (code.size() < 3) return false;
+  const Instruction& load = code[0];
+  const Instruction& add = code[1];
+  const Instruction& store = code[2];
+  if (load.opcode != "ld" || !load.has("global") || add.opcode != "add" || store.opcode != "st") return false;
+  const auto feeds_only = [&](const Operand& result, const Operand& use) {
+    return result.is(Operand::Kind::Register) && result == use && reads[result.id] == 1;
+  };
+  return add.operands[2].is(Operand::Kind::Integer) && store.operands[0] == load.operands[1] &&
+         feeds_only(load.operands[0], add.operands[1]) && feeds_only(add.operands[0], store.operands[1]);
+}
+
+bool is_volatile_load(const Instruction& instruction) {
+  return std::string_view(instruction.opcode) == "ld" && instruction.has("volatile") &&
+         !is_private(instruction);
+}
+
+bool loads_only_counters(const Function& function) {
+  std::vector<std::uint32_t> reads;
+  for (const ptx::Block& block : function.blocks) {
+    for (std::span<const Instruction> code = block.code; !code.empty(); code = code.subspan(1)) {
+      if (!is_volatile_load(code[0])) continue;
+      if (reads.empty()) reads = count_reads(function);
+      if (!bumps_counter(code, reads)) return false;
+    }
+  }
+  return true;
+}
+
+bool only_sets_flags(const ptx::Module& module) {
+  return std::ranges::count(module.variables, Space::Shared, &ptx::Variable::space) == 0 &&
+         std::ranges::all_of(module.functions, stores_only_flags);
 }
 
 }  // namespace
@@ -74,15 +121,13 @@ bool may_exchange(const Instruction& instruction) {
 
 ConvergenceNeeds::ConvergenceNeeds(const ptx::Module& extracted, bool lockstep)
     : lockstep_(lockstep),
-      only_sets_flags_(std::ranges::count(extracted.variables, Space::Shared, &ptx::Variable::space) == 0 &&
-                       std::ranges::all_of(extracted.functions, stores_only_flags)) {}
+      loads_exchange_(!only_sets_flags(extracted) &&
+                      !std::ranges::all_of(extracted.functions, loads_only_counters)) {}
 
 bool ConvergenceNeeds::includes(const Instruction& instruction) const {
   // A volatile load with no line was added by the rewriter. Such loads only wait, and work in any order of
   // lanes.
-  if (std::string_view(instruction.opcode) == "ld")
-    return instruction.has("volatile") && instruction.line != 0 && !is_private(instruction) &&
-           !only_sets_flags_;
+  if (is_volatile_load(instruction)) return instruction.line != 0 && loads_exchange_;
   return ptx::semantics_of(instruction).synchronises == ptx::Synchronises::ActiveLanes ||
          (lockstep_ && waits_for_others(instruction));
 }

@@ -46,8 +46,8 @@ class ConvergenceNeeds {
 
  private:
   bool lockstep_ = false;
-  // This is true if the kernel has no shared variable and every volatile store writes a constant.
-  bool only_sets_flags_ = false;
+  // This is false if the kernel's volatile accesses only set flags, or only count.
+  bool loads_exchange_ = true;
 };
 
 // Returns the refusal for a kernel that needs convergence where the rewriter cannot keep it. `place` is the

@@ -37,10 +37,9 @@ Anchors take_masks(SlicedKernel& kernel, const std::vector<Meeting>& meetings,
   return anchors;
 }
 
-void add_anchors(SlicedKernel& kernel, const Anchors& anchors, const ConvergenceNeeds& needs) {
+void add_anchors(SlicedKernel& kernel, const Anchors& anchors, WaitFailure failure) {
   const bool waits = std::ranges::any_of(anchors, [](const auto& each) { return each.second.has_value(); });
-  const std::string wait_function =
-      waits ? add_wait_function(kernel, choose_wait_failure(kernel, needs)) : "";
+  const std::string wait_function = waits ? add_wait_function(kernel, failure) : "";
   for (const auto& [point, mask] : anchors) {
     std::vector<Instruction> code = std::exchange(kernel.function.blocks[point].code, {});
     Builder build(kernel.function, point);

@@ -18,6 +18,7 @@
 #include <vector>
 
 #include "rewrite/convergence/meeting_points.h"
+#include "rewrite/convergence/wait_failure.h"
 
 namespace longhaul::rewrite {
 
@@ -27,6 +28,6 @@ using Anchors = std::map<BlockId, std::optional<Value>>;
 Anchors take_masks(SlicedKernel& kernel, const std::vector<Meeting>& meetings,
                    const std::vector<BlockId>& funnels);
 
-void add_anchors(SlicedKernel& kernel, const Anchors& anchors, const ConvergenceNeeds& needs);
+void add_anchors(SlicedKernel& kernel, const Anchors& anchors, WaitFailure failure);
 
 }  // namespace longhaul::rewrite

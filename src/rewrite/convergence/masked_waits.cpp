@@ -31,36 +31,15 @@ bool may_wait_for_absent_lanes(const ptx::Block& block) {
   return false;
 }
 
-// Returns true if every lane that passes the gate goes on to the meeting point, or leaves for good.
-bool gathers_all_lanes(const Endings& endings, const Meeting& meeting) {
-  if (joined_after(endings, endings.post_dominator, meeting.gate, meeting.point) != meeting.point)
-    return false;
-  std::unordered_set<BlockId> seen = {meeting.point};
-  for (std::vector<BlockId> pending = {meeting.gate}; !pending.empty();) {
-    const BlockId block = pending.back();
-    pending.pop_back();
-    for (const BlockId next : endings.graph.successors(block)) {
-      if (endings.leaves(next) || !seen.insert(next).second) continue;
-      if (next == meeting.gate || !endings.dominators.dominates(meeting.gate, next)) return false;
-      pending.push_back(next);
-    }
-  }
-  return true;
-}
-
 // Refuses the kernel if warp-synchronous code lies between the meeting point and the place where all the
 // lanes of its gate meet.
 OrRefusal<void> check_nothing_needs(const SlicedKernel& kernel, const WarpFlow& flow,
                                     const Meeting& meeting) {
-  const Endings& endings = flow.endings;
-  const BlockId end = joined_after(endings, endings.post_dominator, meeting.gate, meeting.point);
-  for (const BlockId block : endings.blocks_until({meeting.point}, end)) {
+  for (const BlockId block : blocks_before_all_meet(flow.endings, meeting)) {
     for (const Instruction& instruction : kernel.function.blocks[block].code) {
       if (flow.original.needs.includes(instruction))
         return refuse_warp_synchronous(
-            "after a branch that holds a loop with an atomic or a volatile load, and a jump out that follows "
-            "a barrier, a shuffle or a spin",
-            instruction.line);
+            "at a place that some lanes jump past, after a barrier, a shuffle or a spin", instruction.line);
     }
   }
   return {};
@@ -96,14 +75,18 @@ class Paths {
   std::vector<std::uint32_t> latest_yield_;
 };
 
+bool exchanges_values(const ptx::Block& block, const ConvergenceNeeds& needs) {
+  return std::ranges::any_of(block.code, [&](const Instruction& each) {
+    return needs.includes(each) || (is_fence(each) && each.line != 0);
+  });
+}
+
 // Marks the blocks from which a path leads to warp-synchronous code.
 std::vector<bool> find_ways_to_exchanges(const SlicedKernel& kernel, const WarpFlow& flow) {
   const FlowGraph& graph = flow.endings.graph;
   std::vector<BlockId> exchanges;
   std::ranges::copy_if(graph.order(), std::back_inserter(exchanges), [&](BlockId block) {
-    return std::ranges::any_of(kernel.function.blocks[block].code, [&](const Instruction& each) {
-      return flow.original.needs.includes(each) || (is_fence(each) && each.line != 0);
-    });
+    return exchanges_values(kernel.function.blocks[block], flow.original.needs);
   });
   return blocks_leading_to(graph, std::move(exchanges));
 }
@@ -167,8 +150,14 @@ std::optional<BlockId> gather_jumping_lanes(SlicedKernel& kernel, const WarpFlow
   const Endings& endings = flow.endings;
   const Paths paths(kernel, flow);
   for (const Meeting& meeting : find_meetings(kernel, flow)) {
-    if (!paths.yield(meeting.gate, meeting.point) || paths.wait(meeting.gate, meeting.point)) continue;
-    if (gathers_all_lanes(endings, meeting) || check_nothing_needs(kernel, flow, meeting)) continue;
+    const bool is_changed = meeting.needs_anchor || paths.yield(meeting.gate, meeting.point);
+    if (!is_changed || paths.wait(meeting.gate, meeting.point)) continue;
+    const auto exchanges = [&](BlockId block) {
+      return exchanges_values(kernel.function.blocks[block], flow.original.needs);
+    };
+    if (gathers_all_lanes(endings, meeting) ||
+        std::ranges::none_of(blocks_before_all_meet(endings, meeting), exchanges))
+      continue;
     const LoopId loop = endings.forest.innermost(meeting.point);
     if (loop != kNone && endings.forest[loop].headers.size() > 1) continue;
     // If a funnel has not gathered the lanes, another would not either, and there would be no end to them.
@@ -197,7 +186,7 @@ OrRefusal<void> choose_masks(const SlicedKernel& kernel, const WarpFlow& flow,
     if (!yields && !(is_changed && before_exchange[meeting.point])) continue;
     if (paths.wait(meeting.gate, meeting.point)) continue;
     meeting.needs_mask = gathers_all_lanes(endings, meeting);
-    if (meeting.needs_mask || !yields) continue;
+    if (meeting.needs_mask || !(yields || meeting.needs_anchor)) continue;
     if (auto checked = check_nothing_needs(kernel, flow, meeting); !checked) return checked;
   }
   return {};

@@ -12,10 +12,10 @@
 //
 // This would hang if the lanes on their way needed the waiting ones to go on first. So a meeting point gets
 // no mask if a spin, a barrier or a collective with a mask of the program's own choosing leads to it.
-// Natively those release the waiting lanes too. Nor does it get one if some lanes jump past it. If a loop
-// yields needlessly there and warp-synchronous code follows, those lanes are first led through a common block
-// with the others. Where that cannot be done, the kernel is refused. Before Volta no instruction can
-// make lanes wait, and nothing yields, so nothing is done.
+// Natively those release the waiting lanes too. Nor does it get one if some lanes jump past it. If
+// warp-synchronous code follows there, those lanes are first led through a common block with the others.
+// Where that cannot be done, the kernel is refused. Before Volta no instruction can make lanes wait, and
+// nothing yields, so nothing is done.
 #pragma once
 
 #include <optional>

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <ranges>
+#include <unordered_set>
 
 #include "ptx/instructions.h"
 #include "rewrite/analysis/lane_effects.h"
@@ -102,6 +103,27 @@ BlockId joined_after(const Endings& endings, const std::vector<BlockId>& post_do
   BlockId joined = post_dominator[gate];
   while (joined != kNone && !is_in_loops_of(endings.forest, joined, point)) joined = post_dominator[joined];
   return joined;
+}
+
+bool gathers_all_lanes(const Endings& endings, const Meeting& meeting) {
+  if (joined_after(endings, endings.post_dominator, meeting.gate, meeting.point) != meeting.point)
+    return false;
+  std::unordered_set<BlockId> seen = {meeting.point};
+  for (std::vector<BlockId> pending = {meeting.gate}; !pending.empty();) {
+    const BlockId block = pending.back();
+    pending.pop_back();
+    for (const BlockId next : endings.graph.successors(block)) {
+      if (endings.leaves(next) || !seen.insert(next).second) continue;
+      if (next == meeting.gate || !endings.dominators.dominates(meeting.gate, next)) return false;
+      pending.push_back(next);
+    }
+  }
+  return true;
+}
+
+std::vector<BlockId> blocks_before_all_meet(const Endings& endings, const Meeting& meeting) {
+  return endings.blocks_until({meeting.point},
+                              joined_after(endings, endings.post_dominator, meeting.gate, meeting.point));
 }
 
 // A block in a loop leads to all of that loop, so it also marks the header.

@@ -32,6 +32,12 @@ bool is_in_loops_of(const LoopForest& forest, BlockId inner, BlockId block);
 BlockId joined_after(const Endings& endings, const std::vector<BlockId>& post_dominator, BlockId gate,
                      BlockId point);
 
+// Returns true if every lane that passes the gate goes on to the meeting point, or leaves for good.
+bool gathers_all_lanes(const Endings& endings, const Meeting& meeting);
+
+// Returns the blocks from the meeting point up to the place where all the lanes of its gate meet.
+std::vector<BlockId> blocks_before_all_meet(const Endings& endings, const Meeting& meeting);
+
 // Returns for each block the rank of the latest marked block that leads to it, or 0. So a marked block lies
 // between a gate and its meeting point if the point's number is above the gate's rank.
 std::vector<std::uint32_t> find_latest(const Endings& endings, std::vector<bool> marked);

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "rewrite/analysis/loops.h"
+#include "rewrite/convergence/doubtful_meetings.h"
 #include "rewrite/convergence/loop_exits.h"
 #include "rewrite/convergence/masked_waits.h"
 
@@ -25,8 +26,12 @@ void add_preheaders(SlicedKernel& kernel) {
 OrRefusal<SettledFlow> settle_meeting_points(SlicedKernel& kernel, const OriginalTraits& original,
                                              bool batched) {
   std::vector<BlockId> funnels;
-  for (;;) {
+  for (bool is_first = true;; is_first = false) {
     WarpFlow flow(kernel, original, batched);
+    if (is_first) {
+      if (auto checked = check_doubtful_meetings(kernel, flow); !checked)
+        return tl::unexpected(checked.error());
+    }
     const OrRefusal<std::vector<BlockId>> joined = join_loop_exits(kernel, flow);
     if (!joined) return tl::unexpected(joined.error());
     funnels.insert(funnels.end(), joined->begin(), joined->end());

@@ -1,14 +1,16 @@
 #include "rewrite/convergence/wait_failure.h"
 
 #include <algorithm>
-#include <span>
+#include <numeric>
 #include <vector>
 
-#include "ptx/instructions.h"
 #include "rewrite/ir/extract.h"
 
 namespace longhaul::rewrite {
 namespace {
+
+// ptxas has 12 barrier registers. Each open meeting takes one, and the rewriter's and ptxas's own code more.
+constexpr int kDeepestNesting = 8;
 
 bool calls_unknown_code(const Function& function, const ptx::Module& module) {
   bool found = false;
@@ -20,51 +22,41 @@ bool calls_unknown_code(const Function& function, const ptx::Module& module) {
   return found;
 }
 
-std::vector<std::uint32_t> count_reads(const Function& function) {
-  std::vector<std::uint32_t> reads(function.registers.size());
-  for_each_instruction(function, [&](const Instruction& each) {
-    ptx::for_each_read(each, ptx::semantics_of(each), [&](RegisterId id) { ++reads[id]; });
-  });
-  return reads;
-}
-
-// Returns true if the code begins with `++*counter` on volatile global memory, and discards the value. That
-// is how a kernel tells the host of its progress, and no lane learns anything from it.
-bool bumps_counter(std::span<const Instruction> code, const std::vector<std::uint32_t>& reads) {
-  if (code.size() < 3) return false;
-  const Instruction& load = code[0];
-  const Instruction& add = code[1];
-  const Instruction& store = code[2];
-  if (load.opcode != "ld" || !load.has("global") || add.opcode != "add" || store.opcode != "st") return false;
-  const auto feeds_only = [&](const Operand& result, const Operand& use) {
-    return result.is(Operand::Kind::Register) && result == use && reads[result.id] == 1;
-  };
-  return add.operands[2].is(Operand::Kind::Integer) && store.operands[0] == load.operands[1] &&
-         feeds_only(load.operands[0], add.operands[1]) && feeds_only(add.operands[0], store.operands[1]);
-}
-
 bool has_warp_synchronous_code(const Function& function, const ConvergenceNeeds& needs) {
-  const std::vector<std::uint32_t> reads = count_reads(function);
-  for (const ptx::Block& block : function.blocks) {
-    for (std::span<const Instruction> code = block.code; !code.empty(); code = code.subspan(1)) {
-      // The rewriter's own instructions have no line.
-      if (code[0].line != 0 && needs.includes(code[0]) && !bumps_counter(code, reads)) return true;
-    }
+  bool found = false;
+  // The rewriter's own instructions have no line.
+  for_each_instruction(
+      function, [&](const Instruction& each) { found = found || (each.line != 0 && needs.includes(each)); });
+  return found;
+}
+
+// Returns the greatest number of meetings that are between their gate and their point at once.
+int deepest_nesting(const FlowGraph& graph, const std::vector<Meeting>& meetings) {
+  std::vector<int> depth(graph.size());
+  for (const Meeting& meeting : meetings) {
+    ++depth[graph.rank(meeting.gate)];
+    --depth[graph.rank(meeting.point)];
   }
-  return false;
+  std::partial_sum(depth.begin(), depth.end(), depth.begin());
+  return std::ranges::max(depth);
 }
 
 }  // namespace
 
-WaitFailure choose_wait_failure(const SlicedKernel& kernel, const ConvergenceNeeds& needs) {
+OrRefusal<WaitFailure> choose_wait_failure(const SlicedKernel& kernel, const WarpFlow& flow,
+                                           const std::vector<Meeting>& meetings) {
   const auto in_any_function = [&](const auto& holds) {
     return holds(kernel.function) || std::ranges::any_of(kernel.module.functions, holds);
   };
-  const bool may_fail =
-      in_any_function([&](const Function& each) { return calls_unknown_code(each, kernel.module); });
-  const bool matters =
-      in_any_function([&](const Function& each) { return has_warp_synchronous_code(each, needs); });
-  return may_fail && !matters ? WaitFailure::GoesOn : WaitFailure::Traps;
+  if (std::ranges::none_of(meetings, &Meeting::needs_mask) ||
+      !in_any_function([&](const Function& each) { return calls_unknown_code(each, kernel.module); }))
+    return WaitFailure::Traps;
+  if (!in_any_function(
+          [&](const Function& each) { return has_warp_synchronous_code(each, flow.original.needs); }))
+    return WaitFailure::GoesOn;
+  if (deepest_nesting(flow.endings.graph, meetings) <= kDeepestNesting) return WaitFailure::Traps;
+  return refuse_warp_synchronous(
+      "beside an external or indirect call, among deeply nested branches and loops", kernel.function.line);
 }
 
 }  // namespace longhaul::rewrite

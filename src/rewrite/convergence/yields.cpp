@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdint>
 #include <set>
 #include <string>
 #include <string_view>
@@ -32,13 +33,18 @@ std::pair<RegisterId, std::string> base_of(const Operand& address) {
 // they decide an exit.
 class Influence {
  public:
-  Influence(const SlicedKernel& kernel, const Endings& endings, LoopId loop, bool original_may_call)
-      : function_(kernel.function), endings_(endings), loop_(loop), follows_stores_(original_may_call) {}
+  // Each way includes those before it. An original with a call yields whatever its exits are, so it may spin
+  // through any memory.
+  enum class Through : std::uint8_t { Registers, FencesAndLocalMemory, AnyMemory };
+
+  Influence(const SlicedKernel& kernel, const Endings& endings, LoopId loop, Through through)
+      : function_(kernel.function), endings_(endings), loop_(loop), through_(through) {}
 
   bool reaches_an_exit() {
     for (std::size_t known = kNone; known != size();) {
       known = size();
       for (const BlockId block : endings_.forest[loop_].blocks) {
+        overwritten_.clear();
         for (const Instruction& instruction : function_.blocks[block].code) {
           if (visit(block, instruction)) return true;
         }
@@ -56,7 +62,7 @@ class Influence {
   bool loads_foreign_value(const Instruction& instruction) const {
     if (std::string_view(instruction.opcode) != "ld") return instruction.opcode == "call";
     if (instruction.has("param")) return reads_call_result(instruction);
-    if (instruction.has("const") || instruction.has("nc")) return false;
+    if (through_ == Through::Registers || instruction.has("const") || instruction.has("nc")) return false;
     return fenced_ || (stored_locally_ && may_be_local(instruction)) ||
            bases_.contains(base_of(instruction.operands[1]));
   }
@@ -65,19 +71,25 @@ class Influence {
   bool visit(BlockId block, const Instruction& instruction) {
     const ptx::Semantics semantics = ptx::semantics_of(instruction);
     bool reads = false;
-    ptx::for_each_read(instruction, semantics,
-                       [&](RegisterId id) { reads = reads || registers_.contains(id); });
+    ptx::for_each_read(instruction, semantics, [&](RegisterId id) {
+      reads = reads || (registers_.contains(id) && !overwritten_.contains(id));
+    });
     if (ptx::ends_block(instruction)) return reads && branches_.insert(block).second && spread_from(block);
     // A function may fence, or return its result in memory.
     fenced_ = fenced_ || is_fence(instruction) || instruction.has("acquire") || instruction.has("acq_rel") ||
               instruction.opcode == "call";
     if (reads || blocks_.contains(block) || reads_other_threads(instruction) ||
         loads_foreign_value(instruction)) {
-      ptx::for_each_written(instruction, semantics, [&](RegisterId id) { registers_.insert(id); });
+      ptx::for_each_written(instruction, semantics, [&](RegisterId id) {
+        registers_.insert(id);
+        overwritten_.erase(id);
+      });
       if (instruction.opcode == "st") {
         stored_locally_ = stored_locally_ || may_be_local(instruction);
-        if (follows_stores_) bases_.insert(base_of(instruction.operands[0]));
+        if (through_ == Through::AnyMemory) bases_.insert(base_of(instruction.operands[0]));
       }
+    } else if (!instruction.guard) {
+      ptx::for_each_written(instruction, semantics, [&](RegisterId id) { overwritten_.insert(id); });
     }
     return false;
   }
@@ -103,10 +115,10 @@ class Influence {
   const Function& function_;
   const Endings& endings_;
   LoopId loop_;
-  // An original with a call yields whatever its exits are, so it may also spin through shared or global
-  // memory.
-  bool follows_stores_;
+  Through through_;
   std::unordered_set<RegisterId> registers_;
+  // The block that is being visited has put other values into these registers.
+  std::unordered_set<RegisterId> overwritten_;
   std::unordered_set<BlockId> blocks_;
   std::unordered_set<BlockId> branches_;
   bool fenced_ = false;
@@ -121,13 +133,17 @@ bool may_call(const Function& function) {
   constexpr std::array<std::string_view, 5> kCalling = {"call", "div", "rem", "sqrt", "rcp"};
   bool calls = false;
   for_each_instruction(function, [&](const Instruction& each) {
-    calls = calls || (std::ranges::count(kCalling, each.opcode) != 0 && !each.has("approx"));
+    const bool is_inline = each.has("approx") || each.has("full") || each.has("u32") || each.has("s32");
+    calls = calls || (std::ranges::count(kCalling, each.opcode) != 0 && !is_inline);
   });
   return calls;
 }
 
 Yields::Yields(const SlicedKernel& kernel, const Endings& endings, bool original_may_call)
-    : spins(endings.graph.size()), yields_needlessly(endings.graph.size()) {
+    : spins(endings.graph.size()),
+      spins_only_through_memory(endings.graph.size()),
+      yields_needlessly(endings.graph.size()) {
+  using enum Influence::Through;
   const bool calls_may_wait = kernel.calls_may_wait();
   const auto makes_loop_yield = [&](const Instruction& instruction) {
     return reads_other_threads(instruction) || (calls_may_wait && instruction.opcode == "call");
@@ -138,8 +154,13 @@ Yields::Yields(const SlicedKernel& kernel, const Endings& endings, bool original
       return std::ranges::any_of(kernel.function.blocks[block].code, makes_loop_yield);
     });
     if (!yields) continue;
-    const bool is_spin = Influence(kernel, endings, id, original_may_call).reaches_an_exit();
-    for (const BlockId header : loop.headers) (is_spin ? spins : yields_needlessly)[header] = true;
+    const bool is_spin = Influence(kernel, endings, id, original_may_call ? AnyMemory : FencesAndLocalMemory)
+                             .reaches_an_exit();
+    const bool is_doubtful = is_spin && !Influence(kernel, endings, id, Registers).reaches_an_exit();
+    for (const BlockId header : loop.headers) {
+      (is_spin ? spins : yields_needlessly)[header] = true;
+      spins_only_through_memory[header] = is_doubtful;
+    }
   }
 }
 

@@ -17,7 +17,8 @@
 
 namespace longhaul::rewrite {
 
-// Returns true if the machine code of the function may have a call. Exact division and square roots make one.
+// Returns true if the machine code of the function may have a call. Exact square roots make one, and so
+// does exact division, except of 32-bit integers.
 bool may_call(const Function& function);
 
 // Each vector marks the headers of loops.
@@ -25,6 +26,9 @@ struct Yields {
   Yields(const SlicedKernel& kernel, const Endings& endings, bool original_may_call);
 
   std::vector<bool> spins;
+  // An exit of these spins depends on other threads only through a plain load. Their originals yield for
+  // sm_75 and sm_86, but not for sm_90.
+  std::vector<bool> spins_only_through_memory;
   std::vector<bool> yields_needlessly;
 };
 

@@ -1,0 +1,71 @@
+#include "rewrite/convergence/doubtful_meetings.h"
+
+#include <algorithm>
+#include <optional>
+#include <vector>
+
+#include "ptx/instructions.h"
+#include "rewrite/convergence/meeting_points.h"
+#include "rewrite/convergence/yields.h"
+
+namespace longhaul::rewrite {
+namespace {
+
+bool shows_active_lanes(const Instruction& instruction) {
+  return ptx::semantics_of(instruction).synchronises == ptx::Synchronises::ActiveLanes;
+}
+
+// Returns the line of an instruction that matches. The rewriter's own instructions have no line.
+template <class Predicate>
+std::optional<std::uint32_t> find_line(const Function& function, const std::vector<BlockId>& blocks,
+                                       const Predicate& matches) {
+  for (const BlockId block : blocks) {
+    for (const Instruction& each : function.blocks[block].code) {
+      if (each.line != 0 && matches(each)) return each.line;
+    }
+  }
+  return std::nullopt;
+}
+
+// Returns true if there is a poll between the gate and the place where all its lanes meet.
+bool spans_poll(const Endings& endings, const Meeting& meeting) {
+  const BlockId end = joined_after(endings, endings.post_dominator, meeting.gate, meeting.point);
+  return std::ranges::any_of(endings.blocks_until(endings.graph.successors(meeting.gate), end),
+                             [&](BlockId block) { return endings.is_poll[block]; });
+}
+
+}  // namespace
+
+OrRefusal<void> check_doubtful_meetings(const SlicedKernel& kernel, const WarpFlow& flow) {
+  const Function& function = kernel.function;
+  const Endings& endings = flow.endings;
+  const auto is_synchronous = [&](const Instruction& each) { return flow.original.needs.includes(each); };
+  if (!find_line(function, endings.graph.order(), is_synchronous)) return {};
+  const Yields yields(kernel, endings, flow.original.may_call);
+  const auto latest_yield = find_latest(endings, yields.yields_needlessly);
+  const auto latest_spin = find_latest(endings, yields.spins);
+  const auto latest_doubt = find_latest(endings, yields.spins_only_through_memory);
+  std::vector<BlockId> after_yields;
+  std::vector<BlockId> after_doubts;
+  for (const Meeting& meeting : find_meetings(kernel, flow)) {
+    const auto follows = [&](const std::vector<std::uint32_t>& latest) {
+      return !flow.original.needs.is_lockstep() && latest[meeting.point] > endings.graph.rank(meeting.gate);
+    };
+    if (follows(latest_doubt)) after_doubts.push_back(meeting.point);
+    if (follows(latest_spin)) continue;
+    if (follows(latest_yield) && flow.original.may_call) after_yields.push_back(meeting.point);
+    if (gathers_all_lanes(endings, meeting)) continue;
+    if (!meeting.needs_anchor && !follows(latest_yield) && !spans_poll(endings, meeting)) continue;
+    if (const auto line = find_line(function, blocks_before_all_meet(endings, meeting), shows_active_lanes))
+      return refuse_warp_synchronous("at a place that some lanes jump past", *line);
+  }
+  if (const auto line = find_line(function, endings.blocks_until(after_doubts, kNone), is_synchronous))
+    return refuse_warp_synchronous("after a loop that may wait for another lane through a plain load", *line);
+  if (const auto line = find_line(function, endings.blocks_until(after_yields, kNone), shows_active_lanes))
+    return refuse_warp_synchronous(
+        "after a loop with an atomic or a volatile load, in a kernel that calls a function or divides",
+        *line);
+  return {};
+}
+
+}  // namespace longhaul::rewrite
