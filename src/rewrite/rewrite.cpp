@@ -14,7 +14,6 @@
 #include "rewrite/convergence/nested_loops.h"
 #include "rewrite/convergence/settle.h"
 #include "rewrite/convergence/wait_failure.h"
-#include "rewrite/convergence/yields.h"
 #include "rewrite/describe.h"
 #include "rewrite/exits/private_exits.h"
 #include "rewrite/finish.h"
@@ -38,6 +37,7 @@
 #include "rewrite/safepoints/origins.h"
 #include "rewrite/safepoints/polls.h"
 #include "rewrite/safepoints/stretches.h"
+#include "rewrite/warps/yields.h"
 
 namespace longhaul::rewrite {
 namespace {

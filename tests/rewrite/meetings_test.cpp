@@ -123,11 +123,10 @@ TEST(MaskedWaits, NeverFollowCodeThatMayNeedTheWaitingLanes) {
 }
 
 TEST(MaskedWaits, NeverFollowALoopThatSpinsThroughMemory) {
-  const std::string divides = "div.rn.f32 %a, %f, %f;";
   const std::string relays = std::string(kAtomic) + "st.global.u32 [%o+4], %y; ld.global.u32 %x, [%o+4];";
-  EXPECT_FALSE(waits_with_mask(divides + uneven_loop("A", relays)));
-  // With no call, the original does not yield here, so it cannot wait for another lane.
-  EXPECT_TRUE(waits_with_mask(uneven_loop("A", relays)));
+  EXPECT_FALSE(waits_with_mask(uneven_loop("A", relays)));
+  EXPECT_FALSE(
+      waits_with_mask(uneven_loop("A", std::string(kAtomic) + "add.cc.u32 %y, %y, -1; addc.u32 %x, 0, 0;")));
   EXPECT_FALSE(
       waits_with_mask(uneven_loop("A", "ld.acquire.gpu.global.u32 %y, [%o]; ld.global.u32 %x, [%o+4];")));
 }
@@ -199,6 +198,7 @@ TEST(WarpSynchronous, IsRefusedAfterALoopThatMaySpinThroughAPlainLoad) {
       uneven_loop("A", std::string(kAtomic) + "membar.gl; ld.global.u32 %x, [%o+4];");
   EXPECT_EQ(refusal(doubtful + kExchange), "warp-synchronous");
   EXPECT_EQ(refusal(doubtful + kStep), "");
+  EXPECT_EQ(refusal(doubtful + "bar.sync 0;" + counted(kExchange)), "");
   EXPECT_EQ(refusal(uneven_loop("A", kSpin) + kExchange), "");
 }
 
@@ -218,6 +218,12 @@ TEST(ActiveMasks, AreRefusedWhereSomeLanesJumpPast) {
   EXPECT_EQ(refusal(after_two_exits(kStep)), "");
 }
 
+TEST(ActiveMasks, MayAggregateAnAtomicAnywhere) {
+  const std::string counts = "{ .reg .b32 m, c; activemask.b32 m; popc.b32 c, m;";
+  EXPECT_EQ(refusal(jumps_past(counts + "atom.global.add.u32 %y, [%o], c; }")), "");
+  EXPECT_EQ(refusal(jumps_past(counts + "st.global.u32 [%o], c; }")), "warp-synchronous");
+}
+
 TEST(ActiveMasks, AreRefusedAfterALoopThatMayYieldInTheOriginal) {
   const std::string counts = uneven_loop("A", std::string(kStep) + kAtomic);
   EXPECT_EQ(refusal(counts + kActiveLanes + kPrint, {}, kDeclarePrint), "warp-synchronous");
@@ -230,6 +236,10 @@ TEST(WarpSynchronous, IsRefusedWhereLanesThatJumpPastItMayWaitForOthers) {
   const std::string shuffle = "shfl.sync.bfly.b32 %x, %x, 1, 31, %n;";
   EXPECT_EQ(refusal(jumps_past(kExchange, shuffle)), "warp-synchronous");
   EXPECT_EQ(refusal(jumps_past(kStep, shuffle)), "");
+  EXPECT_EQ(refusal("setp.lt.u32 %p, %t, 7; @%p bra Met;" + uneven_loop("A") + shuffle +
+                    "setp.eq.u32 %p, %x, 9; @%p bra Past; Met:" + kExchange + "Past:" + kActiveLanes),
+            "warp-synchronous");
+  EXPECT_EQ(refusal(jumps_past(kExchange), {.lockstep = true}), "warp-synchronous");
 }
 
 TEST(WarpSynchronous, IsRefusedInsideARecursion) {

@@ -2,17 +2,34 @@
 
 #include <algorithm>
 #include <optional>
+#include <unordered_set>
 #include <vector>
 
 #include "ptx/instructions.h"
+#include "rewrite/analysis/aggregation.h"
 #include "rewrite/convergence/meeting_points.h"
-#include "rewrite/convergence/yields.h"
+#include "rewrite/warps/yields.h"
 
 namespace longhaul::rewrite {
 namespace {
 
-bool shows_active_lanes(const Instruction& instruction) {
-  return ptx::semantics_of(instruction).synchronises == ptx::Synchronises::ActiveLanes;
+// Returns the blocks that lanes reach from the meeting points before a barrier has joined their whole block.
+std::vector<BlockId> blocks_before_barrier(const Function& function, const WarpFlow& flow,
+                                           std::vector<BlockId> blocks) {
+  std::unordered_set<BlockId> seen(blocks.begin(), blocks.end());
+  const auto is_barrier = [](const Instruction& each) {
+    return each.opcode == "bar" && each.has("sync") && !each.has("warp");
+  };
+  for (std::size_t index = 0; index < blocks.size(); ++index) {
+    const BlockId block = blocks[index];
+    if (!flow.divergence.divergent_blocks[block] &&
+        std::ranges::any_of(function.blocks[block].code, is_barrier))
+      continue;
+    for (const BlockId next : flow.endings.graph.successors(block)) {
+      if (seen.insert(next).second) blocks.push_back(next);
+    }
+  }
+  return blocks;
 }
 
 // Returns the line of an instruction that matches. The rewriter's own instructions have no line.
@@ -41,7 +58,17 @@ OrRefusal<void> check_doubtful_meetings(const SlicedKernel& kernel, const WarpFl
   const Endings& endings = flow.endings;
   const auto is_synchronous = [&](const Instruction& each) { return flow.original.needs.includes(each); };
   if (!find_line(function, endings.graph.order(), is_synchronous)) return {};
-  const Yields yields(kernel, endings, flow.original.may_call);
+  const std::unordered_set<RegisterId> aggregating = find_aggregating_masks(function);
+  const auto aggregates = [&](const Instruction& each) {
+    return each.opcode == "activemask" && aggregating.contains(each.operands[0].id);
+  };
+  const auto shows_active_lanes = [&](const Instruction& each) {
+    return ptx::semantics_of(each).synchronises == ptx::Synchronises::ActiveLanes && !aggregates(each);
+  };
+  const auto needs_meeting = [&](const Instruction& each) {
+    return is_synchronous(each) && !aggregates(each);
+  };
+  const Yields yields(kernel, endings);
   const auto latest_yield = find_latest(endings, yields.yields_needlessly);
   const auto latest_spin = find_latest(endings, yields.spins);
   const auto latest_doubt = find_latest(endings, yields.spins_only_through_memory);
@@ -56,12 +83,16 @@ OrRefusal<void> check_doubtful_meetings(const SlicedKernel& kernel, const WarpFl
     if (follows(latest_yield) && flow.original.may_call) after_yields.push_back(meeting.point);
     if (gathers_all_lanes(endings, meeting)) continue;
     if (!meeting.needs_anchor && !follows(latest_yield) && !spans_poll(endings, meeting)) continue;
-    if (const auto line = find_line(function, blocks_before_all_meet(endings, meeting), shows_active_lanes))
+    const std::vector<BlockId> blocks = blocks_before_all_meet(endings, meeting);
+    if (const auto line = flow.original.needs.is_lockstep() ? find_line(function, blocks, needs_meeting)
+                                                            : find_line(function, blocks, shows_active_lanes))
       return refuse_warp_synchronous("at a place that some lanes jump past", *line);
   }
-  if (const auto line = find_line(function, endings.blocks_until(after_doubts, kNone), is_synchronous))
+  if (const auto line =
+          find_line(function, blocks_before_barrier(function, flow, after_doubts), needs_meeting))
     return refuse_warp_synchronous("after a loop that may wait for another lane through a plain load", *line);
-  if (const auto line = find_line(function, endings.blocks_until(after_yields, kNone), shows_active_lanes))
+  if (const auto line =
+          find_line(function, blocks_before_barrier(function, flow, after_yields), shows_active_lanes))
     return refuse_warp_synchronous(
         "after a loop with an atomic or a volatile load, in a kernel that calls a function or divides",
         *line);

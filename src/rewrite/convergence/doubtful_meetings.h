@@ -11,13 +11,14 @@
 //   end: ...
 //
 // On the left, some lanes jump past the meeting point. On the right, the call may or may not make the
-// original's loop yield (yields.h). After a loop that may spin through memory, the rewrite cannot make lanes
-// meet at all, so all warp-synchronous code is refused there. After a certain spin nothing is refused, since
-// the original's lanes run together there only by chance.
+// original's loop yield (yields.h). Before Volta, and after a loop that may spin through memory, the rewrite
+// cannot make lanes meet at all, so all warp-synchronous code is refused there. After a certain spin nothing
+// is refused, since the original's lanes run together there only by chance. Nor is a warp-aggregated atomic
+// (aggregation.h).
 #pragma once
 
-#include "rewrite/convergence/warp_flow.h"
 #include "rewrite/ir/contract.h"
+#include "rewrite/warps/warp_flow.h"
 
 namespace longhaul::rewrite {
 

@@ -9,7 +9,7 @@
 #include <map>
 #include <vector>
 
-#include "rewrite/convergence/endings.h"
+#include "rewrite/warps/endings.h"
 
 namespace longhaul::rewrite {
 

@@ -8,7 +8,7 @@
 #include "ptx/instructions.h"
 #include "rewrite/analysis/lane_effects.h"
 #include "rewrite/convergence/funnel.h"
-#include "rewrite/convergence/yields.h"
+#include "rewrite/warps/yields.h"
 
 namespace longhaul::rewrite {
 namespace {
@@ -31,13 +31,13 @@ bool may_wait_for_absent_lanes(const ptx::Block& block) {
   return false;
 }
 
-// Refuses the kernel if warp-synchronous code lies between the meeting point and the place where all the
-// lanes of its gate meet.
+// Refuses the kernel if an exchange through volatile memory lies between the meeting point and the place
+// where all the lanes of its gate meet.
 OrRefusal<void> check_nothing_needs(const SlicedKernel& kernel, const WarpFlow& flow,
                                     const Meeting& meeting) {
   for (const BlockId block : blocks_before_all_meet(flow.endings, meeting)) {
     for (const Instruction& instruction : kernel.function.blocks[block].code) {
-      if (flow.original.needs.includes(instruction))
+      if (instruction.opcode == "ld" && flow.original.needs.includes(instruction))
         return refuse_warp_synchronous(
             "at a place that some lanes jump past, after a barrier, a shuffle or a spin", instruction.line);
     }
@@ -56,7 +56,8 @@ bool may_spin_on_fence(const SlicedKernel& kernel, const Endings& endings, Block
 class Paths {
  public:
   Paths(const SlicedKernel& kernel, const WarpFlow& flow) : graph_(flow.endings.graph) {
-    Yields yields(kernel, flow.endings, flow.original.may_call);
+    Yields yields(kernel, flow.endings);
+    latest_spin_ = find_latest(flow.endings, yields.spins);
     waits_ = std::move(yields.spins);
     for (const BlockId block : graph_.order())
       waits_[block] = waits_[block] || may_wait_for_absent_lanes(kernel.function.blocks[block]);
@@ -65,12 +66,14 @@ class Paths {
   }
 
   bool yield(BlockId gate, BlockId block) const { return latest_yield_[block] > graph_.rank(gate); }
+  bool spin(BlockId gate, BlockId block) const { return latest_spin_[block] > graph_.rank(gate); }
   bool waits_in(BlockId block) const { return waits_[block]; }
   bool wait(BlockId gate, BlockId block) const { return latest_wait_[block] > graph_.rank(gate); }
 
  private:
   const FlowGraph& graph_;
   std::vector<bool> waits_;
+  std::vector<std::uint32_t> latest_spin_;
   std::vector<std::uint32_t> latest_wait_;
   std::vector<std::uint32_t> latest_yield_;
 };
@@ -144,11 +147,13 @@ bool separate_yielding_sides(SlicedKernel& kernel, const WarpFlow& flow) {
   return changed;
 }
 
-std::optional<BlockId> gather_jumping_lanes(SlicedKernel& kernel, const WarpFlow& flow,
-                                            const std::vector<BlockId>& funnels) {
-  if (flow.original.needs.is_lockstep()) return std::nullopt;
+std::vector<BlockId> gather_jumping_lanes(SlicedKernel& kernel, const WarpFlow& flow,
+                                          const std::vector<BlockId>& funnels) {
+  if (flow.original.needs.is_lockstep()) return {};
   const Endings& endings = flow.endings;
   const Paths paths(kernel, flow);
+  std::vector<BlockId> common_blocks;
+  std::unordered_set<BlockId> edited;
   for (const Meeting& meeting : find_meetings(kernel, flow)) {
     const bool is_changed = meeting.needs_anchor || paths.yield(meeting.gate, meeting.point);
     if (!is_changed || paths.wait(meeting.gate, meeting.point)) continue;
@@ -166,10 +171,15 @@ std::optional<BlockId> gather_jumping_lanes(SlicedKernel& kernel, const WarpFlow
     const auto waits = [&](BlockId block) {
       return paths.waits_in(block) || may_spin_on_fence(kernel, endings, meeting.gate, block);
     };
-    if (body.exits.size() > 1 && std::ranges::none_of(body.blocks, waits))
-      return funnel(kernel.function, body.exits);
+    if (body.exits.size() < 2 || std::ranges::any_of(body.blocks, waits)) continue;
+    // The flow still describes a branch that shares no block with those edited so far.
+    const auto is_edited = [&](BlockId block) { return edited.contains(block); };
+    if (is_edited(meeting.gate) || std::ranges::any_of(body.blocks, is_edited)) continue;
+    edited.insert(meeting.gate);
+    edited.insert(body.blocks.begin(), body.blocks.end());
+    common_blocks.push_back(funnel(kernel.function, body.exits));
   }
-  return std::nullopt;
+  return common_blocks;
 }
 
 OrRefusal<void> choose_masks(const SlicedKernel& kernel, const WarpFlow& flow,
@@ -184,9 +194,10 @@ OrRefusal<void> choose_masks(const SlicedKernel& kernel, const WarpFlow& flow,
     const bool is_changed = meeting.needs_anchor || std::ranges::count(funnels, meeting.gate) != 0 ||
                             latest_race[meeting.point] > endings.graph.rank(meeting.gate);
     if (!yields && !(is_changed && before_exchange[meeting.point])) continue;
-    if (paths.wait(meeting.gate, meeting.point)) continue;
-    meeting.needs_mask = gathers_all_lanes(endings, meeting);
-    if (meeting.needs_mask || !(yields || meeting.needs_anchor)) continue;
+    if (paths.spin(meeting.gate, meeting.point)) continue;
+    const bool gathers = gathers_all_lanes(endings, meeting);
+    meeting.needs_mask = gathers && !paths.wait(meeting.gate, meeting.point);
+    if (gathers || !(yields || meeting.needs_anchor)) continue;
     if (auto checked = check_nothing_needs(kernel, flow, meeting); !checked) return checked;
   }
   return {};

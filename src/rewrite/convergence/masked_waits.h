@@ -14,11 +14,11 @@
 // no mask if a spin, a barrier or a collective with a mask of the program's own choosing leads to it.
 // Natively those release the waiting lanes too. Nor does it get one if some lanes jump past it. If
 // warp-synchronous code follows there, those lanes are first led through a common block with the others.
-// Where that cannot be done, the kernel is refused. Before Volta no instruction can make lanes wait, and
-// nothing yields, so nothing is done.
+// If a lane may wait on its way there, the kernel is refused. Before Volta no instruction can make lanes
+// wait, and nothing yields, so nothing is done.
 #pragma once
 
-#include <optional>
+#include <vector>
 
 #include "rewrite/convergence/meeting_points.h"
 #include "rewrite/ir/contract.h"
@@ -29,11 +29,11 @@ namespace longhaul::rewrite {
 // its own, just before. Returns false if there is none. Call it again, with a new WarpFlow, until then.
 bool separate_yielding_sides(SlicedKernel& kernel, const WarpFlow& flow);
 
-// Finds a meeting point that needs a mask although some lanes jump past it, and leads all of its lanes
-// through one block that can have the mask. Returns that block. Call it again, with a new WarpFlow, until it
-// returns none. `funnels` holds the common blocks that have been made so far.
-std::optional<BlockId> gather_jumping_lanes(SlicedKernel& kernel, const WarpFlow& flow,
-                                            const std::vector<BlockId>& funnels);
+// Finds meeting points that need a mask although some lanes jump past them, and leads the lanes of each
+// through one block that can have the mask. Returns those blocks. Call it again, with a new WarpFlow, until
+// it returns none. `funnels` holds the common blocks that have been made so far.
+std::vector<BlockId> gather_jumping_lanes(SlicedKernel& kernel, const WarpFlow& flow,
+                                          const std::vector<BlockId>& funnels);
 
 // Sets Meeting::needs_mask where it applies. This is a step of plan_meetings().
 OrRefusal<void> choose_masks(const SlicedKernel& kernel, const WarpFlow& flow,

@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "rewrite/convergence/warp_flow.h"
+#include "rewrite/warps/warp_flow.h"
 
 namespace longhaul::rewrite {
 

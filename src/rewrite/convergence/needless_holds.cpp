@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
-#include "rewrite/convergence/yields.h"
+#include "rewrite/warps/yields.h"
 
 namespace longhaul::rewrite {
 namespace {
@@ -30,7 +30,7 @@ void drop_holds_after_spins(const SlicedKernel& kernel, const WarpFlow& flow,
                             std::vector<Meeting>& meetings) {
   if (flow.original.needs.is_lockstep() || kernel.module.sm() < kVolta) return;
   const Endings& endings = flow.endings;
-  const Yields yields(kernel, endings, flow.original.may_call);
+  const Yields yields(kernel, endings);
   std::vector<bool> strands_lanes(endings.graph.size());
   for (const BlockId block : endings.graph.order())
     strands_lanes[block] = endings.is_poll[block] && !follows_yield(kernel, endings, yields, block);

@@ -36,10 +36,9 @@ OrRefusal<SettledFlow> settle_meeting_points(SlicedKernel& kernel, const Origina
     if (!joined) return tl::unexpected(joined.error());
     funnels.insert(funnels.end(), joined->begin(), joined->end());
     if (!joined->empty() || separate_yielding_sides(kernel, flow)) continue;
-    if (const std::optional<BlockId> common = gather_jumping_lanes(kernel, flow, funnels)) {
-      funnels.push_back(*common);
-      continue;
-    }
+    const std::vector<BlockId> gathered = gather_jumping_lanes(kernel, flow, funnels);
+    funnels.insert(funnels.end(), gathered.begin(), gathered.end());
+    if (!gathered.empty()) continue;
     for (const BlockId block : flow.endings.graph.order()) {
       if (flow.endings.is_side_exit[block]) kernel.order.put_early(block);
     }

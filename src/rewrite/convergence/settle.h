@@ -15,8 +15,8 @@
 
 #include <vector>
 
-#include "rewrite/convergence/warp_flow.h"
 #include "rewrite/ir/contract.h"
+#include "rewrite/warps/warp_flow.h"
 
 namespace longhaul::rewrite {
 

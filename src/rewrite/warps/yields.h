@@ -4,8 +4,9 @@
 // the lanes that wait at a meeting point. A loop *spins* if one of its exits depends on an atomic or a
 // volatile load inside it, and such a loop yields in the original too.
 //
-// In a rewritten kernel, every other loop with such an instruction yields as well. ptxas does not look at the
-// exits once a kernel has a call, and a poll is an exit. masked_waits.h makes the lanes wait anyway.
+// In a rewritten kernel, every other loop with such an instruction yields as well. ptxas looks at the exits
+// only for sm_90, and only until a kernel has a call, and a poll is an exit. masked_waits.h makes the lanes
+// wait anyway.
 //
 //   while (atomicCAS(lock, 0, 1) != 0) {}                      spins
 //   for (i = 0; i < n; ++i) out[atomicAdd(count, 1)] = i;      yields needlessly
@@ -13,7 +14,7 @@
 
 #include <vector>
 
-#include "rewrite/convergence/endings.h"
+#include "rewrite/warps/endings.h"
 
 namespace longhaul::rewrite {
 
@@ -23,7 +24,7 @@ bool may_call(const Function& function);
 
 // Each vector marks the headers of loops.
 struct Yields {
-  Yields(const SlicedKernel& kernel, const Endings& endings, bool original_may_call);
+  Yields(const SlicedKernel& kernel, const Endings& endings);
 
   std::vector<bool> spins;
   // An exit of these spins depends on other threads only through a plain load. Their originals yield for

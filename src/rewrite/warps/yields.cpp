@@ -1,4 +1,4 @@
-#include "rewrite/convergence/yields.h"
+#include "rewrite/warps/yields.h"
 
 #include <algorithm>
 #include <array>
@@ -21,6 +21,12 @@ bool reads_other_threads(const Instruction& instruction) {
   return can_wait_on(instruction) && !is_fence(instruction);
 }
 
+// The two functions that only print give no other thread's writes to their caller.
+bool may_call_program(const Instruction& instruction) {
+  return instruction.opcode == "call" && instruction.operands[1].name != "vprintf" &&
+         instruction.operands[1].name != "__assertfail";
+}
+
 bool may_be_local(const Instruction& access) { return !access.has("global") && !access.has("shared"); }
 
 // Returns the register or the symbol that an address is counted from.
@@ -33,9 +39,7 @@ std::pair<RegisterId, std::string> base_of(const Operand& address) {
 // they decide an exit.
 class Influence {
  public:
-  // Each way includes those before it. An original with a call yields whatever its exits are, so it may spin
-  // through any memory.
-  enum class Through : std::uint8_t { Registers, FencesAndLocalMemory, AnyMemory };
+  enum class Through : std::uint8_t { Registers, Memory };
 
   Influence(const SlicedKernel& kernel, const Endings& endings, LoopId loop, Through through)
       : function_(kernel.function), endings_(endings), loop_(loop), through_(through) {}
@@ -55,7 +59,8 @@ class Influence {
 
  private:
   std::size_t size() const {
-    return registers_.size() + blocks_.size() + bases_.size() + (fenced_ ? 1 : 0) + (stored_locally_ ? 1 : 0);
+    return registers_.size() + blocks_.size() + bases_.size() + (carries_ ? 1 : 0) + (fenced_ ? 1 : 0) +
+           (stored_locally_ ? 1 : 0);
   }
 
   // A plain load sees other threads' writes after a fence, and what its own thread stored at any time.
@@ -74,19 +79,21 @@ class Influence {
     ptx::for_each_read(instruction, semantics, [&](RegisterId id) {
       reads = reads || (registers_.contains(id) && !overwritten_.contains(id));
     });
+    reads = reads || (semantics.reads_carry && carries_);
     if (ptx::ends_block(instruction)) return reads && branches_.insert(block).second && spread_from(block);
     // A function may fence, or return its result in memory.
     fenced_ = fenced_ || is_fence(instruction) || instruction.has("acquire") || instruction.has("acq_rel") ||
-              instruction.opcode == "call";
+              may_call_program(instruction);
     if (reads || blocks_.contains(block) || reads_other_threads(instruction) ||
         loads_foreign_value(instruction)) {
       ptx::for_each_written(instruction, semantics, [&](RegisterId id) {
         registers_.insert(id);
         overwritten_.erase(id);
       });
+      carries_ = carries_ || semantics.writes_carry;
       if (instruction.opcode == "st") {
         stored_locally_ = stored_locally_ || may_be_local(instruction);
-        if (through_ == Through::AnyMemory) bases_.insert(base_of(instruction.operands[0]));
+        bases_.insert(base_of(instruction.operands[0]));
       }
     } else if (!instruction.guard) {
       ptx::for_each_written(instruction, semantics, [&](RegisterId id) { overwritten_.insert(id); });
@@ -121,6 +128,7 @@ class Influence {
   std::unordered_set<RegisterId> overwritten_;
   std::unordered_set<BlockId> blocks_;
   std::unordered_set<BlockId> branches_;
+  bool carries_ = false;  // The carry flag may hold a foreign value.
   bool fenced_ = false;
   // These two members say where a foreign value may have been stored.
   bool stored_locally_ = false;
@@ -134,12 +142,13 @@ bool may_call(const Function& function) {
   bool calls = false;
   for_each_instruction(function, [&](const Instruction& each) {
     const bool is_inline = each.has("approx") || each.has("full") || each.has("u32") || each.has("s32");
-    calls = calls || (std::ranges::count(kCalling, each.opcode) != 0 && !is_inline);
+    calls = calls || (each.opcode == "rsqrt" && each.has("f64") && !each.has("ftz")) ||
+            (std::ranges::count(kCalling, each.opcode) != 0 && !is_inline);
   });
   return calls;
 }
 
-Yields::Yields(const SlicedKernel& kernel, const Endings& endings, bool original_may_call)
+Yields::Yields(const SlicedKernel& kernel, const Endings& endings)
     : spins(endings.graph.size()),
       spins_only_through_memory(endings.graph.size()),
       yields_needlessly(endings.graph.size()) {
@@ -154,8 +163,7 @@ Yields::Yields(const SlicedKernel& kernel, const Endings& endings, bool original
       return std::ranges::any_of(kernel.function.blocks[block].code, makes_loop_yield);
     });
     if (!yields) continue;
-    const bool is_spin = Influence(kernel, endings, id, original_may_call ? AnyMemory : FencesAndLocalMemory)
-                             .reaches_an_exit();
+    const bool is_spin = Influence(kernel, endings, id, Memory).reaches_an_exit();
     const bool is_doubtful = is_spin && !Influence(kernel, endings, id, Registers).reaches_an_exit();
     for (const BlockId header : loop.headers) {
       (is_spin ? spins : yields_needlessly)[header] = true;

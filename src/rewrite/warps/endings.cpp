@@ -1,4 +1,4 @@
-#include "rewrite/convergence/endings.h"
+#include "rewrite/warps/endings.h"
 
 #include <algorithm>
 #include <iterator>

@@ -14,8 +14,8 @@
 
 #include <vector>
 
-#include "rewrite/convergence/endings.h"
 #include "rewrite/frame/sliced_kernel.h"
+#include "rewrite/warps/endings.h"
 
 namespace longhaul::rewrite {
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "rewrite/analysis/lane_effects.h"
-#include "rewrite/convergence/divergence.h"
-#include "rewrite/convergence/endings.h"
+#include "rewrite/warps/divergence.h"
+#include "rewrite/warps/endings.h"
 
 namespace longhaul::rewrite {
 

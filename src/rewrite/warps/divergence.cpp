@@ -1,4 +1,4 @@
-#include "rewrite/convergence/divergence.h"
+#include "rewrite/warps/divergence.h"
 
 #include <algorithm>
 #include <unordered_set>
