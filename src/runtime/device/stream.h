@@ -14,7 +14,7 @@ struct Stream {
   std::uint64_t thread = 0;            // For a per-thread default stream, this numbers its thread.
   bool blocking = true;                // The stream synchronises with the legacy default stream.
   bool capturing = false;              // The stream is being captured, so its work does not run.
-  bool of_library_jobs = false;        // The library runs jobs in it, and no hook waits for them.
+  bool of_library_jobs = false;        // The library runs jobs in it. Hooks wait only for their places.
 
   // `per_thread` says that the entry point which was called takes a null handle as the per-thread default
   // stream.

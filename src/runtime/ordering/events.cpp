@@ -11,6 +11,7 @@ class HeldRecord : public Operation {
   explicit HeldRecord(std::shared_ptr<EventRecord> record) : record_(std::move(record)) {}
   ~HeldRecord() override { record_->issued = true; }
 
+  const std::shared_ptr<EventRecord>& record() const { return record_; }
   void on_queued() override { record_->queued = true; }
   CUresult issue(DeviceStream& device_stream) override { return issue_to(device_stream.handle()); }
 
@@ -37,6 +38,10 @@ class HeldWait : public Operation {
   explicit HeldWait(std::shared_ptr<EventRecord> record) : record_(std::move(record)) {}
 
   bool is_ready() const override { return record_->issued; }
+  bool waits_for(const Operation& earlier) const override {
+    const auto* held = dynamic_cast<const HeldRecord*>(&earlier);
+    return held && held->record() == record_;
+  }
   bool follows_dropped_work() const override { return record_->dropped; }
 
   CUresult issue(DeviceStream& device_stream) override { return wait(device_stream.handle()); }

@@ -8,6 +8,7 @@
 
 #include "runtime/device/device_stream.h"
 #include "runtime/jobs/job.h"
+#include "runtime/ordering/passes.h"
 
 namespace longhaul::runtime {
 
@@ -17,10 +18,14 @@ class Operation {
  public:
   virtual ~Operation() = default;
 
-  // These four are called under the scheduler's lock, so they make no driver call.
+  // These six are called under the scheduler's lock, so they make no driver call.
   virtual void on_queued() {}
   // Returns false while the operation waits for something other than the entries before it.
   virtual bool is_ready() const { return true; }
+  // Returns whether `earlier` is what the operation waits for while it is not ready.
+  virtual bool waits_for(const Operation& /*earlier*/) const { return false; }
+  // If the operation is the place of a job of the library, this returns the job's number. See passes.h.
+  virtual JobNumber job_in_place() const { return 0; }
   // Returns whether the work that the operation waited for was dropped, so that it must be dropped too.
   virtual bool follows_dropped_work() const { return false; }
   // Returns whether the operation may be issued while jobs before it are in flight. It is then issued again

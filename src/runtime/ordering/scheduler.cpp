@@ -58,26 +58,27 @@ bool Scheduler::are_all_jobs_resting() const {
 template <class Predicate>
 void Scheduler::wait_for_submitted(const Predicate& matters) {
   if (is_idle()) return;
+  const Pass pass = passes_.of_caller();
   Lock lock(mutex_);
   const Number newest = last_number_;
   drive_until(lock, [&] {
     return std::ranges::none_of(queues_, [&](const auto& entry) {
       const Stream& stream = entry.second.stream;
-      return entry.second.oldest() <= newest && !stream.of_library_jobs && matters(stream);
+      return entry.second.oldest() <= newest && !stream.of_library_jobs && matters(stream) &&
+             !is_passed(entry.second, pass);
     });
   });
 }
 
 Scheduler::DirectCall::DirectCall(Scheduler& scheduler, const Stream& stream, When when)
     : scheduler_(scheduler), stream_(stream) {
+  const Pass pass = scheduler.passes_.of_caller();
   Lock lock(scheduler.mutex_);
-  granted_ = std::ranges::none_of(scheduler.queues_, [&](const auto& entry) {
-    return entry.second.oldest() != kNone && are_ordered(entry.second.stream, stream);
-  });
+  granted_ = !scheduler.is_behind_work(stream, pass);
   if (!granted_ && when == When::AfterWaiting) {
     granted_ = true;
     // Opening a queue fails only in a context that has faulted, where order does not matter.
-    queue_ = scheduler.open_queue(lock, stream).value_or(nullptr);
+    queue_ = scheduler.open_queue(lock, stream, pass).value_or(nullptr);
   }
   if (!queue_) {
     if (granted_) scheduler.direct_calls_.push_back(&stream_);
@@ -113,10 +114,10 @@ Scheduler::DirectCall::~DirectCall() {
   scheduler_.listener_.on_work(true);
 }
 
-Scheduler::Queue* Scheduler::find_queue(const Stream& stream) {
+Scheduler::Queue* Scheduler::find_queue(const Stream& stream, const Pass* pass) {
   for (auto& [number, queue] : queues_) {
     if (queue.stream.context == stream.context && queue.stream.handle == stream.handle &&
-        queue.stream.thread == stream.thread) {
+        queue.stream.thread == stream.thread && (!pass || queue.pass == *pass)) {
       return &queue;
     }
   }
@@ -124,22 +125,24 @@ Scheduler::Queue* Scheduler::find_queue(const Stream& stream) {
 }
 
 // Waits until no thread has the stream's queue claimed. Returns the queue, or null if the stream has none.
-Scheduler::Queue* Scheduler::unclaimed_queue(Lock& lock, const Stream& stream) {
+Scheduler::Queue* Scheduler::unclaimed_queue(Lock& lock, const Stream& stream, const Pass* pass) {
   Queue* queue = nullptr;
-  spin_until([&] { return !(queue = find_queue(stream)) || !queue->claimed; },
+  spin_until([&] { return !(queue = find_queue(stream, pass)) || !queue->claimed; },
              [&](const auto& pause) { unlocked(lock, pause); });
   return queue;
 }
 
 // Returns the stream's queue, and makes one if there is none. The caller must add an entry before it unlocks,
 // or the empty queue may be removed.
-tl::expected<Scheduler::Queue*, CUresult> Scheduler::open_queue(Lock& lock, const Stream& stream) {
-  if (Queue* known = find_queue(stream)) return known;
+tl::expected<Scheduler::Queue*, CUresult> Scheduler::open_queue(Lock& lock, const Stream& stream,
+                                                                const Pass& pass) {
+  if (Queue* known = find_queue(stream, &pass)) return known;
   // If the legacy stream's work goes to a stand-in stream, the driver does not order it with a blocking
   // stream's work. That stream then needs a stand-in too, so that the scheduler keeps the order.
   const Queue* legacy = find_queue({.context = stream.context});
   Queue& queue = queues_.try_emplace(++last_number_, api_, stand_ins_, stream).first->second;
   queue_count_ = queues_.size();
+  queue.pass = pass;
   queue.needs_stand_in =
       stream.handle == CU_STREAM_PER_THREAD || (stream.blocking && legacy && legacy->needs_stand_in);
   if (!queue.needs_stand_in) return &queue;
@@ -155,12 +158,20 @@ tl::expected<Scheduler::Queue*, CUresult> Scheduler::open_queue(Lock& lock, cons
   return tl::unexpected(result);
 }
 
+// Returns whether a call that is made on the stream with this pass has unfinished work before it.
+bool Scheduler::is_behind_work(const Stream& stream, const Pass& pass) const {
+  return std::ranges::any_of(queues_, [&](const auto& entry) {
+    const Queue& queue = entry.second;
+    return queue.oldest() != kNone && are_ordered(queue.stream, stream) && !is_passed(queue, pass);
+  });
+}
+
 // Returns whether no stream that is ordered with the queue's has an entry older than `number`, or a
 // DirectCall.
 bool Scheduler::is_first_in_line(const Queue& queue, Number number) const {
   const auto is_ahead = [&](const auto& other) {
     return &other.second != &queue && other.second.oldest() < number &&
-           are_ordered(other.second.stream, queue.stream);
+           are_ordered(other.second.stream, queue.stream) && !is_passed(other.second, queue.pass);
   };
   return std::ranges::none_of(queues_, is_ahead) &&
          std::ranges::none_of(direct_calls_,
@@ -168,12 +179,14 @@ bool Scheduler::is_first_in_line(const Queue& queue, Number number) const {
 }
 
 CUresult Scheduler::submit(const Stream& stream, std::span<std::unique_ptr<Operation>> operations) {
+  // The jobs in one of the library's own streams stay in one queue, whoever launches them.
+  const Pass pass = stream.of_library_jobs ? Pass() : passes_.of_caller();
   Lock lock(mutex_);
   drive_until(lock, [&] {
-    const Queue* known = find_queue(stream);
+    const Queue* known = find_queue(stream, &pass);
     return !known || known->entries.size() < kLongestQueue;
   });
-  const auto opened = open_queue(lock, stream);
+  const auto opened = open_queue(lock, stream, pass);
   if (!opened) return opened.error();
   Queue& queue = **opened;
   const Number first = last_number_ + 1;
@@ -209,9 +222,10 @@ CUresult Scheduler::destroy_stream(const Stream& stream) {
     return api.cuStreamDestroy_v2(handle);
   };
   Lock lock(mutex_);
-  Queue* queue = unclaimed_queue(lock, stream);
-  if (!queue) return unlocked(lock, [&] { return destroy(nullptr); });
-  queue->entries.push_back({++last_number_, std::make_unique<Call>(destroy, destroy), false, true});
+  if (!unclaimed_queue(lock, stream)) return unlocked(lock, [&] { return destroy(nullptr); });
+  const auto queue = open_queue(lock, stream, {});  // Without a pass, it waits for all the stream's work.
+  if (!queue) return queue.error();
+  (*queue)->entries.push_back({++last_number_, std::make_unique<Call>(destroy, destroy), false, true});
   return CUDA_SUCCESS;
 }
 
@@ -221,21 +235,22 @@ CUresult Scheduler::move_to_stand_in(const Stream& stream) {
   // Held work that is issued to the legacy stream would invalidate a blocking stream's capture too. So the
   // legacy stream moves as well, with every stream that is ordered with it. It moves last, so that its
   // stand-in stream waits for all that the others have issued.
-  std::vector<Stream> streams = {stream};
-  if (Queue* legacy = stream.blocking ? find_queue({.context = stream.context}) : nullptr) {
-    legacy->needs_stand_in = true;
-    for (const auto& [number, queue] : queues_) {
-      if (&queue != legacy && are_ordered(queue.stream, legacy->stream)) streams.push_back(queue.stream);
-    }
-    streams.push_back(legacy->stream);
+  Queue* legacy = stream.blocking ? find_queue({.context = stream.context}) : nullptr;
+  if (legacy) legacy->needs_stand_in = true;
+  std::vector<std::pair<Stream, Pass>> moving;
+  for (const auto& [number, queue] : queues_) {
+    if (are_ordered(queue.stream, legacy ? legacy->stream : stream))
+      moving.emplace_back(queue.stream, queue.pass);
   }
-  for (const Stream& each : streams) {
-    Queue* queue = unclaimed_queue(lock, each);
+  std::ranges::stable_partition(moving,
+                                [](const auto& each) { return each.first.handle != CU_STREAM_LEGACY; });
+  for (const auto& [each, pass] : moving) {
+    Queue* queue = unclaimed_queue(lock, each, &pass);
     if (!queue || queue->device_stream.has_stand_in()) continue;
     queue->needs_stand_in = true;
     const Claim claim(*this, *queue);
     const CUresult result = unlocked(lock, [&] {
-      const driver::ContextScope scope(api_, each.context);
+      const driver::ContextScope scope(api_, queue->stream.context);
       return queue->device_stream.use_stand_in();
     });
     if (result != CUDA_SUCCESS) return result;
@@ -292,10 +307,9 @@ void Scheduler::poll() {
 
 bool Scheduler::has_work_before(const Stream& stream) {
   poll();
+  const Pass pass = passes_.of_caller();
   const std::lock_guard lock(mutex_);
-  return std::ranges::any_of(queues_, [&](const auto& entry) {
-    return entry.second.oldest() != kNone && are_ordered(entry.second.stream, stream);
-  });
+  return is_behind_work(stream, pass);
 }
 
 // Marks as dropped every entry after `number` in the streams that are ordered with the queue's. If that drops

@@ -9,7 +9,7 @@
 // exception is a chain: short jobs and memsets are launched behind a job that is still in its first slice,
 // and skip themselves on the device if that job suspends. They are then issued again. Streams that CUDA does
 // not order never wait for each other. When a job is cancelled or abandoned, what was queued behind it is
-// dropped.
+// dropped. Calls with a Pass (passes.h) have a queue of their own, so one stream may have several queues.
 //
 // Threads. The scheduler has no thread of its own. Whoever calls it moves the queues on, because handing over
 // to another thread would leave the device idle between slices. There are four kinds of caller:
@@ -96,7 +96,7 @@ class Scheduler {
   CUresult move_to_stand_in(const Stream& stream);
 
   // These wait only for work that was submitted before the call, so another thread's launches cannot prolong
-  // the wait. They do not wait for jobs of the library.
+  // the wait. They wait for a job of the library only through its place.
   void wait_for(const Stream& stream);
   void wait_for(CUcontext context);
   void wait_for_all();
@@ -118,6 +118,7 @@ class Scheduler {
   std::optional<Duration> stand_by();
 
   ContextErrors& errors() { return errors_; }
+  Passes& passes() { return passes_; }
 
   // Drops the work and the errors of a context that is gone.
   void forget(CUcontext context);
@@ -146,6 +147,7 @@ class Scheduler {
     Number oldest() const { return std::min(unconfirmed, entries.empty() ? kNone : entries.front().number); }
 
     Stream stream;
+    Pass pass;  // The calls of all its entries were made with this pass.
     std::deque<Entry> entries;
     std::size_t in_flight = 0;  // This many entries at the front are launched jobs, or part of their chain.
     bool claimed = false;
@@ -164,9 +166,12 @@ class Scheduler {
   class Claim;
   class Pump;
 
-  Queue* find_queue(const Stream& stream);
-  Queue* unclaimed_queue(Lock& lock, const Stream& stream);
-  tl::expected<Queue*, CUresult> open_queue(Lock& lock, const Stream& stream);
+  // With no `pass`, these two take any of the stream's queues.
+  Queue* find_queue(const Stream& stream, const Pass* pass = nullptr);
+  Queue* unclaimed_queue(Lock& lock, const Stream& stream, const Pass* pass = nullptr);
+  tl::expected<Queue*, CUresult> open_queue(Lock& lock, const Stream& stream, const Pass& pass);
+  bool is_passed(const Queue& queue, const Pass& pass) const;
+  bool is_behind_work(const Stream& stream, const Pass& pass) const;
   bool is_first_in_line(const Queue& queue, Number number) const;
   bool are_all_jobs_resting() const;
   bool pump_all(Lock& lock, Effort effort);
@@ -181,6 +186,7 @@ class Scheduler {
   Listener listener_;
   StandInPool stand_ins_;
   ContextErrors errors_;
+  Passes passes_;
   std::atomic<std::size_t> queue_count_ = 0;
 
   std::mutex mutex_;

@@ -1,0 +1,63 @@
+#include "runtime/ordering/passes.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "runtime/ordering/scheduler.h"
+
+namespace longhaul::runtime {
+namespace {
+
+thread_local JobNumber callback_passes_through = 0;
+thread_local CUstream stream_in_turn = nullptr;
+
+}  // namespace
+
+Passes::InCallback::InCallback(JobNumber through)
+    : earlier_(std::exchange(callback_passes_through, through)) {}
+
+Passes::InCallback::~InCallback() { callback_passes_through = earlier_; }
+
+JobNumber Passes::InCallback::through() { return callback_passes_through; }
+
+Passes::InTurn::InTurn(const Stream& stream) { stream_in_turn = stream.handle; }
+
+Passes::InTurn::~InTurn() { stream_in_turn = nullptr; }
+
+void Passes::set_paused(JobNumber job, bool is_paused) {
+  const std::lock_guard lock(mutex_);
+  if (is_paused) {
+    paused_.insert(job);
+  } else {
+    paused_.erase(job);
+  }
+}
+
+Pass Passes::of_caller() const {
+  if (newest_ == 0) return {};
+  const std::lock_guard lock(mutex_);
+  if (callback_passes_through == 0 && paused_.empty()) return {};
+  return {callback_passes_through, paused_, stream_in_turn};
+}
+
+// Returns whether the queue's first entry is the place of a job that `pass` covers, or cannot be issued until
+// such a job is over. Each step of the recursion goes to a queue whose first entry is older.
+bool Scheduler::is_passed(const Queue& queue, const Pass& pass) const {
+  if (pass.is_empty() || queue.entries.empty() || queue.in_flight > 0 || queue.unconfirmed != kNone)
+    return false;
+  const Entry& first = queue.entries.front();
+  if (first.operation && pass.covers(first.operation->job_in_place(), queue.stream)) return true;
+  const auto is_awaited = [&](const Entry& entry) {
+    return entry.operation && first.operation->waits_for(*entry.operation);
+  };
+  return std::ranges::any_of(queues_, [&](const auto& entry) {
+    const Queue& other = entry.second;
+    if (other.oldest() >= first.number) return false;
+    const bool is_ahead =
+        (are_ordered(other.stream, queue.stream) && !is_passed(other, queue.pass)) ||
+        (first.operation && !first.operation->is_ready() && std::ranges::any_of(other.entries, is_awaited));
+    return is_ahead && is_passed(other, pass);
+  });
+}
+
+}  // namespace longhaul::runtime
