@@ -1,5 +1,5 @@
 if(WIN32)
-  file(GLOB sources CONFIGURE_DEPENDS get_proc_address.cpp windows/*.cpp)
+  file(GLOB sources CONFIGURE_DEPENDS get_proc_address.cpp hooked_call.cpp windows/*.cpp)
 else()
   file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 endif()
@@ -13,8 +13,9 @@ if(WIN32)
 endif()
 
 # Every child process loads this, and a sanitizer calls dlsym before it is ready, so it needs nothing but libc.
-target_compile_options(longhaul_interpose PRIVATE -fno-exceptions -fno-rtti -fno-sanitize=all -fno-lto)
+target_compile_options(longhaul_interpose PRIVATE -fno-exceptions -fno-rtti -fno-threadsafe-statics
+                       -fno-sanitize=all -fno-lto)
 target_link_options(longhaul_interpose PRIVATE -fno-sanitize=all -static-libstdc++ -static-libgcc
-                    LINKER:--as-needed LINKER:--exclude-libs,ALL LINKER:-Bsymbolic LINKER:-z,defs
-                    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/versions.map)
-set_target_properties(longhaul_interpose PROPERTIES LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/versions.map)
+                    LINKER:--as-needed LINKER:--exclude-libs,ALL LINKER:-Bsymbolic LINKER:-z,defs LINKER:-z,nodelete
+                    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+set_target_properties(longhaul_interpose PROPERTIES LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

@@ -9,17 +9,15 @@
 #include <cstdio>
 #include <cstring>
 
+#include "driver/library_names.h"
+#include "interpose/stubs.h"
+
 namespace longhaul::interpose {
 namespace {
 
 std::atomic<Dlsym> found_dlsym;
 std::atomic<void*> driver_handle;
 std::atomic<const LonghaulRuntime*> loaded_runtime;
-
-[[noreturn]] void give_up(const char* what, const char* cause) {
-  dprintf(STDERR_FILENO, "longhaul: %s: %s; reinstall longhaul\n", what, cause ? cause : "unknown cause");
-  _exit(127);
-}
 
 void* runtime_entry(const char* name) {
   Dl_info self{};
@@ -34,7 +32,7 @@ void* runtime_entry(const char* name) {
   void* library = dlopen(LONGHAUL_RUNTIME_LIBRARY, RTLD_NOW | RTLD_LOCAL | RTLD_NOLOAD);
   if (!library) library = dlopen(path.data(), RTLD_NOW | RTLD_LOCAL);
   void* entry = library ? system_dlsym()(library, name) : nullptr;
-  if (!entry) give_up("cannot load the runtime", dlerror());
+  if (!entry) give_up("reinstall longhaul, because its runtime cannot be loaded", dlerror());
   return entry;
 }
 
@@ -42,11 +40,16 @@ const LonghaulRuntime* load_runtime() {
   void* entry = runtime_entry(LONGHAUL_RUNTIME_ENTRY);
   const LonghaulRuntime* table =
       reinterpret_cast<decltype(&longhaul_runtime)>(entry)(LONGHAUL_RUNTIME_VERSION);
-  if (!table) give_up("cannot start the runtime", LONGHAUL_RUNTIME_LIBRARY);
+  if (!table) give_up("reinstall longhaul, because its runtime cannot start", LONGHAUL_RUNTIME_LIBRARY);
   return table;
 }
 
 }  // namespace
+
+void give_up(const char* what, const char* cause) {
+  dprintf(STDERR_FILENO, "longhaul: %s: %s\n", what, cause ? cause : "unknown cause");
+  _exit(127);
+}
 
 Dlsym system_dlsym() {
   if (const Dlsym known = found_dlsym.load()) return known;
@@ -58,14 +61,22 @@ Dlsym system_dlsym() {
   give_up("cannot find the system's dlsym", dlerror());
 }
 
+void* global_symbol(const char* symbol) {
+  void* address = system_dlsym()(dlopen(nullptr, RTLD_LAZY), symbol);
+  if (!address) dlerror();
+  return address;
+}
+
 void* driver_symbol(const char* symbol) {
   void* handle = driver_handle.load();
   if (!handle) {
-    handle = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+    handle = dlopen(driver::kDriverLibrary, RTLD_LAZY);
     if (!handle) return nullptr;
     driver_handle = handle;
   }
-  return system_dlsym()(handle, symbol);
+  void* found = system_dlsym()(handle, symbol);
+  const HookedCall* call = call_of_stub(found);
+  return call ? call->real : found;
 }
 
 const LonghaulRuntime& runtime() {

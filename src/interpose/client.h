@@ -1,6 +1,5 @@
-// The preloaded library's way to the system's dlsym, to the driver and to the runtime. Nothing here runs
-// until the program asks for a CUDA call, and nothing takes a lock: the loader may hold its own while it
-// calls us.
+// The interposer's way to the system's dlsym, to the driver and to the runtime. Nothing here takes a lock:
+// the loader may hold its own while it calls us.
 #pragma once
 
 #include "runtime/interface.h"
@@ -10,7 +9,13 @@ namespace longhaul::interpose {
 using Dlsym = void* (*)(void* handle, const char* symbol);
 Dlsym system_dlsym();
 
-// The driver's own definition. Null if it has none, or if the program has not loaded the driver.
+// Returns the first definition in the global scope, or null.
+void* global_symbol(const char* symbol);
+
+// Ends the process, which would otherwise run unprotected.
+[[noreturn]] void give_up(const char* what, const char* cause);
+
+// Loads the driver that the runtime uses, and returns its own definition, or null if it has none.
 void* driver_symbol(const char* symbol);
 
 // Loads the runtime. Without it the program would run unprotected, so this ends the process if it cannot.

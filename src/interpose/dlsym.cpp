@@ -1,13 +1,13 @@
-// The CUDA runtime, like most bindings, opens the driver and asks dlsym for its calls.
+// The system's dlsym finds stubs in a hooked library. This one gives the driver's own calls to those that
+// need them, and spares all others the stub.
 //
 // The system's dlsym reads its return address to learn where RTLD_NEXT starts and which libraries
 // RTLD_DEFAULT sees. So a lookup that is not ours must reach it by a jump, which only assembly can promise.
 #include <dlfcn.h>
 
-#include <cstring>
-#include <initializer_list>
-
 #include "interpose/client.h"
+#include "interpose/loader.h"
+#include "interpose/stubs.h"
 
 namespace longhaul::interpose {
 namespace {
@@ -17,63 +17,26 @@ struct Routing {
   void* answer;
 };
 
-bool looks_like_driver_call(const char* symbol) {
-  return symbol && symbol[0] == 'c' && symbol[1] == 'u' && symbol[2] >= 'A' && symbol[2] <= 'Z';
-}
-
-bool looks_like_compiler_call(const char* symbol) {
-  if (!symbol) return false;
-  const auto starts_with = [&](const char* start) {
-    return std::strncmp(symbol, start, std::strlen(start)) == 0;
-  };
-  return starts_with("nvrtcCompileProgram") || starts_with("nvJitLink") || starts_with("__nvJitLink");
-}
-
-// The runtime needs the driver's own calls. So do the driver's parts and profilers, which run inside those
-// calls and hold locks that the next slice needs.
-bool gets_unhooked_driver(const void* caller) {
-  Dl_info info{};
-  if (!dladdr(caller, &info) || !info.dli_fname) return false;
-  const char* slash = std::strrchr(info.dli_fname, '/');
-  const char* file = slash ? slash + 1 : info.dli_fname;
-  for (const char* prefix : {LONGHAUL_RUNTIME_LIBRARY, "libcuda.so", "libcupti", "libnvperf_", "libnvidia-",
-                             "libcudadebugger", "libsanitizer-"}) {
-    if (std::strncmp(file, prefix, std::strlen(prefix)) == 0) return true;
-  }
-  return false;
-}
-
-bool is_our_export(const void* address) {
-  Dl_info found{};
-  Dl_info self{};
-  return address && dladdr(address, &found) && dladdr(reinterpret_cast<void*>(&is_our_export), &self) &&
-         found.dli_fbase == self.dli_fbase;
+HookedCall* find_call(void* handle, const char* symbol) {
+  void* found = system_dlsym()(handle, symbol);
+  if (HookedCall* call = call_of_stub(found)) return call;
+  // A library that was linked without the C library's start files has not announced itself.
+  visit_object_at(found, hook_if_cuda);
+  return call_of_stub(system_dlsym()(handle, symbol));
 }
 
 Routing route(void* handle, const char* symbol, const void* caller) {
-  const Dlsym real_dlsym = system_dlsym();
-  const Routing not_ours = {real_dlsym, nullptr};
-  const bool of_compiler = looks_like_compiler_call(symbol);
-  if (!of_compiler && !looks_like_driver_call(symbol)) return not_ours;
-  if (handle == RTLD_NEXT || gets_unhooked_driver(caller)) return not_ours;
+  const bool is_cuda = symbol && (is_hooked(Library::Driver, symbol) || is_hooked(Library::Compiler, symbol));
+  HookedCall* call =
+      is_cuda && handle != RTLD_NEXT && is_following_loader() ? find_call(handle, symbol) : nullptr;
+  if (!call) return {system_dlsym(), nullptr};
 
-  if (of_compiler) {
-    void* found = real_dlsym(handle, symbol);
-    if (!found) return not_ours;
-    void* hook = compiler_hook_for(symbol, found);
-    dlerror();
-    return {nullptr, hook};
-  }
-  void* real = driver_symbol(symbol);
-  void* found = real_dlsym(handle, symbol);
-  if (real && found == real) {
-    void* hook = hook_for(symbol, real);
-    dlerror();  // Loading the runtime looks for calls that the driver may lack.
-    return {nullptr, hook};
-  }
-  // Our exports must not make a call seem to exist. This lookup fails as the program's own would have.
-  if (!real && is_our_export(found)) return {nullptr, real_dlsym(RTLD_NEXT, symbol)};
-  return not_ours;
+  bool unhooked = false;
+  visit_object_at(caller, [&](const ElfObject& object) { unhooked = gets_unhooked_driver(object); });
+  if (unhooked) return {nullptr, call->real};
+  void* hook = resolve(*call);
+  dlerror();  // Loading the runtime looks for calls that the driver may lack.
+  return {nullptr, hook};
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "base/result.h"
@@ -12,6 +13,9 @@ class SharedLibrary {
  public:
   // `name` is a path, or a file name for the system's search. Its symbols do not enter the global scope.
   static Result<SharedLibrary> load(const std::string& name);
+
+  // Returns the library of that name only if the process has loaded it.
+  static std::optional<SharedLibrary> find_loaded(const std::string& name);
 
   // Null when missing. This goes through dlsym, and so through any hook on dlsym.
   void* symbol(const char* name) const;

@@ -7,8 +7,10 @@ extern "C" {
 
 #ifdef _WIN32
 #define LONGHAUL_RUNTIME_LIBRARY "longhaul_runtime.dll"
+#define LONGHAUL_INTERPOSER_LIBRARY "longhaul_interpose.dll"
 #else
 #define LONGHAUL_RUNTIME_LIBRARY "liblonghaul_runtime.so"
+#define LONGHAUL_INTERPOSER_LIBRARY "liblonghaul_interpose.so"
 #endif
 #define LONGHAUL_RUNTIME_ENTRY "longhaul_runtime"
 
@@ -31,6 +33,16 @@ const struct LonghaulRuntime* longhaul_runtime(unsigned version);
  * needs no driver. */
 #define LONGHAUL_COMPILER_ENTRY "longhaul_hook_compiler"
 void* longhaul_hook_compiler(const char* symbol, const char* library, void* real);
+
+/* The interposer exports this on Linux. A running program, such as Python, loads the interposer with dlopen
+ * and calls this to hook CUDA. If it is too late, nothing changes, because a kernel that is sliced beside
+ * calls that are not hooked would give wrong results. No other thread may load a library or call CUDA
+ * meanwhile. */
+#define LONGHAUL_ATTACH_ENTRY "longhaul_attach"
+#define LONGHAUL_TOO_LATE 0
+#define LONGHAUL_ATTACHED 1
+#define LONGHAUL_ALREADY_ATTACHED 2
+int longhaul_attach(void);
 
 #ifdef __cplusplus
 }

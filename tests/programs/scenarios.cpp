@@ -492,9 +492,10 @@ constinit EmbeddedCode second_file;
 
 // As the runtime of CUDA 11 does it, past every hook.
 void load_unseen(const EmbeddedCode& code) {
-  const auto unhooked_dlsym = reinterpret_cast<decltype(&dlsym)>(dlvsym(RTLD_DEFAULT, "dlsym", "GLIBC_2.34"));
-  REQUIRE(unhooked_dlsym != nullptr);
-  void* load = unhooked_dlsym(dlopen("libcuda.so.1", RTLD_NOW), "cuModuleLoadData");
+  const auto find =
+      reinterpret_cast<void* (*)(const char*)>(dlsym(dlopen(LONGHAUL_DRIVER_PART, RTLD_NOW), "find_call"));
+  REQUIRE(find != nullptr);
+  void* load = find("cuModuleLoadData");
   REQUIRE(load != nullptr);
   OK(reinterpret_cast<decltype(&cuModuleLoadData)>(load)(&module, code.fatbin));
 }

@@ -87,8 +87,8 @@ class Compilers : public testing::Test {
 
 TEST_F(Compilers, EveryRouteToACubinIsSlicedInALaterRun) {
   for (const Words& how :
-       {Words{"local", "dlsym", "nvrtc"}, Words{"local", "linked", "ptx"}, Words{"global", "linked", "cubin"},
-        Words{"local", "dlsym", "lto"}, Words{"global", "linked", "lto+ptx"}}) {
+       {Words{"local", "dlsym", "nvrtc"}, Words{"deep", "linked", "ptx"}, Words{"global", "linked", "cubin"},
+        Words{"deep", "dlsym", "lto"}, Words{"global", "linked", "lto+ptx"}}) {
     SCOPED_TRACE(how.back());
     platform::set_environment("LONGHAUL_CACHE_DIR", folder_.path_of(how.back()));
     const std::string native = compile(how, {}, false);

@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/portable.h"
 #include "driver/library_names.h"
+#include "interpose/client.h"
 #include "interpose/windows/stubs.h"
 #include "platform/loaded_object.h"
 #include "platform/windows/imports.h"

@@ -7,7 +7,6 @@
 #include <string>
 #include <vector>
 
-#include "driver/cuda_api.h"
 #include "interpose/client.h"
 #include "platform/windows/imports.h"
 
@@ -16,15 +15,6 @@ namespace {
 
 using platform::at_offset;
 
-struct HookedCall {
-  // First, since the stub jumps through it. Until the first call it is the resolver.
-  std::atomic<void*> target;
-  void* real;
-  void* stub;
-  const char* name;
-  Library library;
-};
-
 // Newest first, since a library may take the place of one that was unloaded. None is ever freed.
 struct HookedLibrary {
   std::vector<HookedCall> calls;
@@ -32,20 +22,11 @@ struct HookedLibrary {
 };
 std::atomic<const HookedLibrary*> hooked_libraries;
 
-CUresult unsupported_call() { return CUDA_ERROR_NOT_SUPPORTED; }
-
-// A driver call goes to the driver that the runtime uses, even if the program was bound to another.
 void* resolve_call(HookedCall* call) noexcept {
   const DWORD error = ::GetLastError();
-  if (call->library == Library::Compiler) {
-    call->target = compiler_hook_for(call->name, call->real);
-  } else if (void* real = driver_symbol(call->name)) {
-    call->target = hook_for(call->name, real);
-  } else {
-    call->target = reinterpret_cast<void*>(&unsupported_call);
-  }
+  void* target = resolve(*call);
   ::SetLastError(error);
-  return call->target;
+  return target;
 }
 
 // As bytes, since MSVC has no inline assembly for x64. Each has room for one address.
@@ -79,12 +60,6 @@ template <std::size_t kBytes>
 void write_code(char* to, const std::array<std::uint8_t, kBytes>& code, const void* address) {
   std::memcpy(to, code.data(), kBytes);
   std::memcpy(to + kAddressInStub, static_cast<const void*>(&address), sizeof address);
-}
-
-bool is_hooked(Library library, std::string_view name) {
-  if (library == Library::Driver)
-    return name.size() > 2 && name.starts_with("cu") && name[2] >= 'A' && name[2] <= 'Z';
-  return name == "nvrtcCompileProgram" || name.starts_with("nvJitLink") || name.starts_with("__nvJitLink");
 }
 
 void* translate(void* address, void* HookedCall::* from, void* HookedCall::* to) {

@@ -29,6 +29,12 @@ void add_preloaded_libraries(Command& command, const std::vector<std::string>& p
   if (const auto sanitizer = sanitizer_runtime_path()) list = *sanitizer + (list.empty() ? "" : ":") + list;
   for (const std::string& path : paths) list += (list.empty() ? "" : ":") + path;
   command.environment["LD_PRELOAD"] = list;
+  // AddressSanitizer's shared runtime would end a program that it is linked to, for not coming first. The
+  // interposer tells it the same, but a program's own default options replace the interposer's.
+  constexpr const char* kOptions = "ASAN_OPTIONS";
+  const auto given = command.environment.find(kOptions);
+  const auto options = given == command.environment.end() ? get_environment(kOptions) : given->second;
+  command.environment[kOptions] = "verify_asan_link_order=0" + (options ? ":" + *options : "");
 }
 
 void prepend_library_folder(Command& command, const std::string& folder) {

@@ -17,6 +17,12 @@ Result<SharedLibrary> SharedLibrary::load(const std::string& name) {
   return fail("cannot load {}: {}", quote(name), printable(cause));
 }
 
+std::optional<SharedLibrary> SharedLibrary::find_loaded(const std::string& name) {
+  if (void* handle = ::dlopen(name.c_str(), RTLD_LAZY | RTLD_NOLOAD)) return SharedLibrary(handle);
+  ::dlerror();
+  return std::nullopt;
+}
+
 void* SharedLibrary::symbol(const char* name) const {
   void* address = ::dlsym(handle_, name);
   // Clears the error, which the program would take for its own.

@@ -25,6 +25,12 @@ Result<SharedLibrary> SharedLibrary::load(const std::string& name) {
   return SharedLibrary(module);
 }
 
+std::optional<SharedLibrary> SharedLibrary::find_loaded(const std::string& name) {
+  HMODULE module = nullptr;
+  if (!::GetModuleHandleExW(GET_MODULE_HANDLE_EX_FLAG_PIN, widen(name).c_str(), &module)) return std::nullopt;
+  return SharedLibrary(module);
+}
+
 void* SharedLibrary::symbol(const char* name) const {
   return reinterpret_cast<void*>(::GetProcAddress(static_cast<HMODULE>(handle_), name));
 }

@@ -1,6 +1,6 @@
 // Does what a framework does, in two runs, with a file for its cache.
 //
-//   jit compile local|global linked|dlsym nvrtc|ptx|cubin|lto|lto+ptx|lto+cubin FILE [OPTION...]
+//   jit compile local|global|deep linked|dlsym nvrtc|ptx|cubin|lto|lto+ptx|lto+cubin FILE [OPTION...]
 //   jit launch FILE
 #include <cuda.h>
 #include <dlfcn.h>
@@ -46,7 +46,10 @@ int main(int count, char** words) {
   if (count == 3) return launch(words[2]);
   if (count < 6) return 2;
   // Python loads an extension, and so the libraries that it is linked to, locally.
-  const int scope = std::strcmp(words[2], "local") == 0 ? RTLD_LOCAL : RTLD_GLOBAL;
+  int scope = std::strcmp(words[2], "global") == 0 ? RTLD_GLOBAL : RTLD_LOCAL;
+#ifndef __SANITIZE_ADDRESS__  // AddressSanitizer refuses this flag.
+  if (std::strcmp(words[2], "deep") == 0) scope |= RTLD_DEEPBIND;
+#endif
   if (dlsym(RTLD_DEFAULT, "nvJitLinkCreate") || dlsym(RTLD_DEFAULT, "nvrtcCompileProgram")) return 3;
   void* library = dlopen("libjit_compile.so", RTLD_NOW | scope);
   if (!library) return 4;
