@@ -29,6 +29,10 @@ void* layer_of(const cudaPitchedPtr& pointer, std::size_t layer) {
   return pointer_to(device_address(pointer.ptr) + layer * pointer.pitch * pointer.ysize);
 }
 
+void check_devices(int first, int second) {
+  for (int device : {first, second}) check(AFTER_INIT(cuDeviceGet, &device, device));
+}
+
 }  // namespace
 
 cudaMemcpy3DParms one_layer(void* to, std::size_t to_pitch, const void* from, std::size_t from_pitch,
@@ -96,13 +100,13 @@ cudaError_t api::cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaM
 }
 
 cudaError_t api::cudaMemcpyPeer(void* to, int to_device, const void* from, int from_device, size_t bytes) {
-  require(to_device == 0 && from_device == 0, cudaErrorInvalidDevice);
+  check_devices(to_device, from_device);
   return api::cudaMemcpy(to, from, bytes, cudaMemcpyDeviceToDevice);
 }
 
 cudaError_t api::cudaMemcpyPeerAsync(void* to, int to_device, const void* from, int from_device, size_t bytes,
                                      cudaStream_t stream) {
-  require(to_device == 0 && from_device == 0, cudaErrorInvalidDevice);
+  check_devices(to_device, from_device);
   return api::cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice, stream);
 }
 

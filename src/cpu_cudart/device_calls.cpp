@@ -16,6 +16,7 @@ void read_properties(cudaDeviceProp& all, int device) {
   read(all.major, cudaDevAttrComputeCapabilityMajor);
   read(all.minor, cudaDevAttrComputeCapabilityMinor);
   read(all.multiProcessorCount, cudaDevAttrMultiProcessorCount);
+  read(all.pciBusID, cudaDevAttrPciBusId);
   read(all.warpSize, cudaDevAttrWarpSize);
   read(all.maxThreadsPerBlock, cudaDevAttrMaxThreadsPerBlock);
   read(all.maxThreadsDim[0], cudaDevAttrMaxBlockDimX);
@@ -69,21 +70,19 @@ cudaError_t api::cudaRuntimeGetVersion(int* version) {
 
 cudaError_t api::cudaGetDeviceCount(int* count) { return AFTER_INIT(cuDeviceGetCount, count); }
 
-cudaError_t api::cudaGetDevice(int* device) { return AFTER_INIT(cuDeviceGet, device, 0); }
+cudaError_t api::cudaGetDevice(int* device) { return AFTER_INIT(cuDeviceGet, device, current_device()); }
 
 cudaError_t api::cudaChooseDevice(int* device, const cudaDeviceProp* /*wanted*/) {
   return api::cudaGetDevice(device);
 }
 
 cudaError_t api::cudaSetDevice(int device) {
-  require(device == 0, cudaErrorInvalidDevice);
-  check(AFTER_INIT(cuCtxSetCurrent, nullptr));
-  ensure_context();
+  use_primary_context(device);
   return cudaSuccess;
 }
 
 cudaError_t api::cudaSetDeviceFlags(unsigned flags) {
-  return AFTER_INIT(cuDevicePrimaryCtxSetFlags_v2, 0, flags);
+  return AFTER_INIT(cuDevicePrimaryCtxSetFlags_v2, current_device(), flags);
 }
 
 cudaError_t api::cudaGetDeviceFlags(unsigned* flags) { return IN_CONTEXT(cuCtxGetFlags, flags); }

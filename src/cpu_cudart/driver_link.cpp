@@ -1,5 +1,7 @@
 #include "cpu_cudart/driver_link.h"
 
+#include <algorithm>
+#include <map>
 #include <mutex>
 #include <string>
 
@@ -39,9 +41,25 @@ void* resolve(std::string_view symbol, bool per_thread) {
   return address;
 }
 
+struct Primary {
+  CUcontext context = nullptr;
+  bool retained = false;
+};
+
 std::mutex primary_mutex;
-CUcontext primary_context = nullptr;
-bool primary_retained = false;
+
+// The map is by device. It is never destroyed, because programs call the runtime from exit handlers.
+std::map<int, Primary>& primaries() {
+  static auto* const all = new std::map<int, Primary>;
+  return *all;
+}
+
+bool was_reset(CUcontext context) {
+  const std::lock_guard lock(primary_mutex);
+  return std::ranges::any_of(primaries(), [&](const auto& entry) {
+    return entry.second.context == context && !entry.second.retained;
+  });
+}
 
 }  // namespace
 
@@ -57,24 +75,33 @@ void initialize_driver() {
   check(status);
 }
 
+int current_device() {
+  CUdevice device = 0;
+  return AFTER_INIT(cuCtxGetDevice, &device) == cudaSuccess ? device : 0;
+}
+
+void use_primary_context(int device) {
+  const std::lock_guard lock(primary_mutex);
+  Primary& primary = primaries()[device];
+  if (!primary.retained) check(AFTER_INIT(cuDevicePrimaryCtxRetain, &primary.context, device));
+  primary.retained = true;
+  check(DRIVER_CALL(cuCtxSetCurrent, primary.context));
+}
+
 void ensure_context() {
   if (this_thread().context_checked) return;
   CUcontext current = nullptr;
   check(AFTER_INIT(cuCtxGetCurrent, &current));
-  const std::lock_guard lock(primary_mutex);
-  if (current == nullptr || (current == primary_context && !primary_retained)) {
-    if (!primary_retained) check(DRIVER_CALL(cuDevicePrimaryCtxRetain, &primary_context, 0));
-    primary_retained = true;
-    check(DRIVER_CALL(cuCtxSetCurrent, primary_context));
-  }
+  if (current == nullptr || was_reset(current)) use_primary_context(current_device());
   this_thread().context_checked = true;
 }
 
 void reset_primary_context() {
+  const int device = current_device();
   const std::lock_guard lock(primary_mutex);
-  check(AFTER_INIT(cuDevicePrimaryCtxReset_v2, 0));
-  if (primary_retained) check(DRIVER_CALL(cuDevicePrimaryCtxRelease_v2, 0));
-  primary_retained = false;
+  check(DRIVER_CALL(cuDevicePrimaryCtxReset_v2, device));
+  if (primaries()[device].retained) check(DRIVER_CALL(cuDevicePrimaryCtxRelease_v2, device));
+  primaries()[device].retained = false;
   this_thread().context_checked = false;
 }
 

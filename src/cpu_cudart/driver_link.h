@@ -23,6 +23,9 @@ class DriverEntry {
 };
 
 void initialize_driver();
+// Returns the device of the thread's context, or 0 if it has none.
+int current_device();
+void use_primary_context(int device);
 // Unless the thread has a context of the program's own, makes the primary one current.
 void ensure_context();
 void reset_primary_context();

@@ -13,7 +13,10 @@ namespace {
 constexpr unsigned kContextApiVersion = 3020;
 
 void activate(const std::shared_ptr<Context>& context) {
-  *context = {.id = the_driver().new_id(), .active = true, .flags = context->flags};
+  const Settings& settings = the_driver().settings;
+  *context = {
+      .id = the_driver().new_id(), .active = true, .device = context->device, .flags = context->flags};
+  if (settings.stalls.queues) context->queues = HardwareQueues(settings.hardware_queues);
   context->limits = {{CU_LIMIT_STACK_SIZE, 1024},
                      {CU_LIMIT_PRINTF_FIFO_SIZE, std::size_t{8} << 20},
                      {CU_LIMIT_MALLOC_HEAP_SIZE, std::size_t{8} << 20},
@@ -21,6 +24,8 @@ void activate(const std::shared_ptr<Context>& context) {
                      {CU_LIMIT_MAX_L2_FETCH_GRANULARITY, 64},
                      {CU_LIMIT_PERSISTING_L2_CACHE_SIZE, 0}};
   context->domain = std::make_shared<FaultDomain>();
+  context->domain->device = context->device;
+  context->domain->watchdog = gpu_at(context->device).settings.watchdog;
   context->legacy_stream = make_stream(context, CU_STREAM_DEFAULT, 0);
   the_driver().contexts.add(context);
 }
@@ -31,7 +36,7 @@ void deactivate(Context& context) {
   Driver& driver = the_driver();
   const std::uint64_t id = context.id;
   const std::shared_ptr<FaultDomain> domain = context.domain;
-  context = {.flags = context.flags};
+  context = {.device = context.device, .flags = context.flags};
   driver.scheduler.wait(domain);
   driver.engine.flush_output();
 
@@ -51,11 +56,6 @@ void push_context(CUcontext context) {
   thread.context_stack[thread.context_depth++] = context;
 }
 
-CUcontext top_context() {
-  const ThreadState& thread = this_thread();
-  return thread.context_depth == 0 ? nullptr : thread.context_stack[thread.context_depth - 1];
-}
-
 std::shared_ptr<Context> named_or_current(CUcontext handle) {
   return handle != nullptr ? the_driver().contexts.at(handle) : current_context();
 }
@@ -73,6 +73,11 @@ std::size_t& limit_of(Context& context, CUlimit limit) {
 void Context::check() const {
   require(active, CUDA_ERROR_CONTEXT_IS_DESTROYED);
   require(domain->error == CUDA_SUCCESS, domain->error);
+}
+
+CUcontext top_context() {
+  const ThreadState& thread = this_thread();
+  return thread.context_depth == 0 ? nullptr : thread.context_stack[thread.context_depth - 1];
 }
 
 std::shared_ptr<Context> current_context() {
@@ -95,39 +100,34 @@ void synchronize(Context& context) {
 }
 
 CUresult api::cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
-  check_device(device);
+  Gpu& gpu = gpu_at(device);
   require(context != nullptr);
-  Driver& driver = the_driver();
-  if (!driver.primary->active) activate(driver.primary);
-  ++driver.primary_holders;
-  return answer(context, driver.contexts.of(*driver.primary));
+  if (!gpu.primary->active) activate(gpu.primary);
+  ++gpu.primary_holders;
+  return answer(context, the_driver().contexts.of(*gpu.primary));
 }
 
 CUresult api::cuDevicePrimaryCtxRelease_v2(CUdevice device) {
-  check_device(device);
-  Driver& driver = the_driver();
-  require(driver.primary_holders > 0, CUDA_ERROR_INVALID_CONTEXT);
-  if (--driver.primary_holders == 0) deactivate(*driver.primary);
+  Gpu& gpu = gpu_at(device);
+  require(gpu.primary_holders > 0, CUDA_ERROR_INVALID_CONTEXT);
+  if (--gpu.primary_holders == 0) deactivate(*gpu.primary);
   return CUDA_SUCCESS;
 }
 
 CUresult api::cuDevicePrimaryCtxReset_v2(CUdevice device) {
-  check_device(device);
-  deactivate(*the_driver().primary);
+  deactivate(*gpu_at(device).primary);
   return CUDA_SUCCESS;
 }
 
 CUresult api::cuDevicePrimaryCtxSetFlags_v2(CUdevice device, unsigned flags) {
-  check_device(device);
   check_context_flags(flags);
-  the_driver().primary->flags = flags;
+  gpu_at(device).primary->flags = flags;
   return CUDA_SUCCESS;
 }
 
 CUresult api::cuDevicePrimaryCtxGetState(CUdevice device, unsigned* flags, int* active) {
-  check_device(device);
-  answer(flags, the_driver().primary->flags);
-  return answer(active, the_driver().primary->active);
+  answer(flags, gpu_at(device).primary->flags);
+  return answer(active, gpu_at(device).primary->active);
 }
 
 CUresult api::cuDevicePrimaryCtxRelease(CUdevice device) { return api::cuDevicePrimaryCtxRelease_v2(device); }
@@ -137,10 +137,10 @@ CUresult api::cuDevicePrimaryCtxSetFlags(CUdevice device, unsigned flags) {
 }
 
 CUresult api::cuCtxCreate_v2(CUcontext* handle, unsigned flags, CUdevice device) {
-  check_device(device);
+  gpu_at(device);
   check_context_flags(flags);
   require(handle != nullptr);
-  const auto context = std::make_shared<Context>(Context{.flags = flags});
+  const auto context = std::make_shared<Context>(Context{.device = device, .flags = flags});
   push_context(the_driver().contexts.of(*context));
   activate(context);
   return answer(handle, top_context());
@@ -161,7 +161,7 @@ CUresult api::cuCtxCreate_v4(CUcontext* handle, CUctxCreateParams* options, unsi
 CUresult api::cuCtxDestroy_v2(CUcontext handle) {
   Driver& driver = the_driver();
   const std::shared_ptr<Context> context = driver.contexts.at(handle);
-  require(context != driver.primary, CUDA_ERROR_INVALID_CONTEXT);
+  require(context != gpu_at(context->device).primary, CUDA_ERROR_INVALID_CONTEXT);
   driver.contexts.remove(handle);
   if (top_context() == handle) --this_thread().context_depth;
   deactivate(*context);
@@ -195,8 +195,7 @@ CUresult api::cuCtxGetCurrent(CUcontext* context) {
 }
 
 CUresult api::cuCtxGetDevice_v2(CUdevice* device, CUcontext context) {
-  named_or_current(context);
-  return answer(device, 0);
+  return answer(device, named_or_current(context)->device);
 }
 
 CUresult api::cuCtxGetDevice(CUdevice* device) { return api::cuCtxGetDevice_v2(device, nullptr); }
@@ -236,7 +235,11 @@ CUresult api::cuCtxGetLimit(size_t* value, CUlimit limit) {
 CUresult api::cuCtxSetLimit(CUlimit limit, size_t value) {
   interpreter::Device& device = the_driver().device();
   require(limit != CU_LIMIT_STACK_SIZE || value <= device.limits().local_bytes_per_thread);
-  limit_of(*usable_context(), limit) = value;
+  const std::shared_ptr<Context> context = usable_context();
+  if (limit == CU_LIMIT_STACK_SIZE && value != limit_of(*context, limit)) {
+    the_driver().scheduler.wait_to_load(context->domain);
+  }
+  limit_of(*context, limit) = value;
   if (limit == CU_LIMIT_MALLOC_HEAP_SIZE) device.memory().set_heap_limit(value);
   return CUDA_SUCCESS;
 }

@@ -32,8 +32,10 @@ Rows checked_rows(Rows rows, const Extent& extent, bool must_be_known) {
   const std::optional<interpreter::Region> region = the_driver().device().memory().find(rows.start);
   require(region || !must_be_known);
   if (region) {
-    require(region->contains(rows.start, checked_offset(extent[2] - 1, rows.layer_pitch, layer_bytes)));
+    const std::size_t bytes = checked_offset(extent[2] - 1, rows.layer_pitch, layer_bytes);
+    require(region->contains(rows.start, bytes) || the_driver().virtual_memory.is_mapped(rows.start, bytes));
     rows.storage = region->storage;
+    rows.mirror_offset = region->mirror_offset;
   }
   return rows;
 }
@@ -58,6 +60,15 @@ void stage_source(Copy& copy) {
   copy.from = staged;
 }
 
+// The driver itself copies between host buffers, and its buffer for pageable memory is small.
+bool copy_stalls(const Copy& copy) {
+  constexpr std::size_t kStagingBytes = std::size_t{2} << 20;
+  if (!the_driver().settings.stalls.copies) return false;
+  if (is_host_memory(copy.to.start) && is_host_memory(copy.from.start)) return true;
+  return residence_of(copy.from.start) == Residence::Pageable &&
+         copy.extent[0] * copy.extent[1] * copy.extent[2] > kStagingBytes;
+}
+
 CUresult run_copy(Copy copy, Asynchronous asynchronous) {
   const StreamRef stream(asynchronous.value_or(nullptr));
   stream.context().check();
@@ -65,7 +76,7 @@ CUresult run_copy(Copy copy, Asynchronous asynchronous) {
   const Residence to = residence_of(copy.to.start), from = residence_of(copy.from.start);
   bool wait = !asynchronous && (to != Residence::Device || from != Residence::Device);
   if (asynchronous && stream->capture() == nullptr) {
-    wait = to == Residence::Pageable;
+    wait = to == Residence::Pageable || copy_stalls(copy);
     if (!wait && from == Residence::Pageable) stage_source(copy);
   }
   stream.enqueue(std::move(copy));

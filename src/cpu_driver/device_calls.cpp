@@ -8,12 +8,11 @@
 #include "cpu_driver/api.h"
 #include "cpu_driver/driver.h"
 #include "cpu_driver/environment.h"
+#include "cpu_driver/gpu_identity.h"
+#include "cpu_driver/memory.h"
 
 namespace longhaul::cpu_driver {
 namespace {
-
-constexpr const char* kPciBusId = "0000:00:00.0";
-constexpr CUuuid kDeviceUuid = {{'l', 'o', 'n', 'g', 'h', 'a', 'u', 'l', '-', 'c', 'p', 'u'}};
 
 struct DeviceAttribute {
   CUdevice_attribute attribute;
@@ -21,13 +20,14 @@ struct DeviceAttribute {
 };
 
 // Every other attribute is zero, which means "not supported".
-int device_attribute(CUdevice_attribute wanted) {
+int device_attribute(CUdevice_attribute wanted, const GpuSettings& gpu) {
   const interpreter::Limits& limits = the_driver().device().limits();
   const DeviceAttribute attributes[] = {
       {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, kComputeCapability / 10},
       {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, kComputeCapability % 10},
       {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, limits.multiprocessors},
-      {CU_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT, the_driver().engine.watchdog().count() != 0 ? 1U : 0U},
+      {CU_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT, gpu.watchdog.count() != 0 ? 1U : 0U},
+      {CU_DEVICE_ATTRIBUTE_PCI_BUS_ID, static_cast<std::uint64_t>(gpu.number)},
       {CU_DEVICE_ATTRIBUTE_WARP_SIZE, interpreter::kWarpSize},
       {CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK, limits.threads_per_block},
       {CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X, limits.block[0]},
@@ -71,8 +71,9 @@ int device_attribute(CUdevice_attribute wanted) {
       {CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED, 1},
       {CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM, 1},
       {CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY, 1},
-      {CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS, 1},
+      {CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS, the_driver().settings.exclusive_managed ? 0U : 1U},
       {CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, 1},
+      {CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED, 1},
   };
   const DeviceAttribute* found = std::ranges::find(attributes, wanted, &DeviceAttribute::attribute);
   return found != std::end(attributes) ? static_cast<int>(found->value) : 0;
@@ -85,11 +86,6 @@ CUresult answer_text(char* buffer, int bytes, const char* text) {
 }
 
 }  // namespace
-
-void check_device(CUdevice device) {
-  the_driver();
-  require(device == 0, CUDA_ERROR_INVALID_DEVICE);
-}
 
 CUresult api::cuDriverGetVersion(int* version) { return answer(version, driver_version()); }
 
@@ -107,53 +103,47 @@ CUresult api::cuGetExportTable(const void** table, const CUuuid* /*id*/) {
   return CUDA_ERROR_NOT_SUPPORTED;
 }
 
-CUresult api::cuDeviceGetCount(int* count) {
-  the_driver();
-  return answer(count, 1);
-}
+CUresult api::cuDeviceGetCount(int* count) { return answer(count, the_driver().gpus.size()); }
 
 CUresult api::cuDeviceGet(CUdevice* device, int ordinal) {
-  check_device(ordinal);
+  gpu_at(ordinal);
   return answer(device, ordinal);
 }
 
 CUresult api::cuDeviceGetName(char* name, int bytes, CUdevice device) {
-  check_device(device);
+  gpu_at(device);
   return answer_text(name, bytes, kDeviceName);
 }
 
 CUresult api::cuDeviceGetPCIBusId(char* id, int bytes, CUdevice device) {
-  check_device(device);
-  return answer_text(id, bytes, kPciBusId);
+  return answer_text(id, bytes, fmt::format("0000:{:02x}:00.0", gpu_at(device).settings.number).c_str());
 }
 
 CUresult api::cuDeviceGetUuid_v2(CUuuid* uuid, CUdevice device) {
-  check_device(device);
-  return answer(uuid, kDeviceUuid);
+  return answer(uuid, uuid_of_gpu(gpu_at(device).settings.number));
 }
 
 CUresult api::cuDeviceGetUuid(CUuuid* uuid, CUdevice device) { return api::cuDeviceGetUuid_v2(uuid, device); }
 
 CUresult api::cuDeviceTotalMem_v2(size_t* bytes, CUdevice device) {
-  check_device(device);
-  return answer(bytes, the_driver().device().memory().capacity());
+  gpu_at(device);
+  return answer(bytes, gpu_capacity());
 }
 
 CUresult api::cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice device) {
-  check_device(device);
   require(attribute > 0 && attribute < CU_DEVICE_ATTRIBUTE_MAX);
-  return answer(value, device_attribute(attribute));
+  return answer(value, device_attribute(attribute, gpu_at(device).settings));
 }
 
 CUresult api::cuDeviceComputeCapability(int* major, int* minor, CUdevice device) {
-  check_device(device);
+  gpu_at(device);
   answer(major, kComputeCapability / 10);
   return answer(minor, kComputeCapability % 10);
 }
 
 CUresult api::cuDeviceCanAccessPeer(int* can, CUdevice device, CUdevice peer) {
-  check_device(device);
-  check_device(peer);
+  gpu_at(device);
+  gpu_at(peer);
   return answer(can, 0);
 }
 

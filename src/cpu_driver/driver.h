@@ -11,7 +11,10 @@
 #include "cpu_driver/context.h"
 #include "cpu_driver/engine.h"
 #include "cpu_driver/handles.h"
+#include "cpu_driver/managed_memory.h"
 #include "cpu_driver/scheduler.h"
+#include "cpu_driver/settings.h"
+#include "cpu_driver/virtual_memory.h"
 
 namespace longhaul::cpu_driver {
 
@@ -39,20 +42,32 @@ struct Allocation {
   std::uint64_t context_id = 0;
   CUcontext context = nullptr;
   unsigned flags = 0;
+  CUdevice device = 0;
+  std::uint64_t bytes = 0;
+};
+
+struct Gpu {
+  GpuSettings settings;
+  std::shared_ptr<Context> primary;
+  int primary_holders = 0;
 };
 
 struct Driver {
-  Driver(std::mutex& mutex, const Settings& settings) : engine(settings), scheduler(mutex, engine) {}
+  Driver(std::mutex& mutex, Settings chosen);
 
   interpreter::Device& device() { return engine.device(); }
   std::uint64_t new_id() { return ++last_id; }
 
+  // Returns the starts of the device memory that GPUs other than `device` have allocated.
+  std::vector<Address> foreign_memory(CUdevice device) const;
+
+  const Settings settings;
   Engine engine;
+  ManagedMemory managed;
   Scheduler scheduler;
   std::uint64_t last_id = 0;
-
-  std::shared_ptr<Context> primary = std::make_shared<Context>();
-  int primary_holders = 0;
+  std::uint64_t counted_calls = 0;
+  std::vector<Gpu> gpus;  // A CUdevice is an index into these.
 
   Handles<CUcontext, Context, CUDA_ERROR_INVALID_CONTEXT> contexts;
   Handles<CUstream, Stream> streams;
@@ -65,12 +80,16 @@ struct Driver {
   Handles<CUgraphNode, GraphNode, CUDA_ERROR_INVALID_VALUE> nodes;
   Handles<CUgraphExec, GraphExec, CUDA_ERROR_INVALID_VALUE> executables;
   std::map<Address, Allocation> allocations;
+  VirtualMemory virtual_memory;
   std::map<CUtexObject, std::uint64_t> texture_contexts;
   std::vector<std::shared_ptr<Capture>> captures;
 };
 
+bool is_initialized();
 // Throws unless cuInit has succeeded.
 Driver& the_driver();
+// Throws if there is no such device.
+Gpu& gpu_at(CUdevice device);
 
 // It has no destructor, because programs call the driver from exit handlers, after those of a thread have
 // run.

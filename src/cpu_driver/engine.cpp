@@ -42,7 +42,7 @@ CUresult status_of(FaultKind kind) {
 }
 
 std::byte* row_at(const Rows& rows, std::size_t row, std::size_t layer) {
-  return host_pointer(rows.start + layer * rows.layer_pitch + row * rows.row_pitch);
+  return host_pointer(rows.start + rows.mirror_offset + layer * rows.layer_pitch + row * rows.row_pitch);
 }
 
 void fill_rows(const Fill& fill) {
@@ -60,7 +60,7 @@ void fill_rows(const Fill& fill) {
 
 template <class Word>
 void perform_access(const WordAccess& access, const std::atomic<bool>& stop) {
-  const std::atomic_ref<Word> word(*reinterpret_cast<Word*>(host_pointer(access.word.start)));
+  const std::atomic_ref<Word> word(*reinterpret_cast<Word*>(row_at(access.word, 0, 0)));
   const auto value = static_cast<Word>(access.value);
   if (!access.awaited) return word.store(value);
   const auto satisfied = [&, relation = *access.awaited](Word seen) {
@@ -75,6 +75,20 @@ interpreter::DeviceOptions printing_to(interpreter::DeviceOptions options,
                                        std::function<void(std::string_view)> print) {
   options.print = std::move(print);
   return options;
+}
+
+void report_fault(const interpreter::Fault& fault, const Conditions& conditions) {
+  interpreter::Fault readable = fault;
+  readable.kernel = demangle(fault.kernel);
+  if (fault.kind == FaultKind::TimedOut && conditions.batch_time.count() != 0) {
+    log_error("the watchdog killed a batch of launches after {}, in {}; nothing had flushed the batch",
+              format_duration(conditions.watchdog), readable.kernel);
+  } else if (fault.kind == FaultKind::TimedOut) {
+    log_error("the watchdog killed a launch of {} after {}; use a --slice below that", readable.kernel,
+              format_duration(conditions.watchdog));
+  } else {
+    log_error("{}", readable.message());
+  }
 }
 
 }  // namespace
@@ -98,14 +112,12 @@ void copy_rows(const Copy& copy) {
 }
 
 Engine::Engine(const Settings& settings)
-    : watchdog_(settings.watchdog),
-      batches_(settings.batches),
-      device_(printing_to(settings.device, [this](std::string_view text) { buffer_output(text); })) {}
+    : device_(printing_to(settings.device, [this](std::string_view text) { buffer_output(text); })) {}
 
 bool Engine::in_callback() { return inside_callback; }
 
-CUresult Engine::perform(const Work& work, CUresult status, const std::atomic<bool>& stop,
-                         Duration batch_time) {
+CUresult Engine::perform(const Work& work, const Conditions& conditions) {
+  const CUresult status = conditions.status;
   const auto call_back = [this](auto function, auto... arguments) {
     flush_output();
     inside_callback = true;
@@ -118,24 +130,27 @@ CUresult Engine::perform(const Work& work, CUresult status, const std::atomic<bo
   if (const auto* release = std::get_if<Release>(&work)) (void)device_.memory().free(release->allocation);
   if (status != CUDA_SUCCESS) return CUDA_SUCCESS;
 
-  if (const auto* call = std::get_if<KernelCall>(&work)) return launch(*call, stop, batch_time);
+  if (const auto* call = std::get_if<KernelCall>(&work)) return launch(*call, conditions);
   if (const auto* copy = std::get_if<Copy>(&work)) copy_rows(*copy);
   if (const auto* fill = std::get_if<Fill>(&work)) fill_rows(*fill);
   if (const auto* access = std::get_if<WordAccess>(&work)) {
-    (access->bytes == 4 ? perform_access<std::uint32_t> : perform_access<std::uint64_t>)(*access, stop);
+    (access->bytes == 4 ? perform_access<std::uint32_t> : perform_access<std::uint64_t>)(*access,
+                                                                                         *conditions.stop);
   }
   if (const auto* host = std::get_if<HostCall>(&work)) call_back(host->function, host->data);
   return CUDA_SUCCESS;
 }
 
-CUresult Engine::launch(const KernelCall& call, const std::atomic<bool>& stop, Duration batch_time) {
-  if (watchdog_.count() != 0 && batch_time >= watchdog_) {
-    report({.kind = FaultKind::TimedOut, .kernel = call.kernel->name()}, batch_time);
+CUresult Engine::launch(const KernelCall& call, const Conditions& conditions) {
+  const bool watched = conditions.watchdog.count() != 0;
+  if (watched && conditions.batch_time >= conditions.watchdog) {
+    report_fault({.kind = FaultKind::TimedOut, .kernel = call.kernel->name()}, conditions);
     return CUDA_ERROR_LAUNCH_TIMEOUT;
   }
   interpreter::Launch launch = launch_of(call);
-  if (watchdog_.count() != 0) launch.time_limit = watchdog_ - batch_time;
-  launch.stop = &stop;
+  if (watched) launch.time_limit = conditions.watchdog - conditions.batch_time;
+  launch.stop = conditions.stop;
+  launch.barred = conditions.barred;
 
   Address workspace = 0;
   if (call.cooperative) {
@@ -150,22 +165,8 @@ CUresult Engine::launch(const KernelCall& call, const std::atomic<bool>& stop, D
   if (workspace != 0) (void)device_.memory().free(workspace);
 
   if (result || result.error().kind == FaultKind::Stopped) return CUDA_SUCCESS;
-  report(result.error(), batch_time);
+  report_fault(result.error(), conditions);
   return status_of(result.error().kind);
-}
-
-void Engine::report(const interpreter::Fault& fault, Duration batch_time) const {
-  interpreter::Fault readable = fault;
-  readable.kernel = demangle(fault.kernel);
-  if (fault.kind == FaultKind::TimedOut && batch_time.count() != 0) {
-    log_error("the watchdog killed a batch of launches after {}, in {}; nothing had flushed the batch",
-              format_duration(watchdog_), readable.kernel);
-  } else if (fault.kind == FaultKind::TimedOut) {
-    log_error("the watchdog killed a launch of {} after {}; use a --slice below that", readable.kernel,
-              format_duration(watchdog_));
-  } else {
-    log_error("{}", readable.message());
-  }
 }
 
 void Engine::buffer_output(std::string_view text) {

@@ -4,11 +4,21 @@
 #include <mutex>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "cpu_driver/settings.h"
 #include "cpu_driver/work.h"
 
 namespace longhaul::cpu_driver {
+
+// The conditions under which one piece of work runs.
+struct Conditions {
+  CUresult status = CUDA_SUCCESS;           // After an error of the context, only stream callbacks still run.
+  const std::atomic<bool>* stop = nullptr;  // A kernel or a wait ends early once this is set.
+  Duration watchdog{0};                     // Zero means that there is none.
+  Duration batch_time{0};                   // The watchdog has already counted this time.
+  std::vector<Address> barred;              // A kernel must not touch these allocations.
+};
 
 // The simulated hardware: carries out one piece of work at a time on each thread that calls it.
 class Engine {
@@ -16,13 +26,9 @@ class Engine {
   explicit Engine(const Settings& settings);
 
   interpreter::Device& device() { return device_; }
-  Duration watchdog() const { return watchdog_; }
-  bool batches() const { return batches_; }
 
-  // `status` is the context's error so far; after one, only stream callbacks still run. Returns the error
-  // that this work caused, and describes it on stderr. A kernel ends early once `stop` is set. The
-  // watchdog has already counted `batch_time`.
-  CUresult perform(const Work& work, CUresult status, const std::atomic<bool>& stop, Duration batch_time);
+  // Returns the error that this work caused, and describes it on stderr.
+  CUresult perform(const Work& work, const Conditions& conditions);
 
   // Kernels' printf reaches stdout only when this is called, as it does on a GPU, or when much has gathered.
   void flush_output();
@@ -31,13 +37,10 @@ class Engine {
   static bool in_callback();
 
  private:
-  CUresult launch(const KernelCall& call, const std::atomic<bool>& stop, Duration batch_time);
-  void report(const interpreter::Fault& fault, Duration batch_time) const;
+  CUresult launch(const KernelCall& call, const Conditions& conditions);
   void buffer_output(std::string_view text);
   void write_output();
 
-  Duration watchdog_;
-  bool batches_;
   std::mutex output_mutex_;
   std::string output_;
   interpreter::Device device_;

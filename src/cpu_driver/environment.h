@@ -17,6 +17,7 @@ constexpr const char* kLibraryFolder = "cpu";
 constexpr std::array<const char*, 2> kPreloadedLibraries = {driver::kDriverLibrary, driver::kCudartLibrary};
 
 // A duration as people type it, such as "2s". A longer launch is killed. Unset or "off": no watchdog.
+// A list such as "2s,off" gives each GPU its own.
 constexpr const char* kWatchdogVariable = "LONGHAUL_CPU_WATCHDOG";
 
 // "on": the watchdog times the launches between two flushes together, as it may under WDDM. Unset or "off":
@@ -39,5 +40,26 @@ constexpr const char* kVersionVariable = "LONGHAUL_CPU_DRIVER_VERSION";
 
 // From 1 to 1024; 4 when unset.
 constexpr const char* kMultiprocessorsVariable = "LONGHAUL_CPU_MULTIPROCESSORS";
+
+// "all", or a list of "loads", "queues", "occupancy" and "copies". It names the ways in which the device
+// makes work wait as a GPU does, although the program's order does not ask for that.
+constexpr const char* kStallsVariable = "LONGHAUL_CPU_STALLS";
+
+// "concurrent", the default, or "exclusive", under which the host faults if it touches managed memory while a
+// kernel may be using it.
+constexpr const char* kManagedVariable = "LONGHAUL_CPU_MANAGED";
+
+// The number of GPUs to pose as, from 1 to 8. CUDA_VISIBLE_DEVICES counts only if this is set.
+constexpr const char* kGpusVariable = "LONGHAUL_CPU_GPUS";
+
+// "7" makes the seventh driver call fail, and "cuMemAlloc:2" the second call of that name.
+constexpr const char* kFailCallVariable = "LONGHAUL_CPU_FAIL_CALL";
+
+// "error", the default, makes that one call fail for lack of memory. "fault" ends the context, as a trap
+// does.
+constexpr const char* kFailWithVariable = "LONGHAUL_CPU_FAIL_WITH";
+
+// "on" makes the device say at exit how many calls it has counted, and what is still allocated.
+constexpr const char* kReportVariable = "LONGHAUL_CPU_REPORT";
 
 }  // namespace longhaul::cpu_driver

@@ -80,7 +80,7 @@ CUresult api::cuStreamWaitEvent(CUstream stream_handle, CUevent handle, unsigned
 CUresult api::cuEventQuery(CUevent handle) {
   const std::shared_ptr<Event> event = the_driver().events.at(handle);
   context_of(*event)->check();
-  return all_done({record_of(*event)}) ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
+  return the_driver().scheduler.query({record_of(*event)}) ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
 }
 
 CUresult api::cuEventSynchronize(CUevent handle) {

@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/portable.h"
 #include "cpu_driver/api.h"
+#include "cpu_driver/diagnostics.h"
 #include "cpu_driver/driver.h"
 #include "cpu_driver/exports.h"
 #include "driver/entry_points.h"
@@ -40,13 +41,26 @@ class ExportedCall {
       entry = driver::find_entry_point(symbol.substr(0, symbol.size() - kPerThreadSuffixLength));
     if (entry != nullptr) implementation_ = addresses_of(*entry).implementation;
     if (entry == nullptr || implementation_ == nullptr) unsupported(symbol);
-    if (!is_stateless(entry->name)) scope_.emplace(per_thread);
+    if (is_stateless(entry->name)) return;
+    scope_.emplace(per_thread);
+    if (entry->name == "cuStreamQuery" || entry->name == "cuEventQuery") {
+      query_ = entry->name;
+    } else {
+      count_call(entry->name);
+    }
+  }
+
+  // A query counts only if the work is done, so that the count does not depend on how often a thread polls.
+  CUresult finish(CUresult status) const {
+    if (!query_.empty() && status == CUDA_SUCCESS) count_call(query_);
+    return status;
   }
 
   void* implementation() const { return implementation_; }
 
  private:
   void* implementation_ = nullptr;
+  std::string_view query_;
   std::optional<CallScope> scope_;
 };
 
@@ -72,14 +86,14 @@ void* exported_address(const EntryPoint& entry) { return addresses_of(entry).exp
 }  // namespace longhaul::cpu_driver
 
 // NOLINTBEGIN(bugprone-macro-parentheses): `arguments` brings its own.
-#define LONGHAUL_EXPORT(symbol, name, version, per_thread, Pointer, parameters, arguments) \
-  LONGHAUL_EXPORTED CUresult symbol parameters {                                           \
-    try {                                                                                  \
-      const longhaul::cpu_driver::ExportedCall exported_call(#symbol);                     \
-      return reinterpret_cast<Pointer>(exported_call.implementation()) arguments;          \
-    } catch (...) {                                                                        \
-      return longhaul::cpu_driver::status_of_exception(#symbol);                           \
-    }                                                                                      \
+#define LONGHAUL_EXPORT(symbol, name, version, per_thread, Pointer, parameters, arguments)              \
+  LONGHAUL_EXPORTED CUresult symbol parameters {                                                        \
+    try {                                                                                               \
+      const longhaul::cpu_driver::ExportedCall exported_call(#symbol);                                  \
+      return exported_call.finish(reinterpret_cast<Pointer>(exported_call.implementation()) arguments); \
+    } catch (...) {                                                                                     \
+      return longhaul::cpu_driver::status_of_exception(#symbol);                                        \
+    }                                                                                                   \
   }
 // NOLINTEND(bugprone-macro-parentheses)
 LONGHAUL_ENTRY_POINTS(LONGHAUL_EXPORT)

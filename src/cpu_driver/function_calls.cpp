@@ -87,8 +87,9 @@ int active_blocks(const Function& function, int threads, std::size_t dynamic_sha
 
 int attribute_of(const Function& function, CUfunction_attribute attribute) {
   const bool inherited = function.origin != nullptr && !function.attributes.contains(attribute);
-  return attribute_in(inherited ? function.origin->attributes : function.attributes, *function.code,
-                      attribute);
+  return attribute_in(
+      inherited ? function.origin->attributes[function.module->domain->device] : function.attributes,
+      *function.code, attribute);
 }
 
 CUresult api::cuFuncGetName(const char** name, CUfunction function) {
@@ -118,12 +119,12 @@ CUresult api::cuFuncSetCacheConfig(CUfunction function, CUfunc_cache /*config*/)
 }
 
 CUresult api::cuFuncIsLoaded(CUfunctionLoadingState* state, CUfunction function) {
-  the_driver().functions.at(function);
-  return answer(state, CU_FUNCTION_LOADING_STATE_LOADED);
+  const bool loaded = the_driver().functions.at(function)->loaded;
+  return answer(state, loaded ? CU_FUNCTION_LOADING_STATE_LOADED : CU_FUNCTION_LOADING_STATE_UNLOADED);
 }
 
 CUresult api::cuFuncLoad(CUfunction function) {
-  the_driver().functions.at(function);
+  load_function(*the_driver().functions.at(function));
   return CUDA_SUCCESS;
 }
 
@@ -136,8 +137,9 @@ CUresult api::cuKernelGetLibrary(CUlibrary* library, CUkernel kernel) {
 }
 
 CUresult api::cuKernelGetFunction(CUfunction* function, CUkernel handle) {
-  const std::shared_ptr<LibraryKernel> kernel = the_driver().kernels.at(handle);
-  return answer(function, the_driver().functions.of(*module_of(*kernel->library)->functions[kernel->index]));
+  the_driver().kernels.at(handle);
+  return answer(function,
+                the_driver().functions.of(*function_or_kernel(reinterpret_cast<CUfunction>(handle))));
 }
 
 CUresult api::cuKernelGetParamInfo(CUkernel kernel, size_t index, size_t* offset, size_t* bytes) {
@@ -146,20 +148,20 @@ CUresult api::cuKernelGetParamInfo(CUkernel kernel, size_t index, size_t* offset
 
 CUresult api::cuKernelGetAttribute(int* value, CUfunction_attribute attribute, CUkernel handle,
                                    CUdevice device) {
-  check_device(device);
+  gpu_at(device);
   const std::shared_ptr<LibraryKernel> kernel = the_driver().kernels.at(handle);
-  return answer(value, attribute_in(kernel->attributes, *kernel->code, attribute));
+  return answer(value, attribute_in(kernel->attributes[device], *kernel->code, attribute));
 }
 
 CUresult api::cuKernelSetAttribute(CUfunction_attribute attribute, int value, CUkernel handle,
                                    CUdevice device) {
-  check_device(device);
+  gpu_at(device);
   const std::shared_ptr<LibraryKernel> kernel = the_driver().kernels.at(handle);
-  return set_attribute(kernel->attributes, *kernel->code, attribute, value);
+  return set_attribute(kernel->attributes[device], *kernel->code, attribute, value);
 }
 
 CUresult api::cuKernelSetCacheConfig(CUkernel kernel, CUfunc_cache /*config*/, CUdevice device) {
-  check_device(device);
+  gpu_at(device);
   the_driver().kernels.at(kernel);
   return CUDA_SUCCESS;
 }

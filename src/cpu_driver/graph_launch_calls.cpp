@@ -101,8 +101,7 @@ Tasks submit_steps(const Steps& steps, const Tasks& start, const StreamRef& stre
       after.push_back(event->record);
     const bool only_orders = !step.enabled || wait != nullptr || record != nullptr ||
                              std::holds_alternative<ChildGraph>(step.work);
-    tasks.push_back(driver.scheduler.submit(only_orders ? Marker{} : step.work, after,
-                                            stream.context().domain, stream->priority));
+    tasks.push_back(driver.scheduler.submit(only_orders ? Marker{} : step.work, after, stream.origin()));
     if (const auto event = driver.events.find(record != nullptr ? record->event : nullptr)) {
       event->record = tasks.back();
       event->captured = {};
@@ -187,6 +186,8 @@ CUresult api::cuGraphLaunch(CUgraphExec handle, CUstream stream_handle) {
   const std::shared_ptr<GraphExec> executable = driver.executables.at(handle);
   const StreamRef stream(stream_handle);
   if (stream->capture() != nullptr) unsupported("launching a graph into a capture");
+  stream.context().check();
+  driver.scheduler.wait_for_loads(stream.context().domain);
 
   // Launches of one executable never overlap, even in different streams.
   const TaskPtr start = stream.enqueue(Marker{}, {executable->last_launch});

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <memory>
 #include <unordered_map>
 
@@ -29,6 +30,8 @@ class Handles {
     require(object != nullptr, kWhenUnknown);
     return object;
   }
+
+  std::size_t size() const { return objects_.size(); }
 
   void remove(Handle handle) { objects_.erase(handle); }
 

@@ -36,6 +36,13 @@ std::vector<std::byte> unpack_parameters(const interpreter::KernelFacts& facts, 
   return {buffer, buffer + given};
 }
 
+// A GPU's driver raises the stack limit for a kernel that has more local memory, and leaves it raised.
+void grow_stack_for(const interpreter::KernelFacts& facts, const Context& context) {
+  context.check();
+  if (facts.local_bytes <= context.limits.at(CU_LIMIT_STACK_SIZE)) return;
+  api::cuCtxSetLimit(CU_LIMIT_STACK_SIZE, facts.local_bytes);
+}
+
 CUresult enqueue_kernel(CUstream handle, KernelCall call) {
   const StreamRef stream(handle);
   require(the_driver().functions.at(call.function)->module->context_id == stream->context_id,
@@ -80,6 +87,8 @@ KernelCall make_kernel_call(CUfunction handle, const Dim3& grid, const Dim3& blo
   const std::shared_ptr<Context> context = usable_context();
   const std::shared_ptr<Function> function = function_or_kernel(handle);
   const interpreter::KernelFacts& facts = function->code->facts();
+  driver.scheduler.wait_for_loads(function->module->domain);
+  grow_stack_for(facts, *context);
   require(parameters == nullptr || extra == nullptr);
   require(std::int64_t{dynamic_shared_bytes} <=
           attribute_of(*function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES));

@@ -1,6 +1,7 @@
 // Allocation, and questions about pointers.
 #include "cpu_driver/memory.h"
 
+#include <algorithm>
 #include <cstring>
 #include <optional>
 
@@ -43,16 +44,21 @@ Located located(Address address, CUresult otherwise = CUDA_ERROR_INVALID_VALUE) 
   return *found;
 }
 
-void note_allocation(Address base, Context& context, Kind kind, unsigned flags) {
+void note_allocation(Address base, std::size_t bytes, Context& context, Kind kind, unsigned flags) {
   Driver& driver = the_driver();
-  driver.allocations[base] = {kind, driver.new_id(), context.id, driver.contexts.of(context), flags};
+  driver.allocations[base] = {kind,  driver.new_id(), context.id, driver.contexts.of(context),
+                              flags, context.device,  bytes};
 }
 
 Address allocate_in(Context& context, std::size_t bytes, Kind kind, unsigned flags = 0) {
   context.check();
-  const Result<Address> address = device_memory().allocate(bytes);
+  the_driver().scheduler.wait_for_loads(context.domain);
+  require(bytes <= free_bytes(context.device), CUDA_ERROR_OUT_OF_MEMORY);
+  const Result<Address> address = kind == Kind::Managed
+                                      ? the_driver().managed.allocate(device_memory(), bytes, flags)
+                                      : device_memory().allocate(bytes);
   require(address.has_value(), CUDA_ERROR_OUT_OF_MEMORY);
-  note_allocation(*address, context, kind, flags);
+  note_allocation(*address, bytes, context, kind, flags);
   return *address;
 }
 
@@ -63,6 +69,7 @@ Address allocate_now(std::size_t bytes, Kind kind, unsigned flags = 0) {
 }
 
 void free_region(Address base, Kind kind) {
+  the_driver().managed.forget(base);
   (void)device_memory().free(base, kind == Kind::Registered ? RegionKind::Host : RegionKind::Allocation);
 }
 
@@ -115,7 +122,7 @@ void answer_pointer_attribute(void* data, CUpointer_attribute attribute, Address
     case CU_POINTER_ATTRIBUTE_SYNC_MEMOPS:
       return store_attribute<unsigned>(data, 0);
     case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
-      return store_attribute<int>(data, found ? 0 : CU_DEVICE_INVALID);
+      return store_attribute<int>(data, found ? place.allocation.device : CU_DEVICE_INVALID);
     case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
       return store_attribute(data, place.base);
     case CU_POINTER_ATTRIBUTE_RANGE_SIZE:
@@ -132,12 +139,32 @@ CUresult accept_advice(Address address, std::size_t bytes) {
   return CUDA_SUCCESS;
 }
 
+CUresult accept_prefetch(Address address, std::size_t bytes) {
+  require(!the_driver().settings.exclusive_managed, CUDA_ERROR_INVALID_DEVICE);
+  return accept_advice(address, bytes);
+}
+
 }  // namespace
+
+std::uint64_t gpu_capacity() { return device_memory().capacity() / the_driver().gpus.size(); }
+
+// Variables, and host memory from the driver, count against every GPU.
+std::uint64_t free_bytes(CUdevice device) {
+  const Driver& driver = the_driver();
+  std::uint64_t used = device_memory().used();
+  for (const Address base : driver.foreign_memory(device)) used -= driver.allocations.at(base).bytes;
+  return gpu_capacity() - std::min(used, gpu_capacity());
+}
 
 Residence residence_of(Address address) {
   const std::optional<Located> place = locate(address);
   if (!place) return Residence::Pageable;
   return place->allocation.kind == Kind::Device ? Residence::Device : Residence::Pinned;
+}
+
+bool is_host_memory(Address address) {
+  const std::optional<Located> place = locate(address);
+  return !place || place->on_host();
 }
 
 void free_allocations_of(std::uint64_t context_id) {
@@ -149,9 +176,9 @@ void free_allocations_of(std::uint64_t context_id) {
 }
 
 CUresult api::cuMemGetInfo_v2(size_t* free, size_t* total) {
-  usable_context();
-  answer_if_asked(free, device_memory().capacity() - device_memory().used());
-  answer_if_asked(total, device_memory().capacity());
+  const CUdevice device = usable_context()->device;
+  answer_if_asked(free, free_bytes(device));
+  answer_if_asked(total, gpu_capacity());
   return CUDA_SUCCESS;
 }
 
@@ -170,7 +197,7 @@ CUresult api::cuMemAllocPitch_v2(CUdeviceptr* address, size_t* pitch, size_t row
 
 CUresult api::cuMemAllocManaged(CUdeviceptr* address, size_t bytes, unsigned flags) {
   require(address != nullptr && bytes != 0 && (flags == CU_MEM_ATTACH_GLOBAL || flags == CU_MEM_ATTACH_HOST));
-  return answer(address, allocate_now(bytes, Kind::Managed));
+  return answer(address, allocate_now(bytes, Kind::Managed, flags));
 }
 
 CUresult api::cuMemFree_v2(CUdeviceptr address) { return free_when_idle(address, Kind::Device); }
@@ -210,7 +237,7 @@ CUresult api::cuMemHostRegister_v2(void* pointer, size_t bytes, unsigned flags) 
   refuse_unsafe_call_during_capture();
   require(device_memory().register_host(pointer, bytes).has_value(),
           CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED);
-  note_allocation(address_of(pointer), *context, Kind::Registered, flags);
+  note_allocation(address_of(pointer), bytes, *context, Kind::Registered, flags);
   return CUDA_SUCCESS;
 }
 
@@ -261,17 +288,23 @@ CUresult api::cuMemAdvise_v2(CUdeviceptr address, size_t bytes, CUmem_advise /*a
 
 CUresult api::cuMemPrefetchAsync(CUdeviceptr address, size_t bytes, CUdevice /*device*/,
                                  CUstream /*stream*/) {
-  return accept_advice(address, bytes);
+  return accept_prefetch(address, bytes);
 }
 
 CUresult api::cuMemPrefetchAsync_v2(CUdeviceptr address, size_t bytes, CUmemLocation /*location*/,
                                     unsigned /*flags*/, CUstream /*stream*/) {
-  return accept_advice(address, bytes);
+  return accept_prefetch(address, bytes);
 }
 
-CUresult api::cuStreamAttachMemAsync(CUstream /*stream*/, CUdeviceptr address, size_t bytes,
-                                     unsigned /*flags*/) {
-  return accept_advice(address, bytes);
+CUresult api::cuStreamAttachMemAsync(CUstream handle, CUdeviceptr address, size_t bytes, unsigned flags) {
+  const StreamRef stream(handle);
+  const Located place = located(address);
+  const bool single = flags == CU_MEM_ATTACH_SINGLE;
+  require(single ? !stream.legacy() : flags == CU_MEM_ATTACH_GLOBAL || flags == CU_MEM_ATTACH_HOST);
+  require(address == place.base && (bytes == 0 || bytes == place.bytes));
+  the_driver().managed.attach(address, {flags, single ? stream->id : 0},
+                              stream.enqueue(Marker{}, stream.predecessors()));
+  return CUDA_SUCCESS;
 }
 
 }  // namespace longhaul::cpu_driver

@@ -2,6 +2,7 @@
 #include "cpu_driver/module.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "cpu_driver/api.h"
 #include "cpu_driver/driver.h"
@@ -14,7 +15,7 @@ using LoadedCode = std::shared_ptr<interpreter::LoadedModule>;
 
 std::shared_ptr<Module> add_module(const Context& context, LoadedCode code, const Library* library) {
   Driver& driver = the_driver();
-  auto module = std::make_shared<Module>(Module{context.id, std::move(code), library});
+  auto module = std::make_shared<Module>(Module{context.id, context.domain, std::move(code), library});
   for (const auto& kernel : module->code->kernels()) {
     LibraryKernel* origin = library != nullptr ? library->kernels[module->functions.size()].get() : nullptr;
     module->functions.push_back(std::make_shared<Function>(Function{module.get(), kernel.get(), origin}));
@@ -22,6 +23,12 @@ std::shared_ptr<Module> add_module(const Context& context, LoadedCode code, cons
   }
   driver.modules.add(module);
   return module;
+}
+
+CUmodule load_module(const Context& context, LoadedCode code) {
+  the_driver().scheduler.wait_to_load(context.domain);
+  context.check();
+  return the_driver().modules.of(*add_module(context, std::move(code), nullptr));
 }
 
 CUlibrary add_library(LoadedCode code) {
@@ -76,6 +83,8 @@ CUresult answer_variable(CUdeviceptr* address, size_t* bytes, const Module& modu
 
 std::shared_ptr<Module> module_of(Library& library) {
   const std::shared_ptr<Context> context = usable_context();
+  if (library.modules[context->id].expired()) the_driver().scheduler.wait_to_load(context->domain);
+  context->check();
   std::shared_ptr<Module> module = library.modules[context->id].lock();
   if (module) return module;
   module = add_module(*context, library.code_in_use ? load_parsed(library.code->source(), {}) : library.code,
@@ -85,12 +94,20 @@ std::shared_ptr<Module> module_of(Library& library) {
   return module;
 }
 
+void load_function(Function& function) {
+  if (function.loaded) return;
+  if (std::exchange(function.module->has_loaded_function, true))
+    the_driver().scheduler.wait_to_load(function.module->domain);
+  function.loaded = true;
+}
+
 std::shared_ptr<Function> function_or_kernel(CUfunction handle) {
   Driver& driver = the_driver();
-  if (const auto kernel = driver.kernels.find(reinterpret_cast<CUkernel>(handle))) {
-    return module_of(*kernel->library)->functions[kernel->index];
-  }
-  return driver.functions.at(handle);
+  const auto kernel = driver.kernels.find(reinterpret_cast<CUkernel>(handle));
+  std::shared_ptr<Function> function =
+      kernel ? module_of(*kernel->library)->functions[kernel->index] : driver.functions.at(handle);
+  load_function(*function);
+  return function;
 }
 
 void unload_modules_of(std::uint64_t context_id) {
@@ -101,8 +118,7 @@ CUresult api::cuModuleLoadDataEx(CUmodule* module, const void* image, unsigned c
                                  void** values) {
   const std::shared_ptr<Context> context = usable_context();
   require(module != nullptr);
-  return answer(module, the_driver().modules.of(
-                            *add_module(*context, load_image(image, {count, options, values}), nullptr)));
+  return answer(module, load_module(*context, load_image(image, {count, options, values})));
 }
 
 CUresult api::cuModuleLoadData(CUmodule* module, const void* image) {
@@ -116,19 +132,23 @@ CUresult api::cuModuleLoadFatBinary(CUmodule* module, const void* image) {
 CUresult api::cuModuleLoad(CUmodule* module, const char* path) {
   const std::shared_ptr<Context> context = usable_context();
   require(module != nullptr);
-  return answer(module, the_driver().modules.of(*add_module(*context, load_file(path, {}), nullptr)));
+  return answer(module, load_module(*context, load_file(path, {})));
 }
 
 CUresult api::cuModuleUnload(CUmodule handle) {
   const std::shared_ptr<Module> module = the_driver().modules.at(handle);
   require(module->library == nullptr, CUDA_ERROR_NOT_PERMITTED);
+  the_driver().scheduler.wait_to_load(module->domain);
   unload_modules([&](const Module& other) { return &other == module.get(); });
   return CUDA_SUCCESS;
 }
 
 CUresult api::cuModuleGetFunction(CUfunction* function, CUmodule module, const char* name) {
   Driver& driver = the_driver();
-  return answer(function, driver.functions.of(entry_named(driver.modules.at(module)->functions, name)));
+  const std::shared_ptr<Module> held = driver.modules.at(module);
+  Function& found = entry_named(held->functions, name);
+  load_function(found);
+  return answer(function, driver.functions.of(found));
 }
 
 CUresult api::cuModuleGetFunctionCount(unsigned* count, CUmodule module) {
@@ -160,6 +180,9 @@ CUresult api::cuLibraryLoadFromFile(CUlibrary* library, const char* path, CUjit_
 CUresult api::cuLibraryUnload(CUlibrary handle) {
   Driver& driver = the_driver();
   const std::shared_ptr<Library> library = driver.libraries.at(handle);
+  for (const auto& [context_id, entry] : library->modules) {
+    if (const std::shared_ptr<Module> module = entry.lock()) driver.scheduler.wait_to_load(module->domain);
+  }
   unload_modules([&](const Module& module) { return module.library == library.get(); });
   for (const auto& kernel : library->kernels) driver.kernels.remove(driver.kernels.of(*kernel));
   driver.libraries.remove(handle);

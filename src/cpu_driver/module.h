@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "cpu_driver/task.h"
 #include "driver/cuda_api.h"
 #include "interpreter/module.h"
 
@@ -21,7 +22,7 @@ struct LibraryKernel {
   Library* library = nullptr;
   const interpreter::Kernel* code = nullptr;
   std::size_t index = 0;  // Among the library's kernels, and among the functions of each of its modules.
-  Attributes attributes;
+  std::map<CUdevice, Attributes> attributes;
 };
 
 struct Module;
@@ -31,14 +32,17 @@ struct Function {
   const interpreter::Kernel* code = nullptr;
   LibraryKernel* origin = nullptr;  // Null unless the module is a library's.
   Attributes attributes;            // These override the origin's.
+  bool loaded = false;
 };
 
 // Code and variables in one context.
 struct Module {
   std::uint64_t context_id = 0;
+  std::shared_ptr<FaultDomain> domain;
   std::shared_ptr<interpreter::LoadedModule> code;
   const Library* library = nullptr;
   std::vector<std::shared_ptr<Function>> functions;
+  bool has_loaded_function = false;
 };
 
 // Becomes a Module in each context that uses it.
@@ -53,7 +57,11 @@ struct Library {
 // The library's module in the current context, loaded if need be.
 std::shared_ptr<Module> module_of(Library& library);
 
-// For the calls that take a CUkernel in place of a CUfunction: launches and occupancy.
+// Loading is lazy. The first function that a module is asked for has come with the module, and each other one
+// is loaded at its first use.
+void load_function(Function& function);
+
+// For the calls that take a CUkernel in place of a CUfunction: launches and occupancy. It loads the function.
 std::shared_ptr<Function> function_or_kernel(CUfunction handle);
 
 int attribute_of(const Function& function, CUfunction_attribute attribute);

@@ -4,6 +4,7 @@
 #include <exception>
 #include <system_error>
 #include <thread>
+#include <utility>
 
 #include "base/log.h"
 
@@ -13,63 +14,63 @@ namespace {
 // An H100 runs this many kernels at once.
 constexpr std::size_t kMostWorkers = 128;
 
+void add_dependency(const TaskPtr& task, const TaskPtr& earlier) {
+  earlier->dependents.push_back(task);
+  ++task->awaited;
+  const TaskPtr& host_call = earlier->calls_host() ? earlier : earlier->host_call;
+  if (host_call && !host_call->done && (!task->host_call || task->host_call->id < host_call->id))
+    task->host_call = host_call;
+}
+
 }  // namespace
 
-bool all_done(const Tasks& tasks) {
-  return std::ranges::all_of(tasks, [](const TaskPtr& task) { return !task || task->done; });
-}
+Scheduler::Scheduler(std::mutex& mutex, const Settings& settings, Engine& engine, ManagedMemory& managed,
+                     ForeignMemory foreign_memory)
+    : mutex_(&mutex),
+      settings_(&settings),
+      engine_(&engine),
+      managed_(&managed),
+      foreign_memory_(std::move(foreign_memory)) {}
 
-void flush(const Tasks& tasks) {
-  for (const TaskPtr& task : tasks) {
-    if (task && task->batch == task->domain->open_batch) task->domain->open_batch = nullptr;
-  }
-}
-
-Duration Batch::begin_kernel(std::uint64_t now_ns) {
-  count_until(now_ns);
-  ++running_;
-  return time_;
-}
-
-void Batch::end_kernel(std::uint64_t now_ns) {
-  count_until(now_ns);
-  --running_;
-}
-
-void Batch::count_until(std::uint64_t now_ns) {
-  if (running_ > 0) time_ += Duration(now_ns - counted_until_ns_);
-  counted_until_ns_ = now_ns;
-}
-
-TaskPtr Scheduler::submit(Work work, const Tasks& after, const std::shared_ptr<FaultDomain>& domain,
-                          int priority) {
-  auto task = std::make_shared<Task>(
-      Task{.id = ++last_id_, .work = std::move(work), .priority = priority, .domain = domain});
-  domain->unfinished.insert(task->id);
-  if (std::holds_alternative<KernelCall>(task->work) && ++domain->unfinished_kernels > 1)
-    log_debug("the CPU device holds {} kernels", domain->unfinished_kernels);
-  if (engine_->batches() && !domain->open_batch) domain->open_batch = std::make_shared<Batch>();
-  task->batch = domain->open_batch;
+TaskPtr Scheduler::submit(Work work, const Tasks& after, const Origin& origin) {
+  FaultDomain& domain = *origin.domain;
+  auto task = std::make_shared<Task>(Task{.id = ++last_id_,
+                                          .work = std::move(work),
+                                          .stream_id = origin.stream_id,
+                                          .priority = origin.priority,
+                                          .domain = origin.domain});
+  domain.unfinished.insert(task->id);
+  if (settings_->batches && !domain.open_batch) domain.open_batch = std::make_shared<Batch>();
+  task->batch = domain.open_batch;
   for (const TaskPtr& earlier : after) {
-    if (!earlier || earlier->done) continue;
-    earlier->dependents.push_back(task);
-    ++task->awaited;
+    if (earlier && !earlier->done) add_dependency(task, earlier);
   }
-  if (task->awaited == 0) {
-    if (std::holds_alternative<Marker>(task->work)) {
-      Tasks none;
-      finish(*task, none);
-    } else {
-      ready_.emplace(priority, task);
-      find_workers();
-    }
+  if (const auto* call = std::get_if<KernelCall>(&task->work)) {
+    if (++domain.unfinished_kernels > 1)
+      log_debug("the CPU device holds {} kernels", domain.unfinished_kernels);
+    task->share = share_of(*call);
+    managed_->note_launch(task);
+  }
+  if (task->awaited != 0) return task;
+  if (std::holds_alternative<Marker>(task->work)) {
+    Tasks none;
+    finish(*task, none);
+  } else {
+    make_ready(task);
+    find_workers();
   }
   return task;
 }
 
+bool Scheduler::query(const Tasks& tasks) {
+  if (!all_done(tasks)) return false;
+  managed_->note_synchronization();
+  return true;
+}
+
 void Scheduler::wait(const Tasks& tasks) {
   flush(tasks);
-  task_finished_.wait(*mutex_, [&] { return all_done(tasks); });
+  task_finished_.wait(*mutex_, [&] { return query(tasks); });
 }
 
 void Scheduler::wait(const std::shared_ptr<FaultDomain>& domain) {
@@ -77,6 +78,49 @@ void Scheduler::wait(const std::shared_ptr<FaultDomain>& domain) {
   task_finished_.wait(*mutex_, [domain, last = last_id_] {
     return domain->unfinished.empty() || *domain->unfinished.begin() > last;
   });
+  managed_->note_synchronization();
+}
+
+void Scheduler::wait_to_load(const std::shared_ptr<FaultDomain>& domain) {
+  if (!settings_->stalls.loads) return;
+  const std::shared_ptr<FaultDomain> held =
+      domain;  // NOLINT(performance-unnecessary-copy-initialization): a reset may drop it
+  ++held->waiting_loads;
+  wait(held);
+  --held->waiting_loads;
+  task_finished_.notify_all();
+}
+
+void Scheduler::wait_for_loads(const std::shared_ptr<FaultDomain>& domain) {
+  task_finished_.wait(*mutex_, [domain] { return domain->waiting_loads == 0; });
+}
+
+Share Scheduler::share_of(const KernelCall& call) const {
+  if (!settings_->stalls.occupancy) return {};
+  const std::uint64_t resident = std::max(
+      1U, engine_->device().resident_blocks(*call.kernel, call.block[0] * call.block[1] * call.block[2],
+                                            call.dynamic_shared_bytes));
+  const std::uint64_t blocks = std::uint64_t{call.grid[0]} * call.grid[1] * call.grid[2];
+  return {kWholeGpu / resident, blocks >= resident ? kWholeGpu : kWholeGpu / resident * blocks};
+}
+
+void Scheduler::make_ready(const TaskPtr& task) {
+  if (task->share.of_block == 0) {
+    ready_.emplace(task->priority, task);
+    return;
+  }
+  task->domain->kept_out.emplace(task->priority, task);
+  admit_kernels(*task->domain);
+}
+
+// A kernel starts once one of its blocks has room, and keeps all of its share until it ends.
+void Scheduler::admit_kernels(FaultDomain& domain) {
+  while (!domain.kept_out.empty()) {
+    const Share share = domain.kept_out.begin()->second->share;
+    if (domain.occupied + share.of_block > kWholeGpu) return;
+    domain.occupied += share.of_grid;
+    ready_.insert(domain.kept_out.extract(domain.kept_out.begin()));
+  }
 }
 
 void Scheduler::shut_down() {
@@ -90,6 +134,8 @@ void Scheduler::finish(Task& task, Tasks& released) {
   task.finished_ns = engine_->device().now();
   if (std::holds_alternative<KernelCall>(task.work)) --task.domain->unfinished_kernels;
   task.work = Marker{};
+  task.host_call = nullptr;
+  task.domain->occupied -= task.share.of_grid;
   task.domain->unfinished.erase(task.id);
   for (TaskPtr& dependent : std::exchange(task.dependents, {})) {
     if (--dependent->awaited == 0) released.push_back(std::move(dependent));
@@ -97,18 +143,20 @@ void Scheduler::finish(Task& task, Tasks& released) {
 }
 
 // Markers finish here, with no worker, so an event's time is taken before anything that follows it starts.
-void Scheduler::release(TaskPtr task) {
+void Scheduler::release(const TaskPtr& task) {
   Tasks released;
   finish(*task, released);
   while (!released.empty()) {
-    task = std::move(released.back());
+    const TaskPtr next = std::move(released.back());
     released.pop_back();
-    if (std::holds_alternative<Marker>(task->work)) {
-      finish(*task, released);
+    if (std::holds_alternative<Marker>(next->work)) {
+      finish(*next, released);
     } else {
-      ready_.emplace(task->priority, task);
+      make_ready(next);
     }
   }
+  admit_kernels(*task->domain);
+  managed_->update();
   task_finished_.notify_all();
 }
 
@@ -140,27 +188,36 @@ void Scheduler::work_forever() {
       task_finished_.notify_all();
       continue;
     }
-    if (status != CUDA_SUCCESS && task->domain->error == CUDA_SUCCESS) {
-      task->domain->error = status;
-      task->domain->stop = true;
-    }
+    if (status != CUDA_SUCCESS) task->domain->fault(status);
     release(task);
   }
 }
 
+Conditions Scheduler::conditions_of(const Task& task) {
+  const FaultDomain& domain = *task.domain;
+  Conditions conditions = {.status = domain.error, .stop = &domain.stop, .watchdog = domain.watchdog};
+  if (std::holds_alternative<KernelCall>(task.work)) {
+    conditions.barred = foreign_memory_(domain.device);
+    managed_->add_barred(task.stream_id, conditions.barred);
+  }
+  return conditions;
+}
+
 CUresult Scheduler::perform_unlocked(Task& task) {
-  if (!std::holds_alternative<HostCall>(task.work) && !std::holds_alternative<StreamCallback>(task.work)) {
+  if (task.calls_host()) {
+    managed_->note_synchronization();
+  } else {
     on_device_.insert(&task);
   }
-  CUresult status = task.domain->error;
+  Conditions conditions = conditions_of(task);
   Batch* batch = std::holds_alternative<KernelCall>(task.work) ? task.batch.get() : nullptr;
-  const Duration batch_time = batch != nullptr ? batch->begin_kernel(engine_->device().now()) : Duration{0};
+  if (batch != nullptr) conditions.batch_time = batch->begin_kernel(engine_->device().now());
+  CUresult status = CUDA_ERROR_UNKNOWN;
   mutex_->unlock();
   try {
-    status = engine_->perform(task.work, status, task.domain->stop, batch_time);
+    status = engine_->perform(task.work, conditions);
   } catch (const std::exception& error) {
     log_error("the CPU device failed: {}", error.what());
-    status = CUDA_ERROR_UNKNOWN;
   }
   mutex_->lock();
   if (batch != nullptr) batch->end_kernel(engine_->device().now());

@@ -56,7 +56,9 @@ TaskPtr StreamRef::enqueue(Work work, const Tasks& also_after) const {
   }
   Tasks after = predecessors();
   after.insert(after.end(), also_after.begin(), also_after.end());
-  stream_->last = the_driver().scheduler.submit(std::move(work), after, context_->domain, stream_->priority);
+  if (all_done({stream_->last})) stream_->hardware_queue = context_->queues.choose();
+  stream_->last = context_->queues.submit(the_driver().scheduler, stream_->hardware_queue, std::move(work),
+                                          std::move(after), origin());
   if (legacy()) {
     context_->blocking_work.clear();
   } else if (stream_->blocking()) {
@@ -89,6 +91,7 @@ CUresult api::cuStreamDestroy_v2(CUstream handle) {
     abandon(*capture);
   }
   std::erase_if(stream.context().blocking_work, [](const auto& entry) { return entry.second->done; });
+  the_driver().managed.detach_from(stream->id, stream->last);
   the_driver().streams.remove(handle);
   return stream.context().domain->error;
 }
@@ -115,8 +118,7 @@ CUresult api::cuStreamGetCtx_v2(CUstream stream, CUcontext* context, CUgreenCtx*
 }
 
 CUresult api::cuStreamGetDevice(CUstream handle, CUdevice* device) {
-  const StreamRef stream(handle);
-  return answer(device, 0);
+  return answer(device, StreamRef(handle).context().device);
 }
 
 CUresult api::cuStreamSynchronize(CUstream stream) {
@@ -129,7 +131,7 @@ CUresult api::cuStreamQuery(CUstream handle) {
   stream.context().check();
   const Tasks tasks = stream.predecessors();
   flush(tasks);
-  return all_done(tasks) ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
+  return the_driver().scheduler.query(tasks) ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
 }
 
 CUresult api::cuLaunchHostFunc(CUstream stream, CUhostFn function, void* data) {

@@ -26,6 +26,7 @@ struct Stream {
   unsigned flags = 0;
   int priority = 0;
   TaskPtr last;
+  std::size_t hardware_queue = 0;  // The stream keeps it while `last` is unfinished.
   CapturePoint captured;
 
   // Whether it takes turns with the legacy stream.
@@ -53,6 +54,7 @@ class StreamRef {
   Stream* operator->() const { return stream_.get(); }
   Stream& operator*() const { return *stream_; }
   Context& context() const { return *context_; }
+  Origin origin() const { return {context_->domain, stream_->id, stream_->priority}; }
   bool legacy() const { return stream_ == context_->legacy_stream; }
 
   // Queues the work behind the stream's and `also_after`. A capturing stream records it and returns null.

@@ -3,31 +3,14 @@
 
 #include "cpu_driver/api.h"
 #include "cpu_driver/driver.h"
+#include "cpu_driver/memory.h"
+#include "cpu_driver/virtual_memory.h"
 #include "platform/address_space.h"
 
 namespace longhaul::cpu_driver {
 namespace {
 
 constexpr std::size_t kMappingGranularity = 64 << 10;
-
-// The driver's lock guards it.
-struct VirtualMemory {
-  static VirtualMemory& instance() {
-    the_driver();
-    static auto* const memory = new VirtualMemory;
-    return *memory;
-  }
-
-  bool is_reserved(CUdeviceptr start, std::size_t bytes) const {
-    auto found = reservations.upper_bound(start);
-    if (found-- == reservations.begin()) return false;
-    return bytes <= found->second && start - found->first <= found->second - bytes;
-  }
-
-  std::map<CUdeviceptr, std::size_t> reservations;
-  std::map<CUmemGenericAllocationHandle, std::size_t> handles;  // Zero once it has been mapped.
-  std::map<CUdeviceptr, std::size_t> mappings;
-};
 
 bool is_granular(std::size_t bytes) { return bytes != 0 && bytes % kMappingGranularity == 0; }
 
@@ -39,6 +22,22 @@ void erase_range(std::map<CUdeviceptr, std::size_t>& ranges, CUdeviceptr start, 
 
 }  // namespace
 
+bool VirtualMemory::is_reserved(CUdeviceptr start, std::size_t bytes) const {
+  auto found = reservations.upper_bound(start);
+  if (found == reservations.begin()) return false;
+  --found;
+  return bytes <= found->second && start - found->first <= found->second - bytes;
+}
+
+bool VirtualMemory::is_mapped(CUdeviceptr start, std::size_t bytes) const {
+  auto found = mappings.upper_bound(start);
+  if (!is_reserved(start, bytes) || found == mappings.begin()) return false;
+  --found;
+  CUdeviceptr end = found->first;
+  for (; found != mappings.end() && found->first == end; ++found) end += found->second;
+  return end >= start + bytes;
+}
+
 CUresult api::cuMemGetAllocationGranularity(size_t* granularity, const CUmemAllocationProp* /*properties*/,
                                             CUmemAllocationGranularity_flags /*option*/) {
   return answer(granularity, kMappingGranularity);
@@ -46,7 +45,7 @@ CUresult api::cuMemGetAllocationGranularity(size_t* granularity, const CUmemAllo
 
 CUresult api::cuMemAddressReserve(CUdeviceptr* start, size_t bytes, size_t alignment, CUdeviceptr wanted,
                                   unsigned long long flags) {
-  VirtualMemory& memory = VirtualMemory::instance();
+  VirtualMemory& memory = the_driver().virtual_memory;
   require(start != nullptr && is_granular(bytes) && flags == 0);
   if (alignment != 0) unsupported("an alignment for reserved addresses");
   *start = platform::reserve_addresses(wanted, bytes);
@@ -56,7 +55,7 @@ CUresult api::cuMemAddressReserve(CUdeviceptr* start, size_t bytes, size_t align
 }
 
 CUresult api::cuMemAddressFree(CUdeviceptr start, size_t bytes) {
-  VirtualMemory& memory = VirtualMemory::instance();
+  VirtualMemory& memory = the_driver().virtual_memory;
   require(memory.mappings.lower_bound(start) == memory.mappings.lower_bound(start + bytes));
   erase_range(memory.reservations, start, bytes);
   platform::release_addresses(start, bytes);
@@ -66,39 +65,40 @@ CUresult api::cuMemAddressFree(CUdeviceptr start, size_t bytes) {
 CUresult api::cuMemCreate(CUmemGenericAllocationHandle* handle, size_t bytes,
                           const CUmemAllocationProp* properties, unsigned long long flags) {
   require(handle != nullptr && is_granular(bytes) && properties != nullptr && flags == 0);
-  const interpreter::Memory& device = the_driver().device().memory();
-  require(bytes <= device.capacity() - device.used(), CUDA_ERROR_OUT_OF_MEMORY);
+  require(bytes <= free_bytes(properties->location.id), CUDA_ERROR_OUT_OF_MEMORY);
   *handle = the_driver().new_id();
-  VirtualMemory::instance().handles[*handle] = bytes;
+  the_driver().virtual_memory.handles[*handle] = bytes;
   return CUDA_SUCCESS;
 }
 
 CUresult api::cuMemRelease(CUmemGenericAllocationHandle handle) {
-  require(VirtualMemory::instance().handles.erase(handle) != 0);
+  require(the_driver().virtual_memory.handles.erase(handle) != 0);
   return CUDA_SUCCESS;
 }
 
 CUresult api::cuMemMap(CUdeviceptr start, size_t bytes, size_t offset, CUmemGenericAllocationHandle handle,
                        unsigned long long flags) {
-  VirtualMemory& memory = VirtualMemory::instance();
+  VirtualMemory& memory = the_driver().virtual_memory;
   const auto found = memory.handles.find(handle);
   require(found != memory.handles.end() && offset == 0 && flags == 0 && memory.is_reserved(start, bytes));
   if (found->second != bytes) unsupported("mapping memory twice, or in part");
-  require(the_driver().device().memory().register_host(interpreter::host_pointer(start), bytes).has_value());
+  const auto next = memory.mappings.lower_bound(start);
+  require(!memory.is_mapped(start, 1) && (next == memory.mappings.end() || next->first >= start + bytes));
+  require(the_driver().device().memory().adopt({start, bytes}).has_value(), CUDA_ERROR_OUT_OF_MEMORY);
   found->second = 0;
   memory.mappings[start] = bytes;
   return platform::back_addresses(start, bytes, true) ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
 }
 
 CUresult api::cuMemSetAccess(CUdeviceptr start, size_t bytes, const CUmemAccessDesc* access, size_t count) {
-  require(access != nullptr && count == 1 && VirtualMemory::instance().is_reserved(start, bytes));
+  require(access != nullptr && count == 1 && the_driver().virtual_memory.is_reserved(start, bytes));
   if (access->flags != CU_MEM_ACCESS_FLAGS_PROT_READWRITE) unsupported("restricting access to memory");
   return CUDA_SUCCESS;
 }
 
 CUresult api::cuMemUnmap(CUdeviceptr start, size_t bytes) {
-  erase_range(VirtualMemory::instance().mappings, start, bytes);
-  (void)the_driver().device().memory().unregister_host(interpreter::host_pointer(start));
+  erase_range(the_driver().virtual_memory.mappings, start, bytes);
+  (void)the_driver().device().memory().free(start);
   platform::back_addresses(start, bytes, false);
   return CUDA_SUCCESS;
 }

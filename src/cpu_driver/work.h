@@ -43,7 +43,8 @@ struct Rows {
   Address start = 0;
   std::size_t row_pitch = 0;
   std::size_t layer_pitch = 0;
-  std::shared_ptr<void> storage;  // Null for the program's own memory.
+  std::shared_ptr<void> storage;    // Null for the program's own memory.
+  std::uint64_t mirror_offset = 0;  // This is the Region's.
 };
 
 struct Copy {

@@ -15,6 +15,10 @@ std::span<std::byte> parameters_of(const Grid& grid) {
   return {host_pointer(address_of(grid.parameters.data())), grid.parameters.size()};
 }
 
+bool is_barred(const Grid& grid, const Region& region) {
+  return std::ranges::find(grid.launch->barred, region.base) != grid.launch->barred.end();
+}
+
 }  // namespace
 
 std::byte* Context::locate(ptx::Space space, Address address, std::uint32_t bytes, unsigned lane,
@@ -45,7 +49,8 @@ std::byte* Context::find_in(ptx::Space space, Address address, std::uint32_t byt
 
 std::byte* Context::find_global(Address address, std::uint32_t bytes, Access access) {
   const auto checked = [&](const Region& region) {
-    return access == Access::Write && region.kind == RegionKind::Constants ? nullptr : host_pointer(address);
+    const bool refused = access == Access::Write && region.kind == RegionKind::Constants;
+    return refused ? nullptr : host_pointer(address + region.mirror_offset);
   };
   for (const Region& region : recent_regions_) {
     if (region.contains(address, bytes)) return checked(region);
@@ -55,7 +60,7 @@ std::byte* Context::find_global(Address address, std::uint32_t bytes, Access acc
     return access == Access::Read ? parameter : nullptr;
   }
   std::optional<Region> region = device().memory().find(address, bytes);
-  if (!region) return nullptr;
+  if (!region || is_barred(*grid, *region)) return nullptr;
   return checked(recent_regions_[next_region_++ % recent_regions_.size()] = std::move(*region));
 }
 
@@ -72,6 +77,9 @@ void Context::bad_access(FaultKind kind, ptx::Space space, Address address, std:
       space == kGeneric ? "generic" : ptx::name_of(space), wide ? address : address & kWindowMask);
   if (kind == FaultKind::OutOfBounds && (space == ptx::Space::Shared || in_window(address, kSharedWindow))) {
     detail += fmt::format("; the block has {} bytes from {:#x}", block->shared.size(), kSharedBase);
+  }
+  if (const auto region = device().memory().find(address); wide && region && is_barred(*grid, *region)) {
+    detail += "; that memory belongs to another GPU, or is attached to the host or to another stream";
   }
   fault(kind, lane, std::move(detail));
 }

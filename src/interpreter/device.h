@@ -95,6 +95,8 @@ struct Launch {
   std::array<std::uint32_t, 32> environment = {};
   // For recursion and `alloca`, beyond one frame for each function that the kernel can reach.
   std::uint32_t stack_bytes = 64 * 1024;
+  // The kernel faults if it touches a region that starts at one of these addresses.
+  std::span<const Address> barred;
 
   // Zero means no limit. These three are checked every few thousand instructions.
   std::chrono::nanoseconds time_limit{0};  // On the device's clock.

@@ -35,6 +35,15 @@ Result<Address> Memory::allocate(std::uint64_t bytes, RegionKind kind, std::uint
   return base;
 }
 
+Result<Address> Memory::adopt(const Region& region) {
+  const std::scoped_lock lock(mutex_);
+  const std::uint64_t left = capacity_ - used_;
+  if (region.bytes > left) return fail("cannot add {} bytes: the CPU device has {} left", region.bytes, left);
+  regions_[region.base] = region;
+  used_ += region.bytes;
+  return region.base;
+}
+
 Result<void> Memory::free(Address base, RegionKind kind) {
   const std::scoped_lock lock(mutex_);
   const auto found = regions_.find(base);

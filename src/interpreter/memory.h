@@ -30,7 +30,8 @@ struct Region {
   Address base = 0;
   std::uint64_t bytes = 0;
   RegionKind kind = RegionKind::Allocation;
-  std::shared_ptr<void> storage;  // Keeps the bytes valid after a free. Null for RegionKind::Host.
+  std::shared_ptr<void> storage;    // Keeps the bytes valid after a free. Null for RegionKind::Host.
+  std::uint64_t mirror_offset = 0;  // The device adds this to an address, to reach a second mapping of it.
 
   bool contains(Address address, std::uint64_t length) const {
     return address - base <= bytes && length <= bytes - (address - base);
@@ -47,6 +48,8 @@ class Memory {
   // Holds poison, not zeros. An unused gap follows it, so that an overrun faults.
   Result<Address> allocate(std::uint64_t bytes, RegionKind kind = RegionKind::Allocation,
                            std::uint64_t alignment = kAlignment);
+  // Adds an allocation whose storage the caller has made. It must not overlap a region.
+  Result<Address> adopt(const Region& region);
   // Fails unless a region of that kind starts at `base`.
   Result<void> free(Address base, RegionKind kind = RegionKind::Allocation);
 

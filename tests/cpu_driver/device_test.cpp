@@ -314,9 +314,19 @@ TEST_F(CpuDriverDeathTest, ReadsWhereLanesJoin) {
 }
 
 TEST_F(CpuDriverDeathTest, RefusesABadSettingByName) {
-  const std::pair<const char*, const char*> settings[] = {
-      {kWatchdogVariable, "2"}, {kWatchdogVariable, "0s"},       {kClockVariable, "sundial"},
-      {kSeedVariable, "-1"},    {kConvergenceVariable, "never"}, {kMultiprocessorsVariable, "1025"}};
+  const std::pair<const char*, const char*> settings[] = {{kWatchdogVariable, "2"},
+                                                          {kWatchdogVariable, "0s"},
+                                                          {kClockVariable, "sundial"},
+                                                          {kSeedVariable, "-1"},
+                                                          {kConvergenceVariable, "never"},
+                                                          {kMultiprocessorsVariable, "1025"},
+                                                          {kStallsVariable, "loads,naps"},
+                                                          {kManagedVariable, "shared"},
+                                                          {kGpusVariable, "0"},
+                                                          {kFailCallVariable, "cuMakeTea:1"},
+                                                          {kFailCallVariable, "0"},
+                                                          {kFailWithVariable, "style"},
+                                                          {kReportVariable, "yes"}};
   for (const auto& setting : settings) {
     EXPECT_EXIT((platform::set_environment(setting.first, setting.second), std::exit(cuInit(0))),
                 ExitedWithCode(CUDA_ERROR_INVALID_VALUE),

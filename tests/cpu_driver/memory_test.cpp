@@ -120,5 +120,28 @@ TEST_F(CpuDriver, AnAsynchronousFreeWaitsItsTurn) {
   EXPECT_EQ(cuMemGetAddressRange(nullptr, nullptr, memory), CUDA_ERROR_NOT_FOUND);
 }
 
+TEST_F(CpuDriver, MappingsTakeDeviceMemoryAndACopyMaySpanThem) {
+  constexpr std::size_t kPiece = 64 << 10;
+  const CUmemAllocationProp properties = {};
+  std::size_t before = 0, after = 0;
+  CUdeviceptr start = 0;
+  EXPECT_OK(cuMemGetInfo(&before, nullptr));
+  ASSERT_OK(cuMemAddressReserve(&start, 3 * kPiece, 0, 0, 0));
+  for (const CUdeviceptr piece : {start, start + kPiece}) {
+    CUmemGenericAllocationHandle handle = 0;
+    ASSERT_OK(cuMemCreate(&handle, kPiece, &properties, 0));
+    ASSERT_OK(cuMemMap(piece, kPiece, 0, handle, 0));
+    EXPECT_OK(cuMemRelease(handle));
+  }
+  EXPECT_OK(cuMemGetInfo(&after, nullptr));
+  EXPECT_EQ(before - after, 2 * kPiece);
+  EXPECT_OK(cuMemsetD32(start + kPiece - 4, 7, 2));
+  EXPECT_EQ(download(start + kPiece - 4, 2), Words({7, 7}));
+  EXPECT_EQ(cuMemsetD8(start, 0, 2 * kPiece + 1), CUDA_ERROR_INVALID_VALUE);
+  for (const CUdeviceptr piece : {start, start + kPiece}) EXPECT_OK(cuMemUnmap(piece, kPiece));
+  EXPECT_OK(cuMemGetInfo(&after, nullptr));
+  EXPECT_EQ(after, before);
+}
+
 }  // namespace
 }  // namespace longhaul::cpu_driver
