@@ -18,7 +18,7 @@
 
 namespace longhaul::checkpoint {
 
-using runtime::Pass;
+using Pass = runtime::PassOn;
 
 class Step {
  public:

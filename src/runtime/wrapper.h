@@ -14,7 +14,7 @@
 namespace longhaul::runtime {
 
 // Makes the program's call with its arguments unchanged.
-using Pass = std::function<CUresult()>;
+using PassOn = std::function<CUresult()>;
 
 // It is empty for the synchronous form of a call, which has no stream parameter.
 using OptionalStream = std::optional<CUstream>;
@@ -52,20 +52,21 @@ inline std::atomic<void*> next_hook;
 template <auto Call, NullStream Null, auto Guard, auto Body, class... Args>
 CUresult wrapped(Args... args) {
   const auto next = [&] { return reinterpret_cast<CUresult (*)(Args...)>(next_hook<Call>.load())(args...); };
-  const Pass pass = std::cref(next);
+  const PassOn pass = std::cref(next);
   const auto call = [&](auto... null) {
     using Type = decltype(Body);
-    if constexpr (std::is_invocable_v<Type, const Pass&, decltype(null)..., Args...>) {
+    if constexpr (std::is_invocable_v<Type, const PassOn&, decltype(null)..., Args...>) {
       return Body(pass, null..., args...);
-    } else if constexpr (std::is_invocable_v<Type, const Pass&, decltype(null)..., Args..., OptionalStream>) {
+    } else if constexpr (std::is_invocable_v<Type, const PassOn&, decltype(null)..., Args...,
+                                             OptionalStream>) {
       return Body(pass, null..., args..., std::nullopt);
     } else {
       return Body(pass, null...);
     }
   };
   const auto body = [&] {
-    if constexpr (std::is_invocable_v<decltype(Body), const Pass&, NullStream, Args...> ||
-                  std::is_invocable_v<decltype(Body), const Pass&, NullStream, Args..., OptionalStream>) {
+    if constexpr (std::is_invocable_v<decltype(Body), const PassOn&, NullStream, Args...> ||
+                  std::is_invocable_v<decltype(Body), const PassOn&, NullStream, Args..., OptionalStream>) {
       return call(Null);
     } else {
       return call();
@@ -74,7 +75,7 @@ CUresult wrapped(Args... args) {
   return Guard(pass, std::cref(body));
 }
 
-// Makes the Wrapper for `symbol` from a function, the body. The body takes a Pass, then optionally a
+// Makes the Wrapper for `symbol` from a function, the body. The body takes a PassOn, then optionally a
 // NullStream, and then either all of the call's arguments or none. If its last parameter is an
 // OptionalStream, it also serves a call that has no stream. The wrapper runs the body through `guard(pass,
 // body)`, which the namespace that uses the macro must define.

@@ -11,7 +11,7 @@ namespace longhaul::check::hooks {
 
 using runtime::NullStream;
 using runtime::OptionalStream;
-using runtime::Pass;
+using Pass = runtime::PassOn;
 using runtime::Wrapper;
 using runtime::hooks::api;
 
