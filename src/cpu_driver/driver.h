@@ -44,6 +44,7 @@ struct Allocation {
   unsigned flags = 0;
   CUdevice device = 0;
   std::uint64_t bytes = 0;
+  bool is_of_pool = false;
 };
 
 struct Gpu {

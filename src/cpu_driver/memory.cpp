@@ -83,11 +83,13 @@ void forget_allocation(Address base, Kind kind, CUresult otherwise) {
 }
 
 // Waits for the device first, as a GPU's driver does. Programs rely on that, and can deadlock on it.
+// It does not wait for memory from a pool.
 CUresult free_when_idle(Address base, Kind kind, CUresult otherwise = CUDA_ERROR_INVALID_VALUE) {
   const std::shared_ptr<Context> context = usable_context();
   if (base == 0 && kind != Kind::Registered) return CUDA_SUCCESS;
   refuse_unsafe_call_during_capture();
-  synchronize(*context);
+  const std::optional<Located> place = locate(base);
+  if (!place || !place->allocation.is_of_pool) synchronize(*context);
   forget_allocation(base, kind, otherwise);
   free_region(base, kind);
   return CUDA_SUCCESS;
@@ -206,7 +208,9 @@ CUresult api::cuMemAllocAsync(CUdeviceptr* address, size_t bytes, CUstream handl
   const StreamRef stream(handle);
   require(address != nullptr);
   if (stream->capture() != nullptr) unsupported("an allocation node in a graph");
-  return answer(address, bytes == 0 ? 0 : allocate_in(stream.context(), bytes, Kind::Device));
+  *address = bytes == 0 ? 0 : allocate_in(stream.context(), bytes, Kind::Device);
+  if (bytes != 0) the_driver().allocations.at(*address).is_of_pool = true;
+  return CUDA_SUCCESS;
 }
 
 CUresult api::cuMemFreeAsync(CUdeviceptr address, CUstream handle) {

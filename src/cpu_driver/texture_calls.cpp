@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <map>
 
 #include "cpu_driver/api.h"
 #include "cpu_driver/driver.h"
@@ -24,6 +25,12 @@ constexpr TexelFormat kTexelFormats[] = {
     {CU_AD_FORMAT_HALF, Texture::Channel::Float, 2},
     {CU_AD_FORMAT_FLOAT, Texture::Channel::Float, 4},
 };
+
+// The driver's lock guards it. An entry counts only while its texture object exists.
+std::map<CUtexObject, CUDA_RESOURCE_DESC>& texture_resources() {
+  static auto* const resources = new std::map<CUtexObject, CUDA_RESOURCE_DESC>;
+  return *resources;
+}
 
 Texture texture_at(CUdeviceptr data, CUarray_format format, unsigned channels) {
   const TexelFormat* texel = std::ranges::find(kTexelFormats, format, &TexelFormat::format);
@@ -82,13 +89,21 @@ CUresult api::cuTexObjectCreate(CUtexObject* object, const CUDA_RESOURCE_DESC* r
   const Result<std::uint64_t> handle = the_driver().device().create_texture(texture);
   require(handle.has_value());
   the_driver().texture_contexts[*handle] = context->id;
+  texture_resources()[*handle] = *resource;
   return answer(object, *handle);
+}
+
+CUresult api::cuTexObjectGetResourceDesc(CUDA_RESOURCE_DESC* resource, CUtexObject object) {
+  usable_context();
+  require(the_driver().texture_contexts.contains(object));
+  return answer(resource, texture_resources().at(object));
 }
 
 CUresult api::cuTexObjectDestroy(CUtexObject object) {
   usable_context();
   if (object == 0) return CUDA_SUCCESS;
   require(the_driver().texture_contexts.erase(object) == 1);
+  texture_resources().erase(object);
   the_driver().device().destroy_texture(object);
   return CUDA_SUCCESS;
 }

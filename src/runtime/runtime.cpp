@@ -21,6 +21,8 @@ void Runtime::attach(const Attachment& attachment) { attached = attachment; }
 
 CallInterceptor* Runtime::interceptor() { return attached.calls; }
 
+bool Runtime::has_checkpoints() { return attached.checkpoints != nullptr; }
+
 Runtime& Runtime::instance() {
   Runtime* current = process_runtime.load(std::memory_order_acquire);
   if (current) return *current;
@@ -43,6 +45,7 @@ Runtime::Runtime(const driver::Driver& api, run_folder::Settings settings, Check
           api, steady_now,
           {[this](bool held) { on_work(held); }, [this](CUresult result) { on_late_failure(result); }}),
       events_(api, scheduler_),
+      releases_(api, scheduler_),
       kernels_(api, settings_, registry_, run_stats_, checkpoints,
                {[this] { register_exit_handler(); }, [this](CUcontext context) { forget(context); }}),
       timer_(api, control_, settings_, steady_now, [this] { wake(); }),
@@ -58,7 +61,8 @@ std::optional<Duration> Runtime::step_in_background() {
   if (nap && now < next_collection_) return nap;
   next_collection_ = now + kCollectionPeriod;
   const bool is_timing = timer_.collect();
-  return graphs_.collect() || is_timing ? nap.value_or(kCollectionPeriod) : nap;
+  const bool is_releasing = releases_.collect();
+  return graphs_.collect() || is_timing || is_releasing ? nap.value_or(kCollectionPeriod) : nap;
 }
 
 void Runtime::on_work(bool held) {
@@ -109,6 +113,7 @@ CUresult Runtime::release_context(const std::function<CUcontext()>& which, const
   scheduler_.wait_for_all();
   graphs_.forget_decisions();
   graphs_.collect();
+  releases_.collect();
   const std::lock_guard lock(forgetting_);
   auto paused = timer_.pause();
   timer_.collect();
@@ -128,6 +133,7 @@ void Runtime::forget(CUcontext context) {
   scheduler_.forget(context);
   timer_.forget(context);
   graphs_.forget(context);
+  releases_.forget(context);
   registry_.forget(context);
   kernels_.forget(context);
 }

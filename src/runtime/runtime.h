@@ -8,6 +8,7 @@
 #include <optional>
 
 #include "runtime/attachment.h"
+#include "runtime/deferred_releases.h"
 #include "runtime/graphs/graph_launcher.h"
 #include "runtime/launches/launcher.h"
 #include "runtime/ordering/background.h"
@@ -21,6 +22,7 @@ class Runtime {
   static void attach(const Attachment& attachment);
   // Returns null if nothing is attached. Hooks are handed out before there is a runtime, so this needs none.
   static CallInterceptor* interceptor();
+  static bool has_checkpoints();
 
   // Returns the runtime, and makes it at the first call. The driver must be loaded. The runtime is never
   // destroyed, and the child of a fork makes a new one.
@@ -32,6 +34,7 @@ class Runtime {
   Registry& registry() { return registry_; }
   Scheduler& scheduler() { return scheduler_; }
   Events& events() { return events_; }
+  DeferredReleases& releases() { return releases_; }
   KernelTable& kernels() { return kernels_; }
   LaunchTimer& timer() { return timer_; }
   Launcher& launcher() { return launcher_; }
@@ -67,6 +70,7 @@ class Runtime {
   Registry registry_;
   Scheduler scheduler_;
   Events events_;
+  DeferredReleases releases_;
   KernelTable kernels_;
   LaunchTimer timer_;
   Launcher launcher_;

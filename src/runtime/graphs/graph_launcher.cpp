@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "runtime/ordering/stall_notice.h"
+
 namespace longhaul::runtime {
 namespace {
 
@@ -11,6 +13,35 @@ void add_unsliced(Graph::Decision& decision, const Route& route) {
 }
 
 }  // namespace
+
+// A held launch of the program's own executable graph, which the hooks keep unchanged and alive meanwhile.
+class GraphLauncher::HeldWhole : public Operation {
+ public:
+  HeldWhole(GraphLauncher& launcher, const Graph& graph, CUgraphExec executable)
+      : launcher_(launcher),
+        executable_(executable),
+        kernels_(graph.decision->kernels),
+        allocates_(graph.allocates) {
+    if (allocates_) ++launcher_.held_allocations_;
+  }
+  HeldWhole(const HeldWhole&) = delete;
+  HeldWhole& operator=(const HeldWhole&) = delete;
+  ~HeldWhole() override {
+    if (allocates_) --launcher_.held_allocations_;
+  }
+
+  CUresult issue(DeviceStream& stream) override {
+    if (!launcher_.timer_.has_room(stream.destination())) return CUDA_ERROR_NOT_READY;
+    return launcher_.timer_.run(kernels_, stream.destination(),
+                                [&] { return launcher_.api_.cuGraphLaunch(executable_, stream.handle()); });
+  }
+
+ private:
+  GraphLauncher& launcher_;
+  CUgraphExec executable_;
+  LaunchTimer::Kernels kernels_;
+  bool allocates_;
+};
 
 Result<GraphPlan::NodeRoute> GraphLauncher::route_node(CUgraphNode handle, Graph::Decision& decision) {
   const auto node = KernelNode::read(api_, handle);
@@ -87,7 +118,7 @@ CUresult GraphLauncher::launch(CUgraphExec executable, const Stream& stream, con
   // Deciding may reveal that the context was reset, which voids the graph's event, so it comes first.
   decide(*graph, stream.context);
   const CUresult prepared = prepare_event(*graph, stream);
-  return prepared == CUDA_SUCCESS ? launch_known(*graph, stream, original) : prepared;
+  return prepared == CUDA_SUCCESS ? launch_known(*graph, executable, stream, original) : prepared;
 }
 
 // Gives the graph an event in the stream's context, since an event can be recorded only in its own context.
@@ -101,7 +132,8 @@ CUresult GraphLauncher::prepare_event(Graph& graph, const Stream& stream) {
   return graph.launched ? CUDA_SUCCESS : create_event(api_, graph.launched);
 }
 
-CUresult GraphLauncher::launch_known(Graph& graph, const Stream& stream, const OriginalCall& original) {
+CUresult GraphLauncher::launch_known(Graph& graph, CUgraphExec executable, const Stream& stream,
+                                     const OriginalCall& original) {
   Graph::Decision* decision = &decide(graph, stream.context);
   if (decision->forbidden) return launcher_.refuse(*decision->forbidden, launcher_.default_terms());
   // The graph is free if the scheduler holds neither its last launch nor work that its event nodes may need.
@@ -122,7 +154,10 @@ CUresult GraphLauncher::launch_known(Graph& graph, const Stream& stream, const O
   }
   if (decision->plan) return launch_plan(graph, stream);
 
-  // A whole graph cannot be held, since the program may update it meanwhile. So this thread waits instead.
+  if (!graph.has_events && !graph.may_signal) return hold_whole(graph, executable, stream);
+
+  // The driver must see the graph's events and semaphores before the program uses them again.
+  const StallNotice notice("cuGraphLaunch", "the graph has events or semaphores, and cannot be taken apart");
   if (!is_free) scheduler_.wait_for_all();
   const Scheduler::DirectCall direct(scheduler_, stream, Scheduler::DirectCall::When::AfterWaiting);
   timer_.wait_for_room(stream);
@@ -137,6 +172,15 @@ CUresult GraphLauncher::launch_whole(Graph& graph, const Stream& stream, const O
   if (result != CUDA_SUCCESS) return result;
   events_.before_record(graph.launched.get(), false);
   return api_.cuEventRecord(graph.launched.get(), stream.handle);
+}
+
+CUresult GraphLauncher::hold_whole(Graph& graph, CUgraphExec executable, const Stream& stream) {
+  graph.was_held = true;
+  Operations operations;
+  operations.push_back(events_.wait(graph.launched.get(), stream));
+  operations.push_back(std::make_unique<HeldWhole>(*this, graph, executable));
+  operations.push_back(events_.record(graph.launched.get(), stream));
+  return scheduler_.submit(stream, operations);
 }
 
 CUresult GraphLauncher::launch_plan(Graph& graph, const Stream& stream) {
@@ -166,7 +210,8 @@ CUresult GraphLauncher::launch_plan(Graph& graph, const Stream& stream) {
   // record.
   for (const GraphPlan::Step& step : plan->steps()) {
     const auto* node = std::get_if<GraphPlan::Event>(&step);
-    if (node && node->records && events_.is_shared(node->event)) events_.await_record(node->event);
+    if (node && node->records && events_.is_shared(node->event))
+      events_.publish_record(node->event, "cuGraphLaunch");
   }
   return result;
 }

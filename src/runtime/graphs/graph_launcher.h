@@ -2,6 +2,8 @@
 // slice is launched whole, and any other is taken apart into the steps of a GraphPlan.
 #pragma once
 
+#include <atomic>
+
 #include "runtime/graphs/graphs.h"
 #include "runtime/launches/launcher.h"
 
@@ -21,16 +23,22 @@ class GraphLauncher {
         graphs_(graphs) {}
 
   CUresult launch(CUgraphExec executable, const Stream& stream, const OriginalCall& original);
+  // Returns whether the launch of a graph that allocates memory is held.
+  bool holds_allocations() const { return held_allocations_ > 0; }
 
  private:
+  class HeldWhole;
+
   // The graph's mutex must be held for these.
   CUresult prepare_event(Graph& graph, const Stream& stream);
-  CUresult launch_known(Graph& graph, const Stream& stream, const OriginalCall& original);
+  CUresult launch_known(Graph& graph, CUgraphExec executable, const Stream& stream,
+                        const OriginalCall& original);
   Graph::Decision& decide(Graph& graph, CUcontext context);
   Result<Graph::Decision> decide_by_model(const Graph& graph, CUcontext context);
   Graph::Decision decide_unsliced(const Graph& graph, CUcontext context);
   Result<GraphPlan::NodeRoute> route_node(CUgraphNode handle, Graph::Decision& decision);
   CUresult launch_whole(Graph& graph, const Stream& stream, const OriginalCall& original);
+  CUresult hold_whole(Graph& graph, CUgraphExec executable, const Stream& stream);
   CUresult launch_plan(Graph& graph, const Stream& stream);
 
   const driver::Driver& api_;
@@ -40,6 +48,7 @@ class GraphLauncher {
   LaunchTimer& timer_;
   Launcher& launcher_;
   Graphs& graphs_;
+  std::atomic<int> held_allocations_ = 0;
 };
 
 }  // namespace longhaul::runtime

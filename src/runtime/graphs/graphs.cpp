@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/log.h"
+#include "runtime/ordering/stall_notice.h"
 
 namespace longhaul::runtime {
 namespace {
@@ -47,6 +48,8 @@ std::vector<GraphNode> Graphs::take_model(Graph& graph, CUgraph source) {
   graph.kernels.clear();
   const auto flat = flatten_graph(api_, source);
   for (const GraphNode& node : flat ? std::span(*flat) : std::span<const GraphNode>()) {
+    graph.allocates = graph.allocates || node.type == CU_GRAPH_NODE_TYPE_MEM_ALLOC;
+    graph.may_signal = graph.may_signal || node.type == CU_GRAPH_NODE_TYPE_EXT_SEMAS_SIGNAL;
     if (node.type == CU_GRAPH_NODE_TYPE_MEM_ALLOC || node.type == CU_GRAPH_NODE_TYPE_MEM_FREE)
       graph.give_up(
           "the graph allocates memory, as cuBLAS does in a capture unless it has cublasSetWorkspace");
@@ -69,6 +72,7 @@ std::vector<GraphNode> Graphs::take_model(Graph& graph, CUgraph source) {
     return static_cast<int>(node.type) == kConditionalNode;
   };
   if (!flat || std::ranges::any_of(*flat, is_conditional)) graph.kernels.emplace_back();
+  if (!flat) graph.may_signal = true;
   if (!flat) graph.give_up(flat.error().message);
   if (!graph.obstacle.empty()) return {};
 
@@ -93,6 +97,18 @@ void Graphs::instantiated(CUgraphExec executable, CUgraph graph) {
     entry->places.emplace(node.handle, entry->places.size());
   const std::lock_guard lock(mutex_);
   executables_[executable] = entry;
+}
+
+void Graphs::before_change(CUgraphExec executable) {
+  const auto entry = find(executable);
+  if (!entry || !entry->was_held) return;
+  std::unique_lock lock(entry->mutex);
+  CUevent launched = entry->launched.get();
+  if (entry->obstacle.empty() || !events_.held_record(launched)) return;
+  lock.unlock();
+  const StallNotice notice("the update of a graph",
+                           "a launch of the graph is behind that kernel, and the graph cannot be copied");
+  events_.await_record(launched);
 }
 
 void Graphs::updated(CUgraphExec executable, CUgraph graph) {

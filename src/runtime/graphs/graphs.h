@@ -39,11 +39,15 @@ struct Graph {
   // Returns the context of `launched`. If that context is gone, it drops the event and returns null.
   CUcontext context_of_event();
 
-  std::mutex mutex;  // It guards the rest, except `launched_in`.
+  std::mutex mutex;  // It guards the rest, except the atomic members.
   std::shared_ptr<GraphModel> model;
   std::string obstacle;         // It says why the graph cannot be taken apart, and is empty if it can.
   std::vector<Launch> kernels;  // These have no arguments. They are for the report, if there is an obstacle.
   bool has_events = false;
+  bool allocates = false;
+  // The graph may signal something outside CUDA, which must find the signal under way once the launch
+  // returns.
+  bool may_signal = false;
   std::optional<Decision> decision;
 
   // The program names nodes by their handles in the graph that it instantiated. This gives each one's
@@ -56,6 +60,8 @@ struct Graph {
   // Launches of one graph must never overlap. This event is recorded after each, and the next waits for it.
   OwnedEvent launched;
   bool ran_in_pieces = false;
+  // This is set once a held call has named the program's executable graph itself.
+  std::atomic<bool> was_held = false;
   // This is the event's context. Graphs::forget() clears it without the mutex.
   std::atomic<CUcontext> launched_in = nullptr;
 };
@@ -68,6 +74,8 @@ class Graphs {
   // Returns null if no hook saw the graph being instantiated.
   std::shared_ptr<Graph> find(CUgraphExec executable);
 
+  // Call this before the program's executable graph is changed. It waits for launches of it that are held.
+  void before_change(CUgraphExec executable);
   // The hooks call these four to report the program's calls.
   void instantiated(CUgraphExec executable, CUgraph graph);
   void updated(CUgraphExec executable, CUgraph graph);

@@ -10,12 +10,35 @@
 #include "base/portable.h"
 #include "driver/call_class.h"
 #include "driver/entry_index.h"
-#include "runtime/hooks/hooks.h"
+#include "runtime/hooks/releases.h"
+#include "runtime/ordering/stall_notice.h"
 
 namespace longhaul::runtime::hooks {
 namespace {
 
-std::array<std::atomic<bool>, driver::kEntryCount> is_stream_ordered;
+std::array<std::atomic<driver::CallClass>, driver::kEntryCount> call_classes;
+
+driver::CallClass class_of(const driver::EntryPoint& entry) {
+  return call_classes[static_cast<std::size_t>(&entry - driver::entry_points().data())];
+}
+
+// `entry` is null for an unknown call.
+CUresult wait_for_all_jobs(Runtime& runtime, const driver::EntryPoint* entry) {
+  std::optional<StallNotice> notice;
+  if (!runtime.scheduler().is_idle()) {
+    if (!entry) notice.emplace("a driver call", "this build of longhaul cannot tell what the call touches");
+    if (entry && class_of(*entry) == driver::CallClass::Stalling)
+      notice.emplace(entry->name, "it may concern the work of any stream");
+  }
+  return after_all_jobs(runtime, [] { return CUDA_SUCCESS; });
+}
+
+// This is not inlined, because hundreds of hooks use it.
+LONGHAUL_NOINLINE bool has_made_room() {
+  bool made = false;
+  after(CUDA_SUCCESS, [&](Runtime& runtime) { made = give_memory_back(runtime); });
+  return made;
+}
 
 // The constructor waits until the jobs before a call have ended, and the call is made while the Gate exists.
 // It is not inlined, because hundreds of hooks use it.
@@ -28,16 +51,8 @@ class Gate {
     try {
       Runtime& runtime = Runtime::instance();
       runtime.timer().end_group();
-      if (!entry || !is_stream_ordered[static_cast<std::size_t>(entry - driver::entry_points().data())]) {
-        error_ = runtime.scheduler().synchronise();
-        return;
-      }
-      const Stream stream = Stream::describe(runtime.api(), handle, entry->per_thread);
-      if (!stream.context || stream.capturing) return;
-      direct_.emplace(runtime.scheduler(), stream, Scheduler::DirectCall::When::AfterWaiting);
-      error_ = entry->name.ends_with("Async") || !entry->name.starts_with("cuMemcpy")
-                   ? runtime.scheduler().errors().lasting(stream.context)
-                   : runtime.scheduler().errors().take(stream.context);
+      const bool is_stream_ordered = entry && class_of(*entry) == driver::CallClass::StreamOrdered;
+      error_ = is_stream_ordered ? take_turn(runtime, *entry, handle) : wait_for_all_jobs(runtime, entry);
     } catch (const std::exception&) {
       error_ = error_for_exception();
     }
@@ -49,6 +64,19 @@ class Gate {
   CUresult error() const { return error_; }
 
  private:
+  CUresult take_turn(Runtime& runtime, const driver::EntryPoint& entry, CUstream handle) {
+    const Stream stream = Stream::describe(runtime.api(), handle, entry.per_thread);
+    if (!stream.context || stream.capturing) return CUDA_SUCCESS;
+    Scheduler& scheduler = runtime.scheduler();
+    const bool blocks_natively = entry.name.starts_with("cuMemcpy") && !entry.name.ends_with("Async");
+    std::optional<StallNotice> notice;
+    if (!blocks_natively && scheduler.has_work_before(stream))
+      notice.emplace(entry.name, "what the program does next may depend on the driver having seen the call");
+    direct_.emplace(scheduler, stream, Scheduler::DirectCall::When::AfterWaiting);
+    return blocks_natively ? scheduler.errors().take(stream.context)
+                           : scheduler.errors().lasting(stream.context);
+  }
+
   Inside inside_;
   std::optional<Scheduler::DirectCall> direct_;
   CUresult error_ = CUDA_SUCCESS;
@@ -65,11 +93,16 @@ CUstream stream_or(const Other& /*unused*/, CUstream earlier) {
 template <std::size_t Index, class... Args>
 CUresult gated(Args... args) {
   const driver::EntryPoint& entry = driver::entry_points()[Index];
+  const auto real = reinterpret_cast<CUresult (*)(Args...)>(api().address(entry));
+  if (class_of(entry) == driver::CallClass::Allocating) {
+    const CUresult result = real(args...);
+    return result == CUDA_ERROR_OUT_OF_MEMORY && has_made_room() ? real(args...) : result;
+  }
   CUstream stream = nullptr;
   ((stream = stream_or(args, stream)), ...);
   const Gate gate(&entry, stream);
   if (gate.error() != CUDA_SUCCESS) return gate.error();
-  return reinterpret_cast<CUresult (*)(Args...)>(api().address(entry))(args...);
+  return real(args...);
 }
 
 // The ABIs pass integers and pointers in registers and then on the stack, pass floating-point values in
@@ -117,7 +150,7 @@ void* generic_hook(const driver::EntryPoint& entry) {
   static void* const hooks[] = {LONGHAUL_ENTRY_POINTS(LONGHAUL_GATED)};
 #undef LONGHAUL_GATED
   const auto index = static_cast<std::size_t>(&entry - driver::entry_points().data());
-  is_stream_ordered[index] = driver::classify(entry.name) == driver::CallClass::StreamOrdered;
+  call_classes[index] = driver::classify(entry.name);
   return hooks[index];
 }
 

@@ -30,6 +30,10 @@ void* find_stream_hook(std::string_view symbol);
 void* find_graph_hook(std::string_view symbol);
 void* find_module_hook(std::string_view symbol);
 void* find_lifetime_hook(std::string_view symbol);
+void* find_release_hook(std::string_view symbol);
+void* find_pool_hook(std::string_view symbol);
+void* find_batch_hook(std::string_view symbol);
+void* find_interop_hook(std::string_view symbol);
 void* find_hook_among(std::span<const CustomHook> hooks, std::string_view symbol);
 
 // Returns the hook for a call that has none of its own. It waits for earlier jobs, as the call's CallClass

@@ -19,8 +19,9 @@ void* own_hook_for(const driver::EntryPoint& entry, void* real) {
   const driver::CallClass call_class = driver::classify(entry.name);
   if (call_class == driver::CallClass::Independent) return real;
   if (!api().address(entry)) return unknown_call_hook(real);
-  for (const auto find : {find_launch_hook, find_copy_hook, find_stream_hook, find_graph_hook,
-                          find_module_hook, find_lifetime_hook}) {
+  for (const auto find :
+       {find_launch_hook, find_copy_hook, find_stream_hook, find_graph_hook, find_module_hook,
+        find_lifetime_hook, find_release_hook, find_pool_hook, find_batch_hook, find_interop_hook}) {
     if (void* hook = find(entry.symbol)) return hook;
   }
   if (call_class == driver::CallClass::Custom)
@@ -34,9 +35,13 @@ void* hook_for_entry(const driver::EntryPoint& entry, void* real) {
   return interceptor ? interceptor->wrap(entry, hook) : hook;
 }
 
+void* hook_without_entry(const char* symbol, void* real) {
+  return driver::is_independent_extension(symbol) ? real : unknown_call_hook(real);
+}
+
 void* hook_symbol(const char* symbol, void* real) {
   const driver::EntryPoint* entry = driver::find_entry_point(symbol);
-  return entry ? hook_for_entry(*entry, real) : unknown_call_hook(real);
+  return entry ? hook_for_entry(*entry, real) : hook_without_entry(symbol, real);
 }
 
 void* driver_answer(const char* name, int cuda_version, bool per_thread) {
@@ -66,7 +71,7 @@ const driver::EntryPoint* identify_procedure(const char* name, int cuda_version,
 
 void* hook_procedure(const char* name, int cuda_version, int per_thread, void* real) {
   const driver::EntryPoint* entry = identify_procedure(name, cuda_version, per_thread != 0, real);
-  return entry ? hook_for_entry(*entry, real) : unknown_call_hook(real);
+  return entry ? hook_for_entry(*entry, real) : hook_without_entry(name, real);
 }
 
 constexpr LonghaulRuntime kInterface = {hook_symbol, hook_procedure};

@@ -3,6 +3,8 @@
 #include <stdexcept>
 #include <utility>
 
+#include "runtime/ordering/stall_notice.h"
+
 namespace longhaul::runtime {
 namespace {
 
@@ -78,6 +80,12 @@ std::shared_ptr<EventRecord> Events::await_record(CUevent event) {
   auto held = held_record(event);
   if (held) scheduler_.wait_until([&] { return held->issued.load(); });
   return held;
+}
+
+void Events::publish_record(CUevent event, std::string_view call) {
+  if (!held_record(event)) return;
+  const StallNotice notice(call, kWhySharedEventsWait);
+  await_record(event);
 }
 
 CUresult Events::make_stream_wait(CUevent event, const Stream& stream) {

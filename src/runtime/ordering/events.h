@@ -9,6 +9,7 @@
 #include <memory>
 #include <mutex>
 #include <set>
+#include <string_view>
 #include <thread>
 #include <unordered_map>
 
@@ -42,12 +43,17 @@ struct EventRecord {
 // Knows the latest record of each event. Any thread may use it.
 class Events {
  public:
+  static constexpr std::string_view kWhySharedEventsWait =
+      "another process shares the event, and would take it for complete";
+
   Events(const driver::Driver& api, Scheduler& scheduler) : api_(api), scheduler_(scheduler) {}
 
   // Returns the event's latest record if that is held, and otherwise null.
   std::shared_ptr<EventRecord> held_record(CUevent event);
   // Waits until the driver has the event's latest record. Returns that record if it was held.
   std::shared_ptr<EventRecord> await_record(CUevent event);
+  // Does the same for an event that another process can see, and names `call` if that takes long.
+  void publish_record(CUevent event, std::string_view call);
   // Has the effect of cuStreamWaitEvent. The call is held if the record is held, or unfinished work is before
   // it.
   CUresult make_stream_wait(CUevent event, const Stream& stream);

@@ -368,4 +368,14 @@ void Scheduler::forget(CUcontext context) {
   stand_ins_.forget(context);
 }
 
+std::uint64_t Scheduler::newest() {
+  const std::lock_guard lock(mutex_);
+  return last_number_;
+}
+
+bool Scheduler::has_ended(std::uint64_t newest) {
+  const std::lock_guard lock(mutex_);
+  return std::ranges::all_of(queues_, [&](const auto& entry) { return entry.second.oldest() > newest; });
+}
+
 }  // namespace longhaul::runtime

@@ -117,6 +117,11 @@ class Scheduler {
   std::optional<Duration> poll_in_background();
   std::optional<Duration> stand_by();
 
+  // Returns a number that stands for all work submitted so far.
+  std::uint64_t newest();
+  // Returns whether all the work that a result of newest() stands for has left the queues.
+  bool has_ended(std::uint64_t newest);
+
   ContextErrors& errors() { return errors_; }
   Passes& passes() { return passes_; }
 

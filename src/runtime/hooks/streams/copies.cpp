@@ -3,84 +3,46 @@
 #include <algorithm>
 #include <limits>
 #include <type_traits>
-#include <vector>
 
-#include "runtime/hooks/streams/ordered.h"
+#include "runtime/hooks/streams/held_copy.h"
 #include "runtime/ordering/held_fill.h"
+#include "runtime/ordering/stall_notice.h"
 
 namespace longhaul::runtime::hooks {
 namespace {
 
 using driver::Driver;
 
-// The driver reads a pageable source of up to this size during the call, so a held copy keeps its own copy of
-// the bytes. A larger source may be read only after the earlier work, which might still write it, so that
-// call waits.
-constexpr std::size_t kLargestStagedCopy = 64 << 10;
 // A fill, or a copy within device memory, of up to this size takes microseconds.
 constexpr std::size_t kMostBriefBytes = 1 << 20;
 
-CUdeviceptr address_of(const void* pointer) { return reinterpret_cast<CUdeviceptr>(pointer); }
-CUdeviceptr address_of(CUdeviceptr address) { return address; }
-
-bool is_on_device(Memory memory) { return memory == Memory::Device || memory == Memory::Managed; }
-
-Deferral deferral_of_async(Memory to, Memory from) {
-  const bool to_device = is_on_device(to) && (is_on_device(from) || from == Memory::Pinned);
-  return hold_if(to_device || (to == Memory::Pinned && is_on_device(from)), to, from);
-}
-
 // Even a copy or memset without "Async" in its name does not wait for the device, if it touches only device
-// memory.
+// memory, unless the context has the flag CU_CTX_SYNC_MEMOPS.
 Deferral deferral_of_sync(Memory to, Memory from) {
-  return hold_if(to == Memory::Device && from == Memory::Device, to, from);
+  constexpr unsigned kSyncMemops = 0x80;  // The oldest headers that longhaul builds with lack the name.
+  unsigned flags = 0;
+  const bool may_return = api().cuCtxGetFlags(&flags) == CUDA_SUCCESS && (flags & kSyncMemops) == 0;
+  return hold_if(may_return && to == Memory::Device && from == Memory::Device, to, from);
 }
-
-// A held copy from a small pinned source. In a stream with no kernel or copy pending, driver 580 reads such a
-// source during the call, even ahead of work that the legacy stream orders before it. Natively the stream
-// would have been busy, and the source read later. So this operation waits until the earlier work has ended.
-class CopyAfterEarlierWork : public Operation {
- public:
-  explicit CopyAfterEarlierWork(Call::Issue copy) : copy_(std::move(copy)) {}
-
-  CUresult issue(DeviceStream& device_stream) override {
-    if (!device_stream.program_stream().blocking) return copy_(device_stream.handle());
-    CUresult result = CUDA_SUCCESS;
-    if (!earlier_) {
-      result = create_event(api(), earlier_);
-      if (result == CUDA_SUCCESS) result = api().cuEventRecord(earlier_.get(), device_stream.handle());
-    }
-    if (result == CUDA_SUCCESS) result = api().cuEventQuery(earlier_.get());
-    return result == CUDA_SUCCESS ? copy_(device_stream.handle()) : result;
-  }
-
- private:
-  Call::Issue copy_;
-  OwnedEvent earlier_;
-};
 
 template <bool PerThread, auto Real, class To, class From>
 CUresult copy_async(To to, From from, std::size_t bytes, CUstream handle) {
   const auto call = [=](CUstream stream) { return (api().*Real)(to, from, bytes, stream); };
   bool from_host = std::is_pointer_v<From>;
   if constexpr (std::is_same_v<To, From>) from_host = Real == &Driver::cuMemcpyAsync;
+  Memory source = Memory::Doubtful;
   bool stages = false;
-  bool is_pinned = false;
   const auto deferral = [&] {
     const Memory target = memory_at(address_of(to), bytes);
-    const Memory source = memory_at(address_of(from), bytes);
-    is_pinned = source == Memory::Pinned;
-    stages = from_host && is_on_device(target) && source == Memory::Pageable && bytes <= kLargestStagedCopy &&
-             !device_has(CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES);
+    source = memory_at(address_of(from), bytes);
+    stages = from_host && can_stage(target, source, bytes, std::is_pointer_v<From>);
     return stages ? Deferral::Hold : deferral_of_async(target, source);
   };
   const auto hold = [&]() -> std::unique_ptr<Operation> {
-    if (is_pinned && bytes <= kLargestStagedCopy) return std::make_unique<CopyAfterEarlierWork>(call);
-    if (!stages) return std::make_unique<Call>(call);
-    const auto* source = reinterpret_cast<const std::byte*>(address_of(from));
+    if (!stages) return held_copy(call, may_be_read_early(source, bytes));
     return std::make_unique<Call>(
-        [to = address_of(to), staged = std::vector(source, source + bytes)](CUstream stream) {
-          return api().cuMemcpyHtoDAsync_v2(to, staged.data(), staged.size(), stream);
+        [to = address_of(to), staged = stage({address_of(from), bytes})](CUstream stream) {
+          return api().cuMemcpyHtoDAsync_v2(to, staged->data(), staged->size(), stream);
         });
   };
   const bool is_brief = !from_host && !std::is_pointer_v<To> && bytes <= kMostBriefBytes;
@@ -109,46 +71,98 @@ struct Side {
   Memory memory(std::size_t width, std::size_t rows, std::size_t layers) const {
     if (type == CU_MEMORYTYPE_ARRAY) return Memory::Device;
     if (width == 0 || rows == 0 || layers == 0) return Memory::Device;
-    if (rows * layers > 1 && x + width > pitch) return Memory::Doubtful;
+    if ((rows * layers > 1 && x + width > pitch) || (layers > 1 && y + rows > height))
+      return Memory::Doubtful;
     return memory_at(address, ((((z + layers - 1) * height) + y + rows - 1) * pitch) + x + width);
   }
 };
 
 template <class Copy>
-std::pair<Memory, Memory> memories_of(const Copy& copy) {
-  const auto address = [](CUmemorytype type, const void* host, CUdeviceptr device) {
-    return type == CU_MEMORYTYPE_HOST ? address_of(host) : device;
+std::size_t layers_of(const Copy& copy) {
+  if constexpr (requires { copy.Depth; }) return copy.Depth;
+  return 1;
+}
+
+// Returns the destination and the source.
+template <class Copy>
+std::pair<Side, Side> sides_of(const Copy& copy) {
+  const auto side = [](CUmemorytype type, const void* host, CUdeviceptr device, std::size_t x, std::size_t y,
+                       std::size_t pitch) {
+    return Side{type, type == CU_MEMORYTYPE_HOST ? address_of(host) : device, x, y, 0, pitch, 0};
   };
-  Side to = {copy.dstMemoryType,
-             address(copy.dstMemoryType, copy.dstHost, copy.dstDevice),
-             copy.dstXInBytes,
-             copy.dstY,
-             0,
-             copy.dstPitch,
-             0};
-  Side from = {copy.srcMemoryType,
-               address(copy.srcMemoryType, copy.srcHost, copy.srcDevice),
-               copy.srcXInBytes,
-               copy.srcY,
-               0,
-               copy.srcPitch,
-               0};
-  std::size_t layers = 1;
+  Side to =
+      side(copy.dstMemoryType, copy.dstHost, copy.dstDevice, copy.dstXInBytes, copy.dstY, copy.dstPitch);
+  Side from =
+      side(copy.srcMemoryType, copy.srcHost, copy.srcDevice, copy.srcXInBytes, copy.srcY, copy.srcPitch);
   if constexpr (requires { copy.Depth; }) {
-    layers = copy.Depth;
     std::tie(to.z, to.height, from.z, from.height) =
         std::tie(copy.dstZ, copy.dstHeight, copy.srcZ, copy.srcHeight);
   }
-  return {to.memory(copy.WidthInBytes, copy.Height, layers),
-          from.memory(copy.WidthInBytes, copy.Height, layers)};
+  return {to, from};
+}
+
+template <class Copy>
+std::pair<Memory, Memory> memories_of(const Copy& copy) {
+  const auto [to, from] = sides_of(copy);
+  return {to.memory(copy.WidthInBytes, copy.Height, layers_of(copy)),
+          from.memory(copy.WidthInBytes, copy.Height, layers_of(copy))};
+}
+
+template <class Copy>
+SourceRows source_of(const Copy& copy) {
+  const Side from = sides_of(copy).second;
+  const std::size_t layer_pitch = from.pitch * from.height;
+  return {.start = from.address + (from.z * layer_pitch) + (from.y * from.pitch) + from.x,
+          .width = copy.WidthInBytes,
+          .rows = copy.Height,
+          .layers = layers_of(copy),
+          .row_pitch = from.pitch,
+          .layer_pitch = layer_pitch};
+}
+
+template <auto Real, class Copy>
+Call::Issue with_staged_source(Copy copy) {
+  const Staged staged = stage(source_of(copy));
+  copy.srcMemoryType = CU_MEMORYTYPE_HOST;
+  copy.srcHost = staged->data();
+  copy.srcXInBytes = copy.srcY = 0;
+  copy.srcPitch = copy.WidthInBytes;
+  if constexpr (requires { copy.Depth; }) {
+    copy.srcZ = 0;
+    copy.srcHeight = copy.Height;
+  }
+  return [copy, staged](CUstream stream) { return (api().*Real)(&copy, stream); };
+}
+
+// `original` makes the call now, and `Later` makes `copy` if the call is held. It is held only if
+// `is_equivalent` says that the two have the same effect.
+template <auto Later, class Copy, class Equivalent>
+CUresult box_in_order(CUstream handle, bool per_thread, const Call::Issue& original, const Copy& copy,
+                      const Equivalent& is_equivalent) {
+  bool stages = false;
+  bool reads_early = false;
+  const auto deferral = [&] {
+    if (!is_equivalent()) return Deferral::Wait;
+    const auto [target, source] = memories_of(copy);
+    const std::size_t bytes = source_of(copy).bytes();
+    stages = copy.srcMemoryType != CU_MEMORYTYPE_DEVICE &&
+             can_stage(target, source, bytes, copy.srcMemoryType == CU_MEMORYTYPE_HOST);
+    reads_early = may_be_read_early(source, bytes);
+    return stages ? Deferral::Hold : deferral_of_async(target, source);
+  };
+  const auto hold = [&] {
+    if (stages) return held_copy(with_staged_source<Later>(copy), false);
+    return held_copy([copy](CUstream stream) { return (api().*Later)(&copy, stream); }, reads_early);
+  };
+  return in_order(handle, per_thread, original, std::cref(deferral), std::cref(hold));
 }
 
 template <bool PerThread, auto Real, class Copy>
 CUresult copy_box_async(const Copy* pointer, CUstream handle) {
   if (!pointer) return (api().*Real)(pointer, handle);
-  return in_order(
-      handle, PerThread, [copy = *pointer](CUstream stream) { return (api().*Real)(&copy, stream); },
-      [&] { return std::apply(deferral_of_async, memories_of(*pointer)); });
+  return box_in_order<Real>(
+      handle, PerThread, [&](CUstream stream) { return (api().*Real)(pointer, stream); }, *pointer,
+      [] { return true; });
 }
 
 // Handles a copy or memset that has no stream parameter. `original` makes the call now, and `later` makes its
@@ -162,7 +176,9 @@ CUresult on_default_stream(bool per_thread, std::array<CUdeviceptr, 2> touched, 
                [&](Runtime& runtime) {
                  spans_devices =
                      !runtime.scheduler().is_idle() && std::ranges::any_of(touched, is_on_other_device);
-                 if (spans_devices) runtime.scheduler().wait_for_all();
+                 if (!spans_devices) return CUDA_SUCCESS;
+                 const StallNotice notice("cuMemcpy or cuMemset", "it touches the memory of another GPU");
+                 runtime.scheduler().wait_for_all();
                  return CUDA_SUCCESS;
                });
   const auto decide = [&] { return spans_devices ? Deferral::Wait : deferral(); };
@@ -204,6 +220,79 @@ CUresult copy_box(const Copy* pointer) {
   return on_default_stream(
       PerThread, {pointer->dstDevice, pointer->srcDevice}, [&] { return (api().*Real)(pointer); }, later,
       [&] { return std::apply(deferral_of_sync, memories_of(*pointer)); });
+}
+
+// The old calls that copy to or from a CUDA array are held as copies of one row.
+struct RowEnd {
+  RowEnd(CUarray of, std::size_t at) : type(CU_MEMORYTYPE_ARRAY), array(of), offset(at) {}
+  explicit RowEnd(CUdeviceptr address) : type(CU_MEMORYTYPE_DEVICE), device(address) {}
+  explicit RowEnd(const void* pointer) : type(CU_MEMORYTYPE_HOST), host(const_cast<void*>(pointer)) {}
+
+  CUmemorytype type;
+  void* host = nullptr;
+  CUdeviceptr device = 0;
+  CUarray array = nullptr;
+  std::size_t offset = 0;
+};
+
+CUDA_MEMCPY2D_v2 row_copy(const RowEnd& to, const RowEnd& from, std::size_t bytes) {
+  return {from.offset, 0,       from.type, from.host, from.device, from.array, bytes, to.offset,
+          0,           to.type, to.host,   to.device, to.array,    bytes,      bytes, 1};
+}
+
+bool are_arrays_rows(const CUDA_MEMCPY2D_v2& copy) {
+  return std::ranges::all_of(std::array{copy.dstArray, copy.srcArray}, [](CUarray array) {
+    CUDA_ARRAY3D_DESCRIPTOR_v2 shape = {};
+    return !array || (api().cuArray3DGetDescriptor_v2(&shape, array) == CUDA_SUCCESS && shape.Height <= 1 &&
+                      shape.Depth == 0);
+  });
+}
+
+CUresult copy_row_async(CUstream handle, bool per_thread, const CUDA_MEMCPY2D_v2& copy,
+                        const Call::Issue& original) {
+  return box_in_order<&Driver::cuMemcpy2DAsync_v2>(handle, per_thread, original, copy,
+                                                   [&] { return are_arrays_rows(copy); });
+}
+
+template <bool PerThread, auto Real>
+CUresult upload_to_array(CUarray to, std::size_t offset, const void* from, std::size_t bytes,
+                         CUstream handle) {
+  return copy_row_async(handle, PerThread, row_copy({to, offset}, RowEnd(from), bytes),
+                        [&](CUstream stream) { return (api().*Real)(to, offset, from, bytes, stream); });
+}
+
+template <bool PerThread, auto Real>
+CUresult download_from_array(void* to, CUarray from, std::size_t offset, std::size_t bytes, CUstream handle) {
+  return copy_row_async(handle, PerThread, row_copy(RowEnd(to), {from, offset}, bytes),
+                        [&](CUstream stream) { return (api().*Real)(to, from, offset, bytes, stream); });
+}
+
+CUresult copy_row(bool per_thread, const CUDA_MEMCPY2D_v2& copy, const OriginalCall& original) {
+  return on_default_stream(
+      per_thread, {copy.dstDevice, copy.srcDevice}, original,
+      [copy](CUstream stream) { return api().cuMemcpy2DAsync_v2(&copy, stream); },
+      [&] {
+        return are_arrays_rows(copy) ? std::apply(deferral_of_sync, memories_of(copy)) : Deferral::Wait;
+      });
+}
+
+template <auto Real, bool PerThread>
+CUresult copy_to_array(CUarray to, std::size_t offset, CUdeviceptr from, std::size_t bytes) {
+  return copy_row(PerThread, row_copy({to, offset}, RowEnd(from), bytes),
+                  [&] { return (api().*Real)(to, offset, from, bytes); });
+}
+
+template <auto Real, bool PerThread>
+CUresult copy_from_array(CUdeviceptr to, CUarray from, std::size_t offset, std::size_t bytes) {
+  return copy_row(PerThread, row_copy(RowEnd(to), {from, offset}, bytes),
+                  [&] { return (api().*Real)(to, from, offset, bytes); });
+}
+
+template <auto Real, bool PerThread>
+CUresult copy_between_arrays(CUarray to, std::size_t to_offset, CUarray from, std::size_t from_offset,
+                             std::size_t bytes) {
+  return copy_row(PerThread, row_copy({to, to_offset}, {from, from_offset}, bytes),
+                  [&] { return (api().*Real)(to, to_offset, from, from_offset, bytes); });
 }
 
 template <class Value>
@@ -272,6 +361,9 @@ void* find_copy_hook(std::string_view symbol) {
       LONGHAUL_ASYNC(cuMemcpyDtoDAsync_v2, copy_async),
       LONGHAUL_ASYNC(cuMemcpy2DAsync_v2, copy_box_async),
       LONGHAUL_ASYNC(cuMemcpy3DAsync_v2, copy_box_async),
+      LONGHAUL_ASYNC(cuMemcpy3DPeerAsync, copy_box_async),
+      LONGHAUL_ASYNC(cuMemcpyHtoAAsync_v2, upload_to_array),
+      LONGHAUL_ASYNC(cuMemcpyAtoHAsync_v2, download_from_array),
       LONGHAUL_EITHER_STREAM(cuMemcpyPeerAsync, _ptsz, copy_to_peer),
       LONGHAUL_DEFAULT(cuMemcpy, copy),
       LONGHAUL_DEFAULT(cuMemcpyDtoD_v2, copy),
@@ -280,6 +372,9 @@ void* find_copy_hook(std::string_view symbol) {
       LONGHAUL_DEFAULT(cuMemcpy2D_v2, copy_box),
       LONGHAUL_DEFAULT(cuMemcpy2DUnaligned_v2, copy_box),
       LONGHAUL_DEFAULT(cuMemcpy3D_v2, copy_box),
+      LONGHAUL_DEFAULT(cuMemcpyDtoA_v2, copy_to_array),
+      LONGHAUL_DEFAULT(cuMemcpyAtoD_v2, copy_from_array),
+      LONGHAUL_DEFAULT(cuMemcpyAtoA_v2, copy_between_arrays),
       LONGHAUL_FILL(cuMemsetD8),
       LONGHAUL_FILL(cuMemsetD16),
       LONGHAUL_FILL(cuMemsetD32),

@@ -57,7 +57,15 @@ CUresult in_order(CUstream handle, bool per_thread, const Call::Issue& call,
   });
 }
 
-std::size_t bytes_from(CUdeviceptr address) { return range_at(address).bytes_left; }
+CUresult ahead_of_held_work(Runtime& runtime, const Stream& stream, const Call::Issue& call) {
+  Scheduler& scheduler = runtime.scheduler();
+  if (const Scheduler::DirectCall direct(scheduler, stream, Scheduler::DirectCall::When::OnlyNow); direct)
+    return call(stream.handle);
+  if (const CUresult result = scheduler.issue_early(stream, call); result != CUDA_SUCCESS) return result;
+  return scheduler.submit(stream, std::make_unique<Call>([](CUstream /*unused*/) { return CUDA_SUCCESS; }));
+}
+
+bool may_be_of_held_graph() { return Runtime::instance().graph_launcher().holds_allocations(); }
 
 bool is_on_other_device(CUdeviceptr address) {
   unsigned type = 0;

@@ -44,6 +44,10 @@ CUresult in_order(CUstream handle, bool per_thread, const Issue& call, const Dec
                   [&] { return std::make_unique<Call>(call); });
 }
 
+// Makes the call now, even ahead of held work, and keeps its place in the stream's order. This is for a call
+// whose answer the program needs at once, and which does no harm early.
+CUresult ahead_of_held_work(Runtime& runtime, const Stream& stream, const Call::Issue& call);
+
 inline CUstream named_stream(CUstream handle, bool per_thread) {
   return !handle && per_thread ? CU_STREAM_PER_THREAD : handle;
 }
@@ -53,8 +57,8 @@ inline CUstream named_stream(CUstream handle, bool per_thread) {
 enum class Memory : std::uint8_t { Pageable, Pinned, Device, Managed, Doubtful, Invalid };
 Memory memory_at(CUdeviceptr address, std::size_t bytes);
 
-// Returns the number of bytes from `address` to the end of its allocation, or zero if that is not known.
-std::size_t bytes_from(CUdeviceptr address);
+// Returns whether an address that seems to be Pageable may belong to a graph whose launch is held.
+bool may_be_of_held_graph();
 // Returns whether `address` is in the memory of a device other than the current context's.
 bool is_on_other_device(CUdeviceptr address);
 // Returns whether kernels in `stream` can reach `address` without peer access.

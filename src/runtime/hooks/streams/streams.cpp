@@ -1,7 +1,8 @@
-// The hooks of synchronisation, capture, events, callbacks and stream-ordered memory.
+// The hooks of synchronisation, capture, events, callbacks and prefetches.
 #include <atomic>
 
 #include "runtime/hooks/streams/ordered.h"
+#include "runtime/ordering/stall_notice.h"
 
 namespace longhaul::runtime::hooks {
 namespace {
@@ -29,6 +30,7 @@ CUresult synchronize(CUcontext context, const OriginalCall& original) {
   return intercept(original, [&](Runtime& runtime) {
     if (!context) context = current_context();
     has_green_contexts ? runtime.scheduler().wait_for_all() : runtime.scheduler().wait_for(context);
+    runtime.releases().collect();
     return once_ended(runtime, context, original());
   });
 }
@@ -147,79 +149,6 @@ CUresult prefetch(CUdeviceptr address, std::size_t bytes, Where where, unsigned 
   return prefetch_in<PerThread, Real>(handle, address, bytes, where, flags);
 }
 
-// A memory pool cannot reuse memory while the call that frees it is held. So if more than this is waiting to
-// be freed, an allocation waits for the work before it.
-constexpr std::size_t kMostHeldFreeBytes = 256 << 20;
-std::atomic<std::size_t> held_free_bytes;
-
-class HeldFree : public Operation {
- public:
-  explicit HeldFree(CUdeviceptr address) : address_(address), bytes_(bytes_from(address)) {
-    held_free_bytes += bytes_;
-  }
-  ~HeldFree() override { held_free_bytes -= bytes_; }
-
-  CUresult issue(DeviceStream& device_stream) override {
-    return api().cuMemFreeAsync(address_, device_stream.handle());
-  }
-  void drop(CUstream stream, CUresult /*why*/) override { api().cuMemFreeAsync(address_, stream); }
-
- private:
-  CUdeviceptr address_;
-  std::size_t bytes_;
-};
-
-// Makes a stream-ordered allocation ahead of held work, because the program needs the address now, and
-// allocating early does no harm. If memory runs out, it waits for held frees and tries again.
-CUresult allocate_early(CUstream handle, bool per_thread, const Call::Issue& call) {
-  const auto original = [&] { return call(named_stream(handle, per_thread)); };
-  return intercept(original, [&](Runtime& runtime) {
-    const Stream stream = Stream::describe(api(), handle, per_thread);
-    if (!stream.context || stream.capturing) return original();
-    Scheduler& scheduler = runtime.scheduler();
-    if (const Scheduler::DirectCall direct(scheduler, stream, When::OnlyNow); direct) {
-      const CUresult result = original();
-      if (result != CUDA_ERROR_OUT_OF_MEMORY || held_free_bytes == 0) return result;
-    } else if (held_free_bytes <= kMostHeldFreeBytes) {
-      const CUresult result = scheduler.issue_early(stream, call);
-      // An empty operation keeps the allocation's place in the stream's order.
-      if (result == CUDA_SUCCESS)
-        return scheduler.submit(stream,
-                                std::make_unique<Call>([](CUstream /*unused*/) { return CUDA_SUCCESS; }));
-      if (result != CUDA_ERROR_OUT_OF_MEMORY) return result;
-    }
-    {
-      const Scheduler::DirectCall direct(scheduler, stream, When::AfterWaiting);
-      if (const CUresult result = original(); result != CUDA_ERROR_OUT_OF_MEMORY) return result;
-    }
-    scheduler.wait_for_all();
-    const Scheduler::DirectCall direct(scheduler, stream, When::AfterWaiting);
-    return original();
-  });
-}
-
-template <bool PerThread>
-CUresult allocate(CUdeviceptr* address, std::size_t bytes, CUstream handle) {
-  return allocate_early(handle, PerThread,
-                        [&](CUstream stream) { return api().cuMemAllocAsync(address, bytes, stream); });
-}
-
-template <bool PerThread>
-CUresult allocate_from(CUdeviceptr* address, std::size_t bytes, CUmemoryPool pool, CUstream handle) {
-  return allocate_early(handle, PerThread, [&](CUstream stream) {
-    return api().cuMemAllocFromPoolAsync(address, bytes, pool, stream);
-  });
-}
-
-template <bool PerThread>
-CUresult free_async(CUdeviceptr address, CUstream handle) {
-  const auto call = [address](CUstream stream) { return api().cuMemFreeAsync(address, stream); };
-  return in_order(
-      handle, PerThread, call,
-      [&] { return memory_at(address, 1) == Memory::Pageable ? Deferral::Wait : Deferral::Hold; },
-      [&] { return std::make_unique<HeldFree>(address); });
-}
-
 // Returns whether the driver will accept the event. This finds a bad handle while the hook can still return
 // the error.
 bool is_event(Events& events, CUevent event, CUcontext context) {
@@ -246,6 +175,7 @@ CUresult record_event(CUevent event, CUstream handle, Flags... flags) {
     if (const Scheduler::DirectCall direct(scheduler, stream, When::OnlyNow); direct) return record_now();
     if (!is_event(events, event, stream.context)) return expect_rejection(original(), runtime.run_stats());
     if (is_plain && !events.is_shared(event)) return scheduler.submit(stream, events.record(event, stream));
+    const StallNotice notice("cuEventRecord", Events::kWhySharedEventsWait);
     const Scheduler::DirectCall direct(scheduler, stream, When::AfterWaiting);
     return record_now();
   });
@@ -316,7 +246,7 @@ CUresult destroy_event(CUevent event) {
 CUresult export_event(CUipcEventHandle* handle, CUevent event) {
   return after(api().cuIpcGetEventHandle(handle, event), [&](Runtime& runtime) {
     runtime.events().share(event);
-    runtime.events().await_record(event);
+    runtime.events().publish_record(event, "cuIpcGetEventHandle");
   });
 }
 
@@ -344,9 +274,6 @@ void* find_stream_hook(std::string_view symbol) {
       LONGHAUL_STREAM_CALL(cuStreamWriteValue32_v2, use_value),
       LONGHAUL_STREAM_CALL(cuStreamWriteValue64_v2, use_value),
       LONGHAUL_STREAM_CALL(cuMemPrefetchAsync, prefetch),
-      LONGHAUL_EITHER_STREAM(cuMemAllocAsync, _ptsz, allocate),
-      LONGHAUL_EITHER_STREAM(cuMemAllocFromPoolAsync, _ptsz, allocate_from),
-      LONGHAUL_EITHER_STREAM(cuMemFreeAsync, _ptsz, free_async),
       LONGHAUL_STREAM_CALL(cuEventRecord, record_event),
       LONGHAUL_STREAM_CALL(cuEventRecordWithFlags, record_event),
       LONGHAUL_EITHER_STREAM(cuStreamWaitEvent, _ptsz, wait_for_event),

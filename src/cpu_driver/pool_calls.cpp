@@ -1,0 +1,39 @@
+// Each device has one memory pool, its default pool, which keeps no memory that is not allocated.
+#include "cpu_driver/api.h"
+#include "cpu_driver/driver.h"
+
+namespace longhaul::cpu_driver {
+namespace {
+
+// A pool's handle is its device's number plus this.
+constexpr std::uintptr_t kFirstPool = 0x9001;
+
+void check_pool(CUmemoryPool pool) {
+  const std::uintptr_t device = reinterpret_cast<std::uintptr_t>(pool) - kFirstPool;
+  require(device < kFirstPool);
+  gpu_at(static_cast<CUdevice>(device));
+}
+
+}  // namespace
+
+CUresult api::cuDeviceGetDefaultMemPool(CUmemoryPool* pool, CUdevice device) {
+  gpu_at(device);
+  return answer(pool, reinterpret_cast<CUmemoryPool>(kFirstPool + static_cast<std::uintptr_t>(device)));
+}
+
+CUresult api::cuDeviceGetMemPool(CUmemoryPool* pool, CUdevice device) {
+  return api::cuDeviceGetDefaultMemPool(pool, device);
+}
+
+CUresult api::cuMemPoolTrimTo(CUmemoryPool pool, size_t /*bytes_to_keep*/) {
+  check_pool(pool);
+  return CUDA_SUCCESS;
+}
+
+CUresult api::cuMemAllocFromPoolAsync(CUdeviceptr* address, size_t bytes, CUmemoryPool pool,
+                                      CUstream stream) {
+  check_pool(pool);
+  return api::cuMemAllocAsync(address, bytes, stream);
+}
+
+}  // namespace longhaul::cpu_driver
