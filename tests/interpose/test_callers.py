@@ -40,9 +40,9 @@ class Case(unittest.TestCase):
     def expect_of_python(self, steps: str, before: str = "", sliced: bool = True) -> None:
         self.expect([sys.executable, "-BSc", f"from guest import *; {steps}"], before, sliced)
 
-    def lay_out_as_wsl(self) -> None:
+    def lay_out_as_wsl(self, forwarder: str = "forwarder") -> None:
         for name in ("libcuda.so", "libcuda.so.1"):
-            shutil.copy(f"{FOLDER}/libforwarder.so", self.folder / name)
+            shutil.copy(f"{FOLDER}/lib{forwarder}.so", self.folder / name)
         self.environment.update(
             LD_LIBRARY_PATH=str(self.folder), FORWARDER_DRIVER=DRIVER, CALLER_DRIVER="libcuda.so"
         )
@@ -74,6 +74,12 @@ class SecondFile(Case):
     def test_both_files_are_loaded_by_libraries_that_bind_deeply(self) -> None:
         self.expect_of_python("reader = load_deep('linked'); work(load_deep('opening'), reader)")
 
+    def test_a_file_that_does_not_announce_itself(self) -> None:
+        self.lay_out_as_wsl("bare_forwarder")
+        # The second file is loaded last, so no other library announces it either.
+        steps = "reader = load('opening'); out = load('linked').launch(); reader.print_result(out)"
+        self.expect_of_python(steps)
+
     def test_a_file_is_unloaded_and_loaded_again(self) -> None:
         self.expect_of_python("open_and_close('libcuda.so', 20); work(load_deep('opening'))")
 
@@ -99,6 +105,13 @@ class LateLoad(Case):
 copy(ctypes.byref(result), ctypes.c_uint64(load('linked').launch()), ctypes.c_size_t(4))
 print(result.value)"""
         self.expect_of_python(steps, "attached\n")
+
+    def test_after_the_program_got_a_call_that_has_no_stub_nothing_changes(self) -> None:
+        self.lay_out_as_wsl()
+        steps = """copy = ctypes.c_void_p()
+ctypes.CDLL('libcuda.so.1').cuGetProcAddress(b'cuMemcpyDtoH', ctypes.byref(copy), 12000, ctypes.c_uint64())
+attach(); work(load('linked'))"""
+        self.expect_of_python(steps, "too late\n", sliced=False)
 
     def test_after_cuda_has_started_nothing_changes(self) -> None:
         steps = "ctypes.CDLL(DRIVER).cuInit(0); attach(); work(load('linked'), load('opening'))"
