@@ -106,6 +106,13 @@ copy(ctypes.byref(result), ctypes.c_uint64(load('linked').launch()), ctypes.c_si
 print(result.value)"""
         self.expect_of_python(steps, "attached\n")
 
+    def test_after_the_cuda_runtime_found_the_driver(self) -> None:
+        steps = """cudart = ctypes.CDLL('libcudart.so.13'); result = ctypes.c_uint()
+cudart.cudaDriverGetVersion(ctypes.byref(result)); attach()
+cudart.cudaMemcpy(ctypes.byref(result), ctypes.c_uint64(load('linked').launch()), ctypes.c_size_t(4), 2)
+print(result.value)"""
+        self.expect_of_python(steps, "attached\n")
+
     def test_after_the_program_got_a_call_that_has_no_stub_nothing_changes(self) -> None:
         self.lay_out_as_wsl()
         steps = """copy = ctypes.c_void_p()
