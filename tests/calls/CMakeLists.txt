@@ -5,5 +5,5 @@ target_link_libraries(calls_program PRIVATE longhaul_cpu_cuda longhaul::cuda_hea
 target_compile_options(calls_program PRIVATE -O0)
 longhaul_warnings(calls_program)
 
-longhaul_test(calls longhaul_platform)
+longhaul_test(calls longhaul_driver longhaul_platform)
 add_dependencies(calls_test product calls_program)

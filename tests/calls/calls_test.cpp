@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "driver/call_class.h"
 #include "platform/file.h"
 #include "platform/process.h"
 #include "platform/temporary_folder.h"
@@ -62,6 +63,21 @@ TEST_F(Calls, ReturnUnderStress) { run_sliced(case_names(), "stress"); }
 
 TEST_F(Calls, OneThatMustWaitIsNamed) {
   EXPECT_THAT(run_sliced({"stall"}, "1ms", "4"), HasSubstr("cuMemcpyPeer is waiting for an earlier kernel"));
+}
+
+// Such a call would wait for all jobs without one.
+TEST(CustomCalls, EachHasAHook) {
+  std::string names;
+  for (const driver::ClassifiedCalls& calls : driver::classified_calls()) {
+    if (calls.call_class != driver::CallClass::Custom) continue;
+    for (const std::string_view name : calls.names) names.append(name).append(" ");
+  }
+  const platform::CapturedRun run =
+      platform::run_and_capture({{kLonghaul, "run", "--device", "cpu", "--", kProgram, "look_up"},
+                                 {{"CALLS_NAMES", names}, {"LONGHAUL_LOG", "debug"}}})
+          .value();
+  EXPECT_EQ(run.out, "look_up ok\n");
+  EXPECT_THAT(run.err, Not(HasSubstr("has no hook")));
 }
 
 }  // namespace

@@ -1,8 +1,9 @@
 // Each case makes driver calls while a kernel waits for the host, and checks that they return and what they
-// did. `calls NAME...` runs the named cases, `calls --list` names those that run on the CPU device, and
-// `calls --list-gpu` names the others.
+// did. The arguments name the cases to run. `--list` names those that run on the CPU device, and
+// `--list-gpu` names the others.
 #include <iostream>
 #include <map>
+#include <sstream>
 
 #include "copy_cases.h"
 #include "graph_cases.h"
@@ -52,6 +53,18 @@ void stall(Bench& bench) {
   REQUIRE(read(bench.memory + 4, 1)[0] == 41);
 }
 
+// Looks up the calls that the variable CALLS_NAMES lists.
+void look_up(Bench& /*unused*/) {
+  const char* const listed = std::getenv("CALLS_NAMES");
+  REQUIRE(listed != nullptr);
+  std::istringstream names(listed);
+  for (std::string name; names >> name;) {
+    void* call = nullptr;
+    OK(cuGetProcAddress(name.c_str(), &call, CUDA_VERSION, 0, nullptr));
+    REQUIRE(call != nullptr);
+  }
+}
+
 enum class Where : std::uint8_t { Anywhere, OnlyGpu, Unlisted };
 
 struct Case {
@@ -90,6 +103,7 @@ const std::map<std::string, Case>& cases() {
       CASE(profiler_and_attributes, Where::OnlyGpu),
       CASE(unshared_interprocess_event, Where::OnlyGpu),
       CASE(stall, Where::Unlisted),
+      CASE(look_up, Where::Unlisted),
   };
 #undef CASE
   return all;
@@ -105,10 +119,10 @@ void list(Where where) {
 bool run(Bench& bench, const std::string& name) {
   try {
     cases().at(name).run(bench);
-    std::cout << name << " ok\n";
+    std::cout << name << " ok\n" << std::flush;
     return true;
   } catch (const std::exception& error) {
-    std::cout << name << " FAILED at " << error.what() << '\n';
+    std::cout << name << " FAILED at " << error.what() << '\n' << std::flush;
     bench.signals->released = 1;
     cuCtxSynchronize();
     return false;

@@ -107,9 +107,15 @@ inline void batch_of_boxes(Bench& bench) {
                                    .srcAccessOrder = CU_MEMCPY_SRC_ACCESS_ORDER_STREAM};
     OK(cuMemsetD32Async(bench.memory, 11, 2, bench.stream));
     OK(cuMemcpy3DBatchAsync(1, &copy, 0, bench.stream));
+    Words source = numbered(4);
+    copy.src.op.ptr = {address_of(source.data()), 8};
+    copy.dst.op.ptr.ptr += 8;
+    copy.srcAccessOrder = CU_MEMCPY_SRC_ACCESS_ORDER_DURING_API_CALL;
+    OK(cuMemcpy3DBatchAsync(1, &copy, 0, bench.stream));
+    std::ranges::fill(source, 0);
     copy.extent = {};
   });
-  REQUIRE(read(bench.memory + 64, 2) == Words({11, 11}));
+  REQUIRE(read(bench.memory + 64, 4) == Words({11, 11, 1, 3}));
 }
 
 inline void batch_of_prefetches(Bench& bench) {

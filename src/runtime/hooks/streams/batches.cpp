@@ -27,20 +27,32 @@ void report_no_failure(Index*... failed) {
   ((failed ? void(*failed = kNoFailedItem) : void()), ...);
 }
 
+// A batch says for each source when it may be read. One that need not be read in the stream's order is
+// staged.
+bool stages_in_batch(Memory to, Memory from, std::size_t bytes, CUmemcpySrcAccessOrder order) {
+  const bool is_ephemeral = order == CU_MEMCPY_SRC_ACCESS_ORDER_DURING_API_CALL;
+  if (is_ephemeral && from == Memory::Pinned) from = Memory::Pageable;
+  return (is_ephemeral || order == CU_MEMCPY_SRC_ACCESS_ORDER_ANY) && bytes > 0 &&
+         can_stage(to, from, bytes, false);
+}
+
+// Returns whether a copy of a batch can be held although its source is not staged.
+bool can_read_later(Memory to, Memory from, CUmemcpySrcAccessOrder order) {
+  return (order == CU_MEMCPY_SRC_ACCESS_ORDER_STREAM || order == CU_MEMCPY_SRC_ACCESS_ORDER_ANY) &&
+         deferral_of_async(to, from) == Deferral::Hold;
+}
+
 // Holds the lists of cuMemcpyBatchAsync, with one set of attributes for each copy.
 struct CopyBatch {
-  // Adds a copy, and returns what would become of it alone.
-  Deferral add(CUdeviceptr to, CUdeviceptr from, std::size_t bytes, CUmemcpyAttributes attribute) {
+  // Adds a copy. Returns false if it cannot be held.
+  bool add(CUdeviceptr to, CUdeviceptr from, std::size_t bytes, CUmemcpyAttributes attribute) {
     const Memory target = memory_at(to, bytes);
     const Memory source = memory_at(from, bytes);
-    const bool is_ephemeral = attribute.srcAccessOrder == CU_MEMCPY_SRC_ACCESS_ORDER_DURING_API_CALL;
-    const bool has_any_order = attribute.srcAccessOrder == CU_MEMCPY_SRC_ACCESS_ORDER_ANY;
-    // A pinned source that must be read during the call is staged as a pageable one is.
-    const Memory read = is_ephemeral && source == Memory::Pinned ? Memory::Pageable : source;
-    const bool stages = (is_ephemeral || has_any_order) && bytes > 0 && can_stage(target, read, bytes, false);
-    if (stages) {
+    if (stages_in_batch(target, source, bytes, attribute.srcAccessOrder)) {
       from = address_of(staged.emplace_back(stage({from, bytes}))->data());
       attribute.srcAccessOrder = CU_MEMCPY_SRC_ACCESS_ORDER_DURING_API_CALL;
+    } else if (!can_read_later(target, source, attribute.srcAccessOrder)) {
+      return false;
     }
     reads_early = reads_early || may_be_read_early(source, bytes);
     firsts.push_back(targets.size());
@@ -48,10 +60,7 @@ struct CopyBatch {
     sources.push_back(from);
     sizes.push_back(bytes);
     attributes.push_back(attribute);
-    if (stages) return Deferral::Hold;
-    const bool may_read_later =
-        has_any_order || attribute.srcAccessOrder == CU_MEMCPY_SRC_ACCESS_ORDER_STREAM;
-    return may_read_later ? deferral_of_async(target, source) : Deferral::Wait;
+    return true;
   }
 
   std::vector<CUdeviceptr> targets;
@@ -88,7 +97,7 @@ CUresult copy_batch_in(CUstream handle, CUdeviceptr* to, CUdeviceptr* from, std:
       return Deferral::Wait;
     for (std::size_t i = 0, run = 0; i < count; ++i) {
       if (run + 1 < runs && firsts[run + 1] == i) ++run;
-      if (batch.add(to[i], from[i], sizes[i], attributes[run]) != Deferral::Hold) return Deferral::Wait;
+      if (!batch.add(to[i], from[i], sizes[i], attributes[run])) return Deferral::Wait;
     }
     return Deferral::Hold;
   };
@@ -124,28 +133,55 @@ Memory memory_of(const CUmemcpy3DOperand& operand) {
   return operand.type == CU_MEMCPY_OPERAND_TYPE_ARRAY ? Memory::Device : memory_at(operand.op.ptr.ptr, 1);
 }
 
-bool can_be_held(const CUDA_MEMCPY3D_BATCH_OP& copy) {
-  return (copy.srcAccessOrder == CU_MEMCPY_SRC_ACCESS_ORDER_STREAM ||
-          copy.srcAccessOrder == CU_MEMCPY_SRC_ACCESS_ORDER_ANY) &&
-         deferral_of_async(memory_of(copy.dst), memory_of(copy.src)) == Deferral::Hold;
-}
+// Holds the list of cuMemcpy3DBatchAsync.
+struct BoxBatch {
+  // Adds a copy. Returns false if it cannot be held.
+  bool add(CUDA_MEMCPY3D_BATCH_OP copy) {
+    const Memory target = memory_of(copy.dst);
+    const Memory source = memory_of(copy.src);
+    auto& from = copy.src.op.ptr;
+    const auto [width, height, depth] = copy.extent;
+    const std::size_t pitch = from.rowLength == 0 ? width : from.rowLength;
+    const SourceRows rows = {from.ptr, width, height,
+                             depth,    pitch, pitch * (from.layerHeight == 0 ? height : from.layerHeight)};
+    // Only between two pointers does the extent count bytes.
+    const bool is_plain =
+        copy.src.type == CU_MEMCPY_OPERAND_TYPE_POINTER && copy.dst.type == CU_MEMCPY_OPERAND_TYPE_POINTER;
+    if (is_plain && stages_in_batch(target, source, rows.bytes(), copy.srcAccessOrder)) {
+      from = {address_of(staged.emplace_back(stage(rows))->data())};
+      copy.srcAccessOrder = CU_MEMCPY_SRC_ACCESS_ORDER_DURING_API_CALL;
+    } else if (!can_read_later(target, source, copy.srcAccessOrder)) {
+      return false;
+    }
+    reads_early = reads_early || may_be_read_early(source, rows.bytes());
+    copies.push_back(copy);
+    return true;
+  }
+
+  std::vector<CUDA_MEMCPY3D_BATCH_OP> copies;
+  std::vector<Staged> staged;
+  bool reads_early = false;
+};
 
 template <bool PerThread, auto Real, class... Index>
 CUresult copy_boxes_in(CUstream handle, std::size_t count, CUDA_MEMCPY3D_BATCH_OP* copies,
                        unsigned long long flags, Index*... failed) {
   const auto call = [&](CUstream stream) { return (api().*Real)(count, copies, failed..., flags, stream); };
+  BoxBatch batch;
   const auto deferral = [&] {
     const bool is_valid = copies && count > 0 && flags == 0 && !is_legacy(handle, PerThread);
-    return is_valid && std::all_of(copies, copies + count, can_be_held) ? Deferral::Hold : Deferral::Wait;
+    const auto add = [&](const CUDA_MEMCPY3D_BATCH_OP& copy) { return batch.add(copy); };
+    return is_valid && std::all_of(copies, copies + count, add) ? Deferral::Hold : Deferral::Wait;
   };
   const auto hold = [&] {
     report_no_failure(failed...);
+    const bool reads_early = batch.reads_early;
     return held_copy(
-        [own = copy_of(copies, count)](CUstream stream) mutable {
+        [own = std::move(batch), count](CUstream stream) mutable {
           [[maybe_unused]] std::size_t index = 0;
-          return (api().*Real)(own.size(), own.data(), static_cast<Index*>(&index)..., 0, stream);
+          return (api().*Real)(count, own.copies.data(), static_cast<Index*>(&index)..., 0, stream);
         },
-        true);
+        reads_early);
   };
   return in_order(handle, PerThread, std::cref(call), std::cref(deferral), std::cref(hold));
 }
