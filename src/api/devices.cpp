@@ -67,7 +67,7 @@ longhaul_status longhaul_best_device(int32_t* index) {
     const longhaul::doctor::Facts& facts = machine().facts;
     if (machine().visible == 0)
       return tl::unexpected(Failure{LONGHAUL_ERROR_NO_DEVICE, "no usable GPU: " + facts.cuda_problem});
-    const auto choice = longhaul::doctor::choose_gpu(facts.gpus, "auto");
+    const auto choice = longhaul::doctor::choose_gpu(facts.gpus, "best");
     if (!choice) return tl::unexpected(Failure{LONGHAUL_ERROR_NO_DEVICE, choice.error().message});
     *index = static_cast<int32_t>(choice->index);
     return {};

@@ -40,7 +40,7 @@ std::string danger_in(const FinishedRun& run, RunKind kind, Duration limit) {
         demangle(row.symbol), format_duration(longest), format_duration(limit),
         format_duration(limit / kWatchdogMargin));
   }
-  if (!run.run_stats.failed && !run.left_kernel_running) return "";
+  if (!run.lost_work && !run.left_kernel_running) return "";
   return fmt::format(
       "a kernel did not finish, so nothing says that it would within the watchdog's limit of {}",
       format_duration(limit));

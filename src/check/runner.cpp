@@ -161,13 +161,14 @@ Result<FinishedRun> Runner::run(RunKind kind, Purpose purpose) {
   auto run_stats = run_folder::read_stats(platform::join_path(own->run().folder, run_folder::kStatsFolder));
   if (!run_stats) return tl::unexpected(run_stats.error());
   // `longhaul run` does the same with a run that lost work.
-  const int exit_code = run_stats->failed && status->code == 0 ? 1 : status->code;
+  const int exit_code = own->run().page().failed && status->code == 0 ? 1 : status->code;
   return read_recording(journals->path(), exit_code).map([&](Recording recording) {
     return FinishedRun{{exit_code, status->signal},
                        std::move(*run_stats),
                        std::move(recording),
                        last_line_of(files_.errors),
-                       !own->run().left_unfinished().empty()};
+                       !own->run().left_unfinished().empty(),
+                       own->run().page().failed};
   });
 }
 

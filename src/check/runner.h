@@ -19,6 +19,7 @@ struct FinishedRun {
   Recording recording;     // Empty for a timed run.
   std::string last_words;  // The last line of its stderr.
   bool left_kernel_running = false;
+  bool lost_work = false;  // A kernel was cancelled or stopped halfway, or a held call failed.
 };
 
 // A timed run records nothing, and a recorded run times only what `longhaul run` does.

@@ -1,6 +1,5 @@
 // The memory that `longhaul run --checkpoint` shares with the program's processes. It carries the options and
-// the requests to stop to the program, and the program's phase back. `longhaul run` holds the file behind it
-// for as long as it lives.
+// the requests to stop to the program, and the program's phase back.
 #pragma once
 
 #include <array>
@@ -8,12 +7,14 @@
 #include <cstdint>
 
 #include "base/duration.h"
+#include "platform/life_sign.h"
 #include "run_folder/status_page.h"
 
 namespace longhaul::checkpoint {
 
-// This environment variable gives the program the path of the channel's file.
+// These environment variables give the program the path of the channel's file, and its alias.
 inline constexpr const char* kChannelVariable = "LONGHAUL_CHECKPOINT_LINK";
+inline constexpr const char* kChannelAliasVariable = "LONGHAUL_CHECKPOINT_ALIAS";
 
 // This is EX_TEMPFAIL. It tells the caller that the same command will carry on from the checkpoint.
 inline constexpr int kStoppedExitCode = 75;
@@ -35,7 +36,8 @@ struct CheckpointChannel {
   run_folder::FixedText<1000> command;
   Duration interval{};
   std::uint64_t journal_cap = 0;
-  std::array<int, 3> signals{};  // These are SIGINT, SIGTERM, and the signal of --save-on or zero.
+  std::array<int, 4> signals{};  // These are the signals that ask to save and stop, and then zeros.
+  int save_on = 0;               // This is the signal of --save-on, which is among them, or zero.
   bool stops_early = false;      // This is the first of the two runs of --checkpoint-test.
   bool testing = false;          // This is either run of --checkpoint-test.
   bool strict = false;
@@ -45,10 +47,15 @@ struct CheckpointChannel {
   std::atomic<bool> signalled = false;
   std::atomic<bool> time_is_up = false;
 
-  // The first process to use the device puts its id in `owner`, and keeps the other two up to date.
+  // The first process to use the device puts its id in `owner`, and keeps the other three up to date.
   std::atomic<int> owner = 0;
   std::atomic<Phase> phase = Phase::Unclaimed;
   std::atomic<Duration> elapsed{};
+  std::atomic<bool> ignores_hangup = false;
+
+  // `longhaul run` holds the first while it supervises, and the owner holds the second while it may save.
+  platform::LifeSign supervisor_lives;
+  platform::LifeSign owner_lives;
 };
 
 }  // namespace longhaul::checkpoint

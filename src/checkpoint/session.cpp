@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <chrono>
 #include <cstdlib>
+#include <future>
+#include <memory>
 #include <string>
 #include <thread>
 #include <utility>
@@ -15,6 +17,8 @@
 #include "platform/process.h"
 #include "platform/restart.h"
 #include "platform/threads.h"
+#include "runtime/device/context.h"
+#include "runtime/device/fault.h"
 #include "runtime/runtime.h"
 
 namespace longhaul::checkpoint {
@@ -30,7 +34,8 @@ Session* Session::instance() {
   static Session* const session = []() -> Session* {
     const auto path = platform::get_environment(kChannelVariable);
     // A process that the program left behind may start after the run has ended.
-    auto file = platform::SharedFile::open(path.value_or(""), sizeof(CheckpointChannel));
+    auto file = platform::SharedFile::open(path.value_or(""), sizeof(CheckpointChannel),
+                                           platform::get_environment(kChannelAliasVariable).value_or(""));
     if (!file) return nullptr;
     pin_windows();
     return new Session(**driver::Driver::load(), std::move(*file));
@@ -58,7 +63,8 @@ void Session::begin() {
   if (!is_owner_) return give_up("a second process that works on the device");
 
   catch_signals();
-  // Starting the runtime publishes its status, from which `longhaul run` knows that this process is alive.
+  start_watching();
+  // Starting the runtime publishes its status, by which `longhaul status` finds this process.
   runtime::Runtime::instance();
   auto store = store::CheckpointStore::open(
       channel_.folder.get(), {std::string(kProgramKind), channel_.identity.get()}, kOwnerPatience);
@@ -70,7 +76,6 @@ void Session::begin() {
   platform::on_fork_in_child([] { instance()->forked_ = true; });
   // Exit handlers run in reverse order, so this one runs before those with which CUDA shuts down.
   std::atexit([] { instance()->at_exit(); });
-  platform::start_quiet_thread("longhaul-watch", [this] { watch(); }).detach();
   give_up_if_one_of_several_ranks();
 }
 
@@ -85,12 +90,24 @@ void Session::load(store::FoundCheckpoint found) {
   phase_ = Phase::Replaying;
 }
 
+// Returns once `longhaul run` can see that this process is alive, and so will wait for it to save.
+void Session::start_watching() {
+  const auto started = std::make_shared<std::promise<void>>();
+  const std::future<void> has_started = started->get_future();
+  platform::start_quiet_thread("longhaul-watch", [this, started] {
+    const std::lock_guard alive(channel_.owner_lives);
+    started->set_value();
+    watch();
+  }).detach();
+  has_started.wait();
+}
+
 // This runs on a thread of its own, so that the session can save and stop while the program is busy on the
 // host.
 void Session::watch() {
   for (;; std::this_thread::sleep_for(kWatchPeriod)) {
     // If a script started this process, it can outlive a killed `longhaul run`. The next run needs its store.
-    if (!channel_file_.holder()) {
+    if (!channel_.supervisor_lives.is_held()) {
       log_error("`longhaul run` has ended, so the program that it was saving ends too");
       std::_Exit(1);
     }
@@ -110,6 +127,7 @@ void Session::watch() {
 void Session::catch_signals() {
   for (const int signal : channel_.signals) {
     if (signal != 0) platform::catch_stop_signal(signal, channel_.signalled);
+    if (platform::is_hangup(signal)) channel_.ignores_hangup = platform::is_ignored(signal);
   }
 }
 
@@ -152,8 +170,10 @@ bool Session::journal_has_room_for(std::uint64_t bytes) {
 }
 
 void Session::note_fault() {
-  if (!device_.context || !device_.context->has_faulted()) return;
+  const CUresult fault = device_.context ? runtime::fault_in(api_, device_.context->handle) : CUDA_SUCCESS;
+  if (fault == CUDA_SUCCESS) return;
   has_faulted_ = true;
+  runtime::note_if_lasting(api_, fault);
   give_up("a device that has faulted");
 }
 
@@ -282,7 +302,7 @@ void Session::leave_program_alone() {
   platform::release_stop_signals();
   // The program does not expect the signal of --save-on, so that one is still caught, and ignored.
   static std::atomic<bool> unheeded;
-  if (const int signal = channel_.signals.back()) platform::catch_stop_signal(signal, unheeded);
+  if (channel_.save_on != 0) platform::catch_stop_signal(channel_.save_on, unheeded);
   output_.stop_capture();
 }
 

@@ -115,6 +115,7 @@ class Session {
 
   void begin();
   void load(store::FoundCheckpoint found);
+  void start_watching();
   void watch();
   void catch_signals();
   bool enter_context(CUstream stream);

@@ -12,3 +12,6 @@ target_link_libraries(longhaul PRIVATE longhaul_check longhaul_doctor longhaul_c
 longhaul_warnings(longhaul)
 # `run` needs them beside it.
 add_dependencies(longhaul longhaul_interpose)
+if(NOT WIN32)
+  add_dependencies(longhaul longhaul_signal_witness)
+endif()

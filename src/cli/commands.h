@@ -58,6 +58,7 @@ struct RunArguments {
   std::string trace;
   std::string progress = "auto";
   std::string heartbeat;
+  std::string interrupt = "program";
   std::optional<std::string> checkpoint;
   std::optional<std::string> checkpoint_every;
   std::optional<std::string> stop_after;

@@ -30,9 +30,9 @@ void add_slice_and_device(CLI::App& command, Arguments& arguments, const std::st
       ->type_name("DURATION")
       ->capture_default_str();
   command
-      .add_option(
-          "--device", arguments.device,
-          "auto; a GPU's CUDA index or UUID; gpu for CUDA's own order; or cpu to interpret the kernels")
+      .add_option("--device", arguments.device,
+                  "auto or gpu for CUDA's own order; best, or a GPU's CUDA index or UUID, to make that "
+                  "device 0; or cpu to interpret the kernels")
       ->type_name("DEVICE")
       ->capture_default_str();
   command.add_option("--watchdog", arguments.watchdog, "On the CPU device, kill a launch that lasts longer")
@@ -50,6 +50,11 @@ CLI::App* add_run(CLI::App& app, RunArguments& arguments) {
       ->type_name("FILE");
   run->add_flag("--strict", arguments.strict, "Fail the launch of a kernel that cannot be sliced");
   run->add_option("--timeout", arguments.timeout, "Cancel a kernel that runs longer")->type_name("DURATION");
+  run->add_option(
+         "--interrupt", arguments.interrupt,
+         "Leave the first Ctrl-C to the program's handler (program), or cancel kernels at once (cancel)")
+      ->type_name("MODE")
+      ->capture_default_str();
   run->add_option("--duty", arguments.duty, "Use the GPU for only this share of the time, such as 50%")
       ->type_name("PERCENT");
   run->add_option("--trace", arguments.trace, "Write a timeline of kernels and slices, for Perfetto")

@@ -6,6 +6,8 @@
 #include "control/json.h"
 #include "control/wording.h"
 #include "platform/environment.h"
+#include "platform/file.h"
+#include "platform/paths.h"
 
 namespace longhaul::control {
 namespace {
@@ -30,6 +32,7 @@ Monitor::Monitor(const Run& run, ProgressOptions options)
 }
 
 Duration Monitor::update_progress() {
+  resume_if_out_of_reach();
   const std::vector<LongKernel> all = long_kernels(run_.processes());
   warn_of_timeouts(all);
   std::vector<LongKernel> shown;
@@ -70,6 +73,14 @@ void Monitor::beat(const std::vector<LongKernel>& kernels) {
   *next_beat_ += (1 + (now - *next_beat_) / heartbeat_) * heartbeat_;
 }
 
+// `longhaul resume` cannot find a run whose folder has been removed, so its pause would last for ever.
+void Monitor::resume_if_out_of_reach() const {
+  if (!run_.page().paused || platform::file_info(platform::join_path(run_.folder, run_folder::kRunPageFile)))
+    return;
+  run_.page().paused = false;
+  platform::try_write_to_stderr("longhaul: warning: the run's folder has gone, so its pause ends\n");
+}
+
 void Monitor::warn_of_timeouts(const std::vector<LongKernel>& kernels) {
   for (const LongKernel& kernel : kernels) {
     if (kernel.status.sliced || !options_.timeout || kernel.elapsed < options_.timeout) continue;
@@ -85,7 +96,9 @@ void Monitor::warn_of_timeouts(const std::vector<LongKernel>& kernels) {
 
 void Monitor::on_interrupt(const std::function<bool(int)>& reached) {
   for (const Process& process : run_.processes()) {
-    if (reached(process.id)) process.page().interrupted_through = run_.page().last_id.load();
+    if (!reached(process.id)) continue;
+    run_folder::StatusPage& page = process.page();
+    page.interrupted_twice_through = page.interrupted_through.exchange(run_.page().last_id);
   }
 }
 

@@ -33,6 +33,7 @@ class Monitor : public platform::ChildMonitor {
  private:
   void draw(const std::vector<LongKernel>& kernels);
   void beat(const std::vector<LongKernel>& kernels);
+  void resume_if_out_of_reach() const;
   void warn_of_timeouts(const std::vector<LongKernel>& kernels);
 
   const Run& run_;

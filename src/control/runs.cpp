@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/log.h"
 #include "platform/file.h"
 #include "platform/paths.h"
 #include "platform/process.h"
@@ -16,6 +17,8 @@ using platform::SharedFile;
 constexpr const char* kRunPrefix = "run-";
 // A folder with no RunPage may be in the making for this long.
 constexpr std::chrono::minutes kTimeToMakeARun{1};
+// Nothing can be made under this path, so a run with no folder is like one whose folder has been removed.
+constexpr const char* kNoFolder = "/dev/null";
 
 // Names that start with a dot are drafts.
 std::vector<std::string> paths_in(const std::string& folder, std::string_view prefix = "") {
@@ -50,6 +53,13 @@ std::optional<int> keeper_or_sweep(const std::string& folder) {
   if (was_made || (info && std::chrono::system_clock::now() - info->modified > kTimeToMakeARun))
     platform::remove_folder(folder);
   return std::nullopt;
+}
+
+Result<platform::TemporaryFolder> make_run_folder(const std::string& root) {
+  return platform::make_runtime_folder(root).and_then([&] {
+    for (const std::string& folder : paths_in(root, kRunPrefix)) keeper_or_sweep(folder);
+    return platform::TemporaryFolder::create_in(root, kRunPrefix);
+  });
 }
 
 }  // namespace
@@ -113,26 +123,39 @@ std::vector<Run> find_runs() {
   return runs;
 }
 
-Result<OwnRun> OwnRun::create(const std::vector<std::string>& command) {
-  const auto root = platform::make_runtime_folder();
-  if (!root) return tl::unexpected(root.error());
-  for (const std::string& folder : paths_in(*root, kRunPrefix)) keeper_or_sweep(folder);
-
-  auto folder = platform::TemporaryFolder::create_in(*root, kRunPrefix);
-  if (!folder) return tl::unexpected(folder.error());
+Result<OwnRun> OwnRun::create(const std::vector<std::string>& command, bool must_outlast_login) {
   run_folder::RunPage page;
   std::string words;
   for (const std::string& word : command) words += (words.empty() ? "" : " ") + word;
   page.command.set(words);
-  auto file = SharedFile::create(folder->path_of(run_folder::kRunPageFile),
-                                 {reinterpret_cast<const char*>(&page), sizeof page});
+  const std::string_view bytes(reinterpret_cast<const char*>(&page), sizeof page);
+  const auto fill = [&](platform::TemporaryFolder folder) { return create_in(std::move(folder), bytes); };
+
+  Error problem = {"there is no folder for runs"};
+  for (const std::string& root : platform::runtime_folder_places(must_outlast_login)) {
+    auto own = make_run_folder(root).and_then(fill);
+    if (own) return own;
+    problem = own.error();
+  }
+  log_warning(
+      "`longhaul status` cannot reach this run: {}; set LONGHAUL_RUNTIME_DIR to a local folder that you can "
+      "write to",
+      problem.message);
+  if (auto own = platform::TemporaryFolder::create().and_then(fill)) return own;
+  return SharedFile::create_unnamed(bytes).map([](SharedFile file) {
+    return OwnRun(std::nullopt, {platform::own_process_id(), kNoFolder, std::move(file)});
+  });
+}
+
+Result<OwnRun> OwnRun::create_in(platform::TemporaryFolder folder, std::string_view page) {
+  auto file = SharedFile::create(folder.path_of(run_folder::kRunPageFile), page);
   if (!file) return tl::unexpected(file.error());
   for (const char* name : {run_folder::kStatusFolder, run_folder::kStatsFolder, run_folder::kTraceFolder}) {
-    if (const auto made = platform::make_private_folder(folder->path_of(name)); !made)
+    if (const auto made = platform::make_private_folder(folder.path_of(name)); !made)
       return tl::unexpected(made.error());
   }
-  Run run = {platform::own_process_id(), folder->path(), std::move(*file)};
-  return OwnRun(std::move(*folder), std::move(run));
+  Run run = {platform::own_process_id(), folder.path(), std::move(*file)};
+  return OwnRun(std::move(folder), std::move(run));
 }
 
 }  // namespace longhaul::control

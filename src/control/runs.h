@@ -4,6 +4,7 @@
 #include <chrono>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/result.h"
@@ -53,14 +54,19 @@ std::vector<Run> find_runs();
 // The folder of the run that this process is making. It goes with the object.
 class OwnRun {
  public:
-  static Result<OwnRun> create(const std::vector<std::string>& command);
+  // If no runtime folder is usable, it warns, and the run has a folder that `status` cannot find, or none.
+  // Pass `must_outlast_login` if the folder's files are needed when the program has ended.
+  static Result<OwnRun> create(const std::vector<std::string>& command, bool must_outlast_login = false);
 
   const Run& run() const { return run_; }
 
  private:
-  OwnRun(platform::TemporaryFolder folder, Run run) : folder_(std::move(folder)), run_(std::move(run)) {}
+  OwnRun(std::optional<platform::TemporaryFolder> folder, Run run)
+      : folder_(std::move(folder)), run_(std::move(run)) {}
+  static Result<OwnRun> create_in(platform::TemporaryFolder folder, std::string_view page);
 
-  platform::TemporaryFolder folder_;  // Goes last: Windows cannot remove a file that is mapped.
+  std::optional<platform::TemporaryFolder>
+      folder_;  // Goes last: Windows cannot remove a file that is mapped.
   Run run_;
 };
 

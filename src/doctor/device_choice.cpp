@@ -1,5 +1,6 @@
 #include "doctor/device_choice.h"
 
+#include <algorithm>
 #include <array>
 
 #include "base/text.h"
@@ -65,10 +66,42 @@ Result<size_t> named_gpu(const std::vector<Gpu>& gpus, size_t visible, std::stri
   return *found;
 }
 
+std::vector<std::string> entries_of(std::string_view list) {
+  std::vector<std::string> entries;
+  for (size_t start = 0, end = 0; start < list.size(); start = end + 1) {
+    end = std::min(list.find(',', start), list.size());
+    entries.emplace_back(list.substr(start, end - start));
+  }
+  return entries;
+}
+
+// Returns a CUDA_VISIBLE_DEVICES with the GPU `first` in front. A GPU is named as in `listed`, or by its
+// UUID.
+Result<std::string> list_with_first(const std::vector<Gpu>& gpus, size_t visible, size_t first,
+                                    std::string_view listed) {
+  const std::vector<std::string> entries = entries_of(listed);
+  std::string list;
+  for (size_t place = 0; place < visible; ++place) {
+    const size_t i = place == 0 ? first : place <= first ? place - 1 : place;
+    const auto name = entries.size() >= visible ? std::optional(entries[i]) : gpus[i].uuid.value;
+    if (!name)
+      return fail("the driver gives no UUID for {}; set CUDA_VISIBLE_DEVICES yourself", gpu_label(gpus[i]));
+    list += (place == 0 ? "" : ",") + *name;
+  }
+  return list;
+}
+
+GpuChoice suggest_gpu(const std::vector<Gpu>& gpus, size_t visible) {
+  const size_t best = best_gpu(gpus, visible);
+  if (best == 0) return {};
+  return {.note = fmt::format("{} {}. To make it the program's device 0, add --device best",
+                              gpu_label(gpus[best]), why_best(gpus, visible, best))};
+}
+
 }  // namespace
 
 bool names_gpu(std::string_view wanted) {
-  return wanted == "auto" || whole_number(wanted) || !bare_uuid(wanted).empty();
+  return wanted == "auto" || wanted == "best" || whole_number(wanted) || !bare_uuid(wanted).empty();
 }
 
 bool environment_settles_gpu() {
@@ -80,16 +113,17 @@ bool environment_settles_gpu() {
   return false;
 }
 
-Result<GpuChoice> choose_gpu(const std::vector<Gpu>& gpus, std::string_view wanted) {
+Result<GpuChoice> choose_gpu(const std::vector<Gpu>& gpus, std::string_view wanted, std::string_view listed) {
   size_t visible = 0;
   bool has_mig = false;
   for (; visible < gpus.size() && gpus[visible].cuda_index.value; ++visible)
     has_mig |= gpus[visible].is_mig();
   // CUDA shows only some of the MIG instances that are listed, so a new order could change which.
-  if (wanted == "auto" && (visible < 2 || has_mig)) return GpuChoice{};
+  if ((wanted == "auto" || wanted == "best") && (visible < 2 || has_mig)) return GpuChoice{};
+  if (wanted == "auto") return suggest_gpu(gpus, visible);
 
   GpuChoice choice;
-  if (wanted == "auto") {
+  if (wanted == "best") {
     choice.index = best_gpu(gpus, visible);
     choice.note = fmt::format("using {}, which {}", gpu_label(gpus[choice.index]),
                               why_best(gpus, visible, choice.index));
@@ -101,14 +135,11 @@ Result<GpuChoice> choose_gpu(const std::vector<Gpu>& gpus, std::string_view want
   }
   if (choice.index == 0) return choice;
 
-  for (size_t i = 0; i < visible; ++i) {
-    const Gpu& gpu = gpus[i == 0 ? choice.index : i <= choice.index ? i - 1 : i];
-    if (!gpu.uuid.value)
-      return fail("the driver gives no UUID for {}; set CUDA_VISIBLE_DEVICES yourself", gpu_label(gpu));
-    choice.visible_devices += (i == 0 ? "" : ",") + *gpu.uuid.value;
-  }
+  // With MIG, the entries of the user's list need not match CUDA's GPUs one for one.
+  auto list = list_with_first(gpus, visible, choice.index, has_mig ? "" : listed);
+  if (!list) return tl::unexpected(list.error());
+  choice.visible_devices = std::move(*list);
   choice.note += ". The program sees it as device 0, and the others after it";
-  if (wanted == "auto") choice.note += "; --device gpu keeps CUDA's order";
   return choice;
 }
 

@@ -4,4 +4,14 @@ if(WIN32)
   longhaul_add_sources(longhaul_platform windows)
 else()
   longhaul_add_sources(longhaul_platform posix)
+
+  add_executable(longhaul_signal_witness)
+  longhaul_add_sources(longhaul_signal_witness witness)
+  target_include_directories(longhaul_signal_witness PRIVATE ${PROJECT_SOURCE_DIR}/src)
+  # Every run starts it, so it loads nothing but libc.
+  target_compile_options(longhaul_signal_witness PRIVATE -fno-exceptions -fno-sanitize=all)
+  target_link_options(longhaul_signal_witness PRIVATE -fno-sanitize=all LINKER:--as-needed)
+  set_target_properties(longhaul_signal_witness PROPERTIES OUTPUT_NAME signal-witness
+                                                           RUNTIME_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
+  longhaul_warnings(longhaul_signal_witness)
 endif()

@@ -69,8 +69,8 @@ int own_process_id();
 
 // Runs the program to its end as if it had been started in our place: it has our stdin, stdout, stderr,
 // process group, signal mask and ignored signals. We stop when job control stops it, and it is killed if we
-// are. A signal sent to us is passed on, unless it came from the terminal or the program. One that another
-// process sends to the whole group looks the same as one sent to us alone, so it can arrive twice.
+// are. A signal sent to us is passed on, unless it came from the program, or went to the whole group and so
+// has reached the program already.
 // Call this from a process that has only one thread. Only this function heeds a command's redirection.
 tl::expected<ExitStatus, StartError> run_in_foreground(const Command& command,
                                                        ChildMonitor* monitor = nullptr);

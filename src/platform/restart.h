@@ -26,9 +26,12 @@ void stop_diverting_output();
 // Whether a library whose file name starts so is loaded.
 bool has_loaded_library(std::string_view name_start);
 
-// SIGINT, SIGTERM, and the one named, such as "USR1" or "SIGUSR1", unless that is empty.
+// Returns SIGINT, SIGTERM, SIGHUP unless this process ignores it, and last the one named, such as "USR1" or
+// "SIGUSR1", unless `name` is empty.
 Result<std::vector<int>> stop_signals(std::string_view name);
 bool is_interrupt(int signal);
+bool is_hangup(int signal);
+bool is_ignored(int signal);
 
 // Has the signal set `flag`, and do nothing else; one that is ignored stays so. Call it often, since the
 // program may set a handler at any time. One thread at a time, with one flag.

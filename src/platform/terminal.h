@@ -29,6 +29,10 @@ bool stderr_ends_mid_line();
 // In one write. False, with nothing written, if it would wait: the pipe is full, or the user pressed Ctrl-S.
 bool try_write_to_stderr(std::string_view text);
 
+// Gives each closed standard stream a stand-in that fails as a closed one does, and that children inherit.
+// Otherwise the next file to be opened takes the stream's number, and receives its output.
+void fill_closed_streams();
+
 // From now on a write to a closed pipe fails, and does not end this process. A child would inherit that.
 void survive_closed_pipes();
 

@@ -5,6 +5,7 @@
 #include <chrono>
 #include <cstdlib>
 #include <cstring>
+#include <new>
 
 #include "base/demangle.h"
 #include "base/log.h"
@@ -16,15 +17,38 @@
 namespace longhaul::run_folder {
 namespace {
 
-constexpr const char* kFailureFile = "failed.mark";
 constexpr const char* kIncidentList = "incidents.list";
 constexpr std::uint64_t kMaxRowBytes = 256 << 20;
+// A process's files double in size between these two, so that many kernels need few mappings.
+constexpr std::size_t kFirstFileBytes = 4 << 10;
+constexpr std::size_t kLargestFileBytes = 16 << 20;
+constexpr int kUnknownError = 999;
 
-// A row's file holds this header, and then four fields: the symbol, and the refusal's code, reason and cure.
+// A file holds rows, and then zeros. A row is this header, and then four fields: the symbol, and the
+// refusal's code, reason and cure.
 struct RowHeader {
   Counts counts;
   std::int64_t created_ns = 0;
+  std::uint64_t field_bytes = 0;  // This is written last, so it is zero until the row is whole.
 };
+
+// Rows begin on cache lines of their own, because different threads count in them.
+std::size_t row_bytes(std::size_t field_bytes) {
+  constexpr std::size_t kLine = 64;
+  return (sizeof(RowHeader) + field_bytes + kLine - 1) / kLine * kLine;
+}
+
+void parse_rows(std::string_view bytes, std::multimap<std::int64_t, StatsRow>& by_age) {
+  for (RowHeader header; bytes.size() >= sizeof header;) {
+    std::memcpy(&header, bytes.data(), sizeof header);
+    const auto fields = split_fields(bytes.substr(sizeof header, header.field_bytes));
+    if (fields.size() != 4) return;
+    StatsRow row = {.symbol = fields[0], .counts = header.counts};
+    if (!fields[1].empty()) row.refusal = slicing::Refusal{fields[1], fields[2], fields[3]};
+    by_age.emplace(header.created_ns, std::move(row));
+    bytes.remove_prefix(std::min(bytes.size(), row_bytes(header.field_bytes)));
+  }
+}
 
 void add_to(std::uint64_t& count, std::uint64_t amount) {
   std::atomic_ref(count).fetch_add(amount, std::memory_order_relaxed);
@@ -122,6 +146,8 @@ void KernelStats::on_cancelled() {
 }
 
 void KernelStats::on_fault(int error, std::optional<Duration> launch_time, std::uint64_t later_suspects) {
+  // A reset of the GPU may show as an unknown error.
+  if (is_lasting_error(error) || error == kUnknownError) note_device_error(error);
   if (!faulted_.exchange(true)) run_stats_.record({symbol_, error, !refusal_, launch_time, later_suspects});
 }
 
@@ -139,26 +165,32 @@ KernelStats& RunStats::row(const std::string& symbol, const slicing::Reason* why
 }
 
 Counts* RunStats::place_counts(const std::string& symbol, const slicing::Reason& why) {
-  if (!folder_.empty()) {
-    const RowHeader header = {.created_ns =
-                                  Duration(std::chrono::steady_clock::now().time_since_epoch()).count()};
-    const std::string contents = std::string(reinterpret_cast<const char*>(&header), sizeof header) +
-                                 join_fields({symbol, why.code, why.reason, why.cure});
-    const auto mapping = platform::create_mapped_file(folder_, contents);
-    if (mapping) return &static_cast<RowHeader*>(*mapping)->counts;
-    // A process that the program left behind may outlive the run and its folder.
-    if (unshared_.empty() && platform::file_info(folder_))
-      log_warning("the report will lack kernels: {}", mapping.error().message);
+  const std::string fields = join_fields({symbol, why.code, why.reason, why.cure});
+  const std::size_t bytes = row_bytes(fields.size());
+  if (!make_room(bytes)) {
+    ++run_.stats_rows;
+    return &unshared_.emplace_back();
   }
-  return &unshared_.emplace_back();
+  auto* const header = new (room_.data())
+      RowHeader{.created_ns = Duration(std::chrono::steady_clock::now().time_since_epoch()).count()};
+  fields.copy(room_.data() + sizeof(RowHeader), fields.size());
+  std::atomic_ref(header->field_bytes).store(fields.size());
+  room_ = room_.subspan(bytes);
+  ++run_.stats_rows;
+  return &header->counts;
 }
 
-void RunStats::mark_failed() const {
-  if (!platform::file_info(folder_)) return;
-  const auto written =
-      platform::write_file_atomically(platform::join_path(folder_, kFailureFile), "", {.durable = false});
-  if (!written) log_warning("{}", written.error().message);
+// Returns false if the folder is full or has gone. `longhaul run` then finds too few rows, and says so.
+bool RunStats::make_room(std::size_t bytes) {
+  if (room_.size() >= bytes) return true;
+  if (folder_.empty() || !unshared_.empty()) return false;
+  file_bytes_ = std::max(bytes, std::clamp(2 * file_bytes_, kFirstFileBytes, kLargestFileBytes));
+  const auto mapping = platform::create_mapped_file(folder_, std::string(file_bytes_, '\0'));
+  if (mapping) room_ = {static_cast<char*>(*mapping), file_bytes_};
+  return mapping.has_value();
 }
+
+void RunStats::mark_failed() const { run_.failed = true; }
 
 void RunStats::record(const Incident& incident) const {
   if (!platform::file_info(folder_)) return;
@@ -167,7 +199,7 @@ void RunStats::record(const Incident& incident) const {
       platform::join_path(folder_, kIncidentList),
       join_fields({incident.symbol, std::to_string(incident.error), incident.sliced ? "sliced" : "", time,
                    std::to_string(incident.later_suspects)}));
-  if (!written) log_warning("{}", written.error().message);
+  if (!written) log_debug("{}", written.error().message);
 }
 
 Result<StatsContents> read_stats(const std::string& folder) {
@@ -176,18 +208,13 @@ Result<StatsContents> read_stats(const std::string& folder) {
   StatsContents contents;
   std::multimap<std::int64_t, StatsRow> by_age;
   for (const std::string& name : *names) {
-    contents.failed |= name == kFailureFile;
-    // A process that was killed while it wrote a row had counted nothing in it.
     const auto bytes = platform::read_file(platform::join_path(folder, name), kMaxRowBytes);
-    if (bytes && name == kIncidentList) contents.incidents = parse_incidents(*bytes);
-    if (!bytes || name == kIncidentList || bytes->size() < sizeof(RowHeader)) continue;
-    RowHeader header;
-    std::memcpy(&header, bytes->data(), sizeof header);
-    const auto fields = split_fields(std::string_view(*bytes).substr(sizeof header));
-    if (fields.size() != 4) continue;
-    StatsRow row = {.symbol = fields[0], .counts = header.counts};
-    if (!fields[1].empty()) row.refusal = slicing::Refusal{fields[1], fields[2], fields[3]};
-    by_age.emplace(header.created_ns, std::move(row));
+    if (!bytes) continue;
+    if (name == kIncidentList) {
+      contents.incidents = parse_incidents(*bytes);
+    } else {
+      parse_rows(*bytes, by_age);
+    }
   }
   for (auto& entry : by_age) contents.rows.push_back(std::move(entry.second));
   return contents;

@@ -1,5 +1,5 @@
-// The statistics from which the report is made. A row holds one kernel's counts in one process. Each row is a
-// mapped file in the run folder, so it outlives a crash and is updated without a system call.
+// The statistics from which the report is made. A row holds one kernel's counts in one process. Rows lie in
+// mapped files in the run folder, so they outlive a crash and are updated without a system call.
 #pragma once
 
 #include <atomic>
@@ -8,12 +8,14 @@
 #include <map>
 #include <mutex>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
 #include "base/duration.h"
+#include "run_folder/own_page.h"
 #include "slicing/job_observer.h"
 #include "slicing/reasons.h"
 
@@ -82,7 +84,7 @@ class KernelStats : public slicing::JobObserver {
   void on_abandoned(const Error& cause) override;
   void on_cancelled();
   // Records that the device failed with the driver's `error` while this kernel was in flight. Only the
-  // kernel's first fault is recorded.
+  // kernel's first fault is recorded. The run then does not exit 0.
   void on_fault(int error, std::optional<Duration> launch_time, std::uint64_t later_suspects);
 
  private:
@@ -111,10 +113,14 @@ class RunStats {
 
  private:
   Counts* place_counts(const std::string& symbol, const slicing::Reason& why);
+  bool make_room(std::size_t bytes);
 
   std::string folder_;
+  RunPage& run_ = own_run_page();
   std::mutex mutex_;
   std::map<std::pair<std::string, std::string>, KernelStats> rows_;
+  std::span<char> room_;         // This is the unused end of the newest file.
+  std::size_t file_bytes_ = 0;   // This is the size of that file.
   std::deque<Counts> unshared_;  // These are the counts of the rows that have no file.
 };
 
@@ -127,7 +133,6 @@ struct StatsRow {
 struct StatsContents {
   std::vector<StatsRow> rows;       // The rows are those of all processes, oldest first.
   std::vector<Incident> incidents;  // These are in the same order.
-  bool failed = false;
 };
 
 Result<StatsContents> read_stats(const std::string& folder);

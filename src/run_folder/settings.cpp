@@ -22,6 +22,8 @@ constexpr const char* kReportVariable = "LONGHAUL_RUN_REPORT";
 constexpr const char* kCheckedVariable = "LONGHAUL_RUN_CHECKED";
 constexpr const char* kForceVariable = "LONGHAUL_RUN_FORCE";
 constexpr const char* kFolderVariable = "LONGHAUL_RUN_FOLDER";
+constexpr const char* kPageVariable = "LONGHAUL_RUN_PAGE";
+constexpr const char* kInterruptVariable = "LONGHAUL_RUN_INTERRUPT_CANCELS";
 
 template <class Value>
 std::optional<Value> read_setting(const char* variable, Result<Value> (*parse)(std::string_view)) {
@@ -69,6 +71,11 @@ Result<double> parse_duty(std::string_view text) {
 
 bool is_under_run() { return !platform::get_environment(kFolderVariable).value_or("").empty(); }
 
+RunPlace RunPlace::from_environment() {
+  return {platform::get_environment(kFolderVariable).value_or(""),
+          platform::get_environment(kPageVariable).value_or("")};
+}
+
 Settings Settings::from_environment() {
   Settings settings;
   settings.relays_interrupts = is_under_run();
@@ -83,7 +90,10 @@ Settings Settings::from_environment() {
   settings.reports = platform::get_environment(kReportVariable) == "1";
   settings.checked = platform::get_environment(kCheckedVariable) == "1";
   settings.forces_suspensions = platform::get_environment(kForceVariable) == "1";
-  settings.run_folder = platform::get_environment(kFolderVariable).value_or("");
+  settings.first_interrupt_cancels = platform::get_environment(kInterruptVariable) == "1";
+  const RunPlace place = RunPlace::from_environment();
+  settings.run_folder = place.folder;
+  settings.page_alias = place.page_alias;
   if (!settings.run_folder.empty())
     settings.stats_folder = platform::join_path(settings.run_folder, kStatsFolder);
   return settings;
@@ -99,6 +109,8 @@ std::map<std::string, std::optional<std::string>> Settings::to_environment() con
           {kReportVariable, reports ? "1" : "0"},
           {kCheckedVariable, checked ? "1" : "0"},
           {kForceVariable, forces_suspensions ? "1" : "0"},
+          {kInterruptVariable, first_interrupt_cancels ? "1" : "0"},
+          {kPageVariable, page_alias},
           {kFolderVariable, run_folder}};
 }
 

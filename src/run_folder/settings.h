@@ -39,6 +39,14 @@ Result<double> parse_duty(std::string_view text);
 // leaves its signals and its stderr alone.
 bool is_under_run();
 
+// Says where this process finds its run. Both are empty outside `longhaul run`.
+struct RunPlace {
+  std::string folder;
+  std::string page_alias;
+
+  static RunPlace from_environment();
+};
+
 struct Settings {
   Slicing slicing;
   bool strict = false;
@@ -52,9 +60,11 @@ struct Settings {
   bool checked = false;
   bool forces_suspensions = false;  // See runtime/jobs/forcing.h.
   std::string run_folder;           // See status_page.h. It is empty outside `longhaul run`.
+  std::string page_alias;           // The RunPage is found here if the folder has gone.
   std::string stats_folder;         // from_environment() derives this from `run_folder`.
   // SIGINT is watched for. from_environment() sets this only under `longhaul run`.
   bool relays_interrupts = true;
+  bool first_interrupt_cancels = false;  // This is --interrupt cancel.
 
   // Reads the settings. An invalid value gets a warning, and its default is used.
   static Settings from_environment();

@@ -27,7 +27,7 @@ constexpr const char* kStatsFolder = "ledger";
 constexpr const char* kTraceFolder = "trace";
 
 // Change this whenever the layout of a type below changes.
-constexpr std::uint64_t kPageVersion = 0x6c68'626f'6172'0001;
+constexpr std::uint64_t kPageVersion = 0x6c68'626f'6172'0002;
 
 // A string of fixed capacity, which can lie in shared memory. Longer text is cut, and ends in "...".
 template <std::size_t kBytes>
@@ -84,12 +84,16 @@ struct JobStatus {
 // Returns text such as "12.3%". It never rounds up to 100%, nor down to 0%.
 std::string format_percentage(double fraction);
 
-// Holds what all processes of a run share.
+// Holds what all processes of a run share. Whatever decides the exit code lies here and in no other file,
+// because this page outlasts a run folder that is full or has been removed.
 struct RunPage {
   std::uint64_t version = kPageVersion;
   std::atomic<bool> paused = false;
   std::atomic<std::uint64_t> last_id = 0;
   std::atomic<std::uint64_t> traced_slices = 0;
+  std::atomic<std::uint64_t> stats_rows = 0;  // This many rows were made, whether or not they are in files.
+  std::atomic<bool> failed = false;           // Some work was lost, so the run must not exit 0.
+  std::atomic<int> device_error = 0;          // This is the first lasting error that the device gave.
   FixedText<1000> command;
 };
 
@@ -107,10 +111,12 @@ class StatusPage {
   std::vector<JobStatus> statuses() const;
 
   std::uint64_t version = kPageVersion;
-  // Other processes write these two. Incrementing `cancel_requests` cancels the jobs that were launched
-  // before. `interrupted_through` is the newest id at the time when `longhaul run` last saw a SIGINT.
+  // Other processes write these three. Incrementing `cancel_requests` cancels the jobs that were launched
+  // before. `interrupted_through` is the newest id at the time when `longhaul run` last saw a SIGINT, and
+  // `interrupted_twice_through` is the same for the SIGINT before that.
   std::atomic<std::uint32_t> cancel_requests = 0;
   std::atomic<std::uint64_t> interrupted_through = 0;
+  std::atomic<std::uint64_t> interrupted_twice_through = 0;
   // The owner writes these two in answer. A job is busy from before its first slice to its end, except while
   // it is paused.
   std::atomic<std::uint32_t> busy_jobs = 0;

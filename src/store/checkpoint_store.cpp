@@ -60,6 +60,13 @@ Result<std::optional<FoundCheckpoint>> find_checkpoint(const std::string& folder
   return fail("{}restore a copy, or choose an empty folder to start again", damage);
 }
 
+// The previous one goes first, so that a kill in between cannot bring it back into use.
+Result<void> remove_checkpoints(const std::string& folder) {
+  return platform::remove_file(platform::join_path(folder, kPreviousName)).and_then([&] {
+    return platform::remove_file(platform::join_path(folder, kNewestName));
+  });
+}
+
 Result<CheckpointStore> CheckpointStore::open(const std::string& folder, CheckpointLabel label,
                                               Duration patience) {
   if (folder.empty()) return fail("the checkpoint's folder has an empty name");

@@ -24,6 +24,9 @@ struct FoundCheckpoint {
 // cannot be judged. It takes no lock and changes nothing.
 Result<std::optional<FoundCheckpoint>> find_checkpoint(const std::string& folder);
 
+// Removes the folder's checkpoints, whatever job they are of. Nobody may be saving there.
+Result<void> remove_checkpoints(const std::string& folder);
+
 // Creates the folder, and takes a lock in it. Waits up to `patience` for another holder.
 Result<platform::FileLock> hold_folder(const std::string& folder, std::string_view lock_name,
                                        Duration patience);

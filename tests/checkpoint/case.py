@@ -1,4 +1,5 @@
 import os
+import signal
 import subprocess
 import tempfile
 import unittest
@@ -16,6 +17,12 @@ def native(program):
     return subprocess.run(
         [*ON_CPU, "--slice", "off", "--", *program], capture_output=True, text=True, check=True
     ).stdout
+
+
+def heed_signals():
+    """Whatever started the tests may have ignored these."""
+    for number in (signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_DFL)
 
 
 class Case(unittest.TestCase):

@@ -8,7 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from case import BUILD, GUEST, LONGHAUL, ON_CPU, Case, native
+from case import BUILD, GUEST, LONGHAUL, ON_CPU, Case, heed_signals, native
 
 HERE = Path(__file__).parent
 CHURN = [GUEST, "plain", "20000"]
@@ -19,10 +19,14 @@ AT_ONCE = ["--stop-after", "1ns"]
 class StoppingTest(Case):
     def test_signals_save_and_exit_75(self):
         work = 0
-        for number, to_all in [(signal.SIGTERM, False), (signal.SIGINT, True), (signal.SIGUSR1, True)]:
-            run = self.start(
-                ENDLESS, "--save-on", "usr1", preexec_fn=lambda: signal.signal(2, signal.SIG_DFL)
-            )
+        for number, to_all in [
+            (signal.SIGTERM, False),
+            (signal.SIGINT, True),
+            (signal.SIGUSR1, True),
+            (signal.SIGHUP, False),
+            (signal.SIGHUP, True),
+        ]:
+            run = self.start(ENDLESS, "--save-on", "usr1", preexec_fn=heed_signals)
             reached = run.until("gap")
             run.signal_all(number) if to_all else run.process.send_signal(number)
             self.assertEqual(run.finish().code, 75, run.messages)
@@ -55,7 +59,7 @@ class StoppingTest(Case):
     def test_only_a_sound_exit_is_marked_as_finished(self):
         program = [GUEST, "faults", "20000"]
         self.expect(75, "", program, *AT_ONCE)
-        self.expect(0, "(?s)carrying on.*faulted", program)
+        self.expect(1, "(?s)carrying on.*faulted.*failed with error 719", program)
         self.assertFalse(self.inspect()["finished"])
         shutil.rmtree(self.folder)
         self.expect(0, "", ["true"])
@@ -73,7 +77,7 @@ class StoppingTest(Case):
         run.process.terminate()
         self.assertEqual((pause.returncode, fill.wait(), run.finish().code), (0, 0, 75))
 
-    def test_stop_after_always_gets_further_and_a_finished_run_says_so(self):
+    def test_stop_after_always_gets_further(self):
         first = self.expect(75, "stopped", CHURN, *AT_ONCE) and self.inspect()
         self.expect(75, r"carrying on.* through churn", CHURN, *AT_ONCE)
         second = self.inspect()
@@ -85,7 +89,24 @@ class StoppingTest(Case):
         )
         self.assertEqual(self.expect(0, "carrying on", CHURN, "--slice", "20ms").out, native(CHURN))
         self.assertGreater(self.inspect()["elapsed_s"], second["elapsed_s"])
-        self.assertEqual(self.expect(0, "has already finished", CHURN).out, "")
+
+    def test_after_a_finished_run_any_command_runs_afresh(self):
+        program = [GUEST, "plain", "10"]
+        first = self.expect(0, "", program).out
+        self.assertTrue(self.inspect()["finished"])
+        self.assertEqual(self.expect(0, "starts afresh", program).out, first)
+        changed = self.expect(0, "starts afresh", program, env={"GUEST_INPUT": "2"}).out
+        self.assertRegex(changed, "^words")
+        self.assertNotEqual(changed, first)
+        self.expect(75, "starts afresh", CHURN, *AT_ONCE)
+        self.assertEqual(self.expect(0, "carrying on", CHURN).out, native(CHURN))
+
+    def test_a_finished_run_of_version_1_opens_and_starts_afresh(self):
+        self.folder.mkdir()
+        shutil.copy(HERE / "version1-finished.checkpoint", self.newest)
+        self.assertTrue(self.inspect()["finished"])
+        program = [GUEST, "plain", "10"]
+        self.assertEqual(self.expect(0, "starts afresh", program).out, native(program))
 
     def test_timings_and_queries_are_replayed_and_time_carries_on(self):
         program = [GUEST, "measure", "20000"]

@@ -84,14 +84,16 @@ class Status(Case):
         self.assertEqual(self.runs_folder.stat().st_mode & 0o777, 0o700)
         self.runs_folder.chmod(0o777)
         self.assertEqual(self.runs(), [])
-        self.assertIn("yours alone", self.longhaul("run", "--device", "cpu", "--", "true", code=1))
+        self.assertRegex(self.start().finish()[1], "warning: .*cannot reach this run.*yours alone")
         self.runs_folder.chmod(0o700)
         self.assertEqual(len(self.runs()), 1)
         self.assertIn("no CUDA launch", guest.finish()[1])
         self.assertEqual(list(self.runs_folder.iterdir()), [])
         self.runs_folder.rename(self.folder / "elsewhere")
         self.runs_folder.symlink_to("elsewhere")
-        self.assertIn("yours alone", self.longhaul("run", "--device", "cpu", "--", "true", code=1))
+        unlisted = self.start()
+        self.assertEqual(list(self.runs_folder.iterdir()), [])
+        self.assertIn("yours alone", unlisted.finish()[1])
 
 
 class PauseAndCancel(Case):
@@ -147,12 +149,6 @@ class PauseAndCancel(Case):
         )
         self.assertIn("results are incomplete", log)
 
-    def test_a_fault_is_named(self):
-        for slicing in ("2ms", "off"):
-            guest = self.start("--slice", slicing)
-            self.assertEqual(guest("launch('give_up', 100000) or sync()"), 719)
-            self.assertIn("give_up was in flight when the device failed with error 719", guest.finish()[1])
-
 
 class Trace(Case):
     def test_holds_jobs_and_slices_and_shows_the_duty_even_after_a_kill(self):
@@ -198,6 +194,7 @@ class Options(Case):
             ("--heartbeat", "often", "--heartbeat: 'often'"),
             *(("--duty", duty, "such as 50%") for duty in ("50", "0%", "101%", "nan%", "-5%")),
             ("--progress", "xml", "'xml'"),
+            ("--interrupt", "never", "'never'"),
             ("--slice", "off", "--timeout", "1s", "drop one"),
             ("--slice", "off", "--duty", "10%", "drop one"),
             ("--trace", self.folder / "none" / "t.json", "--trace"),

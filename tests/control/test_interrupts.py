@@ -6,10 +6,11 @@ import signal
 from session import Case, wait_for
 
 CANCELLED = 909
+OFFER = "await goes on; a second Ctrl-C cancels it"
 
 
 class Interrupts(Case):
-    def test_ctrl_c_ends_an_endless_kernel_whatever_the_program_does_with_it(self):
+    def test_two_ctrl_cs_end_an_endless_kernel_whatever_the_program_does_with_it(self):
         for setup, outcome in (
             ("libc.signal(2, None)", -signal.SIGINT),
             ("libc.signal(2, libc.exit)", 2),
@@ -23,14 +24,33 @@ class Interrupts(Case):
                 self.kernel("await", pid=guest.pid, state="running")
                 os.write(terminal.master, b"\x03")
                 if isinstance(outcome, list):
+                    wait_for(lambda t=terminal: t.read() and OFFER in t.raw)
+                    self.assertFalse(guest.has_answer())
+                    os.write(terminal.master, b"\x03")
                     self.assertEqual(guest.answer(), outcome)
                 self.assertEqual(guest.finish()[0], 1 if isinstance(outcome, list) else outcome)
                 if outcome != 2:
                     wait_for(lambda t=terminal: t.read() and "the results are incomplete" in t.raw)
 
+    def test_the_first_one_during_a_kernel_belongs_to_the_handler(self):
+        guest = self.start()
+        guest("globals().update(cell_handler=lambda *_: put(7, words[7] + 1))")
+        for turn, interrupt in enumerate((os.killpg, os.kill), 1):
+            guest("put(0, 0)")
+            guest.send(
+                "[launch('await', 1, 0, True), launch('await', 1, 0, True), input(), put(0, 1), sync()][-1]"
+            )
+            wait_for(lambda: [kernel["state"] for kernel in self.runs()[0]["kernels"]] == 2 * ["running"])
+            interrupt(guest.run.pid, signal.SIGINT)
+            wait_for(lambda t=turn: guest.log.read_text().count(OFFER) == t)
+            self.assertEqual(guest("go on"), 0)
+        self.assertEqual(guest("words[7]"), 2)
+        code, log = guest.finish()
+        self.assertEqual((code, log.count("\n")), (0, 2), log)
+
     def test_a_notebook_keeps_its_interpreter_and_its_memory(self):
         # In a session of its own, as under a Jupyter server, so that `run` never sees the signal.
-        guest = self.start(wrapper=["setsid", "--wait"])
+        guest = self.start("--interrupt", "cancel", wrapper=["setsid", "--wait"])
         guest("device_word(77)")
         own_handler = guest("handler_address()")
         for interrupt in (os.kill, os.killpg):

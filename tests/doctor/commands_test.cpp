@@ -151,19 +151,21 @@ TEST_F(Commands, AnEmptyRootIsNotTheRunningSystem) {
 TEST_F(Commands, RunPutsTheChosenGpuFirstAndHidesNone) {
   const std::string swapped =
       "GPU-0b0b0b0b-0b0b-0b0b-0b0b-0b0b0b0b0b0b,GPU-aaaaaaaa-aaaa-aaaa-aaaa-aaaaaaaaaaaa";
-  for (const char* device : {"1", "GPU-0b0b"}) EXPECT_EQ(order_seen_with(device).out, swapped);
-  for (const char* device : {"gpu", "0", "GPU-aaaa"}) {
+  for (const char* device : {"1", "GPU-0b0b", "best"}) EXPECT_EQ(order_seen_with(device).out, swapped);
+  for (const char* device : {"auto", "gpu", "0", "GPU-aaaa"}) {
     const auto run = order_seen_with(device);
     EXPECT_EQ(run.out + run.err, "unset") << device;
   }
   EXPECT_THAT(order_seen_with("GPU-cccc").err, HasSubstr("hidden"));
+}
 
-  if (!may_have_choice_of_gpu("") || environment_settles_gpu()) GTEST_SKIP() << "auto has no choice here";
+TEST_F(Commands, RunKeepsTheUsersDeviceNumbers) {
+  environment_["CUDA_VISIBLE_DEVICES"] = "2,0";
+  EXPECT_EQ(order_seen_with("best").out, "0,2");
   const auto run = longhaul({"run", "--", "sh", "-c", "printf %s $CUDA_VISIBLE_DEVICES"});
-  EXPECT_EQ(run.out, swapped);
-  EXPECT_THAT(run.err, HasSubstr("using GPU 1 (Tesla), which has no watchdog"));
-  environment_["LOCAL_RANK"] = "1";
-  EXPECT_EQ(order_seen_with("auto").out, "unset");
+  EXPECT_EQ(run.out, "2,0");
+  if (!may_have_choice_of_gpu("") || environment_settles_gpu()) GTEST_SKIP() << "auto has no choice here";
+  EXPECT_THAT(run.err, HasSubstr("GPU 1 (Tesla) has no watchdog"));
 }
 
 TEST_F(Commands, RunKeepsTheDefaultSliceFarBelowTheLimit) {

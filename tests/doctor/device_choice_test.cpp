@@ -47,47 +47,47 @@ TEST(DeviceChoice, OverMachines) {
   const std::vector<Row> rows = {
       {"a display GPU beside a slower compute GPU",
        {{"GPU-a", true, true, 90}, {"GPU-b"}},
-       "auto",
+       "best",
        "GPU-b,GPU-a",
        "GPU 1, which has no watchdog"},
       {"the compute GPU first",
        {{"GPU-a"}, {"GPU-b", true, true, 90}},
-       "auto",
+       "best",
        "",
        "GPU 0, which has no watchdog"},
       {"a dual-GPU card on Windows",
        {{"GPU-a", true, true}, {"GPU-b", true, false}},
-       "auto",
+       "best",
        "GPU-b,GPU-a",
        "drives no display"},
       {"a dual-GPU card, headless",
        {{"GPU-a"}, {"GPU-b", false, false, 10.2}},
-       "auto",
+       "best",
        "",
        "as good as any other"},
-      {"one WDDM card beside a display adapter that CUDA lacks", {{"GPU-a", true, false}}, "auto", "", ""},
+      {"one WDDM card beside a display adapter that CUDA lacks", {{"GPU-a", true, false}}, "best", "", ""},
       {"a display with its watchdog off",
        {{"GPU-a", true, false}, {"GPU-b", false, true}},
-       "auto",
+       "best",
        "GPU-b,GPU-a",
        "no watchdog"},
       {"in PCI order",
        {{"GPU-a"}, {"GPU-b"}, {"GPU-c", false, false, 50}, {"GPU-d"}},
-       "auto",
+       "best",
        "GPU-c,GPU-a,GPU-b,GPU-d",
        "the fastest"},
       {"the best is hidden",
        {{"GPU-a", true, true}, {"GPU-b", true}, {"GPU-c", {}, false, 0, true}},
-       "auto",
+       "best",
        "GPU-b,GPU-a",
        "no display"},
       {"the best forbids CUDA",
        {{"GPU-a", true, true}, {"GPU-b", false, false, 10, false, true}},
-       "auto",
+       "best",
        "",
        "allows CUDA"},
-      {"no NVML", {{"GPU-a", true, {}}, {"GPU-b", false, {}}}, "auto", "GPU-b,GPU-a", "no watchdog"},
-      {"MIG", {{"GPU-a", true, true}, {"MIG-b"}}, "auto", "", ""},
+      {"no NVML", {{"GPU-a", true, {}}, {"GPU-b", false, {}}}, "best", "GPU-b,GPU-a", "no watchdog"},
+      {"MIG", {{"GPU-a", true, true}, {"MIG-b"}}, "best", "", ""},
       {"by index", {{"GPU-a"}, {"GPU-b", true}, {"GPU-c"}}, "1", "GPU-b,GPU-a,GPU-c", "GPU 1"},
       {"by UUID", {{"GPU-a1"}, {"GPU-b2-3"}}, "gpu-B", "GPU-b2-3,GPU-a1", "GPU 1"},
       {"by a UUID with no prefix", {{"GPU-a1"}, {"MIG-b2-3"}}, "b2-3", "MIG-b2-3,GPU-a1", "GPU 1"},
@@ -100,10 +100,25 @@ TEST(DeviceChoice, OverMachines) {
   }
 }
 
+TEST(DeviceChoice, AutoOnlyNamesABetterGpu) {
+  const GpuChoice choice = choose_gpu(machine_of({{"GPU-a", true}, {"GPU-b"}}), "auto", "0,1").value();
+  EXPECT_EQ(choice.index, 0U);
+  EXPECT_EQ(choice.visible_devices, "");
+  EXPECT_THAT(choice.note, HasSubstr("GPU 1 has no watchdog"));
+  EXPECT_EQ(choose_gpu(machine_of({{"GPU-a"}, {"GPU-b", true}}), "auto").value().note, "");
+}
+
+TEST(DeviceChoice, TheUsersEntriesKeepTheirForm) {
+  const auto gpus = machine_of({{"GPU-a", true}, {"GPU-b"}, {"GPU-c", true}});
+  EXPECT_EQ(choose_gpu(gpus, "best", "5,3,4").value().visible_devices, "3,5,4");
+  // CUDA ignores an entry that names no GPU, and all after it.
+  EXPECT_EQ(choose_gpu(gpus, "2", "5,GPU-b,4,-1,0").value().visible_devices, "4,5,GPU-b");
+}
+
 TEST(DeviceChoice, AMonitorWithNoActiveDisplayIsNoDrawback) {
   auto gpus = machine_of({{"GPU-a"}, {"GPU-b", false, false, 90}});
   gpus[1].display_connected = {true};
-  EXPECT_EQ(choose_gpu(gpus, "auto").value().index, 1U);
+  EXPECT_EQ(choose_gpu(gpus, "best").value().index, 1U);
 }
 
 TEST(DeviceChoice, RefusesWhatNamesNoOneVisibleGpu) {

@@ -66,8 +66,7 @@ def try_devices(longhaul, devices):
         result = run(longhaul, "run", "--device", device, "--", sys.executable, "-c", LIST_DEVICES)
         seen = result.stdout.splitlines()
         check(f"--device {device} hides nothing", sorted(seen), sorted(devices), result.stderr)
-        if device != "auto":
-            check("and puts first", seen[:1], [devices[-1 if device.startswith("GPU") else 0]])
+        check("and puts first", seen[:1], [devices[-1 if device.startswith("GPU") else 0]])
     for device, says in ((str(len(devices)), "there is no GPU"), ("GPU-00000000-0000", "no GPU has")):
         result = run(longhaul, "run", "--device", device, "--", "true")
         refused = result.returncode == 1 and says in result.stderr

@@ -48,7 +48,9 @@ std::string run_cases(const char* program, const Words& arguments, const std::st
       {{"ORDERING_SLICE_US", "100"}, {"ORDERING_PATIENCE_S", "20"}, {"ORDERING_LONG_TICKS", "10"}}};
   command.arguments.insert(command.arguments.end(), arguments.begin(), arguments.end());
   const platform::CapturedRun run = platform::run_and_capture(command).value();
-  EXPECT_EQ(run.status.code, 0) << "--slice " << slice << "\n" << run.out << run.err;
+  EXPECT_EQ(run.status.code, arguments.front() == "fault_in_a_later_slice" ? 1 : 0)
+      << "--slice " << slice << "\n"
+      << run.out << run.err;
   EXPECT_NE(run.out, "");
   if (slice != "off") {
     const std::string report = platform::read_file(report_path, 1 << 20).value();

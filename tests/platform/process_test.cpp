@@ -57,6 +57,7 @@ class Wrapper {
   }
 
   void send(int signal) const { kill(pid_, signal); }
+  void send_to_group(int signal) const { killpg(pid_, signal); }
   void type(std::string_view text) const { EXPECT_GT(write(input_, text.data(), text.size()), 0); }
 
   // Empty once every writer has gone.
@@ -118,6 +119,31 @@ TEST_F(Process, SignalsSentToUsReachTheProgram) {
     EXPECT_EQ(wrapper.read_number(), signal);
   }
   EXPECT_PRED1(ExitedWithCode(7), wrapper.wait());
+}
+
+TEST_F(Process, ASignalToTheGroupArrivesOnce) {
+  const Wrapper wrapper({{LONGHAUL_ECHO_SIGNALS}}, [] { setpgid(0, 0); });
+  ASSERT_GT(wrapper.read_number(), 0);
+  for (const int signal : {SIGHUP, SIGINT, SIGQUIT, SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU, SIGWINCH, SIGRTMIN}) {
+    // While the wrapper is held, a second copy cannot merge with the first.
+    wrapper.send(SIGSTOP);
+    wrapper.wait();
+    wrapper.send_to_group(signal);
+    EXPECT_EQ(wrapper.read_number(), signal);
+    wrapper.send(SIGCONT);
+    // Lower numbers are taken first, so a second copy would come before this.
+    wrapper.send(SIGRTMIN + 1);
+    ASSERT_EQ(wrapper.read_number(), SIGRTMIN + 1);
+    wrapper.send(signal);
+    EXPECT_EQ(wrapper.read_number(), signal);
+  }
+}
+
+TEST_F(Process, ASignalToTheGroupReachesAProgramThatHasLeftIt) {
+  const Wrapper wrapper({{"setsid", LONGHAUL_ECHO_SIGNALS}}, [] { setpgid(0, 0); });
+  ASSERT_GT(wrapper.read_number(), 0);
+  wrapper.send_to_group(SIGTERM);
+  EXPECT_EQ(wrapper.read_number(), SIGTERM);
 }
 
 TEST_F(Process, TheProgramDoesNotOutliveUs) {

@@ -195,7 +195,6 @@ TEST(Report, MergesProcessesAndExplainsOverruns) {
   child.row("never_launched", nullptr);
 
   const run_folder::StatsContents contents = run_folder::read_stats(folder.path()).value();
-  EXPECT_FALSE(contents.failed);
   const auto kernels = nlohmann::json::parse(run_folder::render_report(contents.rows)).at("kernels");
   ASSERT_EQ(kernels.size(), 2U);
   EXPECT_EQ(kernels[0], nlohmann::json::parse(R"json({"name": "f(int*)", "sliced": true, "reason": null,

@@ -43,7 +43,7 @@ class Control(WineTest):
         run.communicate(timeout=PATIENCE)  # The program holds the pipes too.
         wait_for(lambda: not self.runs())
 
-    def press_ctrl_c(self, *mode, code):
+    def press_ctrl_c(self, *mode, code, twice=False):
         ours, theirs = pty.openpty()
         self.addCleanup(os.close, ours)
         self.addCleanup(os.close, theirs)
@@ -67,6 +67,9 @@ class Control(WineTest):
 
         wait_for(lambda: shows(b"mix"))
         os.write(ours, b"\x03")
+        if twice:
+            wait_for(lambda: shows(b"second"))
+            os.write(ours, b"\x03")
         wait_for(lambda: shows(b"incomplete"))
         self.finish(run, code)
         return shows
@@ -74,5 +77,5 @@ class Control(WineTest):
     def test_ctrl_c_ends_a_program_that_exits_on_it(self):
         self.assertTrue(self.press_ctrl_c("exit-on-ctrl-c", code=0xC000013A % 256)(b"stopped"))
 
-    def test_ctrl_c_cancels_the_kernel_of_a_program_that_handles_it(self):
-        self.assertTrue(self.press_ctrl_c("handle-ctrl-c", code=3)(b"interrupt"))
+    def test_a_second_ctrl_c_cancels_the_kernel_of_a_program_that_handles_it(self):
+        self.assertTrue(self.press_ctrl_c("handle-ctrl-c", code=3, twice=True)(b"interrupt"))

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "checkpoint/folder_name.h"
 #include "checkpoint/summary.h"
+#include "cli/run/supervisor.h"
 #include "platform/file.h"
 #include "platform/paths.h"
 #include "platform/restart.h"
@@ -21,9 +22,6 @@ using checkpoint::Phase;
 
 // A killed process keeps the store while the driver takes its memory back.
 constexpr Duration kStorePatience = 30s;
-constexpr Duration kSupervisionPeriod = 20ms;
-// `timeout` sends its signal twice.
-constexpr Duration kSecondInterrupt = 1s;
 // So that a seed from time() differs.
 constexpr Duration kPauseInTest = 1s;
 constexpr std::uint64_t kLargestProgram = std::uint64_t{8} << 30;
@@ -62,70 +60,14 @@ Error explain_refusal(const std::string& folder, const store::CheckpointLabel& l
                       same_code ? "the arguments have changed" : "the program has changed")};
 }
 
-bool is_under_way(Phase phase) { return phase == Phase::Replaying || phase == Phase::Recording; }
+bool holds_finished_run(const std::string& folder) {
+  auto found = store::find_checkpoint(folder);
+  if (!found || !*found || (*found)->reader.label().kind != checkpoint::kProgramKind) return false;
+  const auto summary = checkpoint::Summary::read((*found)->reader);
+  return summary && summary->finished;
+}
 
 }  // namespace
-
-class CheckpointedRun::Supervisor : public platform::ChildMonitor {
- public:
-  Supervisor(const CheckpointedRun& owner, checkpoint::CheckpointChannel& channel, const control::Run& run,
-             platform::ChildMonitor& monitor)
-      : owner_(owner), channel_(channel), run_(run), monitor_(monitor) {}
-
-  Duration update_progress() override {
-    const auto now = std::chrono::steady_clock::now();
-    if (owner_.deadline_ && now >= *owner_.deadline_) channel_.time_is_up = true;
-    // A paused job comes to no gap between slices.
-    if (channel_.signalled || (channel_.time_is_up && is_under_way(channel_.phase)))
-      run_.page().paused = false;
-    if (now >= next_update_ || std::exchange(had_signal_, false))
-      next_update_ = now + monitor_.update_progress();
-    return std::min<Duration>(next_update_ - now, kSupervisionPeriod);
-  }
-
-  bool takes(int signal) override {
-    had_signal_ = true;
-    if (std::ranges::count(owner_.signals_, signal) == 0) return false;
-    const Phase phase = channel_.phase;
-    if (phase == Phase::Uncovered || phase == Phase::Ended) return signal == channel_.signals.back();
-    const auto now = std::chrono::steady_clock::now();
-    if (!first_signal_) first_signal_ = now;
-    is_impatient_ |= platform::is_interrupt(signal) && now - *first_signal_ > kSecondInterrupt;
-    channel_.signalled = true;
-    return true;
-  }
-
-  // A script around the program must not go on to its next command.
-  bool ends_program() override {
-    const Phase phase = channel_.phase;
-    return is_impatient_ || phase == Phase::Stopped || phase == Phase::Failed ||
-           (channel_.signalled && phase != Phase::Ended && !may_save());
-  }
-
-  void on_interrupt(const std::function<bool(int)>& reached) override { monitor_.on_interrupt(reached); }
-  void on_stop() override { monitor_.on_stop(); }
-
-  // The signal may have ended such a script while the program is still saving.
-  void wait_for_save() const {
-    while (!is_impatient_ && channel_.signalled && may_save())
-      std::this_thread::sleep_for(kSupervisionPeriod);
-  }
-
- private:
-  bool may_save() const {
-    return is_under_way(channel_.phase) &&
-           std::ranges::count(run_.processes(), channel_.owner.load(), &control::Process::id) > 0;
-  }
-
-  const CheckpointedRun& owner_;
-  checkpoint::CheckpointChannel& channel_;
-  const control::Run& run_;
-  platform::ChildMonitor& monitor_;
-  std::chrono::steady_clock::time_point next_update_;
-  std::optional<std::chrono::steady_clock::time_point> first_signal_;
-  bool had_signal_ = false;
-  bool is_impatient_ = false;
-};
 
 Result<std::optional<CheckpointedRun>> CheckpointedRun::open(const RunArguments& arguments,
                                                              const std::string& program) {
@@ -173,6 +115,7 @@ Result<void> CheckpointedRun::read_options() {
   auto signals = platform::stop_signals(arguments.save_on.value_or(""));
   if (!signals) return fail("--save-on: {}", signals.error().message);
   signals_ = std::move(*signals);
+  if (!arguments.save_on.value_or("").empty()) save_on_ = signals_.back();
 
   if (!arguments.checkpoint) {
     auto folder = platform::TemporaryFolder::create();
@@ -196,6 +139,7 @@ Result<void> CheckpointedRun::check_folder(const std::string& program) {
   if (!lock) return tl::unexpected(lock.error());
   lock_ = std::move(*lock);
   auto store = store::CheckpointStore::open(folder_, label_, kStorePatience);
+  if (!store && holds_finished_run(folder_)) return start_afresh();
   if (!store) return tl::unexpected(explain_refusal(folder_, label_, store.error()));
 
   auto found = store->take_found();
@@ -203,13 +147,15 @@ Result<void> CheckpointedRun::check_folder(const std::string& program) {
   if (!found->warning.empty()) log_warning("{}", found->warning);
   const auto summary = checkpoint::Summary::read(found->reader);
   if (!summary) return tl::unexpected(summary.error());
+  if (summary->finished) return start_afresh();
   has_checkpoint_ = true;
-  was_finished_ = summary->finished;
-  if (was_finished_) {
-    log_note("the run in {} has already finished, after {}. To run it again, remove its checkpoint",
-             quote(folder_), format_duration(summary->elapsed));
-  }
   return {};
+}
+
+// The record of a finished run holds no work, and cannot show whether the program's input is still the same.
+Result<void> CheckpointedRun::start_afresh() const {
+  if (!arguments_->quiet) log_note("the run in {} had finished, so this one starts afresh", quote(folder_));
+  return store::remove_checkpoints(folder_);
 }
 
 CheckpointedRun::Outcome CheckpointedRun::run(platform::Command command, const control::Run& run,
@@ -234,6 +180,7 @@ CheckpointedRun::Outcome CheckpointedRun::run_once(platform::Command command, co
                                                    platform::ChildMonitor& monitor, bool stops_early) {
   checkpoint::CheckpointChannel settings = {.interval = interval_,
                                             .journal_cap = journal_cap_,
+                                            .save_on = save_on_,
                                             .stops_early = stops_early,
                                             .testing = arguments_->checkpoint_test,
                                             .strict = arguments_->strict,
@@ -243,13 +190,15 @@ CheckpointedRun::Outcome CheckpointedRun::run_once(platform::Command command, co
   settings.command = run.page().command;
   std::ranges::copy(signals_, settings.signals.begin());
   const std::string path = platform::join_path(run.folder, stops_early ? "early-link" : "link");
-  const auto file =
-      platform::SharedFile::create(path, {reinterpret_cast<const char*>(&settings), sizeof settings});
+  const std::string_view bytes(reinterpret_cast<const char*>(&settings), sizeof settings);
+  auto file = platform::SharedFile::create(path, bytes);
+  if (!file) file = platform::SharedFile::create_unnamed(bytes);
   if (!file) return tl::unexpected(platform::StartError{file.error().message, 1});
   auto& channel = *static_cast<checkpoint::CheckpointChannel*>(file->data());
   command.environment[checkpoint::kChannelVariable] = path;
+  command.environment[checkpoint::kChannelAliasVariable] = file->alias();
 
-  Supervisor supervisor(*this, channel, run, monitor);
+  Supervisor supervisor(channel, deadline_, run, monitor);
   const Outcome outcome = platform::run_in_foreground(command, &supervisor);
   if (!outcome) return outcome;
   supervisor.wait_for_save();
@@ -288,7 +237,9 @@ void CheckpointedRun::conclude(int exit_code) const {
                           .and_then([&](store::CheckpointStore store) {
                             return store.save(end.encode()).and_then([&] { return store.drop_previous(); });
                           });
-  if (!marked) log_warning("the checkpoint is not marked as finished: {}", marked.error().message);
+  // On a full disk the record cannot be written, but the checkpoint must still go.
+  if (!marked && !store::remove_checkpoints(folder_))
+    log_warning("the checkpoint is not marked as finished: {}", marked.error().message);
 }
 
 }  // namespace longhaul::cli

@@ -1,5 +1,5 @@
-// The side of `run --checkpoint` that stays outside the program: it checks the folder first, turns signals
-// into requests to save, and marks the end.
+// The side of `run --checkpoint` that stays outside the program: it checks the folder first, has the program
+// supervised, and marks the end.
 #pragma once
 
 #include <optional>
@@ -22,9 +22,6 @@ class CheckpointedRun {
   static Result<std::optional<CheckpointedRun>> open(const RunArguments& arguments,
                                                      const std::string& program);
 
-  // Then it has said so, and there is nothing to run.
-  bool was_finished() const { return was_finished_; }
-
   // In place of run_in_foreground(). The exit code is 75 if the same command will carry on.
   Outcome run(platform::Command command, const control::Run& run, platform::ChildMonitor& monitor);
   bool has_stopped() const { return phase_ == checkpoint::Phase::Stopped; }
@@ -33,11 +30,10 @@ class CheckpointedRun {
   void conclude(int exit_code) const;
 
  private:
-  class Supervisor;
-
   explicit CheckpointedRun(const RunArguments& arguments) : arguments_(&arguments) {}
   Result<void> read_options();
   Result<void> check_folder(const std::string& program);
+  Result<void> start_afresh() const;
   Outcome run_once(platform::Command command, const control::Run& run, platform::ChildMonitor& monitor,
                    bool stops_early);
 
@@ -48,11 +44,11 @@ class CheckpointedRun {
   std::optional<std::chrono::steady_clock::time_point> deadline_;
   std::uint64_t journal_cap_ = std::uint64_t{1} << 30;
   std::vector<int> signals_;
+  int save_on_ = 0;
 
   std::optional<platform::FileLock> lock_;
   store::CheckpointLabel label_;
   bool has_checkpoint_ = false;
-  bool was_finished_ = false;
 
   checkpoint::Phase phase_ = checkpoint::Phase::Unclaimed;
   bool was_asked_to_stop_ = false;

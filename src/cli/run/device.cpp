@@ -14,6 +14,7 @@
 #include "doctor/system.h"
 #include "driver/availability.h"
 #include "image/host_file.h"
+#include "platform/environment.h"
 #include "platform/file.h"
 #include "platform/isolated_call.h"
 #include "platform/paths.h"
@@ -76,16 +77,17 @@ Result<std::string> ask_for_gpus(const std::string& name) {
   doctor::Facts facts;
   doctor::read_gpus(facts);
   if (!facts.cuda_problem.empty() && name != "auto") return fail("{}", facts.cuda_problem);
-  const auto choice = doctor::choose_gpu(facts.gpus, name);
+  const auto choice =
+      doctor::choose_gpu(facts.gpus, name, platform::get_environment("CUDA_VISIBLE_DEVICES").value_or(""));
   if (!choice) return tl::unexpected(choice.error());
   return choice->visible_devices + '\n' + choice->note;
 }
 
 Result<void> use_gpu(platform::Command& command, const std::string& name, bool quiet) {
   // Before the check below, which may start the driver here, after which a child cannot use it.
+  const bool asks = must_ask_for_gpus(name) && !(name == "auto" && quiet);
   const Result<std::string> answer =
-      must_ask_for_gpus(name) ? platform::call_isolated([&] { return ask_for_gpus(name); }, kDriverPatience)
-                              : "\n";
+      asks ? platform::call_isolated([&] { return ask_for_gpus(name); }, kDriverPatience) : "\n";
   if (const auto available = driver::check_gpu_available(); !available) {
     return fail("no usable GPU: {}. To run without one, add --device cpu", available.error().message);
   }
@@ -93,9 +95,7 @@ Result<void> use_gpu(platform::Command& command, const std::string& name, bool q
     const size_t end = answer->find('\n');
     if (end != 0) command.environment["CUDA_VISIBLE_DEVICES"] = answer->substr(0, end);
     if (end + 1 < answer->size() && !quiet) log_note("{}", answer->substr(end + 1));
-  } else if (name == "auto") {
-    log_warning("keeping CUDA's order of GPUs, since they could not be compared: {}", answer.error().message);
-  } else {
+  } else if (name != "auto") {
     return fail("--device: {}", answer.error().message);
   }
   return preload_with(command, {}).map([](const std::string& /*unused*/) {});
@@ -126,7 +126,7 @@ Result<void> use_cpu_device(platform::Command& command, const std::string& progr
 
 Result<RunDevice> parse_device(const std::string& name, const std::string& watchdog) {
   if (name != "gpu" && name != "cpu" && !doctor::names_gpu(name)) {
-    return fail("--device: there is no device {}; choose auto, gpu, cpu, or a GPU's CUDA index or UUID",
+    return fail("--device: there is no device {}; choose auto, best, gpu, cpu, or a GPU's CUDA index or UUID",
                 quote(name));
   }
   const auto limit = parse_watchdog(watchdog, name == "cpu");

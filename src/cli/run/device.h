@@ -24,7 +24,8 @@ Result<RunDevice> parse_device(const std::string& name, const std::string& watch
 // `slice` is as typed. "auto" is the default length, or less under a short watchdog.
 Result<run_folder::Slicing> slicing_for(const RunDevice& device, const std::string& slice);
 
-// `program` is the path of the file that the command runs. Says which GPU it chose, unless `quiet`.
+// `program` is the path of the file that the command runs. Says which GPU it chose, or which is better,
+// unless `quiet`.
 Result<void> use_device(platform::Command& command, const std::string& program, const RunDevice& device,
                         bool quiet = false);
 

@@ -39,6 +39,8 @@ Result<run_folder::Settings> run_settings(const RunArguments& arguments, const R
                   *timeout ? "--timeout" : "--duty");
     }
   }
+  if (arguments.interrupt != "program" && arguments.interrupt != "cancel")
+    return fail("--interrupt: there is no mode {}; choose program or cancel", quote(arguments.interrupt, 60));
   if (*timeout) slicing->length = std::min(slicing->length, **timeout);
   return run_folder::Settings{.slicing = *slicing,
                               .strict = arguments.strict,
@@ -46,7 +48,8 @@ Result<run_folder::Settings> run_settings(const RunArguments& arguments, const R
                               .timeout = *timeout,
                               .duty = *duty,
                               .trace = !arguments.trace.empty(),
-                              .reports = !arguments.report.empty()};
+                              .reports = !arguments.report.empty(),
+                              .first_interrupt_cancels = arguments.interrupt == "cancel"};
 }
 
 Result<control::ProgressOptions> progress_options(const RunArguments& arguments,
@@ -68,10 +71,11 @@ Result<platform::ExitStatus> run_and_report(platform::Command command, run_folde
                                             const control::ProgressOptions& progress, RunArguments arguments,
                                             const RunDevice& device,
                                             std::optional<CheckpointedRun>& checkpoints) {
-  const auto own = control::OwnRun::create(arguments.command);
+  const auto own = control::OwnRun::create(arguments.command, settings.reports || settings.trace);
   if (!own) return tl::unexpected(own.error());
   const control::Run& run = own->run();
   settings.run_folder = run.folder;
+  settings.page_alias = run.file.alias();
   command.environment.merge(settings.to_environment());
 
   auto status = [&] {
@@ -96,6 +100,7 @@ Result<platform::ExitStatus> run_and_report(platform::Command command, run_folde
 }  // namespace
 
 Result<int> run_command(const RunArguments& arguments) {
+  platform::fill_closed_streams();
   const auto device = parse_device(arguments.device, arguments.watchdog);
   if (!device) return tl::unexpected(device.error());
   const auto settings = run_settings(arguments, *device);
@@ -116,7 +121,6 @@ Result<int> run_command(const RunArguments& arguments) {
   }
   auto checkpoints = program ? CheckpointedRun::open(arguments, *program) : std::nullopt;
   if (!checkpoints) return tl::unexpected(checkpoints.error());
-  if (*checkpoints && (*checkpoints)->was_finished()) return 0;
   if (const auto started = start_outputs(arguments); !started) return tl::unexpected(started.error());
   const auto status =
       run_and_report(std::move(command), *settings, *progress, arguments, *device, *checkpoints);

@@ -1,7 +1,6 @@
 #include "cli/run/summary.h"
 
 #include <algorithm>
-#include <array>
 
 #include "base/demangle.h"
 #include "base/log.h"
@@ -13,9 +12,6 @@
 
 namespace longhaul::cli {
 namespace {
-
-// The launch timed out, it failed, and "unknown error": what a watchdog's reset looks like.
-constexpr std::array kResetErrors = {702, 719, 999};
 
 Result<void> write_output(std::string_view option, const std::string& path, std::string_view contents) {
   const auto written = platform::write_file_atomically(path, contents);
@@ -31,23 +27,35 @@ Result<void> start_output(std::string_view option, const std::string& path, std:
 
 Result<void> write_trace(const control::Run& run, const std::string& path) {
   auto trace = run_folder::read_trace(platform::join_path(run.folder, run_folder::kTraceFolder));
-  if (!trace) return fail("--trace: {}", trace.error().message);
+  if (!trace) {
+    log_warning("the trace is empty, because the run's folder has gone: {}", trace.error().message);
+    return {};
+  }
   if (const std::uint64_t count = run.page().traced_slices; count > run_folder::kMostTracedSlices)
     log_warning("the trace holds only the first {} of {} slices", run_folder::kMostTracedSlices, count);
   return write_output("--trace", path, control::trace_json(std::move(*trace)));
 }
 
-void name_the_fault(std::vector<run_folder::Incident> incidents, const RunDevice& device) {
+Result<void> write_report(const control::Run& run, const run_folder::StatsContents& stats,
+                          const std::string& path) {
+  if (stats.rows.size() < run.page().stats_rows)
+    log_warning("the report lacks kernels, because the run's folder was full or has gone");
+  return write_output("--report", path, run_folder::render_report(stats.rows));
+}
+
+void name_the_fault(int error, std::vector<run_folder::Incident> incidents, const RunDevice& device) {
   // A job that was queued behind a running kernel sees that one's fault too, and may see it first.
   std::ranges::stable_partition(incidents, [](const auto& one) { return !one.sliced && one.launch_time; });
-  const auto fault = std::ranges::find_first_of(incidents, kResetErrors, {}, &run_folder::Incident::error);
-  if (fault == incidents.end()) return;
+  const auto fault = std::ranges::find(incidents, error, &run_folder::Incident::error);
+  if (fault == incidents.end())
+    return log_error("the device failed with error {}, so the results may be wrong", error);
   std::string name = demangle(fault->symbol);
   if (fault->later_suspects > 0)
     name += fmt::format(", or one of {} launched after it,", fault->later_suspects);
-  log_error("{} was in flight when the device failed with error {}. {}", name, fault->error,
-            explain_failure(
-                device, {.code = fault->error, .sliced = fault->sliced, .launch_time = fault->launch_time}));
+  const std::string cause =
+      explain_failure(device, {.code = error, .sliced = fault->sliced, .launch_time = fault->launch_time});
+  log_error("{} was in flight when the device failed with error {}{}", name, error,
+            cause.empty() ? ", so the results may be wrong" : ". " + cause);
 }
 
 void name_the_cancelled(std::vector<run_folder::Incident> incidents) {
@@ -81,19 +89,21 @@ bool sum_up(const control::Run& run, const RunArguments& arguments, const RunDev
     if (!result) log_error("{}", result.error().message);
     succeeded &= result.has_value();
   };
-  const auto run_stats = run_folder::read_stats(platform::join_path(run.folder, run_folder::kStatsFolder));
-  check(run_stats);
-  if (run_stats && !arguments.report.empty())
-    check(write_output("--report", arguments.report, run_folder::render_report(run_stats->rows)));
+  // A logout may have removed the folder. That costs only details, since the page tells whether the run
+  // failed.
+  const run_folder::StatsContents stats =
+      run_folder::read_stats(platform::join_path(run.folder, run_folder::kStatsFolder))
+          .value_or(run_folder::StatsContents());
+  if (!arguments.report.empty()) check(write_report(run, stats, arguments.report));
   if (!arguments.trace.empty()) check(write_trace(run, arguments.trace));
-  if (!run_stats) return false;
 
-  name_the_fault(run_stats->incidents, device);
-  name_the_cancelled(run_stats->incidents);
+  const run_folder::RunPage& page = run.page();
+  if (page.device_error != 0) name_the_fault(page.device_error, stats.incidents, device);
+  name_the_cancelled(stats.incidents);
   if (status.signal != 0) name_the_killed(run.left_unfinished());
-  if (run_stats->rows.empty() && !arguments.quiet)
+  if (page.stats_rows == 0 && !arguments.quiet)
     log_note("the program made no CUDA launch, so nothing was sliced. OpenCL and OptiX are not covered");
-  return succeeded && !run_stats->failed;
+  return succeeded && !page.failed && page.device_error == 0;
 }
 
 }  // namespace longhaul::cli

@@ -11,7 +11,8 @@ namespace {
 // flock() belongs to the open file, so unlike an fcntl() lock it also excludes our other threads.
 // The descriptor is empty when the lock is taken and `operation` says not to wait.
 Result<Descriptor> open_locked(const std::string& path, int operation) {
-  Descriptor file(::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
+  Descriptor file =
+      above_standard_streams(Descriptor(::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600)));
   if (!file) return os_failure("lock", path);
   if (retry_if_interrupted([&] { return ::flock(file.get(), operation); }) == 0) return file;
   if (errno == EWOULDBLOCK) return Descriptor();

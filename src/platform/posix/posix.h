@@ -1,6 +1,7 @@
 // Shared by this folder's POSIX sources. Nothing outside it includes this header.
 #pragma once
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -32,6 +33,12 @@ class Descriptor {
  private:
   int value_;
 };
+
+// Where stdout or stderr is closed, a new file takes its number, and would receive the program's output.
+inline Descriptor above_standard_streams(Descriptor file) {
+  if (!file || file.get() > STDERR_FILENO) return file;
+  return Descriptor(::fcntl(file.get(), F_DUPFD_CLOEXEC, STDERR_FILENO + 1));
+}
 
 template <class Call>
 auto retry_if_interrupted(Call call) {

@@ -8,6 +8,7 @@
 #include <cstdio>
 #include <vector>
 
+#include "platform/posix/signal_witness.h"
 #include "platform/posix/spawn.h"
 #include "platform/process.h"
 
@@ -77,7 +78,6 @@ bool terminal_sent_to_group(const siginfo_t& info) {
 void forward_signal(const siginfo_t& info, pid_t child) {
   // A write of ours to a closed pipe raises a signal in our name.
   if (info.si_code <= SI_USER && (info.si_pid == child || info.si_pid == ::getpid())) return;
-  if (terminal_sent_to_group(info) && ::getpgid(child) == ::getpgrp()) return;
   if (info.si_code == SI_QUEUE) {
     ::sigqueue(child, info.si_signo, info.si_value);
   } else {
@@ -85,7 +85,20 @@ void forward_signal(const siginfo_t& info, pid_t child) {
   }
 }
 
-ExitStatus supervise(pid_t child, const BlockedSignals& signals, ChildMonitor* monitor) {
+// Passes a signal on, unless the monitor takes it or the program has had it already.
+void deliver(const siginfo_t& info, pid_t child, SignalWitness& witness, ChildMonitor* monitor) {
+  const bool is_taken = monitor && monitor->takes(info.si_signo);
+  if (info.si_signo == SIGCHLD) return;
+  const bool went_to_group = witness.has_seen(info) || terminal_sent_to_group(info);
+  if (is_taken) return;
+  const auto has_had_it = [&](pid_t process) { return went_to_group && ::getpgid(process) == ::getpgrp(); };
+  if (!has_had_it(child)) forward_signal(info, child);
+  if (info.si_signo == SIGINT && monitor)
+    monitor->on_interrupt([&](int process) { return process == child || has_had_it(process); });
+}
+
+ExitStatus supervise(pid_t child, const BlockedSignals& signals, SignalWitness& witness,
+                     ChildMonitor* monitor) {
   // We stop only once the program has, since it may handle the request. And only if we were asked too:
   // whoever stops the program alone will continue it alone.
   int requested_stop = 0;
@@ -94,14 +107,9 @@ ExitStatus supervise(pid_t child, const BlockedSignals& signals, ChildMonitor* m
     const Duration patience = monitor ? monitor->update_progress() : std::chrono::hours(24);
     if (monitor && monitor->ends_program()) ::kill(child, SIGKILL);
     const auto arrived = signals.next(patience);
-    if (!arrived || (monitor && monitor->takes(arrived->si_signo))) continue;
+    if (!arrived) continue;
     const siginfo_t& info = *arrived;
-    if (info.si_signo != SIGCHLD) forward_signal(info, child);
-    if (info.si_signo == SIGINT && monitor) {
-      monitor->on_interrupt([&](int process) {
-        return process == child || (terminal_sent_to_group(info) && ::getpgid(process) == ::getpgrp());
-      });
-    }
+    deliver(info, child, witness, monitor);
     if (is_job_control_stop(info.si_signo)) requested_stop = info.si_signo;
     if (info.si_signo == SIGCONT) requested_stop = 0;
 
@@ -138,17 +146,20 @@ tl::expected<ExitStatus, StartError> run_in_foreground(const Command& command, C
   const auto streams = command.redirection ? open_streams(*command.redirection) : std::vector<Descriptor>();
   if (!streams) return tl::unexpected(StartError{streams.error().message});
   const BlockedSignals signals;
+  SignalWitness witness;
   const pid_t parent = ::getpid();
   const auto child = spawn(command, [&] {
     // SIGKILL cannot be passed on, and the program would keep the GPU busy with nobody watching.
     ::prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (::getppid() != parent) std::raise(SIGKILL);
+    // The program has missed what the group was sent before the fork.
+    witness.forget();
     int number = STDIN_FILENO;
     for (const Descriptor& stream : *streams) ::dup2(stream.get(), number++);
     signals.restore();
   });
   if (!child) return tl::unexpected(child.error());
-  return supervise(*child, signals, monitor);
+  return supervise(*child, signals, witness, monitor);
 }
 
 int mirror_exit_status(ExitStatus status) {

@@ -11,16 +11,16 @@
 namespace longhaul::platform {
 namespace {
 
-// The login's folder goes at logout, so a process outside that login may look in it, but must not rely on it.
-std::vector<std::string> runtime_folder_candidates(bool with_login_folder) {
+std::string login_folder() { return get_environment("XDG_RUNTIME_DIR").value_or(""); }
+
+// `parents` are tried before the folders that outlast a login.
+std::vector<std::string> runtime_folder_candidates(std::vector<std::string> parents) {
   const std::string name = fmt::format("longhaul-{}", ::geteuid());
   if (const std::string chosen = get_environment("LONGHAUL_RUNTIME_DIR").value_or(""); !chosen.empty())
     return {join_path(absolute_path(chosen).value_or(chosen), name)};
   std::vector<std::string> candidates;
-  for (const std::string& parent :
-       {get_environment("XDG_RUNTIME_DIR").value_or(""),
-        with_login_folder ? fmt::format("/run/user/{}", ::geteuid()) : "", std::string("/tmp"),
-        get_environment("TMPDIR").value_or(""), std::string("/dev/shm")}) {
+  parents.insert(parents.end(), {"/tmp", get_environment("TMPDIR").value_or(""), "/dev/shm"});
+  for (const std::string& parent : parents) {
     if (parent.starts_with('/')) candidates.push_back(join_path(parent, name));
   }
   return candidates;
@@ -37,22 +37,20 @@ Result<struct stat> check_runtime_folder(const std::string& path) {
 
 }  // namespace
 
-Result<std::string> make_runtime_folder() {
-  Error problem;
-  for (const std::string& path : runtime_folder_candidates(/*with_login_folder=*/false)) {
-    const auto usable = ::mkdir(path.c_str(), S_IRWXU) == 0 || errno == EEXIST
-                            ? check_runtime_folder(path)
-                            : os_failure("create the folder", path);
-    if (usable) return path;
-    problem = usable.error();
-  }
-  return fail("{}; set LONGHAUL_RUNTIME_DIR to a local folder that you can write to", problem.message);
+std::vector<std::string> runtime_folder_places(bool must_outlast_login) {
+  return runtime_folder_candidates({must_outlast_login ? "" : login_folder()});
+}
+
+Result<void> make_runtime_folder(const std::string& path) {
+  if (::mkdir(path.c_str(), S_IRWXU) != 0 && errno != EEXIST) return os_failure("create the folder", path);
+  return check_runtime_folder(path).map([](const struct stat& /*unused*/) {});
 }
 
 std::vector<std::string> find_runtime_folders() {
   std::vector<std::string> found;
   std::set<std::pair<dev_t, ino_t>> seen;
-  for (const std::string& path : runtime_folder_candidates(/*with_login_folder=*/true)) {
+  for (const std::string& path :
+       runtime_folder_candidates({login_folder(), fmt::format("/run/user/{}", ::geteuid())})) {
     const auto status = check_runtime_folder(path);
     if (status && seen.emplace(status->st_dev, status->st_ino).second) found.push_back(path);
   }

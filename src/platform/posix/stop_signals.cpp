@@ -36,6 +36,7 @@ bool catches_stop(const struct sigaction& action) { return action.sa_handler == 
 
 Result<std::vector<int>> stop_signals(std::string_view name) {
   std::vector<int> signals = {SIGINT, SIGTERM};
+  if (!is_ignored(SIGHUP)) signals.push_back(SIGHUP);
   if (name.empty()) return signals;
   std::string upper(name);
   for (char& letter : upper) letter = static_cast<char>(std::toupper(static_cast<unsigned char>(letter)));
@@ -49,6 +50,14 @@ Result<std::vector<int>> stop_signals(std::string_view name) {
 }
 
 bool is_interrupt(int signal) { return signal == SIGINT; }
+
+bool is_hangup(int signal) { return signal == SIGHUP; }
+
+bool is_ignored(int signal) {
+  struct sigaction action{};
+  ::sigaction(signal, nullptr, &action);
+  return action.sa_handler == SIG_IGN;
+}
 
 void catch_stop_signal(int signal, std::atomic<bool>& flag) {
   struct sigaction action{};

@@ -12,11 +12,9 @@
 namespace longhaul::platform {
 namespace {
 
-// Where stdout is closed, a new file would take its number and receive the program's output.
 Descriptor open_stream(const std::string& path, int flags) {
-  Descriptor file(retry_if_interrupted([&] { return ::open(path.c_str(), flags | O_CLOEXEC, 0600); }));
-  if (!file || file.get() > STDERR_FILENO) return file;
-  return Descriptor(::fcntl(file.get(), F_DUPFD_CLOEXEC, STDERR_FILENO + 1));
+  return above_standard_streams(
+      Descriptor(retry_if_interrupted([&] { return ::open(path.c_str(), flags | O_CLOEXEC, 0600); })));
 }
 
 }  // namespace

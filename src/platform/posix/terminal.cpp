@@ -47,6 +47,13 @@ bool try_write_to_stderr(std::string_view text) {
          ::write(STDERR_FILENO, text.data(), text.size()) == std::ssize(text);
 }
 
+void fill_closed_streams() {
+  // open() gives the lowest free number.
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (::fcntl(stream, F_GETFD) < 0) ::open("/dev/null", stream == STDIN_FILENO ? O_WRONLY : O_RDONLY);
+  }
+}
+
 void survive_closed_pipes() { std::signal(SIGPIPE, SIG_IGN); }
 
 LastWords::LastWords(std::string_view text) {

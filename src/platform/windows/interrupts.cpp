@@ -3,6 +3,7 @@
 #include "platform/interrupts.h"
 
 #include <atomic>
+#include <utility>
 
 #include "platform/interrupt_deferral.h"
 #include "platform/windows/win32.h"
@@ -12,13 +13,15 @@ namespace {
 
 std::atomic<std::uint32_t> interrupt_count;
 std::atomic<bool> is_renewing;
+// Each event has a thread of its own, which may come to both handlers below while they change places.
+thread_local bool has_counted = false;
 
 // Two that take turns, so that one is always in place.
 template <bool kSecond>
 BOOL WINAPI count_interrupt(DWORD event) {
   static std::atomic<int> distinct;  // Keeps the linker from folding the two into one.
   ++distinct;
-  if (event == CTRL_C_EVENT) ++interrupt_count;
+  if (event == CTRL_C_EVENT && !std::exchange(has_counted, true)) ++interrupt_count;
   return FALSE;
 }
 

@@ -76,13 +76,12 @@ Result<std::string> user_cache_folder() {
 
 std::optional<std::string> sanitizer_runtime_path() { return std::nullopt; }
 
-Result<std::string> make_runtime_folder() {
-  const auto path = runtime_folder_path();
-  if (!path) return path;
-  if (const auto made = make_private_folder(*path); !made)
-    return fail("{}; set LONGHAUL_RUNTIME_DIR to a local folder that you can write to", made.error().message);
-  return path;
+std::vector<std::string> runtime_folder_places(bool /*must_outlast_login*/) {
+  if (const auto path = runtime_folder_path()) return {*path};
+  return {};
 }
+
+Result<void> make_runtime_folder(const std::string& path) { return make_private_folder(path); }
 
 std::vector<std::string> find_runtime_folders() {
   const auto path = runtime_folder_path();

@@ -104,7 +104,15 @@ Result<SharedFile> SharedFile::create(const std::string& path, std::string_view 
   return os_failure("write", name, cause);
 }
 
-Result<SharedFile> SharedFile::open(const std::string& path, std::size_t bytes) {
+Result<SharedFile> SharedFile::create_unnamed(std::string_view /*contents*/) {
+  return fail("on Windows, shared memory needs a folder");
+}
+
+// NOLINTNEXTLINE(readability-convert-member-functions-to-static)
+std::string SharedFile::alias() const { return {}; }
+
+Result<SharedFile> SharedFile::open(const std::string& path, std::size_t bytes,
+                                    const std::string& /*alias*/) {
   Handle handle = open_file(path, GENERIC_READ | GENERIC_WRITE, OPEN_EXISTING);
   LARGE_INTEGER size{};
   if (!handle || !::GetFileSizeEx(handle.get(), &size)) return os_failure("open", path);

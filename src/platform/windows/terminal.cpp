@@ -70,6 +70,9 @@ bool try_write_to_stderr(std::string_view text) {
   return ::GetExitCodeThread(pending->thread.get(), &outcome) && outcome != 0;
 }
 
+// A new handle does not become a standard one by itself.
+void fill_closed_streams() {}
+
 void survive_closed_pipes() {}
 
 // Without fork(), it would take a whole new process. `cls` mends a console that a killed run has left.

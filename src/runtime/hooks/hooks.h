@@ -7,6 +7,7 @@
 
 #include "driver/driver.h"
 #include "platform/threads.h"
+#include "runtime/device/fault.h"
 #include "runtime/runtime.h"
 
 namespace longhaul::runtime::hooks {
@@ -76,7 +77,8 @@ CUresult with_runtime(const Original& original, const Body& body) {
   const Inside inside;
   if (inside.is_nested()) return original();
   try {
-    return body(Runtime::instance());
+    Runtime& runtime = Runtime::instance();
+    return watch_for_fault(runtime.api(), body(runtime));
   } catch (const std::exception&) {
     return error_for_exception();
   }

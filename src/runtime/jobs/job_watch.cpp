@@ -144,10 +144,9 @@ void JobWatch::publish_status(TimePoint now) {
 std::optional<std::string_view> JobWatch::canceller(TimePoint now) const {
   const run_folder::StatusPage& page = control_.page();
   if (page.cancel_requests.load(std::memory_order_relaxed) != cancel_requests_) return "`longhaul cancel`";
-  if (platform::Interrupts::count() != interrupts_) return "an interrupt";
+  if (control_.interrupts().cancel_job(page, interrupts_, long_ ? id_ : 0, stats_.symbol()))
+    return "an interrupt";
   if (!long_) return std::nullopt;
-  // A program that takes the signal with sigwait runs no handler, so only `longhaul run` sees the signal.
-  if (page.interrupted_through >= id_ && platform::Interrupts::have_default_action()) return "an interrupt";
   const auto timeout = control_.timeout();
   if (timeout && slices_ > 0 && long_->status.elapsed(now) >= *timeout) return "--timeout";
   return std::nullopt;

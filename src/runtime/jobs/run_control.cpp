@@ -36,28 +36,23 @@ RunControl::RunControl(const run_folder::Settings& settings, Clock clock)
     : clock_(clock),
       timeout_(settings.timeout),
       duty_(settings.duty),
-      relays_interrupts_(settings.relays_interrupts) {
+      relays_interrupts_(settings.relays_interrupts),
+      interrupts_(settings.first_interrupt_cancels) {
   const std::string& folder = settings.run_folder;
-  // A process that the program left behind may start after the run has ended.
-  if (folder.empty() || !platform::file_info(folder)) return;
-  if (const auto joined = join_run(folder); !joined) {
-    log_warning("this process cannot be watched, paused or cancelled: {}", joined.error().message);
-  } else if (settings.trace) {
-    trace_.emplace(platform::join_path(folder, run_folder::kTraceFolder), *run_);
-  }
+  if (folder.empty()) return;
+  run_ = &run_folder::own_run_page();
+  // The folder may have been removed, or this process may have started after the run ended.
+  if (!platform::file_info(platform::join_path(folder, run_folder::kStatusFolder))) return;
+  if (const auto shared = share_page(folder); !shared)
+    log_warning("this process cannot be watched or cancelled: {}", shared.error().message);
+  if (settings.trace) trace_.emplace(platform::join_path(folder, run_folder::kTraceFolder), *run_);
 }
 
-Result<void> RunControl::join_run(const std::string& folder) {
-  auto run = platform::SharedFile::open(platform::join_path(folder, run_folder::kRunPageFile),
-                                        sizeof(run_folder::RunPage));
-  if (!run) return tl::unexpected(run.error());
-  if (static_cast<run_folder::RunPage*>(run->data())->version != run_folder::kPageVersion)
-    return fail("another version of longhaul started the run");
+Result<void> RunControl::share_page(const std::string& folder) {
   auto page =
       platform::SharedFile::create(fmt::format("{}/{}/XXXXXX", folder, run_folder::kStatusFolder),
                                    {reinterpret_cast<const char*>(page_), sizeof(run_folder::StatusPage)});
   if (!page) return tl::unexpected(page.error());
-  run_ = static_cast<run_folder::RunPage*>(run_file_.emplace(std::move(*run)).data());
   page_ = static_cast<run_folder::StatusPage*>(page_file_.emplace(std::move(*page)).data());
   own_page_.reset();
   return {};

@@ -8,12 +8,13 @@
 #include <optional>
 
 #include "base/clock.h"
-#include "platform/interrupts.h"
 #include "platform/shared_file.h"
+#include "run_folder/own_page.h"
 #include "run_folder/run_stats.h"
 #include "run_folder/settings.h"
 #include "run_folder/status_page.h"
 #include "run_folder/trace.h"
+#include "runtime/jobs/interrupt_policy.h"
 
 namespace longhaul::runtime {
 
@@ -58,7 +59,7 @@ class RunControl {
   run_folder::RunPage& run() const { return *run_; }
   run_folder::StatusPage& page() const { return *page_; }
   bool relays_interrupts() const { return relays_interrupts_; }
-  platform::Interrupts& interrupts() { return interrupts_; }
+  InterruptPolicy& interrupts() { return interrupts_; }
   run_folder::TraceWriter* trace() { return trace_ ? &*trace_ : nullptr; }
   std::optional<Duration> timeout() const { return timeout_; }
   TimePoint now() const { return clock_(); }
@@ -68,21 +69,20 @@ class RunControl {
   TimePoint rest_until() const { return rest_until_.load(std::memory_order_relaxed); }
 
  private:
-  Result<void> join_run(const std::string& folder);
+  Result<void> share_page(const std::string& folder);
 
   Clock clock_;
   std::optional<Duration> timeout_;
   double duty_;
   bool relays_interrupts_;
 
-  std::optional<platform::SharedFile> run_file_;
   std::optional<platform::SharedFile> page_file_;
   run_folder::RunPage own_run_;
   std::unique_ptr<run_folder::StatusPage> own_page_ = std::make_unique<run_folder::StatusPage>();
   run_folder::RunPage* run_ = &own_run_;
   run_folder::StatusPage* page_ = own_page_.get();
   std::optional<run_folder::TraceWriter> trace_;
-  platform::Interrupts interrupts_;
+  InterruptPolicy interrupts_;
 
   std::mutex duty_mutex_;
   TimePoint worked_until_;

@@ -1,4 +1,4 @@
-// Prints its process id, then the number of each SIGHUP, SIGINT, SIGUSR1 or SIGTERM. The last makes it exit.
+// Prints its process id, then the number of each signal but SIGTSTP and SIGCONT. SIGTERM makes it exit.
 #include <unistd.h>
 
 #include <csignal>
@@ -7,8 +7,8 @@
 
 int main() {
   sigset_t signals{};
-  sigemptyset(&signals);
-  for (const int signal : {SIGHUP, SIGINT, SIGUSR1, SIGTERM}) sigaddset(&signals, signal);
+  sigfillset(&signals);
+  for (const int signal : {SIGTSTP, SIGCONT}) sigdelset(&signals, signal);
   sigprocmask(SIG_BLOCK, &signals, nullptr);
   dprintf(STDOUT_FILENO, "%d\n", getpid());
   for (int signal = 0; signal != SIGTERM;) {
