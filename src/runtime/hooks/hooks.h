@@ -7,6 +7,7 @@
 
 #include "driver/driver.h"
 #include "platform/threads.h"
+#include "runtime/device/fault.h"
 #include "runtime/runtime.h"
 
 namespace longhaul::runtime::hooks {
@@ -30,6 +31,10 @@ void* find_stream_hook(std::string_view symbol);
 void* find_graph_hook(std::string_view symbol);
 void* find_module_hook(std::string_view symbol);
 void* find_lifetime_hook(std::string_view symbol);
+void* find_release_hook(std::string_view symbol);
+void* find_pool_hook(std::string_view symbol);
+void* find_batch_hook(std::string_view symbol);
+void* find_interop_hook(std::string_view symbol);
 void* find_hook_among(std::span<const CustomHook> hooks, std::string_view symbol);
 
 // Returns the hook for a call that has none of its own. It waits for earlier jobs, as the call's CallClass
@@ -72,7 +77,8 @@ CUresult with_runtime(const Original& original, const Body& body) {
   const Inside inside;
   if (inside.is_nested()) return original();
   try {
-    return body(Runtime::instance());
+    Runtime& runtime = Runtime::instance();
+    return watch_for_fault(runtime.api(), body(runtime));
   } catch (const std::exception&) {
     return error_for_exception();
   }

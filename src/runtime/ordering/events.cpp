@@ -3,6 +3,8 @@
 #include <stdexcept>
 #include <utility>
 
+#include "runtime/ordering/stall_notice.h"
+
 namespace longhaul::runtime {
 namespace {
 
@@ -11,6 +13,7 @@ class HeldRecord : public Operation {
   explicit HeldRecord(std::shared_ptr<EventRecord> record) : record_(std::move(record)) {}
   ~HeldRecord() override { record_->issued = true; }
 
+  const std::shared_ptr<EventRecord>& record() const { return record_; }
   void on_queued() override { record_->queued = true; }
   CUresult issue(DeviceStream& device_stream) override { return issue_to(device_stream.handle()); }
 
@@ -37,6 +40,10 @@ class HeldWait : public Operation {
   explicit HeldWait(std::shared_ptr<EventRecord> record) : record_(std::move(record)) {}
 
   bool is_ready() const override { return record_->issued; }
+  bool waits_for(const Operation& earlier) const override {
+    const auto* held = dynamic_cast<const HeldRecord*>(&earlier);
+    return held && held->record() == record_;
+  }
   bool follows_dropped_work() const override { return record_->dropped; }
 
   CUresult issue(DeviceStream& device_stream) override { return wait(device_stream.handle()); }
@@ -73,6 +80,12 @@ std::shared_ptr<EventRecord> Events::await_record(CUevent event) {
   auto held = held_record(event);
   if (held) scheduler_.wait_until([&] { return held->issued.load(); });
   return held;
+}
+
+void Events::publish_record(CUevent event, std::string_view call) {
+  if (!held_record(event)) return;
+  const StallNotice notice(call, kWhySharedEventsWait);
+  await_record(event);
 }
 
 CUresult Events::make_stream_wait(CUevent event, const Stream& stream) {
