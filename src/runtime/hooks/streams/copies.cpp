@@ -242,7 +242,7 @@ CUDA_MEMCPY2D_v2 row_copy(const RowEnd& to, const RowEnd& from, std::size_t byte
 
 bool are_arrays_rows(const CUDA_MEMCPY2D_v2& copy) {
   return std::ranges::all_of(std::array{copy.dstArray, copy.srcArray}, [](CUarray array) {
-    CUDA_ARRAY3D_DESCRIPTOR_v2 shape = {};
+    CUDA_ARRAY3D_DESCRIPTOR_v2 shape;
     return !array || (api().cuArray3DGetDescriptor_v2(&shape, array) == CUDA_SUCCESS && shape.Height <= 1 &&
                       shape.Depth == 0);
   });
