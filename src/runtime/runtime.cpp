@@ -41,9 +41,9 @@ Runtime::Runtime(const driver::Driver& api, run_folder::Settings settings, Check
       run_stats_(settings_.stats_folder),
       control_(settings_, steady_now),
       registry_(api, settings_),
-      scheduler_(
-          api, steady_now,
-          {[this](bool held) { on_work(held); }, [this](CUresult result) { on_late_failure(result); }}),
+      scheduler_(api, steady_now,
+                 {[this](bool held) { on_work(held); }, [this](CUresult result) { on_late_failure(result); },
+                  [this](CUcontext context) { launcher_.loads().preload(context); }}),
       events_(api, scheduler_),
       releases_(api, scheduler_),
       kernels_(api, settings_, registry_, run_stats_, checkpoints,
@@ -66,9 +66,8 @@ std::optional<Duration> Runtime::step_in_background() {
 }
 
 void Runtime::on_work(bool held) {
-  if (!held) return background_.wake();
-  background_.wake_now();
-  standby_.wake();
+  held ? background_.wake_now() : background_.wake();
+  if (held || !scheduler_.waiters().is_empty()) standby_.wake();
 }
 
 void Runtime::on_late_failure(CUresult result) {
@@ -102,6 +101,7 @@ CUresult Runtime::unload(const void* handle, const OriginalCall& original) {
   if (exiting_) return scheduler_.is_idle() ? original() : CUDA_SUCCESS;
   scheduler_.wait_for_all();
   graphs_.forget_decisions();
+  launcher_.loads().forget();
   // The registry must forget the handle before the driver can give it to another thread's module.
   if (const std::shared_ptr<Module> module = registry_.remove(handle)) kernels_.unload(module);
   return original();
@@ -114,6 +114,7 @@ CUresult Runtime::release_context(const std::function<CUcontext()>& which, const
   graphs_.forget_decisions();
   graphs_.collect();
   releases_.collect();
+  launcher_.loads().forget();
   const std::lock_guard lock(forgetting_);
   auto paused = timer_.pause();
   timer_.collect();

@@ -67,6 +67,9 @@ constexpr Reason kBlockTooLarge = {codes::kBlockTooLarge,
                                    "launch it with fewer threads a block, or less shared memory"};
 constexpr Reason kNoMemory = {codes::kNoMemory, "there is no room for its saved state",
                               "leave more of the GPU's memory free"};
+constexpr Reason kLoadBlocked = {codes::kLoadBlocked,
+                                 "its rewritten form cannot be loaded while other work is waiting",
+                                 "launch it once before starting any work that waits for it or for the host"};
 constexpr Reason kDriverError = {codes::kDriverError, "a driver call failed", kReportIt};
 
 }  // namespace reasons

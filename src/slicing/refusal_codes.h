@@ -52,6 +52,7 @@ constexpr const char* kClusterLaunch = "cluster-launch";
 constexpr const char* kProgrammaticLaunch = "programmatic-launch";
 constexpr const char* kLaunchAttribute = "launch-attribute";
 constexpr const char* kDeprecatedLaunch = "deprecated-launch";
+constexpr const char* kLoadBlocked = "load-blocked";
 constexpr const char* kUnusualLaunch = "unusual-launch";
 
 }  // namespace longhaul::slicing::codes

@@ -109,7 +109,8 @@ CUresult GraphLauncher::launch(CUgraphExec executable, const Stream& stream, con
   if (!stream.context || stream.capturing || !executable) return original();
   if (!graph) {
     scheduler_.wait_for_all();
-    const Scheduler::DirectCall direct(scheduler_, stream, Scheduler::DirectCall::When::AfterWaiting);
+    const Scheduler::DirectCall direct(scheduler_, stream, Scheduler::DirectCall::When::AfterWaiting,
+                                       Work::Waiter);
     return original();
   }
   if (const CUresult error = scheduler_.errors().lasting(stream.context); error != CUDA_SUCCESS) return error;
@@ -141,7 +142,8 @@ CUresult GraphLauncher::launch_known(Graph& graph, CUgraphExec executable, const
       !events_.held_record(graph.launched.get()) && (!graph.has_events || scheduler_.is_idle());
   const bool is_too_large = decision->limits_pieces && !GraphPlan::fit_one_batch(decision->kernels);
   if (!decision->has_sliced && !is_too_large && is_free) {
-    const Scheduler::DirectCall direct(scheduler_, stream, Scheduler::DirectCall::When::OnlyNow);
+    const Scheduler::DirectCall direct(scheduler_, stream, Scheduler::DirectCall::When::OnlyNow,
+                                       Work::Waiter);
     if (direct && timer_.has_room(stream)) return launch_whole(graph, stream, original);
   }
   if (graph.obstacle.empty() && !decision->plan) {
@@ -159,7 +161,8 @@ CUresult GraphLauncher::launch_known(Graph& graph, CUgraphExec executable, const
   // The driver must see the graph's events and semaphores before the program uses them again.
   const StallNotice notice("cuGraphLaunch", "the graph has events or semaphores, and cannot be taken apart");
   if (!is_free) scheduler_.wait_for_all();
-  const Scheduler::DirectCall direct(scheduler_, stream, Scheduler::DirectCall::When::AfterWaiting);
+  const Scheduler::DirectCall direct(scheduler_, stream, Scheduler::DirectCall::When::AfterWaiting,
+                                     Work::Waiter);
   timer_.wait_for_room(stream);
   return launch_whole(graph, stream, original);
 }
@@ -195,12 +198,15 @@ CUresult GraphLauncher::launch_plan(Graph& graph, const Stream& stream) {
       operations.push_back(node->records ? events_.record(node->event, stream)
                                          : events_.wait(node->event, stream));
     } else {
-      operations.push_back(std::make_unique<Call>([this, plan, &step, context = stream.context](CUstream in) {
-        const auto& piece = std::get<GraphPlan::Piece>(step);
-        const Stream to = {.context = context, .handle = in};
-        if (!timer_.has_room(to)) return CUDA_ERROR_NOT_READY;
-        return timer_.run(piece.kernels, to, [&] { return api_.cuGraphLaunch(piece.executable.get(), in); });
-      }));
+      operations.push_back(std::make_unique<Call>(
+          [this, plan, &step, context = stream.context](CUstream in) {
+            const auto& piece = std::get<GraphPlan::Piece>(step);
+            const Stream to = {.context = context, .handle = in};
+            if (!timer_.has_room(to)) return CUDA_ERROR_NOT_READY;
+            return timer_.run(piece.kernels, to,
+                              [&] { return api_.cuGraphLaunch(piece.executable.get(), in); });
+          },
+          nullptr, Work::Waiter));
     }
   }
   operations.push_back(events_.record(graph.launched.get(), stream));

@@ -37,23 +37,35 @@ void add_module(Runtime& runtime, CUmodule module, Result<image::Image> image,
   runtime.registry().add_module(module, current_context(), source_of(module, std::move(image), options));
 }
 
+// Makes a call that loads a module, or one that may load a kernel, so that jobs go on while it waits.
+CUresult loading(const OriginalCall& original) {
+  return with_runtime(original,
+                      [&](Runtime& runtime) { return runtime.launcher().loads().load_module(original); });
+}
+
+CUresult loading(const void* owner, const char* name, const OriginalCall& original) {
+  return with_runtime(original, [&](Runtime& runtime) {
+    return runtime.launcher().loads().load_kernel(owner, name, original);
+  });
+}
+
 CUresult load_module_file(CUmodule* module, const char* path) {
-  return after(api().cuModuleLoad(module, path),
+  return after(loading([&] { return api().cuModuleLoad(module, path); }),
                [&](Runtime& runtime) { add_module(runtime, *module, image_in_file(path)); });
 }
 
 template <auto Real>
 CUresult load_module(CUmodule* module, const void* image) {
-  return after((api().*Real)(module, image),
+  return after(loading([&] { return (api().*Real)(module, image); }),
                [&](Runtime& runtime) { add_module(runtime, *module, image_in_memory(image, false)); });
 }
 
 CUresult load_module_with_options(CUmodule* module, const void* image, unsigned count, CUjit_option* names,
                                   void** values) {
   const JitOptions options = JitOptions::from_call(count, names, values);
-  return after(api().cuModuleLoadDataEx(module, image, count, names, values), [&](Runtime& runtime) {
-    add_module(runtime, *module, image_in_memory(image, false), options);
-  });
+  return after(
+      loading([&] { return api().cuModuleLoadDataEx(module, image, count, names, values); }),
+      [&](Runtime& runtime) { add_module(runtime, *module, image_in_memory(image, false), options); });
 }
 
 bool is_preserved(const CUlibraryOption* names, void* const* values, unsigned count) {
@@ -84,13 +96,18 @@ CUresult load_library_file(CUlibrary* library, const char* path, CUjit_option* j
 }
 
 CUresult get_function(CUfunction* function, CUmodule module, const char* name) {
-  return after(api().cuModuleGetFunction(function, module, name),
-               [&](Runtime& runtime) { runtime.registry().add_function(*function, module, name); });
+  return after(loading(module, name, [&] { return api().cuModuleGetFunction(function, module, name); }),
+               [&](Runtime& runtime) {
+                 runtime.registry().add_function(*function, module, name);
+                 runtime.launcher().loads().note(*function);
+               });
 }
 
 CUresult get_kernel(CUkernel* kernel, CUlibrary library, const char* name) {
-  return after(api().cuLibraryGetKernel(kernel, library, name),
-               [&](Runtime& runtime) { runtime.registry().add_kernel(*kernel, library, name); });
+  return after(api().cuLibraryGetKernel(kernel, library, name), [&](Runtime& runtime) {
+    runtime.registry().add_kernel(*kernel, library, name);
+    runtime.launcher().loads().note(*kernel);
+  });
 }
 
 CUresult get_library_module(CUmodule* module, CUlibrary library) {
@@ -100,9 +117,11 @@ CUresult get_library_module(CUmodule* module, CUlibrary library) {
 }
 
 CUresult get_kernel_function(CUfunction* function, CUkernel kernel) {
-  return after(api().cuKernelGetFunction(function, kernel), [&](Runtime& runtime) {
-    runtime.registry().add_function_of_kernel(*function, kernel, current_context());
-  });
+  return after(loading(kernel, nullptr, [&] { return api().cuKernelGetFunction(function, kernel); }),
+               [&](Runtime& runtime) {
+                 runtime.registry().add_function_of_kernel(*function, kernel, current_context());
+                 runtime.launcher().loads().note(*function);
+               });
 }
 
 template <auto Real, class... Args>

@@ -46,6 +46,13 @@ bool OriginalKernel::is_provably_short(const Launch& launch) {
   return *has_bounded_threads_;
 }
 
+std::optional<bool> OriginalKernel::may_spin() {
+  const std::lock_guard lock(mutex_);
+  if (may_spin_ || !identity_->module) return may_spin_;
+  if (const auto ptx = module_ptx()) may_spin_ = (*ptx)->may_spin(identity_->name);
+  return may_spin_;
+}
+
 bool OriginalKernel::breaks_a_limit(const Launch& launch) {
   const std::lock_guard lock(mutex_);
   const driver::ContextScope scope(context_->api, context_->handle);

@@ -82,6 +82,9 @@ class OriginalKernel {
 
   // Returns whether the grid is small and the work of every thread is bounded.
   bool is_provably_short(const Launch& launch);
+  // Returns whether the kernel reads memory in a way that lets it wait for other work, or nothing if it has
+  // no PTX to tell by.
+  std::optional<bool> may_spin();
   // Returns whether the driver is sure to reject the launch.
   bool breaks_a_limit(const Launch& launch);
   // Returns the driver's layout of the parameters, which lasts as long as the kernel. Returns null if the
@@ -133,6 +136,7 @@ class OriginalKernel {
   // The key is the size of a block, and its dynamic shared memory.
   Cached<std::map<std::pair<std::uint32_t, std::uint32_t>, std::uint32_t>> resident_blocks_;
   std::optional<bool> has_bounded_threads_;
+  std::optional<bool> may_spin_;
   std::optional<std::vector<slicing::Parameter>> parameters_;
   std::map<std::string, run_folder::KernelStats*, std::less<>> stats_by_reason_;
 };

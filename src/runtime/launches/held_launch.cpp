@@ -16,26 +16,55 @@ constexpr Duration kLongestChained = std::chrono::milliseconds(1);
 
 class UnslicedLaunch : public Operation {
  public:
-  UnslicedLaunch(LaunchTimer& timer, std::shared_ptr<Kernel> kernel, run_folder::KernelStats& stats,
-                 SavedLaunch launch)
-      : timer_(timer), kernel_(std::move(kernel)), stats_(stats), launch_(std::move(launch)) {}
+  UnslicedLaunch(LaunchTimer& timer, std::shared_ptr<Kernel> kernel, Route route, SavedLaunch launch)
+      : timer_(timer), kernel_(std::move(kernel)), route_(std::move(route)), launch_(std::move(launch)) {}
+
+  Work work() const override { return route_.work(); }
+
+  Filling filling() override {
+    if (!filling_) filling_ = work() == Work::Waiter ? find_filling() : Filling::LeavesRoom;
+    return *filling_;
+  }
 
   CUresult issue(DeviceStream& stream) override {
     if (!timer_.has_room(stream.destination())) return CUDA_ERROR_NOT_READY;
-    const auto launch = [&] { return launch_.launch(kernel_->original.context()->api, stream.handle()); };
-    return timer_.run({&stats_}, stream.destination(), [&] {
-      const CUresult result = launch();
-      const std::uint32_t shared_bytes = launch_.shape().dynamic_shared_bytes;
-      if (result != CUDA_ERROR_INVALID_VALUE || shared_bytes == 0) return result;
-      return kernel_->original.launch_with_room(shared_bytes, launch);
-    });
+    return timer_.run({route_.stats}, stream.destination(), [&] { return launch(stream); });
   }
 
+  CUresult issue_bare(DeviceStream& stream) override {
+    if (!timer_.has_room(stream.destination())) return CUDA_ERROR_NOT_READY;
+    return timer_.run_open(*route_.stats, stream.destination(), [&] { return launch(stream); }, open_);
+  }
+
+  void follow_up(DeviceStream& stream) override { timer_.close(open_, stream.destination()); }
+
  private:
+  CUresult launch(const DeviceStream& stream) {
+    const auto original = [&] { return launch_.launch(kernel_->original.context()->api, stream.handle()); };
+    const CUresult result = original();
+    const std::uint32_t shared_bytes = launch_.shape().dynamic_shared_bytes;
+    if (result != CUDA_ERROR_INVALID_VALUE || shared_bytes == 0) return result;
+    return kernel_->original.launch_with_room(shared_bytes, original);
+  }
+
+  // A kernel counts as filling the device if it takes over half of it. One without PTX may or may not spin.
+  Filling find_filling() {
+    OriginalKernel& original = kernel_->original;
+    const Launch& shape = launch_.shape();
+    const auto lock = original.lock();
+    const auto resident = original.accepts(shape) ? original.resident_blocks(shape).value_or(0) : 0;
+    if (shape.block_count() <= resident / 2) return Filling::LeavesRoom;
+    const std::optional<bool> spins = original.may_spin();
+    if (!spins) return Filling::Fills;
+    return *spins ? Filling::FillsAndMaySpin : Filling::LeavesRoom;
+  }
+
   LaunchTimer& timer_;
   std::shared_ptr<Kernel> kernel_;
-  run_folder::KernelStats& stats_;
+  Route route_;  // `launch_` may refer to its list of parameters.
   SavedLaunch launch_;
+  std::optional<Filling> filling_;
+  LaunchTimer::Open open_;
 };
 
 class SlicedLaunch : public Operation {
@@ -59,6 +88,8 @@ class SlicedLaunch : public Operation {
       original_.remember_time(job_->last_slice_time());
     }
   }
+
+  std::shared_ptr<OriginalKernel> sliced_kernel() const override { return {kernel_, &original_}; }
 
   bool can_join_chain(const DeviceStream& stream) const override {
     return stream.can_extend_chain(slicer_->state_bytes()) && is_worth_chaining();
@@ -136,7 +167,8 @@ std::unique_ptr<Operation> held_launch(const LaunchServices& services, std::shar
   if (route.is_sliced())
     return std::make_unique<SlicedLaunch>(services, std::move(kernel), std::move(route), terms,
                                           std::move(launch));
-  return std::make_unique<UnslicedLaunch>(services.timer, std::move(kernel), *route.stats, std::move(launch));
+  return std::make_unique<UnslicedLaunch>(services.timer, std::move(kernel), std::move(route),
+                                          std::move(launch));
 }
 
 }  // namespace longhaul::runtime

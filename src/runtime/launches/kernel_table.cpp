@@ -51,6 +51,12 @@ Result<std::shared_ptr<Kernel>> KernelTable::add(CUcontext context, Version cont
   return cached.store(version, std::move(kernel));
 }
 
+std::shared_ptr<Context> KernelTable::context(CUcontext handle) {
+  const std::lock_guard lock(mutex_);
+  const auto entry = contexts_.find(handle);
+  return entry == contexts_.end() ? nullptr : entry->second.last()->context;
+}
+
 std::shared_ptr<const Identity> KernelTable::identify(CUfunction handle) {
   auto identity = services_.registry.identify(handle);
   return identity ? identity : nameless_;

@@ -2,6 +2,7 @@
 // here, so this is also where a reset of a context that no hook saw is noticed.
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <map>
 #include <memory>
@@ -23,6 +24,7 @@ struct Kernel {
 
   OriginalKernel original;
   CompanionCache companions;
+  std::atomic<bool> was_launched = false;
 };
 
 // Finds the Kernel that a handle stands for in a context. Any thread may use it.
@@ -45,6 +47,8 @@ class KernelTable {
 
   // This fails only if the context cannot be inspected.
   Result<std::shared_ptr<Kernel>> find(CUcontext context, CUfunction handle);
+  // Returns null if no kernel has been launched in the context.
+  std::shared_ptr<Context> context(CUcontext handle);
   // Does as Registry::identify(), but returns a placeholder for a handle that cannot be named.
   std::shared_ptr<const Identity> identify(CUfunction handle);
 

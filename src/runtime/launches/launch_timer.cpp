@@ -55,6 +55,25 @@ CUresult LaunchTimer::run(run_folder::KernelStats& kernel, std::uint64_t blocks,
   return result;
 }
 
+CUresult LaunchTimer::run_open(run_folder::KernelStats& kernel, const Stream& stream,
+                               const std::function<CUresult()>& launch, Open& open) {
+  auto timing = begin(stream);
+  const CUresult result = launch();
+  Kernels kernels;
+  if (result == CUDA_SUCCESS) kernels.emplace_back(&kernel)->count_whole_launch();
+  if (timing) open = std::make_shared<std::atomic<CUevent>>(timing->ended());
+  end(std::move(timing), stream, {.kernels = std::move(kernels), .open = open});
+  return result;
+}
+
+void LaunchTimer::close(const Open& open, const Stream& stream) {
+  if (open) {
+    api_.cuEventRecord(*open, stream.handle);
+    *open = nullptr;
+  }
+  if (bound_) bound_->after_launch(stream, false);
+}
+
 CUresult LaunchTimer::run_suspect(const Stream& stream, const std::function<CUresult()>& launch,
                                   const std::function<run_folder::KernelStats*()>& row) {
   auto timing = begin(stream);
@@ -145,7 +164,7 @@ std::optional<LaunchTimer::Timing> LaunchTimer::begin(const Stream& stream, unsi
 
 void LaunchTimer::end(std::optional<Timing> timing, const Stream& stream, Watched launch) {
   if (timing && !launch.kernels.empty() &&
-      api_.cuEventRecord(timing->ended(), stream.handle) == CUDA_SUCCESS) {
+      (launch.open || api_.cuEventRecord(timing->ended(), stream.handle) == CUDA_SUCCESS)) {
     launch.timing = std::move(*timing);
     {
       const std::lock_guard lock(arriving_);
@@ -181,7 +200,8 @@ bool LaunchTimer::collect() {
 bool LaunchTimer::collect(Watched& launch, std::size_t later_launches) {
   Timing& timing = launch.timing;
   const driver::ContextScope scope(api_, timing.context);
-  const CUresult state = api_.cuEventQuery(timing.ended());
+  const CUresult state =
+      launch.open && *launch.open ? CUDA_ERROR_NOT_READY : api_.cuEventQuery(timing.ended());
   if (state == CUDA_ERROR_NOT_READY) {
     if (launch.is_chained) return false;
     if (!launch.seen_running && api_.cuEventQuery(timing.begun()) == CUDA_SUCCESS)

@@ -60,6 +60,12 @@ class LaunchTimer {
   // Does the same for one kernel, which may join a group. The caller must hold a DirectCall for the stream.
   CUresult run(run_folder::KernelStats& kernel, std::uint64_t blocks, const Stream& stream,
                const std::function<CUresult()>& launch);
+  // Does as run() for one kernel, but leaves the second event to close(), because an event that is behind a
+  // waiter blocks its hardware queue. The launch counts as running until then.
+  using Open = std::shared_ptr<std::atomic<CUevent>>;
+  CUresult run_open(run_folder::KernelStats& kernel, const Stream& stream,
+                    const std::function<CUresult()>& launch, Open& open);
+  void close(const Open& open, const Stream& stream);
   // Makes a launch that will most likely fail. `row` is called only if it succeeds, so that a failed one
   // leaves no row in the report.
   CUresult run_suspect(const Stream& stream, const std::function<CUresult()>& launch,
@@ -80,6 +86,8 @@ class LaunchTimer {
 
   // Counts the launches that have ended. Returns false if none is left to wait for.
   bool collect();
+  // Returns how many timed launches and groups have not been seen to end.
+  std::size_t outstanding() const { return outstanding_; }
 
   // While the result is held, no other thread queries the events. Hold it while a context is being destroyed.
   [[nodiscard]] std::unique_lock<std::recursive_mutex> pause() { return std::unique_lock(collecting_); }
@@ -101,6 +109,7 @@ class LaunchTimer {
     std::uint64_t blocks = 0;  // It is zero unless the launch's time should be remembered.
     bool is_group = false;
     bool is_chained = false;  // The launch's job counts and reports it, so only its time is wanted.
+    Open open;  // If it is set, it holds the second event until that has been recorded, and then null.
     std::optional<TimePoint> seen_running;
     std::unique_ptr<Listing> listing;  // It is set once the launch has outlasted a slice.
   };

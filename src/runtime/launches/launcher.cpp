@@ -6,6 +6,7 @@
 
 #include "base/demangle.h"
 #include "base/log.h"
+#include "runtime/launches/first_launch.h"
 #include "runtime/ordering/rejection.h"
 
 namespace longhaul::runtime {
@@ -83,7 +84,18 @@ Route cheapest_method(Kernel& kernel, const Launch& launch, const LaunchTerms& t
       return {.method = Method::Whole, .stats = &stats};
   }
 
-  auto companion = kernel.companions.prepare(launch, *resident, plain->manifest, is_saved);
+  std::optional<Waiters::Loading> loading;
+  const auto may_load = [&] {
+    return static_cast<bool>(loading.emplace(*terms.waiters, original.context()->handle));
+  };
+  auto companion =
+      kernel.companions.prepare(launch, *resident, plain->manifest, is_saved, std::cref(may_load));
+  loading.reset();
+  if (!companion && !companion.error()) {
+    return {.method = Method::Threads,
+            .stats = &original.stats(nullptr),
+            .unloaded = std::make_shared<slicing::Manifest>(plain->manifest)};
+  }
   if (!companion) return unsliced_unless_faulted(unlocked(), *companion.error());
   return {.method = Method::Threads, .stats = &original.stats(nullptr), .threads = std::move(*companion)};
 }
@@ -102,7 +114,8 @@ LaunchTerms Launcher::default_terms() const {
   const run_folder::Settings& settings = services_.settings;
   return {.slicing = settings.slicing,
           .strict = settings.strict,
-          .may_run_whole = settings.slicing.mode == Mode::Timed && !settings.forces_suspensions};
+          .may_run_whole = settings.slicing.mode == Mode::Timed && !settings.forces_suspensions,
+          .waiters = &scheduler_.waiters()};
 }
 
 Route Launcher::route(Kernel& kernel, const Launch& launch, const LaunchTerms& terms) {
@@ -111,8 +124,15 @@ Route Launcher::route(Kernel& kernel, const Launch& launch, const LaunchTerms& t
   return chosen;
 }
 
+Route Launcher::route_again(Kernel& kernel, const Launch& launch, LaunchTerms terms) {
+  terms.may_run_whole = false;
+  return cheapest_method(kernel, launch, terms, false);
+}
+
 std::unique_ptr<Operation> Launcher::hold(std::shared_ptr<Kernel> kernel, Route route,
                                           const LaunchTerms& terms, SavedLaunch launch) const {
+  if (route.awaits_load())
+    return first_launch(services_, std::move(kernel), std::move(route), terms, std::move(launch));
   return held_launch(services_, std::move(kernel), std::move(route), terms, std::move(launch));
 }
 
@@ -138,7 +158,7 @@ CUresult Launcher::launch(const Launch& launch, const OriginalCall& original) {
   if (kernel) return launch_kernel(*kernel, launch, stream, original);
 
   services_.timer.end_group();
-  const Scheduler::DirectCall direct(scheduler_, stream, When::AfterWaiting);
+  const Scheduler::DirectCall direct(scheduler_, stream, When::AfterWaiting, Work::Waiter);
   const CUresult result = original();
   if (result == CUDA_SUCCESS) log_warning("a kernel is not sliced: {}", kernel.error().message);
   return result;
@@ -146,6 +166,7 @@ CUresult Launcher::launch(const Launch& launch, const OriginalCall& original) {
 
 CUresult Launcher::launch_kernel(const std::shared_ptr<Kernel>& kernel, const Launch& launch,
                                  const Stream& stream, const OriginalCall& original) {
+  if (!kernel->was_launched.load(std::memory_order_relaxed)) before_first_launch(*kernel, launch);
   LaunchTerms terms = default_terms();
   if (obstacle_to(launch, terms)) {
     // Asking about the kernel makes the driver load it now. Otherwise the load would count in the launch's
@@ -166,20 +187,32 @@ CUresult Launcher::launch_kernel(const std::shared_ptr<Kernel>& kernel, const La
     // The launch must wait behind other work, and only as a job can it join a chain.
     terms.may_run_whole = false;
     chosen = route(*kernel, launch, terms);
+    if (chosen.awaits_load()) chosen.method = Method::Whole;
   }
   if (chosen.is_forbidden) return refuse(*chosen.stats, terms);
   if (chosen.method == Method::Unsliced) return launch_unsliced(kernel, chosen, launch, stream, original);
 
   services_.timer.end_group();
-  auto saved = chosen.is_sliced() ? chosen.save(launch) : std::nullopt;
+  auto saved = chosen.method != Method::Invalid ? chosen.save(launch) : std::nullopt;
   if (!saved) return launch_invalid(kernel->original, launch, stream, original);
   return scheduler_.submit(stream, hold(kernel, std::move(chosen), terms, std::move(*saved)));
+}
+
+// The driver loads a CUkernel when it is first used. That load is made here, where jobs can go on meanwhile.
+void Launcher::before_first_launch(Kernel& kernel, const Launch& launch) {
+  OriginalKernel& original = kernel.original;
+  if (kernel.was_launched.exchange(true) || !original.identity()->is_kernel) return;
+  const driver::ContextScope scope(api_, original.context()->handle);
+  loads_.load_kernel(launch.function, nullptr, [&] {
+    const auto lock = original.lock();
+    return original.accepts(launch) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+  });
 }
 
 // Launches the original now. Returns nothing, and launches nothing, if it would have to wait.
 std::optional<CUresult> Launcher::try_direct(const Route& route, const Launch& launch, const Stream& stream,
                                              const OriginalCall& original) {
-  const Scheduler::DirectCall direct(scheduler_, stream, When::OnlyNow);
+  const Scheduler::DirectCall direct(scheduler_, stream, When::OnlyNow, route.work());
   if (!direct || !services_.timer.has_room(stream)) return std::nullopt;
   return services_.timer.run(*route.stats, launch.block_count(), stream, original);
 }
@@ -197,7 +230,7 @@ CUresult Launcher::launch_unsliced(const std::shared_ptr<Kernel>& kernel, const 
     return scheduler_.submit(
         stream, hold(kernel, route, default_terms(), SavedLaunch(launch, *layout, std::move(*packed))));
   if (kernel->original.breaks_a_limit(launch)) return expect_rejection(original(), run_stats_);
-  const Scheduler::DirectCall direct(scheduler_, stream, When::AfterWaiting);
+  const Scheduler::DirectCall direct(scheduler_, stream, When::AfterWaiting, Work::Waiter);
   timer.wait_for_room(stream);
   return timer.run({route.stats}, stream, original);
 }
@@ -208,7 +241,7 @@ CUresult Launcher::launch_invalid(OriginalKernel& kernel, const Launch& launch, 
                                   const OriginalCall& original) {
   if (scheduler_.has_work_before(stream) && kernel.breaks_a_limit(launch))
     return expect_rejection(original(), run_stats_);
-  const Scheduler::DirectCall direct(scheduler_, stream, When::AfterWaiting);
+  const Scheduler::DirectCall direct(scheduler_, stream, When::AfterWaiting, Work::Waiter);
   run_folder::KernelStats* stats = nullptr;
   const CUresult result = services_.timer.run_suspect(
       stream, original, [&] { return stats = &kernel.stats(&slicing::reasons::kInvalidLaunch); });
@@ -242,11 +275,14 @@ CUresult Launcher::fall_back(OriginalKernel& kernel, const LaunchTerms& terms, S
   if (terms.owner) terms.owner->on_unsliced(refusal);
   const slicing::Reason why = slicing::Reason::of(refusal);
   const bool forbidden = is_forbidden(terms, &kernel, launch.shape());
-  if (forbidden && why.code == slicing::reasons::kNoMemory.code) return refuse(kernel.stats(&why), terms);
-  // The original will most likely fail as the job did, and the program should then get the driver's error.
+  if (forbidden && why.code != slicing::reasons::kDriverError.code) return refuse(kernel.stats(&why), terms);
+  // After a driver's error the original will most likely fail too, and the program should get that error.
+  const Waiters::Issuing issuing(scheduler_.waiters(), stream.program_stream(), stream.handle());
   run_folder::KernelStats* stats = nullptr;
   const CUresult result = services_.timer.run_suspect(stream.destination(), original,
                                                       [&] { return stats = &kernel.stats(&why); });
+  if (stats && why.code == slicing::reasons::kLoadBlocked.code && is_first_mention(*stats))
+    log_warning("a launch of {} is not sliced: {}", demangle(stats->symbol()), stats->explanation());
   return stats && forbidden ? refuse(*stats, terms) : result;
 }
 

@@ -12,6 +12,7 @@
 #include <span>
 #include <string>
 
+#include "runtime/launches/code_loads.h"
 #include "runtime/launches/held_launch.h"
 #include "runtime/ordering/events.h"
 
@@ -32,12 +33,18 @@ class Launcher {
         scheduler_(scheduler),
         events_(events),
         kernels_(kernels),
-        services_{*this, settings, control, timer, checkpoints} {}
+        services_{*this, settings, control, timer, checkpoints},
+        loads_(api, scheduler, kernels,
+               !checkpoints && settings.slicing.mode != run_folder::Slicing::Mode::Off) {}
+
+  CodeLoads& loads() { return loads_; }
 
   // Returns the terms that the run's settings give. Only a job of the library changes them.
   LaunchTerms default_terms() const;
   // Chooses the cheapest method that keeps the contract, and rewrites and loads what that method needs.
   static Route route(Kernel& kernel, const Launch& launch, const LaunchTerms& terms);
+  // Does the same for a launch whose route awaited a load. The result is never Method::Whole.
+  static Route route_again(Kernel& kernel, const Launch& launch, LaunchTerms terms);
   // Returns the operation that makes a routed launch when the scheduler issues it.
   std::unique_ptr<Operation> hold(std::shared_ptr<Kernel> kernel, Route route, const LaunchTerms& terms,
                                   SavedLaunch launch) const;
@@ -54,6 +61,7 @@ class Launcher {
  private:
   CUresult launch_kernel(const std::shared_ptr<Kernel>& kernel, const Launch& launch, const Stream& stream,
                          const OriginalCall& original);
+  void before_first_launch(Kernel& kernel, const Launch& launch);
   std::optional<CUresult> try_direct(const Route& route, const Launch& launch, const Stream& stream,
                                      const OriginalCall& original);
   CUresult launch_unsliced(const std::shared_ptr<Kernel>& kernel, const Route& route, const Launch& launch,
@@ -68,6 +76,7 @@ class Launcher {
   Events& events_;
   KernelTable& kernels_;
   LaunchServices services_;
+  CodeLoads loads_;
 
   std::mutex mutex_;
   std::set<std::string> mentioned_;  // These kernels have been named in a message already.

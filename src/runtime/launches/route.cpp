@@ -6,12 +6,10 @@
 
 namespace longhaul::runtime {
 
-const std::vector<slicing::Parameter>& Route::parameters() const {
-  return threads.companion->manifest().parameters;
-}
+const std::vector<slicing::Parameter>& Route::parameters() const { return manifest().parameters; }
 
 std::optional<SavedLaunch> Route::save(const Launch& launch) const {
-  auto packed = launch.pack_arguments(threads.companion->manifest());
+  auto packed = launch.pack_arguments(manifest());
   if (!packed) return std::nullopt;
   return SavedLaunch(launch, parameters(), std::move(*packed));
 }

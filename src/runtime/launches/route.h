@@ -10,6 +10,7 @@
 #include "runtime/jobs/slicer.h"
 #include "runtime/kernels/saved_launch.h"
 #include "runtime/slicers/threads/companion_cache.h"
+#include "runtime/waiters/waiters.h"
 
 namespace longhaul::runtime {
 
@@ -19,6 +20,7 @@ struct LaunchTerms {
   bool strict = false;
   bool may_run_whole = false;  // Method::Whole is allowed.
   JobOwner* owner = nullptr;   // Only a job of the library has one.
+  Waiters* waiters = nullptr;  // No companion is loaded while one of these is unfinished.
 };
 
 enum class Method : std::uint8_t {
@@ -30,8 +32,12 @@ enum class Method : std::uint8_t {
 
 struct Route {
   bool is_sliced() const { return method == Method::Threads; }
+  Work work() const { return method == Method::Unsliced ? Work::Waiter : Work::Finite; }
+  // Returns whether the launch is to be sliced, but its companion could not be loaded yet (first_launch.h).
+  bool awaits_load() const { return is_sliced() && unloaded; }
+  const slicing::Manifest& manifest() const { return unloaded ? *unloaded : threads.companion->manifest(); }
 
-  // Call these three only for a route that is sliced. A new method adds its case to each.
+  // Call these three only for a route that is sliced or has `unloaded`. A new method adds its case to each.
   const std::vector<slicing::Parameter>& parameters() const;
   // Copies the launch's arguments. Returns nothing if they cannot be those of this kernel.
   std::optional<SavedLaunch> save(const Launch& launch) const;
@@ -42,7 +48,8 @@ struct Route {
   Method method = Method::Invalid;
   run_folder::KernelStats* stats = nullptr;  // The launch is counted here. It is null for Method::Invalid.
   bool is_forbidden = false;                 // The launch is strict, and must be refused.
-  CompanionLaunch threads;                   // It is set for Method::Threads.
+  CompanionLaunch threads;                   // It is set for Method::Threads, unless the next is.
+  std::shared_ptr<const slicing::Manifest> unloaded;  // It describes the kernel in place of a companion.
 };
 
 }  // namespace longhaul::runtime

@@ -7,6 +7,8 @@
 #include "base/version.h"
 #include "ptx/parser.h"
 #include "ptx/printer.h"
+#include "rewrite/analysis/lane_effects.h"
+#include "rewrite/ir/extract.h"
 #include "run_folder/fields.h"
 
 namespace longhaul::runtime {
@@ -106,6 +108,20 @@ bool ModulePtx::has_bounded_threads(const std::string& kernel) {
     return run_folder::join_fields({bounded ? "bounded" : "unbounded"});
   });
   return !is_ambiguous(kernel) && !entry.empty() && entry[0] == "bounded";
+}
+
+std::optional<bool> ModulePtx::may_spin(const std::string& kernel) {
+  const auto& module = parsed();
+  const ptx::Function* function = module ? module->function(kernel) : nullptr;
+  if (!function || !function->is_defined() || is_ambiguous(kernel)) return std::nullopt;
+  bool spins = false;
+  for (const ptx::Function& reached : rewrite::extract_kernel(*module, kernel).functions) {
+    rewrite::for_each_instruction(reached, [&](const ptx::Instruction& each) {
+      const bool can_poll = (each.opcode == "ld" || each.opcode == "atom") && rewrite::can_wait_on(each);
+      spins = spins || (can_poll && !each.has("shared") && !each.has("local"));
+    });
+  }
+  return spins;
 }
 
 }  // namespace longhaul::runtime

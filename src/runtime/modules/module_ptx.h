@@ -41,6 +41,9 @@ class ModulePtx {
                                              std::string_view compiler = {});
   // Returns whether every thread of the kernel provably ends after a bounded amount of work.
   bool has_bounded_threads(const std::string& kernel);
+  // Returns whether the kernel has an instruction that can wait for another kernel or the host, or nothing if
+  // its PTX cannot be read.
+  std::optional<bool> may_spin(const std::string& kernel);
 
  private:
   // Returns the fields of a cache entry, and calls `make(lasting)` if there is none. If `make` sets `lasting`

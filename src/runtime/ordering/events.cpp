@@ -35,10 +35,21 @@ class HeldRecord : public Operation {
   std::shared_ptr<EventRecord> record_;
 };
 
+// A wait for an event is a waiter if the record may be behind one, or may come from another process.
+Work work_of_wait(const Waiters& waiters, bool is_shared) {
+  return is_shared || !waiters.is_empty() ? Work::Waiter : Work::Finite;
+}
+
 class HeldWait : public Operation {
  public:
-  explicit HeldWait(std::shared_ptr<EventRecord> record) : record_(std::move(record)) {}
+  HeldWait(std::shared_ptr<EventRecord> record, const Waiters& waiters, bool is_shared)
+      : record_(std::move(record)), waiters_(waiters), is_shared_(is_shared) {}
 
+  Work work() const override { return has_ended_ ? Work::Finite : work_of_wait(waiters_, is_shared_); }
+  bool waits_on_host(DeviceStream& /*device_stream*/) override {
+    has_ended_ = work() == Work::Finite || record_->query() != CUDA_ERROR_NOT_READY;
+    return !has_ended_;
+  }
   bool is_ready() const override { return record_->issued; }
   bool waits_for(const Operation& earlier) const override {
     const auto* held = dynamic_cast<const HeldRecord*>(&earlier);
@@ -57,6 +68,9 @@ class HeldWait : public Operation {
   }
 
   std::shared_ptr<EventRecord> record_;
+  const Waiters& waiters_;
+  bool is_shared_;
+  bool has_ended_ = false;
 };
 
 }  // namespace
@@ -90,7 +104,8 @@ void Events::publish_record(CUevent event, std::string_view call) {
 
 CUresult Events::make_stream_wait(CUevent event, const Stream& stream) {
   if (!held_record(event)) {
-    const Scheduler::DirectCall direct(scheduler_, stream, Scheduler::DirectCall::When::OnlyNow);
+    const Scheduler::DirectCall direct(scheduler_, stream, Scheduler::DirectCall::When::OnlyNow,
+                                       work_of_wait(scheduler_.waiters(), is_shared(event)));
     if (direct) return api_.cuStreamWaitEvent(stream.handle, event, 0);
   }
   return scheduler_.submit(stream, wait(event, stream));
@@ -142,19 +157,20 @@ std::unique_ptr<Operation> Events::record(CUevent event, const Stream& stream) {
 
 std::unique_ptr<Operation> Events::wait(CUevent event, const Stream& stream) {
   std::unique_lock lock(mutex_);
-  bool may_change_unseen = shared_.contains(event);
+  const bool is_shared = shared_.contains(event);
+  bool may_change_unseen = is_shared;
   std::shared_ptr<EventRecord> record = may_change_unseen ? nullptr : latest_[event].lock();
   // Another thread's record that is not queued yet is skipped. This wait could be queued ahead of it, and
   // then each would wait for the other.
   for (; record && !record->queued && record->maker != std::this_thread::get_id();
        record = record->previous.lock())
     may_change_unseen = true;
-  if (record) return std::make_unique<HeldWait>(std::move(record));
+  if (record) return std::make_unique<HeldWait>(std::move(record), scheduler_.waiters(), is_shared);
   record = std::make_shared<EventRecord>(api_, event, stream.context, true);
   if (!may_change_unseen) latest_[event] = record;
   lock.unlock();
   if (may_change_unseen) hand_over(*record);
-  return std::make_unique<HeldWait>(std::move(record));
+  return std::make_unique<HeldWait>(std::move(record), scheduler_.waiters(), is_shared);
 }
 
 void Events::before_record(CUevent event, bool captured) {

@@ -1,6 +1,7 @@
 // An Operation is a call on a stream that waits in the scheduler's queue until the driver can be given it.
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <utility>
@@ -9,14 +10,29 @@
 #include "runtime/device/device_stream.h"
 #include "runtime/jobs/job.h"
 #include "runtime/ordering/passes.h"
+#include "runtime/waiters/waiters.h"
 
 namespace longhaul::runtime {
+
+class OriginalKernel;
 
 // An Operation owns a copy of its arguments. Any thread may call it, but only one at a time, and with the
 // stream's context current.
 class Operation {
  public:
+  // Says whether a kernel that is not sliced could take the room that a job's next slice needs.
+  enum class Filling : std::uint8_t { LeavesRoom, Fills, FillsAndMaySpin };
+
   virtual ~Operation() = default;
+
+  // These three are called under the scheduler's lock, and the last two even while another thread is using
+  // the operation.
+  virtual Work work() const { return Work::Finite; }
+  // Returns the kernel, if the operation is a sliced launch.
+  virtual std::shared_ptr<OriginalKernel> sliced_kernel() const { return nullptr; }
+  // Returns whether the operation needs the context's waiters to end, so that no younger one should be
+  // issued.
+  virtual bool holds_back_waiters() const { return false; }
 
   // These six are called under the scheduler's lock, so they make no driver call.
   virtual void on_queued() {}
@@ -42,6 +58,14 @@ class Operation {
   virtual Job* job() { return nullptr; }
   // This is called in place of issue() when work before it was cancelled, and after issue() has failed.
   virtual void drop(CUstream /*stream*/, CUresult /*why*/) {}
+
+  // The rest is called only for an operation that is guarded (scheduler.h).
+  virtual Filling filling() { return Filling::LeavesRoom; }
+  // Returns whether the operation would block its hardware queue if it were issued now.
+  virtual bool waits_on_host(DeviceStream& /*device_stream*/) { return false; }
+  // Does as issue() for a waiter, but puts nothing of longhaul's behind it. follow_up() does that later.
+  virtual CUresult issue_bare(DeviceStream& device_stream) { return issue(device_stream); }
+  virtual void follow_up(DeviceStream& /*device_stream*/) {}
 };
 
 using Operations = std::vector<std::unique_ptr<Operation>>;
@@ -52,8 +76,10 @@ class Call : public Operation {
   using Issue = std::function<CUresult(CUstream)>;
   using Drop = std::function<void(CUstream, CUresult)>;
 
-  explicit Call(Issue issue, Drop drop = {}) : issue_(std::move(issue)), drop_(std::move(drop)) {}
+  explicit Call(Issue issue, Drop drop = {}, Work work = Work::Finite)
+      : issue_(std::move(issue)), drop_(std::move(drop)), work_(work) {}
 
+  Work work() const override { return work_; }
   CUresult issue(DeviceStream& device_stream) override { return issue_(device_stream.handle()); }
   void drop(CUstream stream, CUresult why) override {
     if (drop_) drop_(stream, why);
@@ -62,6 +88,7 @@ class Call : public Operation {
  private:
   Issue issue_;
   Drop drop_;
+  Work work_;
 };
 
 }  // namespace longhaul::runtime

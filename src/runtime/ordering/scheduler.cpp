@@ -25,7 +25,7 @@ template <class Predicate>
 void Scheduler::drive_until(Lock& lock, const Predicate& done, const WaitPolicy& policy) {
   using Polled = WaitPolicy::Polled;
   if (done()) return;
-  CountedIf waiter(waiters_);
+  CountedIf waiter(drivers_);
   platform::InterruptDeferral deferral;
   const auto poll_all = [&](bool sleeps) {
     waiter.set(!sleeps);  // A thread that sleeps leaves the queues to the background thread.
@@ -70,28 +70,53 @@ void Scheduler::wait_for_submitted(const Predicate& matters) {
   });
 }
 
-Scheduler::DirectCall::DirectCall(Scheduler& scheduler, const Stream& stream, When when)
+Scheduler::DirectCall::DirectCall(Scheduler& scheduler, const Stream& stream, When when, Work work)
     : scheduler_(scheduler), stream_(stream) {
+  if (work == Work::Waiter) scheduler.listener_.before_waiter(stream.context);
   const Pass pass = scheduler.passes_.of_caller();
   Lock lock(scheduler.mutex_);
-  granted_ = !scheduler.is_behind_work(stream, pass);
-  if (!granted_ && when == When::AfterWaiting) {
+  granted_ = is_free(lock, pass, work);
+  if (!granted_ && when != When::OnlyNow) {
     granted_ = true;
     // Opening a queue fails only in a context that has faulted, where order does not matter.
     queue_ = scheduler.open_queue(lock, stream, pass).value_or(nullptr);
   }
-  if (!queue_) {
-    if (granted_) scheduler.direct_calls_.push_back(&stream_);
-    return;
-  }
-  const Number number = ++scheduler.last_number_;
+  if (queue_) wait_in_queue(lock, when);
+  if (granted_ && !queue_) scheduler.direct_calls_.push_back(&stream_);
+  lock.unlock();
+  if (granted_ && work == Work::Waiter) issuing_.emplace(scheduler.waiters_, stream, stream.handle);
+}
+
+// Returns whether the call has no unfinished work before it in any queue, and need not be guarded.
+bool Scheduler::DirectCall::is_free(Lock& lock, const Pass& pass, Work work) {
+  if (scheduler_.is_behind_work(stream_, pass)) return false;
+  if (!scheduler_.has_older_work(stream_.context, kNone)) return true;
+  if (work == Work::Waiter) return false;
+  return scheduler_.waiters_.is_empty() || (!unlocked(lock, [&] {
+           return scheduler_.waiters_.any_before(stream_);
+         }) && !scheduler_.is_behind_work(stream_, pass));
+}
+
+void Scheduler::DirectCall::wait_in_queue(Lock& lock, When when) {
+  const Number number = ++scheduler_.last_number_;
   queue_->entries.push_back({number});
-  scheduler.drive_until(
-      lock, [&] { return queue_->oldest() == number && scheduler.is_first_in_line(*queue_, number); });
+  const TimePoint began = scheduler_.clock_();
+  scheduler_.drive_until(lock, [&] {
+    if (when == When::AfterWaiting && scheduler_.clock_() - began > kWaiterPatience) {
+      for (auto& [key, queue] : scheduler_.queues_) {
+        if (are_ordered(queue.stream, stream_))
+          queue.unguarded_through = std::max(queue.unguarded_through, number);
+      }
+    }
+    if (queue_->oldest() != number || !scheduler_.is_first_in_line(*queue_, number)) return false;
+    return !scheduler_.is_guarded(*queue_, number) ||
+           !unlocked(lock, [&] { return scheduler_.waiters_.any_before(stream_); });
+  });
 }
 
 Scheduler::DirectCall::~DirectCall() {
   if (!granted_) return;
+  issuing_.reset();
   Lock lock(scheduler_.mutex_);
   if (!queue_) {
     std::erase(scheduler_.direct_calls_, &stream_);
@@ -217,9 +242,9 @@ CUresult Scheduler::issue_early(const Stream& stream, const Call::Issue& call) {
 }
 
 CUresult Scheduler::destroy_stream(const Stream& stream) {
-  const auto destroy = [&api = api_, handle = stream.handle](CUstream /*unused*/,
-                                                             CUresult /*why*/ = CUDA_SUCCESS) {
-    return api.cuStreamDestroy_v2(handle);
+  const auto destroy = [this, stream](CUstream /*unused*/, CUresult /*why*/ = CUDA_SUCCESS) {
+    waiters_.before_destroying(stream);
+    return api_.cuStreamDestroy_v2(stream.handle);
   };
   Lock lock(mutex_);
   if (!unclaimed_queue(lock, stream)) return unlocked(lock, [&] { return destroy(nullptr); });
@@ -230,7 +255,12 @@ CUresult Scheduler::destroy_stream(const Stream& stream) {
 }
 
 CUresult Scheduler::move_to_stand_in(const Stream& stream) {
-  if (is_idle()) return CUDA_SUCCESS;
+  const CUresult result = is_idle() ? CUDA_SUCCESS : move_queues_to_stand_ins(stream);
+  waiters_.before_capture(stream);
+  return result;
+}
+
+CUresult Scheduler::move_queues_to_stand_ins(const Stream& stream) {
   Lock lock(mutex_);
   // Held work that is issued to the legacy stream would invalidate a blocking stream's capture too. So the
   // legacy stream moves as well, with every stream that is ordered with it. It moves last, so that its
@@ -299,6 +329,25 @@ void Scheduler::wait_until(const std::function<bool()>& done, const WaitPolicy& 
   drive_until(lock, done, policy);
 }
 
+CUresult Scheduler::load_code(CUcontext context, Loads loads, const std::function<CUresult()>& call) {
+  if (is_idle()) return call();
+  Lock lock(mutex_);
+  const Number number = last_number_ + 1;
+  const auto is_past_waiting = [&] {
+    return !has_older_work(context, number) ||
+           (loads == Loads::Perhaps && !awaits_older_jobs(lock, context, number, true));
+  };
+  // No queue is moved on while `loading` is true, because issuing a waiter would wait for it.
+  while (true) {
+    lock.unlock();
+    if (const Waiters::Loading loading(waiters_, context); loading) return call();
+    lock.lock();
+    if (is_past_waiting()) return unlocked(lock, call);
+    drive_until(
+        lock, [&] { return is_past_waiting() || !unlocked(lock, [&] { return waiters_.any_in(context); }); });
+  }
+}
+
 void Scheduler::poll() {
   if (is_idle()) return;
   Lock lock(mutex_);
@@ -330,7 +379,7 @@ void Scheduler::cancel_dependents(Queue& queue, Number number) {
 std::optional<Duration> Scheduler::poll_in_background() {
   if (is_idle()) return std::nullopt;
   Lock lock(mutex_);
-  if (waiters_ > 0) {
+  if (drivers_ > 0) {
     if (is_stuck_) pump_all(lock, Effort::JobsOnly);
     return kDoze;
   }
@@ -345,7 +394,16 @@ std::optional<Duration> Scheduler::stand_by() {
   if (is_idle()) return std::nullopt;
   Lock lock(mutex_);
   is_stuck_ = false;
-  for (auto& [key, queue] : queues_) is_stuck_ = std::exchange(queue.was_claimed, queue.claimed) || is_stuck_;
+  Queue* stuck_job = nullptr;
+  for (auto& [key, queue] : queues_) {
+    const bool is_stuck = std::exchange(queue.was_claimed, queue.claimed);
+    if (!is_stuck) queue.claimed_since = clock_();
+    if (is_stuck && queue.in_flight > 0 && !queue.entries.empty()) stuck_job = &queue;
+    is_stuck_ = is_stuck_ || is_stuck;
+  }
+  if (stuck_job)
+    notice_stall(lock, *stuck_job, stuck_job->claimed_since,
+                 "the program is in a call that waits for other work");
   if (is_stuck_) pump_all(lock, Effort::Background);
   return kStandbyNap;
 }
@@ -366,6 +424,8 @@ void Scheduler::forget(CUcontext context) {
   }
   errors_.forget(context);
   stand_ins_.forget(context);
+  lock.unlock();
+  waiters_.forget(context);
 }
 
 std::uint64_t Scheduler::newest() {

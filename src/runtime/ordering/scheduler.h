@@ -11,6 +11,15 @@
 // not order never wait for each other. When a job is cancelled or abandoned, what was queued behind it is
 // dropped. Calls with a Pass (passes.h) have a queue of their own, so one stream may have several queues.
 //
+// Waiters (waiters/waiters.h). Natively, older work is in the hardware queues before younger work. A job's
+// later slices, and what is held behind them, are not, so a younger waiter could block the very work that it
+// waits for. A call is therefore *guarded* while its context has an older entry in any queue:
+//
+// - It is held until the waiters before it in its own stream have ended.
+// - A wait for a value or an event is carried out on the host.
+// - Any other waiter is issued with nothing behind it, and keeps its entry until it has ended.
+// - A kernel that could fill the device waits for the older jobs.
+//
 // Threads. The scheduler has no thread of its own. Whoever calls it moves the queues on, because handing over
 // to another thread would leave the device idle between slices. There are four kinds of caller:
 //
@@ -47,7 +56,7 @@ class Scheduler {
   struct Queue;
 
  public:
-  // Both are called without the scheduler's lock.
+  // These are called without the scheduler's lock.
   struct Listener {
     // This is called when work is left for the background thread to poll. `held` says that some of it has not
     // been issued yet.
@@ -55,15 +64,20 @@ class Scheduler {
     // This is called when a held call, whose hook returned success, fails as it is issued. It is not called
     // if the cause is a kernel's fault.
     std::function<void(CUresult)> on_late_failure;
+    // This is called on the program's thread, before a waiter is issued or held.
+    std::function<void(CUcontext)> before_waiter = [](CUcontext /*unused*/) {};
   };
 
   // While this exists, one call may bypass the queue and go to the driver. Nothing that is ordered with that
   // call is issued meanwhile.
   class DirectCall {
    public:
-    enum class When : std::uint8_t { OnlyNow, AfterWaiting };
+    // Use Blocking for a call that natively waits for the earlier work of its stream. After AfterWaiting, the
+    // call and the work before it are guarded for kWaiterPatience at most, since they may be waiting for the
+    // caller.
+    enum class When : std::uint8_t { OnlyNow, AfterWaiting, Blocking };
 
-    DirectCall(Scheduler& scheduler, const Stream& stream, When when);
+    DirectCall(Scheduler& scheduler, const Stream& stream, When when, Work work = Work::Finite);
     DirectCall(const DirectCall&) = delete;
     DirectCall& operator=(const DirectCall&) = delete;
     ~DirectCall();
@@ -72,14 +86,18 @@ class Scheduler {
     explicit operator bool() const { return granted_; }
 
    private:
+    bool is_free(std::unique_lock<std::mutex>& lock, const Pass& pass, Work work);
+    void wait_in_queue(std::unique_lock<std::mutex>& lock, When when);
+
     Scheduler& scheduler_;
     Stream stream_;
     bool granted_ = false;
     Queue* queue_ = nullptr;  // A DirectCall that had to wait has an entry in this queue.
+    std::optional<Waiters::Issuing> issuing_;
   };
 
   Scheduler(const driver::Driver& api, Clock clock, Listener listener)
-      : api_(api), clock_(clock), listener_(std::move(listener)) {}
+      : api_(api), clock_(clock), listener_(std::move(listener)), waiters_(api) {}
 
   // Appends the operations to the stream's queue, with no other entry between them, and issues what it can.
   // Returns the first error of those that were issued at once.
@@ -106,6 +124,11 @@ class Scheduler {
   // lock.
   void wait_until(const std::function<bool()>& done, const WaitPolicy& policy = {});
 
+  // Makes a call of the program's that loads code, or that does unless the code is loaded already. If there
+  // are waiters, it first lets the older work end, which the load would block.
+  enum class Loads : std::uint8_t { Surely, Perhaps };
+  CUresult load_code(CUcontext context, Loads loads, const std::function<CUresult()>& call);
+
   bool is_idle() const { return queue_count_ == 0; }
   // Polls, and returns whether a call on the stream would have unfinished work before it in any queue.
   bool has_work_before(const Stream& stream);
@@ -123,6 +146,7 @@ class Scheduler {
   bool has_ended(std::uint64_t newest);
 
   ContextErrors& errors() { return errors_; }
+  Waiters& waiters() { return waiters_; }
   Passes& passes() { return passes_; }
 
   // Drops the work and the errors of a context that is gone.
@@ -141,6 +165,8 @@ class Scheduler {
     std::unique_ptr<Operation> operation;  // It is null for the place of a DirectCall.
     bool is_dropped = false;               // It will not be issued, since work before it was cancelled.
     bool ends_stream = false;              // The operation destroys the stream.
+    bool is_running = false;  // It is a waiter that was issued bare, and has not been followed up.
+    std::optional<TimePoint> awaited_since;  // This is when younger work first waited for its job.
   };
 
   struct Queue {
@@ -150,6 +176,8 @@ class Scheduler {
     // Returns the number of the oldest entry that other work must still wait for, or kNone. Earlier entries
     // have ended, or are in a stream whose order the driver keeps.
     Number oldest() const { return std::min(unconfirmed, entries.empty() ? kNone : entries.front().number); }
+
+    bool is_older(CUcontext context, Number number) const;
 
     Stream stream;
     Pass pass;  // The calls of all its entries were made with this pass.
@@ -166,6 +194,9 @@ class Scheduler {
     Duration nap{};           // The background thread may leave the queue alone for this long.
     bool was_polled = false;  // A submitting thread has moved it on since the background thread last looked.
     bool is_resting = false;  // Its job's next slice is being held back.
+    Number unguarded_through = 0;  // The entries up to this one are not guarded.
+    TimePoint claimed_since;       // The standby thread first saw the current claim at this time.
+    TimePoint stall_checked;       // notice_stall() last looked for the cause of a stall at this time.
   };
 
   class Claim;
@@ -177,6 +208,7 @@ class Scheduler {
   tl::expected<Queue*, CUresult> open_queue(Lock& lock, const Stream& stream, const Pass& pass);
   bool is_passed(const Queue& queue, const Pass& pass) const;
   bool is_behind_work(const Stream& stream, const Pass& pass) const;
+  CUresult move_queues_to_stand_ins(const Stream& stream);
   bool is_first_in_line(const Queue& queue, Number number) const;
   bool are_all_jobs_resting() const;
   bool pump_all(Lock& lock, Effort effort);
@@ -185,12 +217,18 @@ class Scheduler {
   template <class Predicate>
   void wait_for_submitted(const Predicate& matters);
   void cancel_dependents(Queue& queue, Number number);
+  bool has_older_work(CUcontext context, Number number) const;
+  bool is_guarded(const Queue& queue, Number number) const;
+  bool awaits_older_jobs(Lock& lock, CUcontext context, Number number, bool outlasts_patience);
+  void notice_stall(Lock& lock, Queue& queue, TimePoint since, const char* cause);
 
   const driver::Driver& api_;
   Clock clock_;
   Listener listener_;
   StandInPool stand_ins_;
   ContextErrors errors_;
+  Waiters waiters_;
+  std::atomic<bool> has_noticed_stall_ = false;
   Passes passes_;
   std::atomic<std::size_t> queue_count_ = 0;
 
@@ -198,7 +236,7 @@ class Scheduler {
   std::map<Number, Queue> queues_;
   std::vector<const Stream*> direct_calls_;  // These are the DirectCalls that hold no place in a queue.
   Number last_number_ = 0;
-  int waiters_ = 0;        // This many threads are moving every queue on, so the background thread need not.
+  int drivers_ = 0;        // This many threads are moving every queue on, so the background thread need not.
   bool is_stuck_ = false;  // The standby thread saw a queue stay claimed from one look to the next.
 };
 

@@ -77,8 +77,13 @@ void Scheduler::Pump::settle_jobs() {
     Operation& operation = *queue_.entries.front().operation;
     Job* job = operation.job();
     const Job::State state = unlocked(lock_, [&] {
-      if (job) return job->advance();
-      return operation.has_left_chain(queue_.device_stream) ? Job::State::Finished : Job::State::Running;
+      if (!job)
+        return operation.has_left_chain(queue_.device_stream) ? Job::State::Finished : Job::State::Running;
+      const Job::State advanced = job->advance();
+      if (advanced == Job::State::Finished || job->has_suspended())
+        scheduler_.waiters_.have_ended_before(queue_.device_stream.program_stream(),
+                                              queue_.device_stream.handle());
+      return advanced;
     });
     // The launches that were chained behind a job that did not finish have skipped themselves, so they are
     // held again.
@@ -86,6 +91,9 @@ void Scheduler::Pump::settle_jobs() {
       queue_.in_flight = 1;
       queue_.device_stream.set_chained(false);
     }
+    if (state == Job::State::Running && job && !job->is_resting())
+      scheduler_.notice_stall(lock_, queue_, job->overdue(),
+                              "other work fills the GPU or blocks its hardware queue");
     if (state == Job::State::Running) return;
 
     if (state == Job::State::Abandoned)
@@ -121,20 +129,36 @@ bool Scheduler::Pump::issue_next() {
     entry.is_dropped = true;
     scheduler_.cancel_dependents(queue_, entry.number);
   }
-  return issue(entry);
+  const bool is_guarded = !entry.is_dropped && scheduler_.is_guarded(queue_, entry.number);
+  must_retry_ = is_guarded && keeps_out(entry);
+  return !must_retry_ && issue(entry, is_guarded);
 }
 
-bool Scheduler::Pump::issue(Entry& entry) {
+// Issues the entry, or follows it up if it was issued bare. The lock is not held.
+CUresult Scheduler::Pump::give_to_driver(Entry& entry, bool is_waiter, bool is_bare) {
+  DeviceStream& device_stream = queue_.device_stream;
+  if (entry.is_running) {
+    entry.operation->follow_up(device_stream);
+    return CUDA_SUCCESS;
+  }
+  std::optional<Waiters::Issuing> issuing;
+  if (is_waiter) issuing.emplace(scheduler_.waiters_, device_stream.program_stream(), device_stream.handle());
+  return is_bare ? entry.operation->issue_bare(device_stream) : entry.operation->issue(device_stream);
+}
+
+bool Scheduler::Pump::issue(Entry& entry, bool is_guarded) {
   Operation& operation = *entry.operation;
   DeviceStream& device_stream = queue_.device_stream;
-  const bool is_dropped = entry.is_dropped;
+  const bool is_dropped = entry.is_dropped && !entry.is_running;
+  const bool is_waiter = !is_dropped && !entry.is_running && operation.work() == Work::Waiter;
+  const bool is_bare = is_waiter && is_guarded;
   // Once the stream is destroyed, the driver may give its handle to a new one. Changing `thread` keeps
   // find_queue() from taking this queue for the new stream's. The queue stays until its stand-in stream's
   // work has ended.
   if (entry.ends_stream) queue_.stream.thread = kNone;
   const CUresult result = unlocked(lock_, [&] {
     if (entry.ends_stream) device_stream.release();
-    const CUresult issued = is_dropped ? kCancelled : operation.issue(device_stream);
+    const CUresult issued = is_dropped ? kCancelled : give_to_driver(entry, is_waiter, is_bare);
     if (is_dropped) operation.drop(device_stream.handle(), issued);
     return issued;
   });
@@ -142,7 +166,8 @@ bool Scheduler::Pump::issue(Entry& entry) {
     ++queue_.in_flight;
     return true;
   }
-  must_retry_ = result == CUDA_ERROR_NOT_READY;
+  entry.is_running = is_bare && result == CUDA_SUCCESS;
+  must_retry_ = entry.is_running || result == CUDA_ERROR_NOT_READY;
   if (must_retry_) return false;
 
   if (!is_dropped && result != CUDA_SUCCESS) report_failure(entry.number, result);
@@ -182,6 +207,7 @@ void Scheduler::Pump::confirm_stand_in() {
     queue_.unconfirmed = queue_.unfenced;
     moved_ = true;
   }
+  if (!queue_.entries.empty() && queue_.entries.front().is_running) return;
   if (std::exchange(queue_.unfenced, kNone) != kNone)
     unlocked(lock_, [&] { queue_.device_stream.set_fence(); });
 }

@@ -69,7 +69,9 @@ class Scheduler::Pump {
  private:
   void settle_jobs();
   bool issue_next();
-  bool issue(Entry& entry);
+  bool keeps_out(Entry& entry);
+  bool issue(Entry& entry, bool is_guarded);
+  CUresult give_to_driver(Entry& entry, bool is_waiter, bool is_bare);
   void report_failure(Number number, CUresult result);
   void pop_front();
   void confirm_stand_in();

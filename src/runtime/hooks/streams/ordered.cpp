@@ -36,7 +36,8 @@ Range range_at(CUdeviceptr address) {
 }  // namespace
 
 CUresult in_order(CUstream handle, bool per_thread, const Call::Issue& call,
-                  const std::function<Deferral()>& deferral, const MakeOperation& hold, bool is_brief) {
+                  const std::function<Deferral()>& deferral, const MakeOperation& hold, bool is_brief,
+                  Work work) {
   using When = Scheduler::DirectCall::When;
   const auto original = [&] { return call(named_stream(handle, per_thread)); };
   return with_runtime(original, [&](Runtime& runtime) {
@@ -46,12 +47,12 @@ CUresult in_order(CUstream handle, bool per_thread, const Call::Issue& call,
     if (!stream.context || stream.capturing) return original();
     if (const CUresult error = scheduler.errors().lasting(stream.context); error != CUDA_SUCCESS)
       return error;
-    if (const Scheduler::DirectCall direct(scheduler, stream, When::OnlyNow); direct) return original();
+    if (const Scheduler::DirectCall direct(scheduler, stream, When::OnlyNow, work); direct) return original();
     runtime.timer().end_group();
     const Deferral decided = deferral();
     if (decided == Deferral::Hold) return scheduler.submit(stream, hold());
     if (decided == Deferral::Reject) return expect_rejection(original(), runtime.run_stats());
-    const Scheduler::DirectCall direct(scheduler, stream, When::AfterWaiting);
+    const Scheduler::DirectCall direct(scheduler, stream, When::AfterWaiting, work);
     const CUresult error = scheduler.errors().lasting(stream.context);
     return error == CUDA_SUCCESS ? original() : error;
   });

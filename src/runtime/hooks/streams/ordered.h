@@ -34,14 +34,16 @@ using MakeOperation = std::function<std::unique_ptr<Operation>()>;
 // Makes the call now if no unfinished work is before it. Otherwise `deferral` decides what happens, and
 // `hold` makes the Operation if one is needed. For `is_brief`, see LaunchTimer::before_brief_work().
 CUresult in_order(CUstream handle, bool per_thread, const Call::Issue& call,
-                  const std::function<Deferral()>& deferral, const MakeOperation& hold,
-                  bool is_brief = false);
+                  const std::function<Deferral()>& deferral, const MakeOperation& hold, bool is_brief = false,
+                  Work work = Work::Finite);
 
 // This form holds a copy of `call`, which must therefore capture only by value.
 template <class Issue, class Decide>
-CUresult in_order(CUstream handle, bool per_thread, const Issue& call, const Decide& deferral) {
-  return in_order(handle, per_thread, std::cref(call), std::cref(deferral),
-                  [&] { return std::make_unique<Call>(call); });
+CUresult in_order(CUstream handle, bool per_thread, const Issue& call, const Decide& deferral,
+                  Work work = Work::Finite) {
+  return in_order(
+      handle, per_thread, std::cref(call), std::cref(deferral),
+      [&] { return std::make_unique<Call>(call, nullptr, work); }, false, work);
 }
 
 // Makes the call now, even ahead of held work, and keeps its place in the stream's order. This is for a call

@@ -1,4 +1,4 @@
-// The hooks of synchronisation, capture, events, callbacks and prefetches.
+// The hooks of synchronisation, capture, events and prefetches.
 #include <atomic>
 
 #include "runtime/hooks/streams/ordered.h"
@@ -71,61 +71,6 @@ CUresult begin_capture(CUstream handle, Rest... rest) {
     const CUresult moved = stream.capturing ? CUDA_SUCCESS : runtime.scheduler().move_to_stand_in(stream);
     return moved == CUDA_SUCCESS ? original() : moved;
   });
-}
-
-template <bool PerThread>
-CUresult launch_host_function(CUstream handle, CUhostFn function, void* data) {
-  return in_order(
-      handle, PerThread, [=](CUstream stream) { return api().cuLaunchHostFunc(stream, function, data); },
-      [&] { return function ? Deferral::Hold : Deferral::Reject; });
-}
-
-// A held cuStreamAddCallback. The callback must be given the program's stream, even if it runs in a stand-in
-// stream, and must run even after an error.
-struct Callback {
-  CUstream stream;
-  CUstreamCallback function;
-  void* data;
-  CUresult status = CUDA_SUCCESS;
-
-  CUresult add_to(CUstream real) const {
-    auto copy = std::make_unique<Callback>(*this);
-    const auto relay = [](CUstream /*unused*/, CUresult result, void* pointer) {
-      const std::unique_ptr<Callback> self(static_cast<Callback*>(pointer));
-      self->function(self->stream, result == CUDA_SUCCESS ? self->status : result, self->data);
-    };
-    const CUresult result = api().cuStreamAddCallback(real, relay, copy.get(), 0);
-    if (result == CUDA_SUCCESS) std::ignore = copy.release();
-    return result;
-  }
-
-  void fail(CUstream real, CUresult why) const {
-    if (Callback{stream, function, data, why}.add_to(real) != CUDA_SUCCESS) function(stream, why, data);
-  }
-};
-
-template <auto Real, bool PerThread>
-CUresult add_callback(CUstream handle, CUstreamCallback function, void* data, unsigned flags) {
-  const Callback callback = {handle, function, data};
-  return in_order(
-      handle, PerThread, [&](CUstream /*unused*/) { return (api().*Real)(handle, function, data, flags); },
-      [&] { return function && flags == 0 ? Deferral::Hold : Deferral::Reject; },
-      [&] {
-        return std::make_unique<Call>(
-            [callback](CUstream stream) { return callback.add_to(stream); },
-            [callback](CUstream stream, CUresult why) { callback.fail(stream, why); });
-      });
-}
-
-template <bool PerThread, auto Real, class Value>
-CUresult use_value(CUstream handle, CUdeviceptr address, Value value, unsigned flags) {
-  return in_order(
-      handle, PerThread, [=](CUstream stream) { return (api().*Real)(stream, address, value, flags); },
-      [&] {
-        const Memory memory = memory_at(address, sizeof value);
-        return hold_if(address % sizeof value == 0 && (memory == Memory::Device || memory == Memory::Pinned),
-                       memory);
-      });
 }
 
 template <bool PerThread, auto Real, class... Where>
@@ -267,12 +212,6 @@ void* find_stream_hook(std::string_view symbol) {
       LONGHAUL_HOOK(cuStreamDestroy_v2, destroy_stream),
       LONGHAUL_BOTH_STREAMS(cuStreamBeginCapture, begin_capture),
       LONGHAUL_BOTH_STREAMS(cuStreamBeginCapture_v2, begin_capture),
-      LONGHAUL_EITHER_STREAM(cuLaunchHostFunc, _ptsz, launch_host_function),
-      LONGHAUL_BOTH_STREAMS(cuStreamAddCallback, add_callback),
-      LONGHAUL_STREAM_CALL(cuStreamWaitValue32_v2, use_value),
-      LONGHAUL_STREAM_CALL(cuStreamWaitValue64_v2, use_value),
-      LONGHAUL_STREAM_CALL(cuStreamWriteValue32_v2, use_value),
-      LONGHAUL_STREAM_CALL(cuStreamWriteValue64_v2, use_value),
       LONGHAUL_STREAM_CALL(cuMemPrefetchAsync, prefetch),
       LONGHAUL_STREAM_CALL(cuEventRecord, record_event),
       LONGHAUL_STREAM_CALL(cuEventRecordWithFlags, record_event),
@@ -304,7 +243,8 @@ void* find_stream_hook(std::string_view symbol) {
 #endif
   };
 #undef LONGHAUL_STREAM_CALL
-  return find_hook_among(hooks, symbol);
+  void* hook = find_hook_among(hooks, symbol);
+  return hook ? hook : find_waiter_hook(symbol);
 }
 
 }  // namespace longhaul::runtime::hooks

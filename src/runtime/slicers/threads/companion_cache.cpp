@@ -31,17 +31,21 @@ bool CompanionCache::adopt_saved_code() {
   return true;
 }
 
-tl::expected<CompanionLaunch, const slicing::Refusal*> CompanionCache::prepare(const Launch& launch,
-                                                                               std::uint32_t resident_blocks,
-                                                                               const slicing::Manifest& plain,
-                                                                               bool is_saved) {
+tl::expected<CompanionLaunch, const slicing::Refusal*> CompanionCache::prepare(
+    const Launch& launch, std::uint32_t resident_blocks, const slicing::Manifest& plain, bool is_saved,
+    const std::function<bool()>& may_load) {
   slicing::JobShape shape = {.grid = launch.grid,
                              .block = launch.block,
                              .dynamic_shared_bytes = launch.dynamic_shared_bytes,
                              .resident_blocks = resident_blocks,
                              .multiprocessors = original_.context()->limits.multiprocessors,
                              .cooperative = launch.cooperative};
-  const auto& companion = loaded(is_saved ? Variant{.saved = true} : variant_for(shape, plain));
+  std::optional<Variant> variant = Variant{.saved = true};
+  if (!is_saved)
+    variant =
+        is_loaded_for(shape, plain) || may_load() ? variant_for(shape, plain) : loaded_variant(shape, plain);
+  if (!variant) return tl::unexpected(nullptr);
+  const auto& companion = loaded(*variant);
   if (!companion) return tl::unexpected(&companion.error());
   const auto& occupancy = occupancy_of(**companion, shape);
   if (!occupancy) return tl::unexpected(&occupancy.error());
@@ -50,11 +54,39 @@ tl::expected<CompanionLaunch, const slicing::Refusal*> CompanionCache::prepare(c
   return CompanionLaunch{*companion, shape};
 }
 
-CompanionCache::Variant CompanionCache::variant_for(const slicing::JobShape& shape,
-                                                    const slicing::Manifest& plain) {
+void CompanionCache::preload(const slicing::Manifest& plain) {
+  if (loaded_.empty()) loaded(basic_variant(plain));
+}
+
+CompanionCache::Variant CompanionCache::basic_variant(const slicing::Manifest& plain) const {
   Variant variant;
   if (plain.recursive)
     variant.stack_bytes = std::max(variant.stack_bytes, original_.context()->stack_bytes.load());
+  return variant;
+}
+
+// Returns whether variant_for() would load nothing, and return a variant that is loaded.
+bool CompanionCache::is_loaded_for(const slicing::JobShape& shape, const slicing::Manifest& plain) const {
+  Variant variant = basic_variant(plain);
+  if (plain.can_batch && slicing::wants_batch(shape)) {
+    const auto batched = loaded_.find({.batch = true, .stack_bytes = variant.stack_bytes});
+    if (batched == loaded_.end()) return false;
+    variant.batch = batched->second.has_value();
+  }
+  return tailorings_.contains(variant);
+}
+
+// Returns a variant that is loaded and can run the launch, if there is one.
+std::optional<CompanionCache::Variant> CompanionCache::loaded_variant(const slicing::JobShape& shape,
+                                                                      const slicing::Manifest& plain) {
+  const Variant variant = basic_variant(plain);
+  if (tailorings_.contains(variant)) return tailored(variant, shape, plain);
+  return loaded_.contains(variant) ? std::optional(variant) : std::nullopt;
+}
+
+CompanionCache::Variant CompanionCache::variant_for(const slicing::JobShape& shape,
+                                                    const slicing::Manifest& plain) {
+  Variant variant = basic_variant(plain);
   variant.batch = plain.can_batch && slicing::wants_batch(shape) &&
                   loaded({.batch = true, .stack_bytes = variant.stack_bytes}).has_value();
   return tailored(variant, shape, plain);

@@ -3,8 +3,10 @@
 
 #include <compare>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <tuple>
 
 #include "runtime/kernels/original_kernel.h"
@@ -34,11 +36,15 @@ class CompanionCache {
   // checkpoint's code instead.
   const slicing::OrRefusal<RewrittenPtx>& plain_form(bool is_saved) { return rewritten({.saved = is_saved}); }
   // Chooses and loads the companion for a launch. `plain` is the manifest of plain_form(). `resident_blocks`
-  // is how many blocks of the original the device holds at once.
+  // is how many blocks of the original the device holds at once. `may_load` is called before anything is
+  // loaded. If it returns false, a less suitable companion that is loaded is used, or else the error is null.
   tl::expected<CompanionLaunch, const slicing::Refusal*> prepare(const Launch& launch,
                                                                  std::uint32_t resident_blocks,
                                                                  const slicing::Manifest& plain,
-                                                                 bool is_saved);
+                                                                 bool is_saved,
+                                                                 const std::function<bool()>& may_load);
+  // Loads a companion that suits any launch, unless one has been launched.
+  void preload(const slicing::Manifest& plain);
 
   // Call this only when no job is using one of the companions.
   void unload();
@@ -54,6 +60,9 @@ class CompanionCache {
     auto operator<=>(const Variant&) const = default;
   };
 
+  Variant basic_variant(const slicing::Manifest& plain) const;
+  bool is_loaded_for(const slicing::JobShape& shape, const slicing::Manifest& plain) const;
+  std::optional<Variant> loaded_variant(const slicing::JobShape& shape, const slicing::Manifest& plain);
   Variant variant_for(const slicing::JobShape& shape, const slicing::Manifest& plain);
   Variant tailored(Variant variant, const slicing::JobShape& shape, const slicing::Manifest& plain);
   std::uint32_t register_cap();
