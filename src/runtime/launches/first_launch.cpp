@@ -10,6 +10,10 @@
 namespace longhaul::runtime {
 namespace {
 
+// Younger waiters are held, so that they cannot keep the companion from being loaded. They are let in after
+// this long, since an older waiter may be waiting for them.
+constexpr Duration kLongestHold = kWaiterPatience / 2;
+
 class FirstLaunch : public Operation {
  public:
   FirstLaunch(const LaunchServices& services, std::shared_ptr<Kernel> kernel, Route route,
@@ -21,7 +25,7 @@ class FirstLaunch : public Operation {
         launch_(std::move(launch)) {}
 
   std::shared_ptr<OriginalKernel> sliced_kernel() const override { return {kernel_, &kernel_->original}; }
-  bool holds_back_waiters() const override { return holds_back_waiters_; }
+  bool holds_back_waiters() const override { return steady_now() < holds_back_until_.load(); }
   Job* job() override { return sliced_ ? sliced_->job() : nullptr; }
 
   CUresult issue(DeviceStream& stream) override {
@@ -29,7 +33,7 @@ class FirstLaunch : public Operation {
     Route route = Launcher::route_again(*kernel_, launch_.shape(), terms_);
     if (route.awaits_load())
       return is_out_of_patience(stream.program_stream()) ? give_up(stream) : CUDA_ERROR_NOT_READY;
-    holds_back_waiters_ = false;
+    holds_back_until_ = TimePoint();
     if (!route.is_sliced()) {
       const auto refusal = route.stats ? route.stats->refusal() : std::nullopt;
       return fall_back(
@@ -48,9 +52,8 @@ class FirstLaunch : public Operation {
     if (const std::size_t backlog = services_.timer.outstanding(); !since_ || backlog < least_backlog_) {
       least_backlog_ = backlog;
       since_ = now;
+      holds_back_until_ = now + kLongestHold;
     }
-    // Younger waiters are let in after a while, since an older one may be waiting for them.
-    holds_back_waiters_ = now - *since_ < kWaiterPatience / 2;
     return now - *since_ >= kWaiterPatience;
   }
 
@@ -72,7 +75,7 @@ class FirstLaunch : public Operation {
   std::unique_ptr<Operation> sliced_;
   std::optional<TimePoint> since_;  // This is when other work was last seen to end.
   std::size_t least_backlog_ = 0;
-  std::atomic<bool> holds_back_waiters_ = false;
+  std::atomic<TimePoint> holds_back_until_ = steady_now() + kLongestHold;
 };
 
 }  // namespace

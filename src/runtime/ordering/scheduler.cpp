@@ -217,6 +217,7 @@ CUresult Scheduler::submit(const Stream& stream, std::span<std::unique_ptr<Opera
   const Number first = last_number_ + 1;
   for (auto& operation : operations) {
     operation->on_queued();
+    queue.has_first_launches = queue.has_first_launches || operation->holds_back_waiters();
     queue.entries.push_back({++last_number_, std::move(operation)});
   }
 

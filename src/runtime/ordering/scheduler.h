@@ -177,6 +177,7 @@ class Scheduler {
     // have ended, or are in a stream whose order the driver keeps.
     Number oldest() const { return std::min(unconfirmed, entries.empty() ? kNone : entries.front().number); }
 
+    bool holds_back_waiters(Number number) const;
     bool is_older(CUcontext context, Number number) const;
 
     Stream stream;
@@ -194,9 +195,10 @@ class Scheduler {
     Duration nap{};           // The background thread may leave the queue alone for this long.
     bool was_polled = false;  // A submitting thread has moved it on since the background thread last looked.
     bool is_resting = false;  // Its job's next slice is being held back.
-    Number unguarded_through = 0;  // The entries up to this one are not guarded.
-    TimePoint claimed_since;       // The standby thread first saw the current claim at this time.
-    TimePoint stall_checked;       // notice_stall() last looked for the cause of a stall at this time.
+    bool has_first_launches = false;  // One of its entries may hold back waiters.
+    Number unguarded_through = 0;     // The entries up to this one are not guarded.
+    TimePoint claimed_since;          // The standby thread first saw the current claim at this time.
+    TimePoint stall_checked;          // notice_stall() last looked for the cause of a stall at this time.
   };
 
   class Claim;

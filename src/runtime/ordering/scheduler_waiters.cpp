@@ -23,6 +23,13 @@ bool Scheduler::Queue::is_older(CUcontext context, Number number) const {
   return stream.context == context && !entries.empty() && entries.front().number < number;
 }
 
+// Returns whether an entry that is older than `number` needs younger waiters to be held.
+bool Scheduler::Queue::holds_back_waiters(Number number) const {
+  return has_first_launches && std::ranges::any_of(entries, [&](const Entry& entry) {
+           return entry.number < number && entry.operation && entry.operation->holds_back_waiters();
+         });
+}
+
 bool Scheduler::has_older_work(CUcontext context, Number number) const {
   return std::ranges::any_of(queues_,
                              [&](const auto& entry) { return entry.second.is_older(context, number); });
@@ -92,9 +99,7 @@ bool Scheduler::Pump::keeps_out(Entry& entry) {
   });
   if (is_blocked || entry.is_running || operation.work() == Work::Finite) return is_blocked;
   const auto wants_load = [&](const auto& other) {
-    const Queue& queue = other.second;
-    return queue.is_older(context, entry.number) && queue.entries.front().operation &&
-           queue.entries.front().operation->holds_back_waiters();
+    return other.second.stream.context == context && other.second.holds_back_waiters(entry.number);
   };
   return std::ranges::any_of(scheduler_.queues_, wants_load) ||
          (filling != Filling::LeavesRoom &&

@@ -272,8 +272,9 @@ inline void prepare() {
   gave_up = host_words();
 }
 
-// A Shared case leaves the process fit for others, and is run several times. A Bare one starts before CUDA.
-enum class Kind { Shared, Alone, Bare };
+// A Shared case leaves the process fit for others, and is run several times. A Once case does too, but is run
+// once. A Bare one starts before CUDA.
+enum class Kind { Shared, Once, Alone, Bare };
 
 struct Case {
   const char* name;
