@@ -30,6 +30,8 @@ class GraphLauncher::HeldWhole : public Operation {
     if (allocates_) --launcher_.held_allocations_;
   }
 
+  Work work() const override { return Work::Waiter; }
+
   CUresult issue(DeviceStream& stream) override {
     if (!launcher_.timer_.has_room(stream.destination())) return CUDA_ERROR_NOT_READY;
     return launcher_.timer_.run(kernels_, stream.destination(),

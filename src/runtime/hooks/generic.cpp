@@ -72,7 +72,9 @@ class Gate {
     std::optional<StallNotice> notice;
     if (!blocks_natively && scheduler.has_work_before(stream))
       notice.emplace(entry.name, "what the program does next may depend on the driver having seen the call");
-    direct_.emplace(scheduler, stream, Scheduler::DirectCall::When::AfterWaiting);
+    direct_.emplace(
+        scheduler, stream,
+        blocks_natively ? Scheduler::DirectCall::When::Blocking : Scheduler::DirectCall::When::AfterWaiting);
     return blocks_natively ? scheduler.errors().take(stream.context)
                            : scheduler.errors().lasting(stream.context);
   }

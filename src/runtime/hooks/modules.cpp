@@ -111,9 +111,10 @@ CUresult get_kernel(CUkernel* kernel, CUlibrary library, const char* name) {
 }
 
 CUresult get_library_module(CUmodule* module, CUlibrary library) {
-  return after(api().cuLibraryGetModule(module, library), [&](Runtime& runtime) {
-    runtime.registry().add_module_of_library(*module, library, current_context());
-  });
+  return after(loading(library, nullptr, [&] { return api().cuLibraryGetModule(module, library); }),
+               [&](Runtime& runtime) {
+                 runtime.registry().add_module_of_library(*module, library, current_context());
+               });
 }
 
 CUresult get_kernel_function(CUfunction* function, CUkernel kernel) {

@@ -49,7 +49,7 @@ CUresult CodeLoads::load_kernel(const void* owner, const char* name, const std::
 void CodeLoads::note(const void* handle) {
   auto* const function = static_cast<CUfunction>(const_cast<void*>(handle));
   const std::lock_guard lock(mutex_);
-  if (!preloads_ || std::ranges::find(noted_, function) != noted_.end()) return;
+  if (!preloads_ || !ever_noted_.insert(function).second) return;
   if (noted_.size() == kMostNoted) noted_.pop_back();
   noted_.push_front(function);
   has_noted_ = true;
@@ -86,6 +86,7 @@ void CodeLoads::preload(CUcontext context) {
 void CodeLoads::forget() {
   const std::scoped_lock lock(preloading_, mutex_);
   noted_.clear();
+  ever_noted_.clear();
   loaded_.clear();
 }
 

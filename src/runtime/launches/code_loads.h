@@ -30,13 +30,12 @@ class CodeLoads {
   // Makes the program's call that loads a module into the current context.
   CUresult load_module(const std::function<CUresult()>& call);
   // Makes a call that loads a kernel into the current context, unless it is loaded already. The kernel is the
-  // CUkernel `owner` with no name, or the one of that name in the CUmodule `owner`.
+  // CUkernel or CUlibrary `owner` with no name, or the one of that name in the CUmodule `owner`.
   CUresult load_kernel(const void* owner, const char* name, const std::function<CUresult()>& call);
 
   // Notes a CUfunction or a CUkernel that the program has been given, and may launch.
   void note(const void* handle);
-  // Loads the companions of the kernels that were noted last and have not been launched. The context must not
-  // be one whose queue the caller has claimed.
+  // Loads the companions of the kernels that were noted last and have not been launched.
   void preload(CUcontext context);
   // Call this before a module or a context is destroyed, which makes handles invalid.
   void forget();
@@ -51,8 +50,9 @@ class CodeLoads {
   std::atomic<bool> has_noted_ = false;
 
   std::recursive_mutex preloading_;  // It is held while handles are used, so that forget() waits for that.
-  std::mutex mutex_;                 // It guards the next two.
+  std::mutex mutex_;                 // It guards the next three.
   std::deque<CUfunction> noted_;     // The newest is first.
+  std::set<CUfunction> ever_noted_;
   std::set<std::tuple<CUcontext, const void*, std::string>> loaded_;
 };
 

@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "runtime/launches/first_launch.h"
 #include "runtime/ordering/rejection.h"
+#include "runtime/ordering/stall_notice.h"
 
 namespace longhaul::runtime {
 namespace {
@@ -230,6 +231,7 @@ CUresult Launcher::launch_unsliced(const std::shared_ptr<Kernel>& kernel, const 
     return scheduler_.submit(
         stream, hold(kernel, route, default_terms(), SavedLaunch(launch, *layout, std::move(*packed))));
   if (kernel->original.breaks_a_limit(launch)) return expect_rejection(original(), run_stats_);
+  const StallNotice notice("cuLaunchKernel", "its arguments or attributes cannot be copied");
   const Scheduler::DirectCall direct(scheduler_, stream, When::AfterWaiting, Work::Waiter);
   timer.wait_for_room(stream);
   return timer.run({route.stats}, stream, original);
@@ -249,6 +251,7 @@ CUresult Launcher::launch_invalid(OriginalKernel& kernel, const Launch& launch, 
 }
 
 CUresult Launcher::launch_deprecated(std::span<const CUfunction> functions, const OriginalCall& original) {
+  const StallNotice notice("a deprecated launch", "its arguments cannot be copied");
   if (const CUresult error = scheduler_.synchronise(); error != CUDA_SUCCESS) return error;
   const LaunchTerms terms = default_terms();
   std::vector<run_folder::KernelStats*> rows;

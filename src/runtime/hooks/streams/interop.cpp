@@ -83,6 +83,7 @@ template <bool PerThread, auto Real, class Parameters>
 CUresult use_semaphores(const CUexternalSemaphore* semaphores, const Parameters* parameters, unsigned count,
                         CUstream handle) {
   constexpr bool kWaits = std::is_same_v<Parameters, CUDA_EXTERNAL_SEMAPHORE_WAIT_PARAMS_v1>;
+  constexpr Work kWork = kWaits ? Work::Waiter : Work::Finite;
   const auto call = [&](CUstream stream) { return (api().*Real)(semaphores, parameters, count, stream); };
   if (!semaphores || !parameters) return call(named_stream(handle, PerThread));
   std::optional<StallNotice> notice;
@@ -97,9 +98,10 @@ CUresult use_semaphores(const CUexternalSemaphore* semaphores, const Parameters*
     return std::make_unique<Call>(
         [handles = std::vector(semaphores, semaphores + count),
          values = std::vector(parameters, parameters + count),
-         count](CUstream stream) { return (api().*Real)(handles.data(), values.data(), count, stream); });
+         count](CUstream stream) { return (api().*Real)(handles.data(), values.data(), count, stream); },
+        nullptr, kWork);
   };
-  return in_order(handle, PerThread, std::cref(call), std::cref(deferral), std::cref(hold));
+  return in_order(handle, PerThread, std::cref(call), std::cref(deferral), std::cref(hold), false, kWork);
 }
 
 // The program asks for the resources' addresses next, so they are mapped at once.
