@@ -63,4 +63,5 @@ inline int run_main(int count, char** arguments, void (*run_seed)(std::uint64_t)
     }
     run_case(*found);
   }
+  return 0;
 }

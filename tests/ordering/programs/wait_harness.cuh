@@ -27,6 +27,7 @@ SPIN:
   ld.volatile.u32 x, [awaited];
   setp.ne.u32 p, x, 0;
   @p bra WORK;
+  nanosleep.u32 500000;
   mov.u64 time, %globaltimer;
   setp.lt.u64 p, time, end;
   @p bra SPIN;
@@ -80,7 +81,7 @@ class TaskModule {
   // longhaul loads companions ahead for the last few kernels that a program has asked for. A crowded module's
   // real kernels are not among those.
   explicit TaskModule(bool crowded = false) {
-    std::string text = ".version 7.0\n.target sm_52\n.address_size 64\n" + task_ptx("produce", false, false) +
+    std::string text = ".version 7.0\n.target sm_70\n.address_size 64\n" + task_ptx("produce", false, false) +
                        task_ptx("produce_too", false, false) + task_ptx("consume", true, false) +
                        task_ptx("whole_consume", true, true);
     const int others = crowded ? 40 : 0;
