@@ -22,9 +22,11 @@ void count_call(std::string_view name) {
   Driver& driver = the_driver();
   const PlannedFailure& plan = driver.settings.failure;
   if (!plan.name.empty() && plan.name != name) return;
-  if (++driver.counted_calls != plan.count) return;
+  ++driver.counted_calls;
+  if (driver.settings.report) log_debug("call {} is {}", driver.counted_calls, name);
+  if (driver.counted_calls != plan.count) return;
   log_error("the CPU device fails call {}, {}, as {} asks", plan.count, name, kFailCallVariable);
-  require(plan.is_fault, CUDA_ERROR_OUT_OF_MEMORY);
+  if (plan.error) throw Failure{*plan.error};
   const std::shared_ptr<Context> context = driver.contexts.find(top_context());
   require(context && context->active, CUDA_ERROR_LAUNCH_FAILED);
   context->domain->fault(CUDA_ERROR_LAUNCH_FAILED);

@@ -55,8 +55,7 @@ constexpr const char* kGpusVariable = "LONGHAUL_CPU_GPUS";
 // "7" makes the seventh driver call fail, and "cuMemAlloc:2" the second call of that name.
 constexpr const char* kFailCallVariable = "LONGHAUL_CPU_FAIL_CALL";
 
-// "error", the default, makes that one call fail for lack of memory. "fault" ends the context, as a trap
-// does.
+// The error code that the call returns, which is 2 when unset. "fault" ends the context, as a trap does.
 constexpr const char* kFailWithVariable = "LONGHAUL_CPU_FAIL_WITH";
 
 // "on" makes the device say at exit how many calls it has counted, and what is still allocated.

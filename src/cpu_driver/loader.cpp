@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <string>
 
 #include "base/log.h"
 #include "cpu_driver/driver.h"
@@ -64,7 +65,11 @@ std::shared_ptr<interpreter::LoadedModule> load_checked(const Result<image::Imag
 
 std::shared_ptr<interpreter::LoadedModule> load_parsed(ptx::Module source, const JitOptions& jit) {
   auto code = the_driver().device().load(std::move(source));
-  if (!code) refuse_module(CUDA_ERROR_INVALID_PTX, jit, code.error().message);
+  if (!code) {
+    const std::string& why = code.error().message;
+    const bool is_full = why.find(interpreter::Memory::kCannotAllocate) != std::string::npos;
+    refuse_module(is_full ? CUDA_ERROR_OUT_OF_MEMORY : CUDA_ERROR_INVALID_PTX, jit, why);
+  }
   write_jit_logs(jit, "");
   return std::move(*code);
 }

@@ -123,8 +123,17 @@ Stalls read_stalls() {
   return stalls;
 }
 
+std::optional<CUresult> read_planned_error() {
+  const std::string text = setting(kFailWithVariable);
+  if (text.empty()) return CUDA_ERROR_OUT_OF_MEMORY;
+  if (text == "fault") return std::nullopt;
+  const std::optional<std::uint64_t> code = number_in(text, 1, CUDA_ERROR_UNKNOWN);
+  if (!code) reject_setting(kFailWithVariable, "'fault', or an error code from 1 to 999");
+  return static_cast<CUresult>(*code);
+}
+
 PlannedFailure read_failure() {
-  const bool is_fault = read_choice(kFailWithVariable, false, {{"error", false}, {"fault", true}});
+  const std::optional<CUresult> error = read_planned_error();
   const std::string text = setting(kFailCallVariable);
   if (text.empty()) return {};
   const std::size_t colon = text.find(':');
@@ -135,7 +144,7 @@ PlannedFailure read_failure() {
     reject_setting(kFailCallVariable,
                    "a number from 1, or a driver call and a number, such as 'cuMemAlloc:2'");
   }
-  return {name, *count, is_fault};
+  return {name, *count, error};
 }
 
 interpreter::DeviceOptions read_device_options(std::size_t gpus) {

@@ -2,11 +2,13 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "base/duration.h"
 #include "base/result.h"
+#include "driver/cuda_api.h"
 #include "interpreter/device.h"
 
 namespace longhaul::cpu_driver {
@@ -25,9 +27,9 @@ struct GpuSettings {
 };
 
 struct PlannedFailure {
-  std::string name;         // If this is empty, calls of every name count.
-  std::uint64_t count = 0;  // Zero means that no call fails.
-  bool is_fault = false;
+  std::string name;               // If this is empty, calls of every name count.
+  std::uint64_t count = 0;        // Zero means that no call fails.
+  std::optional<CUresult> error;  // Without one, the context gets a fault.
 };
 
 struct Settings {

@@ -21,11 +21,11 @@ Result<Address> Memory::allocate(std::uint64_t bytes, RegionKind kind, std::uint
   const std::scoped_lock lock(mutex_);
   const std::uint64_t heap_left = heap_limit_ - std::min(heap_used_, heap_limit_);
   const std::uint64_t left = std::min(capacity_ - used_, kind == RegionKind::Heap ? heap_left : capacity_);
-  if (bytes > left) return fail("cannot allocate {} bytes: the CPU device has {} left", bytes, left);
+  if (bytes > left) return fail("{} {} bytes: the CPU device has {} left", kCannotAllocate, bytes, left);
 
   alignment = std::max<std::uint64_t>(alignment, 16);
   const std::shared_ptr<void> storage(std::malloc(bytes + alignment + kGapBytes), std::free);
-  if (!storage) return fail("cannot allocate {} bytes: the host is out of memory", bytes);
+  if (!storage) return fail("{} {} bytes: the host is out of memory", kCannotAllocate, bytes);
   const Address base = align_up(address_of(storage.get()), alignment);
   Random(bytes).poison({host_pointer(base), std::min(bytes, kMostPoisonedBytes)});
 

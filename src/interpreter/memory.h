@@ -42,6 +42,8 @@ struct Region {
 class Memory {
  public:
   static constexpr std::uint64_t kAlignment = 512;
+  // The error of an allocation that finds no room starts with this.
+  static constexpr const char* kCannotAllocate = "cannot allocate";
 
   explicit Memory(std::uint64_t capacity) : capacity_(capacity) {}
 
