@@ -40,6 +40,16 @@ class DeviceFailure(Case):
                     self.assertEqual(code, 1)
                     self.assertIn("the device failed with error 700", log)
 
+    def test_it_need_not_come_from_a_kernel(self):
+        self.environment |= {"LONGHAUL_CPU_FAIL_WITH": "fault"}
+        for call in ("cuMemAlloc:1", "cuMemcpyHtoD:1"):
+            self.environment["LONGHAUL_CPU_FAIL_CALL"] = call
+            guest = self.start("--quiet")
+            self.assertEqual(guest("device_word(1)"), 719)
+            code, log = guest.finish()
+            self.assertEqual(code, 1)
+            self.assertIn("the device failed with error 719, so the results may be wrong", log)
+
     def test_a_reset_does_not_hide_it_and_the_programs_own_code_stands(self):
         for own, expected in ((0, 1), (5, 5)):
             guest = self.start()

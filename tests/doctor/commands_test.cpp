@@ -168,6 +168,22 @@ TEST_F(Commands, RunKeepsTheUsersDeviceNumbers) {
   EXPECT_THAT(run.err, HasSubstr("GPU 1 (Tesla) has no watchdog"));
 }
 
+TEST_F(Commands, AutoNeverChangesWhatADeviceNumberMeans) {
+  environment_["LD_LIBRARY_PATH"] = LONGHAUL_BINARY_DIR "/lib/longhaul/cpu";
+  environment_[cpu_driver::kGpusVariable] = "2";
+  environment_[cpu_driver::kWatchdogVariable] = "off,200ms";
+  environment_["CUDA_VISIBLE_DEVICES"] = "1,0";
+  const auto uuids_under = [&](Words words) {
+    words.insert(words.end(), {"doctor", "--json", "--root", root_.path()});
+    const auto gpus = nlohmann::json::parse(longhaul(words).out).at("gpus");
+    return Words{gpus.at(0).at("uuid"), gpus.at(1).at("uuid")};
+  };
+  const Words native = uuids_under({});
+  EXPECT_NE(native[0], native[1]);
+  EXPECT_EQ(uuids_under({"run", "--", kLonghaul}), native);
+  EXPECT_EQ(uuids_under({"run", "--device", "best", "--", kLonghaul}), (Words{native[1], native[0]}));
+}
+
 TEST_F(Commands, RunKeepsTheDefaultSliceFarBelowTheLimit) {
   const std::string report = root_.path() + "/report.json";
   const auto run = longhaul(

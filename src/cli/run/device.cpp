@@ -24,11 +24,6 @@
 namespace longhaul::cli {
 namespace {
 
-#ifdef _WIN32
-constexpr const char* kInterposerLibrary = "longhaul_interpose.dll";
-#else
-constexpr const char* kInterposerLibrary = "liblonghaul_interpose.so";
-#endif
 constexpr Duration kDriverPatience = std::chrono::seconds(30);
 
 // Returns the folder under the name that the loader was given. The loader would merely warn about a missing
@@ -39,7 +34,7 @@ Result<std::string> preload_with(platform::Command& command, const std::vector<s
   auto alias = platform::file_info(*folder) ? platform::loader_safe_folder(*folder) : folder;
   if (!alias) return alias;
 
-  std::vector<std::string> names = {LONGHAUL_RUNTIME_LIBRARY, kInterposerLibrary};
+  std::vector<std::string> names = {LONGHAUL_RUNTIME_LIBRARY, LONGHAUL_INTERPOSER_LIBRARY};
   names.insert(names.end(), others.begin(), others.end());
   std::vector<std::string> paths;
   for (const std::string& name : names) {

@@ -10,6 +10,7 @@
 #include "base/portable.h"
 #include "driver/call_class.h"
 #include "driver/entry_index.h"
+#include "runtime/device/fault.h"
 #include "runtime/hooks/releases.h"
 #include "runtime/ordering/stall_notice.h"
 
@@ -98,13 +99,14 @@ CUresult gated(Args... args) {
   const auto real = reinterpret_cast<CUresult (*)(Args...)>(api().address(entry));
   if (class_of(entry) == driver::CallClass::Allocating) {
     const CUresult result = real(args...);
-    return result == CUDA_ERROR_OUT_OF_MEMORY && has_made_room() ? real(args...) : result;
+    return watch_for_fault(api(),
+                           result == CUDA_ERROR_OUT_OF_MEMORY && has_made_room() ? real(args...) : result);
   }
   CUstream stream = nullptr;
   ((stream = stream_or(args, stream)), ...);
   const Gate gate(&entry, stream);
   if (gate.error() != CUDA_SUCCESS) return gate.error();
-  return real(args...);
+  return watch_for_fault(api(), real(args...));
 }
 
 // The ABIs pass integers and pointers in registers and then on the stack, pass floating-point values in
@@ -128,8 +130,8 @@ struct Forwarder<std::index_sequence<W...>, std::index_sequence<R...>> {
     if (CallInterceptor* interceptor = Runtime::interceptor()) interceptor->on_unknown_call();
     const Gate gate(nullptr, nullptr);
     if (gate.error() != CUDA_SUCCESS) return gate.error();
-    return reinterpret_cast<CUresult (*)(Word<W>..., Real<R>...)>(unknown_calls[slot].load())(words...,
-                                                                                              reals...);
+    const auto real = reinterpret_cast<CUresult (*)(Word<W>..., Real<R>...)>(unknown_calls[slot].load());
+    return watch_for_fault(api(), real(words..., reals...));
   }
 
   template <std::size_t Slot>

@@ -99,7 +99,7 @@ CUresult intercept(const Original& original, const Body& body) {
 // with_runtime() fails.
 template <class Note>
 CUresult after(CUresult result, const Note& note) {
-  if (result != CUDA_SUCCESS) return result;
+  if (result != CUDA_SUCCESS) return watch_for_fault(api(), result);
   return with_runtime([&] { return result; },
                       [&](Runtime& runtime) {
                         note(runtime);
