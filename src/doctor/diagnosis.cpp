@@ -223,7 +223,8 @@ class Diagnostician {
     }
     if (const Gpu* free = other_gpu(false)) {
       verdict.text += fmt::format(" {} has none.", gpu_label(*free));
-      verdict.next_step = "Use a GPU with no watchdog, which `longhaul run -- PROGRAM` prefers.";
+      verdict.next_step =
+          "Use a GPU with no watchdog, which `longhaul run --device best -- PROGRAM` prefers.";
     }
     return verdict;
   }
