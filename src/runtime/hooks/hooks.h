@@ -28,6 +28,7 @@ struct CustomHook {
 void* find_launch_hook(std::string_view symbol);
 void* find_copy_hook(std::string_view symbol);
 void* find_stream_hook(std::string_view symbol);
+void* find_waiter_hook(std::string_view symbol);
 void* find_graph_hook(std::string_view symbol);
 void* find_module_hook(std::string_view symbol);
 void* find_lifetime_hook(std::string_view symbol);
@@ -98,7 +99,7 @@ CUresult intercept(const Original& original, const Body& body) {
 // with_runtime() fails.
 template <class Note>
 CUresult after(CUresult result, const Note& note) {
-  if (result != CUDA_SUCCESS) return result;
+  if (result != CUDA_SUCCESS) return watch_for_fault(api(), result);
   return with_runtime([&] { return result; },
                       [&](Runtime& runtime) {
                         note(runtime);
