@@ -61,11 +61,7 @@ Outcome<JobContext::Found> JobContext::find_kernel(CUfunction function, const vo
                                   static_cast<int>(runtime::fault_in(api_, handle_))});
   }
   // No hook sees this program's calls, so anything that a hook would report may have changed.
-  if (!known->second.is_hooked) {
-    runtime_.kernels().attributes_changed();
-    if (const std::size_t limit = stack_limit(); limit != noted_stack_limit_)
-      runtime_.kernels().stack_size_changed(limit);
-  }
+  if (!known->second.is_hooked) runtime_.kernels().attributes_changed();
   return Found{std::move(*kernel), known->second.refusal};
 }
 
@@ -111,15 +107,6 @@ JobContext::Known JobContext::introduce(const runtime::OriginalKernel& kernel, C
   process.found_modules.insert(runtime_.registry().identify(function)->module);
   return {.host_function = host_function};
 }
-
-std::size_t JobContext::stack_limit() const {
-  std::size_t bytes = 0;
-  return api_.cuCtxGetLimit(&bytes, CU_LIMIT_STACK_SIZE) == CUDA_SUCCESS ? bytes : noted_stack_limit_.load();
-}
-
-// The driver raises the stack limit to fit a companion. Noting the raised limit keeps find_kernel() from
-// taking it for one that the program set.
-void JobContext::note_stack_limit() { noted_stack_limit_ = stack_limit(); }
 
 Outcome<std::shared_ptr<JobStream>> JobContext::stream_for(const runtime::Stream& stream) {
   unsigned long long id = 0;

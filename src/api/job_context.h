@@ -43,8 +43,6 @@ class JobContext {
 
   CUcontext handle() const { return handle_; }
   Outcome<Found> find_kernel(CUfunction function, const void* host_function);
-  // Call this after a job's first launch.
-  void note_stack_limit();
 
   // Returns the JobStream for one of the program's streams. It stays the same for as long as anything holds
   // it.
@@ -65,12 +63,10 @@ class JobContext {
 
   // Finds the function's code and adds it to the registry, unless a hook has done so.
   Known introduce(const runtime::OriginalKernel& kernel, CUfunction function, const void* host_function);
-  std::size_t stack_limit() const;
 
   runtime::Runtime& runtime_;
   const driver::Driver& api_;
   CUcontext handle_;
-  std::atomic<std::size_t> noted_stack_limit_ = 0;
 
   std::mutex finding_;
   std::map<CUfunction, Known> functions_;

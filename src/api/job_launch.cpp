@@ -89,7 +89,6 @@ class JobOperation : public runtime::Operation {
     }
     if (!control_->start()) return CUDA_ERROR_NOT_READY;
     CUresult result = launch_->issue(device_stream);
-    fence_->context->note_stack_limit();
     if (result != CUDA_SUCCESS || job()) return result;
     result = api_.cuEventRecord(fence_->event.get(), device_stream.handle());
     runs_unsliced_ = true;

@@ -9,9 +9,10 @@ namespace {
 
 // clang-format off
 constexpr std::string_view kCustomCalls[] = {
-    "cuCtxDestroy", "cuCtxDetach", "cuCtxSetLimit", "cuCtxSynchronize", "cuDestroyExternalSemaphore",
-    "cuDevicePrimaryCtxRelease", "cuDevicePrimaryCtxReset", "cuDeviceSetMemPool", "cuEventDestroy",
-    "cuEventElapsedTime", "cuEventQuery", "cuEventSynchronize", "cuFuncSetAttribute", "cuFuncSetCacheConfig",
+    "cuCtxDestroy", "cuCtxDetach", "cuCtxGetLimit", "cuCtxSetLimit", "cuCtxSynchronize",
+    "cuDestroyExternalSemaphore", "cuDevicePrimaryCtxRelease", "cuDevicePrimaryCtxReset",
+    "cuDevicePrimaryCtxRetain", "cuDeviceSetMemPool", "cuEventCreate", "cuEventDestroy", "cuEventElapsedTime",
+    "cuEventQuery", "cuEventSynchronize", "cuFuncSetAttribute", "cuFuncSetCacheConfig",
     "cuGraphExecBatchMemOpNodeSetParams", "cuGraphExecChildGraphNodeSetParams", "cuGraphExecDestroy",
     "cuGraphExecEventRecordNodeSetEvent", "cuGraphExecEventWaitNodeSetEvent",
     "cuGraphExecExternalSemaphoresSignalNodeSetParams", "cuGraphExecExternalSemaphoresWaitNodeSetParams",
@@ -68,12 +69,11 @@ constexpr std::string_view kStallingCalls[] = {
 };
 
 constexpr std::string_view kAllocatingCalls[] = {
-    "cuArray3DCreate", "cuArrayCreate", "cuCtxCreate", "cuCtxEnablePeerAccess", "cuDevicePrimaryCtxRetain",
-    "cuEventCreate", "cuFuncGetAttribute", "cuFuncLoad", "cuIpcOpenMemHandle", "cuKernelGetAttribute",
-    "cuLibraryGetGlobal", "cuLibraryGetManaged", "cuMemAlloc", "cuMemAllocHost", "cuMemAllocManaged",
-    "cuMemAllocPitch", "cuMemCreate", "cuMemHostAlloc", "cuMemHostRegister", "cuMemPoolCreate",
-    "cuMemSetAccess", "cuMipmappedArrayCreate", "cuModuleGetGlobal", "cuStreamCreate",
-    "cuStreamCreateWithPriority", "cuSurfObjectCreate", "cuTexObjectCreate",
+    "cuArray3DCreate", "cuArrayCreate", "cuCtxCreate", "cuCtxEnablePeerAccess", "cuFuncGetAttribute",
+    "cuFuncLoad", "cuIpcOpenMemHandle", "cuKernelGetAttribute", "cuLibraryGetGlobal", "cuLibraryGetManaged",
+    "cuMemAlloc", "cuMemAllocHost", "cuMemAllocManaged", "cuMemAllocPitch", "cuMemCreate", "cuMemHostAlloc",
+    "cuMemHostRegister", "cuMemPoolCreate", "cuMemSetAccess", "cuMipmappedArrayCreate", "cuModuleGetGlobal",
+    "cuStreamCreate", "cuStreamCreateWithPriority", "cuSurfObjectCreate", "cuTexObjectCreate",
 };
 
 // Trimming or destroying a pool releases only memory whose free the driver has seen, and cuMemRelease only
@@ -85,7 +85,7 @@ constexpr std::string_view kIndependentCalls[] = {
     "cuCoredumpGetAttributeGlobal", "cuCoredumpSetAttribute", "cuCoredumpSetAttributeGlobal", "cuCtxAttach",
     "cuCtxFromGreenCtx", "cuCtxGetApiVersion", "cuCtxGetCacheConfig", "cuCtxGetCurrent",
     "cuCtxGetDevResource", "cuCtxGetDevice", "cuCtxGetExecAffinity", "cuCtxGetFlags", "cuCtxGetId",
-    "cuCtxGetLimit", "cuCtxGetSharedMemConfig", "cuCtxGetStreamPriorityRange", "cuCtxPopCurrent",
+    "cuCtxGetSharedMemConfig", "cuCtxGetStreamPriorityRange", "cuCtxPopCurrent",
     "cuCtxPushCurrent", "cuCtxResetPersistingL2Cache", "cuCtxSetCacheConfig", "cuCtxSetCurrent",
     "cuCtxSetFlags", "cuCtxSetSharedMemConfig", "cuDestroyExternalMemory", "cuDevResourceGenerateDesc",
     "cuDevSmResourceSplitByCount", "cuDeviceCanAccessPeer", "cuDeviceComputeCapability", "cuDeviceGet",

@@ -48,7 +48,8 @@ Runtime::Runtime(const driver::Driver& api, run_folder::Settings settings, Check
       releases_(api, scheduler_),
       kernels_(api, settings_, registry_, run_stats_, checkpoints,
                {[this] { register_exit_handler(); }, [this](CUcontext context) { forget(context); }}),
-      timer_(api, control_, settings_, steady_now, [this] { wake(); }),
+      timer_(
+          api, control_, settings_, steady_now, [this] { wake(); }, [this] { return kernels_.make_room(); }),
       launcher_(api, settings_, run_stats_, control_, scheduler_, events_, kernels_, timer_, checkpoints),
       graphs_(api, events_),
       graph_launcher_(api, scheduler_, events_, kernels_, timer_, launcher_, graphs_),
@@ -102,9 +103,7 @@ CUresult Runtime::unload(const void* handle, const OriginalCall& original) {
   scheduler_.wait_for_all();
   graphs_.forget_decisions();
   launcher_.loads().forget();
-  // The registry must forget the handle before the driver can give it to another thread's module.
-  if (const std::shared_ptr<Module> module = registry_.remove(handle)) kernels_.unload(module);
-  return original();
+  return kernels_.unload(handle, original);
 }
 
 CUresult Runtime::release_context(const std::function<CUcontext()>& which, const OriginalCall& original,

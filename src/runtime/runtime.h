@@ -44,8 +44,7 @@ class Runtime {
   // Wakes the background thread, so that it collects timings and graphs that are no longer used.
   void wake() { background_.wake(); }
 
-  // Waits for all jobs, forgets the CUmodule or CUlibrary `handle`, and then makes the program's call to
-  // unload it.
+  // Waits for all jobs, and then makes the program's call to unload the CUmodule or CUlibrary `handle`.
   CUresult unload(const void* handle, const OriginalCall& original);
   // Waits for all jobs, and then makes the program's call, which may destroy a context. `which` is called
   // just before it, and returns that context. `is_gone` is called after it, and returns whether it was

@@ -19,3 +19,9 @@ target_compile_definitions(scenarios PRIVATE LONGHAUL_DRIVER_PART="$<TARGET_FILE
 add_dependencies(scenarios driver_part)
 longhaul_warnings(scenarios)
 configure_file(scenarios.ptx ${PROJECT_BINARY_DIR}/tests/scenarios.ptx COPYONLY)
+
+add_executable(resources resources.cpp)
+set_target_properties(resources PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests SKIP_BUILD_RPATH ON)
+target_link_libraries(resources PRIVATE longhaul_cpu_cuda longhaul::cuda_headers Threads::Threads)
+target_compile_options(resources PRIVATE -O0)
+longhaul_warnings(resources)

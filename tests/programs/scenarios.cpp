@@ -11,101 +11,13 @@
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
-#include <fstream>
 #include <map>
-#include <sstream>
 #include <string>
 #include <thread>
 
-#define REQUIRE(condition) require((condition), #condition, __LINE__)
-#define OK(call) REQUIRE((call) == CUDA_SUCCESS)
+#include "scenario.h"
 
 namespace {
-
-constexpr std::uint32_t kTrips = 40'000;
-
-void require(bool holds, const char* text, int line) {
-  if (holds) return;
-  std::fprintf(stderr, "scenarios.cpp:%d: %s\n", line, text);
-  std::_Exit(3);
-}
-
-std::uint32_t churned(std::uint32_t x, std::uint32_t trips, std::uint32_t increment = 1) {
-  for (; trips > 0; --trips) x = x * 5 + increment;
-  return x;
-}
-
-std::string kernel_file;
-
-std::string kernel_text() {
-  std::ostringstream text;
-  text << std::ifstream(kernel_file).rdbuf();
-  return text.str();
-}
-
-// Mapped memory, so that the host can look at it without a call.
-struct Word {
-  Word() {
-    void* memory = nullptr;
-    OK(cuMemHostAlloc(&memory, 16, CU_MEMHOSTALLOC_DEVICEMAP));
-    OK(cuMemHostGetDevicePointer(&device, memory, 0));
-    host = static_cast<volatile std::uint32_t*>(memory);
-    *host = 0;
-  }
-
-  volatile std::uint32_t* host = nullptr;
-  CUdeviceptr device = 0;
-};
-
-CUcontext context;
-CUmodule module;
-
-void start() {
-  OK(cuInit(0));
-  OK(cuDevicePrimaryCtxRetain(&context, 0));
-  OK(cuCtxSetCurrent(context));
-  std::string text = kernel_text();
-  OK(cuModuleLoadData(&module, text.c_str()));
-  std::ranges::fill(text, '?');  // The program may reuse the buffer.
-}
-
-CUfunction function(const char* name) {
-  CUfunction found = nullptr;
-  OK(cuModuleGetFunction(&found, module, name));
-  return found;
-}
-
-CUstream new_stream(unsigned flags) {
-  CUstream stream = nullptr;
-  OK(cuStreamCreate(&stream, flags));
-  return stream;
-}
-
-struct Arguments {
-  Arguments(const Word& word, std::uint32_t trips) : address(word.device), count(trips) {}
-  void** pointers() { return (list = {&address, &count}).data(); }
-
-  CUdeviceptr address;
-  std::uint32_t count;
-  std::array<void*, 2> list{};
-};
-
-CUresult launch(CUfunction kernel, const Word& word, std::uint32_t count, CUstream stream = nullptr,
-                unsigned shared_bytes = 0) {
-  return cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, shared_bytes, stream, Arguments(word, count).pointers(),
-                        nullptr);
-}
-
-CUresult launch(const char* name, const Word& word, std::uint32_t count, CUstream stream = nullptr) {
-  return launch(function(name), word, count, stream);
-}
-
-void churn_once(CUfunction kernel, std::uint32_t increment = 1) {
-  const Word word;
-  OK(launch(kernel, word, kTrips));
-  OK(cuCtxSynchronize());
-  REQUIRE(*word.host == churned(0, kTrips, increment));
-}
 
 void plain() { churn_once(function("churn")); }
 
@@ -556,7 +468,6 @@ void stubborn_in_huge_grid() {
 }  // namespace
 
 int main(int argc, char** argv) {
-#define SCENARIO(name) {#name, name}
   const std::map<std::string, void (*)()> scenarios = {SCENARIO(plain),
                                                        SCENARIO(later_calls),
                                                        SCENARIO(default_streams),
@@ -592,10 +503,5 @@ int main(int argc, char** argv) {
                                                        SCENARIO(stubborn),
                                                        SCENARIO(stubborn_but_brief),
                                                        SCENARIO(stubborn_in_huge_grid)};
-  REQUIRE(argc == 2 && scenarios.contains(argv[1]));
-  alarm(60);  // A deadlock ends as a failure.
-  kernel_file = std::string(argv[0]) + ".ptx";
-  start();
-  scenarios.at(argv[1])();
-  std::puts("ok");
+  return run_scenario(scenarios, argc, argv);
 }

@@ -76,6 +76,29 @@ struct LaunchTimerTest : testing::Test {
   run_folder::KernelStats& second = run_stats.row("second", &slicing::reasons::kCluster);
 };
 
+TEST_F(LaunchTimerTest, NoEventOfAContextThatIsGoneIsUsedAgain) {
+  launch(first, 10);
+  run_for(10us, true);
+  ASSERT_EQ(launch(first, 10, 2), 1U) << "a group is open";
+  const std::vector<std::size_t> dead = fake_events.latest_record;
+  timer.forget(nullptr);
+  launch(first, 10, 2);
+  launch(second, 10);
+  run_for(10us, true);
+  EXPECT_TRUE(std::equal(dead.begin(), dead.end(), fake_events.latest_record.begin()));
+  EXPECT_GT(fake_events.latest_record.size(), dead.size());
+}
+
+TEST_F(LaunchTimerTest, ALaunchThatRunsOutOfMemoryIsMadeAgainIfThereIsRoom) {
+  bool has_idle_memory = true;
+  LaunchTimer retrying(
+      api, control, settings, scripted_clock, [] {}, [&] { return std::exchange(has_idle_memory, false); });
+  EXPECT_EQ(
+      retrying.run(first, 1, {}, [&] { return has_idle_memory ? CUDA_ERROR_OUT_OF_MEMORY : CUDA_SUCCESS; }),
+      CUDA_SUCCESS);
+  EXPECT_EQ(retrying.run(first, 1, {}, [] { return CUDA_ERROR_OUT_OF_MEMORY; }), CUDA_ERROR_OUT_OF_MEMORY);
+}
+
 TEST_F(LaunchTimerTest, OnlyLaunchesThatWereBriefBeforeShareTheirEvents) {
   EXPECT_EQ(launch(first, 10), 2U);
   run_for(10us, true);

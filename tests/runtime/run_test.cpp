@@ -22,6 +22,7 @@ using testing::Not;
 using Words = std::vector<std::string>;
 
 constexpr const char* kScenarios = LONGHAUL_BINARY_DIR "/tests/scenarios";
+constexpr const char* kResources = LONGHAUL_BINARY_DIR "/tests/resources";
 
 std::size_t occurrences(const std::string& text, const std::string& part) {
   std::size_t count = 0;
@@ -103,6 +104,47 @@ INSTANTIATE_TEST_SUITE_P(
                     Scenario{"overwritten_function_table", "call_slot", 1},
                     Scenario{"fork_in_flight", "churn", 1}),
     testing::PrintToStringParamName());
+
+// Each of these scenarios ends with launches of its kernel that must be sliced.
+class Resources : public LonghaulRun, public testing::WithParamInterface<Scenario> {};
+
+TEST_P(Resources, AreAsTheyWouldBeNatively) {
+  const Scenario& scenario = GetParam();
+  environment_[cpu_driver::kManagedVariable] = "exclusive";
+  const auto result = run({}, {kResources, scenario.name});
+  ASSERT_EQ(result.out, "ok\n") << result.err;
+  EXPECT_EQ(result.status.code, 0) << result.err;
+  EXPECT_EQ(kernel(scenario.kernel).at("launches"), scenario.launches);
+  EXPECT_GT(kernel(scenario.kernel).at("suspensions"), 0) << kernels();
+}
+
+INSTANTIATE_TEST_SUITE_P(, Resources,
+                         testing::Values(Scenario{"full_once", "churn", 2},
+                                         Scenario{"full_once_in_graph", "churn", 2},
+                                         Scenario{"idle_state", "churn", 3},
+                                         Scenario{"refused_unload", "churn", 2},
+                                         Scenario{"calls_that_do_not_wait", "churn", 1},
+                                         Scenario{"attached_to_own_stream", "churn", 2},
+                                         Scenario{"attached_through_a_capture", "churn", 2},
+                                         Scenario{"global_managed_memory", "churn", 24}),
+                         testing::PrintToStringParamName());
+
+TEST_F(LonghaulRun, RecursionReachesItsNativeDepthWhoeverRaisedTheLimit) {
+  for (const char* scenario : {"graph_stack", "grown_stack", "stack_limit_read_back"}) {
+    const auto result = run({"--slice", "50ms", "--strict"}, {kResources, scenario});
+    EXPECT_EQ(result.out, "ok\n") << scenario << "\n" << result.err;
+    EXPECT_EQ(kernel("recurse").at("sliced"), true);
+  }
+}
+
+TEST_F(LonghaulRun, ABlockingWaitSleeps) {
+  environment_.erase(cpu_driver::kClockVariable);
+  for (const char* scenario : {"blocking_context", "blocking_event"}) {
+    const auto result = run({"--slice", "50ms", "--strict"}, {kResources, scenario});
+    EXPECT_EQ(result.out, "ok\n") << scenario << "\n" << result.err;
+    EXPECT_GT(kernel("await").at("suspensions"), 0);
+  }
+}
 
 TEST_F(LonghaulRun, ExitsWithAnEndlessJobInFlight) {
   const auto result = run({}, {kScenarios, "exit_in_flight"});

@@ -1,6 +1,7 @@
 #include "runtime/device/arena_memory.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace longhaul::runtime {
 namespace {
@@ -13,10 +14,7 @@ std::size_t whole_pages(std::size_t bytes, std::size_t page) { return (bytes + p
 
 }  // namespace
 
-ArenaMemory::~ArenaMemory() {
-  std::erase_if(pieces_, [](const Piece& piece) { return !piece.is_mapped; });
-  if (range_ && release() == CUDA_SUCCESS) api_.cuMemAddressFree(range_, range_bytes_);
-}
+ArenaMemory::~ArenaMemory() { free_range(); }
 
 CUdeviceptr ArenaMemory::address() const {
   if (pieces_.empty()) return 0;
@@ -27,11 +25,24 @@ std::size_t ArenaMemory::bytes() const {
   return pieces_.empty() ? 0 : pieces_.back().address + pieces_.back().bytes - address();
 }
 
+std::size_t ArenaMemory::mapped_bytes() const {
+  return !pieces_.empty() && pieces_.back().is_mapped ? bytes() : 0;
+}
+
 CUresult ArenaMemory::grow(std::size_t wanted) {
-  if (pieces_.empty() && !range_) reserve_range(wanted);
+  if (wanted > range_bytes_) free_range();
+  if (!range_) reserve_range(wanted);
   pieces_.reserve(pieces_.size() + 1);
-  const bool can_map = range_ && wanted <= range_bytes_ && (pieces_.empty() || pieces_.back().is_mapped);
-  return can_map && map_more(wanted) == CUDA_SUCCESS ? CUDA_SUCCESS : allocate(wanted);
+  if (!range_ || wanted > range_bytes_) return allocate(wanted);
+  const CUresult result = map_more(wanted);
+  if (result == CUDA_SUCCESS || result == CUDA_ERROR_OUT_OF_MEMORY) return result;
+  free_range();
+  return allocate(wanted);
+}
+
+void ArenaMemory::free_range() {
+  unmap();
+  if (range_ && mapped_bytes() == 0) api_.cuMemAddressFree(std::exchange(range_, 0), range_bytes_);
 }
 
 void ArenaMemory::reserve_range(std::size_t wanted) {
@@ -54,7 +65,7 @@ void ArenaMemory::reserve_range(std::size_t wanted) {
 }
 
 CUresult ArenaMemory::map_more(std::size_t wanted) {
-  const Piece piece = {range_ + bytes(), whole_pages(wanted, page_bytes_) - bytes(), true};
+  const Piece piece = {range_ + mapped_bytes(), whole_pages(wanted, page_bytes_) - mapped_bytes(), true};
   CUmemGenericAllocationHandle memory = 0;
   CUresult result = api_.cuMemCreate(&memory, piece.bytes, &kind_, 0);
   if (result != CUDA_SUCCESS) return result;
@@ -80,13 +91,11 @@ CUresult ArenaMemory::allocate(std::size_t wanted) {
   return result;
 }
 
-CUresult ArenaMemory::release() {
-  for (; !pieces_.empty(); pieces_.pop_back()) {
-    const auto [address, bytes, is_mapped] = pieces_.back();
-    const CUresult result = is_mapped ? api_.cuMemUnmap(address, bytes) : api_.cuMemFree_v2(address);
-    if (result != CUDA_SUCCESS) return result;
-  }
-  return CUDA_SUCCESS;
+bool ArenaMemory::unmap() {
+  const std::size_t before = pieces_.size();
+  while (mapped_bytes() > 0 && api_.cuMemUnmap(pieces_.back().address, pieces_.back().bytes) == CUDA_SUCCESS)
+    pieces_.pop_back();
+  return pieces_.size() < before;
 }
 
 }  // namespace longhaul::runtime

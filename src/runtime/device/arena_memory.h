@@ -1,7 +1,7 @@
-// The device memory behind a workspace's arena. Freeing memory waits for the whole device, so an arena that
-// is too small cannot simply be freed and replaced. If the device supports virtual memory management, the
-// arena grows in place: more pieces are mapped into a reserved range of addresses. Otherwise, or once that
-// range is full, a larger arena is allocated and the old one is kept.
+// The device memory behind a workspace's arena. Freeing an allocation waits for the whole device, but
+// unmapping does not. So if the device supports virtual memory management, the arena is made of pieces that
+// are mapped into a reserved range of addresses. It then grows in place, and can be given back. Otherwise a
+// larger arena is allocated when one is needed, and all are kept as long as the context.
 #pragma once
 
 #include <cstddef>
@@ -23,10 +23,12 @@ class ArenaMemory {
   CUdeviceptr address() const;
   std::size_t bytes() const;
 
-  // grow() makes the arena at least `wanted` bytes long, and need not keep its contents. release() frees all
-  // of its memory. The context must be current for both.
+  // For these two, the context must be current and no work may be using the arena.
+
+  // Makes the arena at least `wanted` bytes long. It need not keep its contents.
   CUresult grow(std::size_t wanted);
-  CUresult release();
+  // Gives back the memory that is mapped. Returns false if there was none.
+  bool unmap();
 
  private:
   struct Piece {
@@ -35,6 +37,8 @@ class ArenaMemory {
     bool is_mapped = false;
   };
 
+  std::size_t mapped_bytes() const;
+  void free_range();
   void reserve_range(std::size_t wanted);
   CUresult map_more(std::size_t wanted);
   CUresult allocate(std::size_t wanted);

@@ -43,9 +43,6 @@ Result<std::shared_ptr<Context>> Context::inspect(const driver::Driver& api, CUc
                      .runs_cubins = !is_cpu && platform::get_environment("CUDA_FORCE_PTX_JIT") != "1"};
   if (!is_cpu) context->compiler = fmt::format("driver {} sm_{}", driver_version, context->target.sm);
   context->batches = batches_launches(api, settings);
-  std::size_t stack_bytes = 0;
-  if (known) known = api.check(api.cuCtxGetLimit(&stack_bytes, CU_LIMIT_STACK_SIZE), "cuCtxGetLimit");
-  context->stack_bytes = static_cast<std::uint32_t>(stack_bytes);
   if (!known) return tl::unexpected(known.error());
   log_debug("context {}: device {}, sm_{}, {} multiprocessors, driver {}", static_cast<void*>(handle), device,
             context->target.sm, context->limits.multiprocessors, driver_version);
@@ -54,13 +51,13 @@ Result<std::shared_ptr<Context>> Context::inspect(const driver::Driver& api, CUc
 
 void Context::load_fill_kernel() {
   std::call_once(fill_kernel_load, [this] {
+    auto module = jit_compile(api, slicing::ChainedFill::ptx().c_str(), {});
+    if (!module) return log_debug("memsets will not join chains: {}", module.error().message);
+    // The module is never unloaded. The driver frees it with the context.
     CUfunction function = nullptr;
     const auto loaded =
-        jit_compile(api, slicing::ChainedFill::ptx().c_str(), {}).and_then([&](OwnedModule module) {
-          // The module is never unloaded. The driver frees it with the context.
-          return api.check(api.cuModuleGetFunction(&function, module.disown(), slicing::ChainedFill::kKernel),
-                           "cuModuleGetFunction");
-        });
+        api.check(api.cuModuleGetFunction(&function, module->disown(), slicing::ChainedFill::kKernel),
+                  "cuModuleGetFunction");
     if (!loaded) return log_debug("memsets will not join chains: {}", loaded.error().message);
     fill_kernel = function;
   });

@@ -12,6 +12,7 @@
 #include "driver/driver.h"
 #include "image/selection.h"
 #include "run_folder/settings.h"
+#include "runtime/device/stack_limit.h"
 #include "runtime/device/workspace.h"
 
 namespace longhaul::runtime {
@@ -30,7 +31,7 @@ CUresult fault_in(const driver::Driver& api, CUcontext context);
 // A Context exists from the first launch in its CUDA context until that is destroyed or reset.
 struct Context {
   Context(const driver::Driver& driver, CUcontext context)
-      : api(driver), handle(context), workspaces(driver) {}
+      : api(driver), handle(context), workspaces(driver), stack(driver) {}
 
   static Result<std::shared_ptr<Context>> inspect(const driver::Driver& api, CUcontext handle,
                                                   const run_folder::Settings& settings);
@@ -52,9 +53,7 @@ struct Context {
   bool batches = false;                           // The driver may batch launches; see batching.h.
   std::atomic<CUfunction> fill_kernel = nullptr;  // It is null until loaded; see slicing/chained_fill.h.
   std::once_flag fill_kernel_load;
-  // This is the stack size limit that the program set. The driver's own limit cannot be used, because the
-  // driver raises it to fit a companion.
-  std::atomic<std::uint32_t> stack_bytes = 0;
+  mutable StackLimit stack;
 };
 
 }  // namespace longhaul::runtime

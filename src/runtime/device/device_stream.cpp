@@ -14,7 +14,7 @@ CUresult StandInPool::take(const driver::Driver& api, const Stream& like, StandI
     const std::lock_guard lock(mutex_);
     const auto found = std::ranges::find_if(spare_, [&](const StandInStream& spare) {
       return spare.context == stand_in.context && spare.blocking == stand_in.blocking &&
-             spare.priority == stand_in.priority;
+             spare.priority == stand_in.priority && attached_.is_free_for(like, spare.stream.get());
     });
     if (found != spare_.end()) {
       stand_in = std::move(*found);
@@ -33,6 +33,7 @@ void StandInPool::give_back(StandInStream stand_in) {
 }
 
 void StandInPool::forget(CUcontext context) {
+  attached_.forget(context);
   const std::lock_guard lock(mutex_);
   for (StandInStream& stand_in : spare_) {
     if (stand_in.context != context) continue;

@@ -7,6 +7,7 @@
 #include <optional>
 #include <vector>
 
+#include "runtime/device/attached_memory.h"
 #include "runtime/device/context.h"
 #include "runtime/device/owned.h"
 #include "runtime/device/stream.h"
@@ -22,9 +23,12 @@ struct StandInStream {
   OwnedEvent fence;
 };
 
-// Keeps stand-in streams for reuse. Any thread may use it.
+// Keeps stand-in streams for reuse, and knows which managed memory they hold. Any thread may use it.
 class StandInPool {
  public:
+  explicit StandInPool(const driver::Driver& api) : attached_(api) {}
+
+  AttachedMemory& attached_memory() { return attached_; }
   // Fills `stand_in` with one that has the flags and the priority of `like`. The context must be current.
   CUresult take(const driver::Driver& api, const Stream& like, StandInStream& stand_in);
   void give_back(StandInStream stand_in);
@@ -32,6 +36,7 @@ class StandInPool {
   void forget(CUcontext context);
 
  private:
+  AttachedMemory attached_;
   std::mutex mutex_;
   std::vector<StandInStream> spare_;
 };
@@ -58,6 +63,8 @@ class DeviceStream {
   // This is needed for a per-thread default stream, which other threads cannot name, and for a stream that is
   // about to be captured.
   CUresult use_stand_in();
+  // Call this before work is issued, so that it may use the managed memory of the program's stream.
+  void gather_memory() const { stand_ins_.attached_memory().follow(program_, handle()); }
   bool has_stand_in() const { return stand_in_.has_value(); }
   // The driver does not make the program's other streams wait for a stand-in stream. So the scheduler records
   // an event there, the fence, to learn when the work before it has ended.

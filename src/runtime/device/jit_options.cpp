@@ -80,8 +80,9 @@ struct JitCall {
     values.push_back(reinterpret_cast<void*>(value));
   }
   unsigned count() const { return static_cast<unsigned>(names.size()); }
-  tl::unexpected<Error> failure(const driver::Driver& api, CUresult result) const {
-    return fail("{}{}{}", api.describe(result), errors[0] == '\0' ? "" : ": ", log_on_one_line(errors));
+  tl::unexpected<JitError> failure(const driver::Driver& api, CUresult result) const {
+    return tl::unexpected(
+        JitError{result, api.describe(result) + (errors[0] == '\0' ? "" : ": ") + log_on_one_line(errors)});
   }
 
   std::string errors = std::string(kJitLogBytes, '\0');
@@ -134,7 +135,8 @@ std::string JitOptions::assembler_text() const {
   return text;
 }
 
-Result<OwnedModule> jit_compile(const driver::Driver& api, const void* image, const JitOptions& options) {
+tl::expected<OwnedModule, JitError> jit_compile(const driver::Driver& api, const void* image,
+                                                const JitOptions& options) {
   JitCall call(options);
   if (debug_log_enabled()) call.add(CU_JIT_LOG_VERBOSE, 1);
   CUmodule module = nullptr;
@@ -145,8 +147,8 @@ Result<OwnedModule> jit_compile(const driver::Driver& api, const void* image, co
   return OwnedModule(api, module);
 }
 
-Result<std::string> jit_assemble(const driver::Driver& api, const std::string& ptx,
-                                 const JitOptions& options) {
+tl::expected<std::string, JitError> jit_assemble(const driver::Driver& api, const std::string& ptx,
+                                                 const JitOptions& options) {
   JitCall call(options);
   CUlinkState link = nullptr;
   CUresult result = api.cuLinkCreate_v2(call.count(), call.names.data(), call.values.data(), &link);

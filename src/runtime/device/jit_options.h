@@ -30,11 +30,17 @@ struct JitOptions {
   bool operator==(const JitOptions&) const = default;
 };
 
-// Loads PTX text, or any other image, into the current context. The error carries the compiler's log.
-Result<OwnedModule> jit_compile(const driver::Driver& api, const void* image, const JitOptions& options);
+struct JitError {
+  CUresult result = CUDA_SUCCESS;
+  std::string message;  // It includes the compiler's log.
+};
+
+// Loads PTX text, or any other image, into the current context.
+tl::expected<OwnedModule, JitError> jit_compile(const driver::Driver& api, const void* image,
+                                                const JitOptions& options);
 
 // Compiles `ptx` for the current context, and returns the cubin.
-Result<std::string> jit_assemble(const driver::Driver& api, const std::string& ptx,
-                                 const JitOptions& options);
+tl::expected<std::string, JitError> jit_assemble(const driver::Driver& api, const std::string& ptx,
+                                                 const JitOptions& options);
 
 }  // namespace longhaul::runtime

@@ -129,11 +129,8 @@ Result<WorkspacePool::Lease> WorkspacePool::create() {
 
 Result<void> WorkspacePool::grow(Workspace& workspace, std::size_t arena_bytes) {
   CUresult result = workspace.memory.grow(arena_bytes);
-  if (result == CUDA_ERROR_OUT_OF_MEMORY) {
-    release_idle_arenas();
-    result = workspace.memory.release();
-    if (result == CUDA_SUCCESS) result = workspace.memory.grow(arena_bytes);
-  }
+  if (result == CUDA_ERROR_OUT_OF_MEMORY && release_idle_arenas())
+    result = workspace.memory.grow(arena_bytes);
   workspace.arena = workspace.memory.address();
   workspace.arena_bytes = workspace.memory.bytes();
   if (result != CUDA_SUCCESS)
@@ -142,7 +139,7 @@ Result<void> WorkspacePool::grow(Workspace& workspace, std::size_t arena_bytes) 
   return {};
 }
 
-void WorkspacePool::release_idle_arenas() {
+bool WorkspacePool::release_idle_arenas() {
   std::vector<Lease> unused;
   {
     const std::lock_guard lock(mutex_);
@@ -152,11 +149,13 @@ void WorkspacePool::release_idle_arenas() {
     }
     std::erase_if(idle_, [](const Workspace* workspace) { return !workspace->draining; });
   }
+  bool released = false;
   for (const Lease& workspace : unused) {
-    workspace->memory.release();
+    released = workspace->memory.unmap() || released;
     workspace->arena = workspace->memory.address();
     workspace->arena_bytes = workspace->memory.bytes();
   }
+  return released;
 }
 
 }  // namespace longhaul::runtime

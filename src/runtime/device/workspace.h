@@ -1,5 +1,6 @@
 // A workspace is what the jobs of one stream need on the device. Each context has a pool of them. They last
-// as long as the context, since freeing memory waits for the whole device.
+// as long as the context, since freeing memory waits for the whole device. Only their arenas can be given
+// back.
 #pragma once
 
 #include <cstddef>
@@ -66,13 +67,14 @@ class WorkspacePool {
   // Lends a workspace whose arena has at least `arena_bytes`. The context must be current, and the pool must
   // outlive the lease.
   Result<Lease> acquire(std::size_t arena_bytes);
+  // Gives back the arenas that no job is using, without waiting. Returns false if there was none to give.
+  bool release_idle_arenas();
 
  private:
   Lease take_idle(std::size_t arena_bytes);
   std::unique_ptr<Workspace> take_incomplete_or_new();
   Result<Lease> create();
   Result<void> grow(Workspace& workspace, std::size_t arena_bytes);
-  void release_idle_arenas();
 
   const driver::Driver& api_;
   std::mutex mutex_;

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "runtime/device/passing.h"
 #include "runtime/ordering/stall_notice.h"
 
 namespace longhaul::runtime {
@@ -10,6 +11,13 @@ namespace {
 void add_unsliced(Graph::Decision& decision, const Route& route) {
   decision.kernels.push_back(route.stats);
   if (route.is_forbidden && !decision.forbidden) decision.forbidden = route.stats;
+  if (const auto& why = route.stats->refusal(); why && is_passing(why->code)) decision.is_provisional = true;
+}
+
+// Reports a failure that no later launch of the graph can get past.
+tl::unexpected<Error> give_up_on(Graph& graph, const char* why) {
+  graph.give_up(why);
+  return fail("{}", why);
 }
 
 }  // namespace
@@ -45,11 +53,12 @@ class GraphLauncher::HeldWhole : public Operation {
   bool allocates_;
 };
 
-Result<GraphPlan::NodeRoute> GraphLauncher::route_node(CUgraphNode handle, Graph::Decision& decision) {
+Result<GraphPlan::NodeRoute> GraphLauncher::route_node(Graph& graph, CUgraphNode handle,
+                                                       Graph::Decision& decision) {
   const auto node = KernelNode::read(api_, handle);
   if (!node) return tl::unexpected(node.error());
   if (node->parameters.ctx && node->parameters.ctx != decision.context)
-    return fail("the graph spans several contexts");
+    return give_up_on(graph, "the graph spans several contexts");
   const Launch launch = node->launch();
   const auto kernel = kernels_.find(decision.context, launch.function);
   if (!kernel) return tl::unexpected(kernel.error());
@@ -63,18 +72,23 @@ Result<GraphPlan::NodeRoute> GraphLauncher::route_node(CUgraphNode handle, Graph
     return route.stats;
   }
   auto saved = route.save(launch);
-  if (!saved) return fail("the arguments of a kernel in the graph cannot be read");
+  if (!saved) return give_up_on(graph, "the arguments of a kernel in the graph cannot be read");
   decision.has_sliced = true;
+  if (route.threads.stack_bytes > 0 && !decision.stack) {
+    const std::shared_ptr<Context>& context = (*kernel)->original.context();
+    decision.stack = {context, &context->stack};
+    decision.stack_bytes = route.threads.stack_bytes;
+  }
   return GraphPlan::Sliced{*kernel, route, std::move(*saved)};
 }
 
-Result<Graph::Decision> GraphLauncher::decide_by_model(const Graph& graph, CUcontext context) {
+Result<Graph::Decision> GraphLauncher::decide_by_model(Graph& graph, CUcontext context) {
   auto nodes = graph.model->flatten(graph.disabled);
   if (!nodes) return tl::unexpected(nodes.error());
   Graph::Decision decision = {.context = context, .nodes = std::move(*nodes)};
   for (const GraphNode& node : decision.nodes) {
     if (node.type != CU_GRAPH_NODE_TYPE_KERNEL) continue;
-    auto route = route_node(node.handle, decision);
+    auto route = route_node(graph, node.handle, decision);
     if (!route) return tl::unexpected(route.error());
     decision.routes.push_back(std::move(*route));
   }
@@ -82,12 +96,14 @@ Result<Graph::Decision> GraphLauncher::decide_by_model(const Graph& graph, CUcon
 }
 
 // Routes every kernel as unsliced, for a graph that cannot be taken apart.
-Graph::Decision GraphLauncher::decide_unsliced(const Graph& graph, CUcontext context) {
-  const slicing::Refusal refusal = slicing::reasons::kInGraph.because(graph.obstacle).value();
+Graph::Decision GraphLauncher::decide_unsliced(const Graph& graph, CUcontext context,
+                                               std::string_view obstacle) {
+  const slicing::Refusal refusal = slicing::reasons::kInGraph.because(obstacle).value();
   const slicing::Reason why = slicing::Reason::of(refusal);
   Graph::Decision decision = {.context = context};
   for (Launch launch : graph.kernels) {
     const auto kernel = kernels_.find(context, launch.function);
+    decision.is_provisional = !kernel;
     if (!kernel) break;
     launch.obstacle = &why;
     add_unsliced(decision, Launcher::route(**kernel, launch, launcher_.default_terms()));
@@ -98,12 +114,23 @@ Graph::Decision GraphLauncher::decide_unsliced(const Graph& graph, CUcontext con
 // Returns the graph's decision for this context, and makes it if there is none.
 Graph::Decision& GraphLauncher::decide(Graph& graph, CUcontext context) {
   if (graph.decision && graph.decision->context == context) return *graph.decision;
+  // Any of the graph's kernels may raise the stack limit for the others.
+  for (const Launch& launch : graph.kernels) {
+    if (const auto kernel = kernels_.find(context, launch.function)) (*kernel)->original.note_local_memory();
+  }
   if (graph.obstacle.empty()) {
     auto decision = decide_by_model(graph, context);
     if (decision) return graph.decision.emplace(std::move(*decision));
-    graph.give_up(decision.error().message);
+    if (graph.obstacle.empty()) return decide_after_failure(graph, context, decision.error());
   }
-  return graph.decision.emplace(decide_unsliced(graph, context));
+  return graph.decision.emplace(decide_unsliced(graph, context, graph.obstacle));
+}
+
+// Routes every kernel as unsliced, but only for this launch.
+Graph::Decision& GraphLauncher::decide_after_failure(Graph& graph, CUcontext context, const Error& cause) {
+  Graph::Decision& decision = graph.decision.emplace(decide_unsliced(graph, context, cause.message));
+  decision.is_provisional = true;
+  return decision;
 }
 
 CUresult GraphLauncher::launch(CUgraphExec executable, const Stream& stream, const OriginalCall& original) {
@@ -118,6 +145,8 @@ CUresult GraphLauncher::launch(CUgraphExec executable, const Stream& stream, con
   if (const CUresult error = scheduler_.errors().lasting(stream.context); error != CUDA_SUCCESS) return error;
   const std::lock_guard lock(graph->mutex);
   const driver::ContextScope scope(api_, stream.context);
+  if (graph->decision && graph->decision->context == stream.context && graph->decision->is_stale())
+    graph->decision.reset();
   // Deciding may reveal that the context was reset, which voids the graph's event, so it comes first.
   decide(*graph, stream.context);
   const CUresult prepared = prepare_event(*graph, stream);
@@ -148,12 +177,11 @@ CUresult GraphLauncher::launch_known(Graph& graph, CUgraphExec executable, const
                                        Work::Waiter);
     if (direct && timer_.has_room(stream)) return launch_whole(graph, stream, original);
   }
-  if (graph.obstacle.empty() && !decision->plan) {
+  if (graph.obstacle.empty() && !decision->plan && !(decision->is_provisional && decision->nodes.empty())) {
     auto plan =
         GraphPlan::make(api_, stream.context, decision->nodes, decision->routes, decision->limits_pieces);
     if (plan) decision->plan = std::move(*plan);
-    if (!plan) graph.give_up(plan.error().message);
-    decision = &decide(graph, stream.context);
+    if (!plan) decision = &decide_after_failure(graph, stream.context, plan.error());
     if (decision->forbidden) return launcher_.refuse(*decision->forbidden, launcher_.default_terms());
   }
   if (decision->plan) return launch_plan(graph, stream);
@@ -180,7 +208,7 @@ CUresult GraphLauncher::launch_whole(Graph& graph, const Stream& stream, const O
 }
 
 CUresult GraphLauncher::hold_whole(Graph& graph, CUgraphExec executable, const Stream& stream) {
-  graph.was_held = true;
+  graph.was_held = graph.was_held_whole = true;
   Operations operations;
   operations.push_back(events_.wait(graph.launched.get(), stream));
   operations.push_back(std::make_unique<HeldWhole>(*this, graph, executable));

@@ -34,9 +34,10 @@ class GraphLauncher {
   CUresult launch_known(Graph& graph, CUgraphExec executable, const Stream& stream,
                         const OriginalCall& original);
   Graph::Decision& decide(Graph& graph, CUcontext context);
-  Result<Graph::Decision> decide_by_model(const Graph& graph, CUcontext context);
-  Graph::Decision decide_unsliced(const Graph& graph, CUcontext context);
-  Result<GraphPlan::NodeRoute> route_node(CUgraphNode handle, Graph::Decision& decision);
+  Result<Graph::Decision> decide_by_model(Graph& graph, CUcontext context);
+  Graph::Decision decide_unsliced(const Graph& graph, CUcontext context, std::string_view obstacle);
+  Graph::Decision& decide_after_failure(Graph& graph, CUcontext context, const Error& cause);
+  Result<GraphPlan::NodeRoute> route_node(Graph& graph, CUgraphNode handle, Graph::Decision& decision);
   CUresult launch_whole(Graph& graph, const Stream& stream, const OriginalCall& original);
   CUresult hold_whole(Graph& graph, CUgraphExec executable, const Stream& stream);
   CUresult launch_plan(Graph& graph, const Stream& stream);

@@ -104,7 +104,7 @@ void Graphs::before_change(CUgraphExec executable) {
   if (!entry || !entry->was_held) return;
   std::unique_lock lock(entry->mutex);
   CUevent launched = entry->launched.get();
-  if (entry->obstacle.empty() || !events_.held_record(launched)) return;
+  if (!entry->was_held_whole || !events_.held_record(launched)) return;
   lock.unlock();
   const StallNotice notice("the update of a graph",
                            "a launch of the graph is behind that kernel, and the graph cannot be copied");

@@ -17,8 +17,11 @@
 namespace longhaul::runtime {
 
 struct Graph {
-  // Says how the graph runs in one context. It is valid until the graph next changes.
+  // Says how the graph runs in one context. It is valid until the graph next changes, or it is stale.
   struct Decision {
+    // Returns whether the graph must be routed afresh. The context must be current.
+    bool is_stale() const { return is_provisional || (stack && stack->native_bytes() > stack_bytes); }
+
     CUcontext context = nullptr;
     LaunchTimer::Kernels kernels;  // These are the rows of the kernels that are not sliced.
     // This is the first kernel that --strict forbids, if any.
@@ -29,6 +32,11 @@ struct Graph {
     std::vector<GraphNode> nodes;
     std::vector<GraphPlan::NodeRoute> routes;
     std::shared_ptr<const GraphPlan> plan;  // It is made when it is first needed.
+    bool is_provisional = false;            // A failure that may pass keeps a kernel from being sliced.
+    // If a sliced kernel is recursive, these are the context's stack limit and the size that it was routed
+    // for.
+    std::shared_ptr<StackLimit> stack;
+    std::uint32_t stack_bytes = 0;
   };
 
   // Graphs::collect() destroys the event, since only it knows that the last launch has ended.
@@ -60,6 +68,7 @@ struct Graph {
   // Launches of one graph must never overlap. This event is recorded after each, and the next waits for it.
   OwnedEvent launched;
   bool ran_in_pieces = false;
+  bool was_held_whole = false;  // A launch of the program's executable graph itself has been held.
   // This is set once a held call has named the program's executable graph itself.
   std::atomic<bool> was_held = false;
   // This is the event's context. Graphs::forget() clears it without the mutex.

@@ -34,13 +34,6 @@ CUresult wait_for_all_jobs(Runtime& runtime, const driver::EntryPoint* entry) {
   return after_all_jobs(runtime, [] { return CUDA_SUCCESS; });
 }
 
-// This is not inlined, because hundreds of hooks use it.
-LONGHAUL_NOINLINE bool has_made_room() {
-  bool made = false;
-  after(CUDA_SUCCESS, [&](Runtime& runtime) { made = give_memory_back(runtime); });
-  return made;
-}
-
 // The constructor waits until the jobs before a call have ended, and the call is made while the Gate exists.
 // It is not inlined, because hundreds of hooks use it.
 class Gate {

@@ -29,6 +29,7 @@ void* find_launch_hook(std::string_view symbol);
 void* find_copy_hook(std::string_view symbol);
 void* find_stream_hook(std::string_view symbol);
 void* find_waiter_hook(std::string_view symbol);
+void* find_attachment_hook(std::string_view symbol);
 void* find_graph_hook(std::string_view symbol);
 void* find_module_hook(std::string_view symbol);
 void* find_lifetime_hook(std::string_view symbol);

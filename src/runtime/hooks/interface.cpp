@@ -19,9 +19,9 @@ void* own_hook_for(const driver::EntryPoint& entry, void* real) {
   const driver::CallClass call_class = driver::classify(entry.name);
   if (call_class == driver::CallClass::Independent) return real;
   if (!api().address(entry)) return unknown_call_hook(real);
-  for (const auto find :
-       {find_launch_hook, find_copy_hook, find_stream_hook, find_graph_hook, find_module_hook,
-        find_lifetime_hook, find_release_hook, find_pool_hook, find_batch_hook, find_interop_hook}) {
+  for (const auto find : {find_launch_hook, find_copy_hook, find_stream_hook, find_graph_hook,
+                          find_module_hook, find_lifetime_hook, find_release_hook, find_pool_hook,
+                          find_batch_hook, find_interop_hook, find_attachment_hook}) {
     if (void* hook = find(entry.symbol)) return hook;
   }
   if (call_class == driver::CallClass::Custom)

@@ -6,7 +6,7 @@
 
 #include "base/log.h"
 #include "platform/file.h"
-#include "runtime/hooks/hooks.h"
+#include "runtime/hooks/releases.h"
 #include "runtime/modules/link_records.h"
 #include "store/origins.h"
 
@@ -32,20 +32,30 @@ ModuleSource source_of(const void* handle, Result<image::Image> image, const Jit
   return {std::move(image), options};
 }
 
+// Returns the current context. If a reset that no hook saw has replaced it, the runtime forgets the old one
+// now. Doing that later would forget the handles of the new one too.
+CUcontext live_context(Runtime& runtime) {
+  CUcontext context = current_context();
+  runtime.kernels().known_context(context);
+  return context;
+}
+
 void add_module(Runtime& runtime, CUmodule module, Result<image::Image> image,
                 const JitOptions& options = {}) {
-  runtime.registry().add_module(module, current_context(), source_of(module, std::move(image), options));
+  runtime.registry().add_module(module, live_context(runtime), source_of(module, std::move(image), options));
 }
 
 // Makes a call that loads a module, or one that may load a kernel, so that jobs go on while it waits.
 CUresult loading(const OriginalCall& original) {
-  return with_runtime(original,
-                      [&](Runtime& runtime) { return runtime.launcher().loads().load_module(original); });
+  return with_runtime(original, [&](Runtime& runtime) {
+    return runtime.launcher().loads().load_module([&] { return with_memory(runtime, original); });
+  });
 }
 
 CUresult loading(const void* owner, const char* name, const OriginalCall& original) {
   return with_runtime(original, [&](Runtime& runtime) {
-    return runtime.launcher().loads().load_kernel(owner, name, original);
+    return runtime.launcher().loads().load_kernel(owner, name,
+                                                  [&] { return with_memory(runtime, original); });
   });
 }
 
@@ -78,7 +88,10 @@ bool is_preserved(const CUlibraryOption* names, void* const* values, unsigned co
 CUresult load_library(CUlibrary* library, const void* code, CUjit_option* jit_names, void** jit_values,
                       unsigned jit_count, CUlibraryOption* names, void** values, unsigned count) {
   const JitOptions options = JitOptions::from_call(jit_count, jit_names, jit_values);
-  return after(api().cuLibraryLoadData(library, code, jit_names, jit_values, jit_count, names, values, count),
+  return after(with_room([&] {
+                 return api().cuLibraryLoadData(library, code, jit_names, jit_values, jit_count, names,
+                                                values, count);
+               }),
                [&](Runtime& runtime) {
                  auto image = image_in_memory(code, is_preserved(names, values, count));
                  runtime.registry().add_library(*library, source_of(*library, std::move(image), options));
@@ -88,11 +101,13 @@ CUresult load_library(CUlibrary* library, const void* code, CUjit_option* jit_na
 CUresult load_library_file(CUlibrary* library, const char* path, CUjit_option* jit_names, void** jit_values,
                            unsigned jit_count, CUlibraryOption* names, void** values, unsigned count) {
   const JitOptions options = JitOptions::from_call(jit_count, jit_names, jit_values);
-  return after(
-      api().cuLibraryLoadFromFile(library, path, jit_names, jit_values, jit_count, names, values, count),
-      [&](Runtime& runtime) {
-        runtime.registry().add_library(*library, source_of(*library, image_in_file(path), options));
-      });
+  return after(with_room([&] {
+                 return api().cuLibraryLoadFromFile(library, path, jit_names, jit_values, jit_count, names,
+                                                    values, count);
+               }),
+               [&](Runtime& runtime) {
+                 runtime.registry().add_library(*library, source_of(*library, image_in_file(path), options));
+               });
 }
 
 CUresult get_function(CUfunction* function, CUmodule module, const char* name) {
@@ -104,23 +119,24 @@ CUresult get_function(CUfunction* function, CUmodule module, const char* name) {
 }
 
 CUresult get_kernel(CUkernel* kernel, CUlibrary library, const char* name) {
-  return after(api().cuLibraryGetKernel(kernel, library, name), [&](Runtime& runtime) {
-    runtime.registry().add_kernel(*kernel, library, name);
-    runtime.launcher().loads().note(*kernel);
-  });
+  return after(with_room([&] { return api().cuLibraryGetKernel(kernel, library, name); }),
+               [&](Runtime& runtime) {
+                 runtime.registry().add_kernel(*kernel, library, name);
+                 runtime.launcher().loads().note(*kernel);
+               });
 }
 
 CUresult get_library_module(CUmodule* module, CUlibrary library) {
   return after(loading(library, nullptr, [&] { return api().cuLibraryGetModule(module, library); }),
                [&](Runtime& runtime) {
-                 runtime.registry().add_module_of_library(*module, library, current_context());
+                 runtime.registry().add_module_of_library(*module, library, live_context(runtime));
                });
 }
 
 CUresult get_kernel_function(CUfunction* function, CUkernel kernel) {
   return after(loading(kernel, nullptr, [&] { return api().cuKernelGetFunction(function, kernel); }),
                [&](Runtime& runtime) {
-                 runtime.registry().add_function_of_kernel(*function, kernel, current_context());
+                 runtime.registry().add_function_of_kernel(*function, kernel, live_context(runtime));
                  runtime.launcher().loads().note(*function);
                });
 }

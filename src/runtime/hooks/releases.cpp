@@ -92,7 +92,16 @@ CUresult after_all_jobs(Runtime& runtime, const OriginalCall& original) {
   return error == CUDA_SUCCESS ? original() : error;
 }
 
-bool give_memory_back(Runtime& runtime) { return runtime.releases().release_memory(); }
+bool give_memory_back(Runtime& runtime) {
+  const bool released = runtime.releases().release_memory();
+  return runtime.kernels().make_room() || released;
+}
+
+bool has_made_room() {
+  bool made = false;
+  after(CUDA_SUCCESS, [&](Runtime& runtime) { made = give_memory_back(runtime); });
+  return made;
+}
 
 CUresult with_memory(Runtime& runtime, const OriginalCall& call) {
   const CUresult result = call();

@@ -20,4 +20,12 @@ bool give_memory_back(Runtime& runtime);
 // Makes the call, and makes it again if it ran out of memory and give_memory_back() found some.
 CUresult with_memory(Runtime& runtime, const OriginalCall& call);
 
+// These two do as the two above, but outside with_runtime(). A call that succeeds needs no runtime.
+bool has_made_room();
+template <class Call>
+CUresult with_room(const Call& call) {
+  const CUresult result = call();
+  return result == CUDA_ERROR_OUT_OF_MEMORY && has_made_room() ? call() : result;
+}
+
 }  // namespace longhaul::runtime::hooks

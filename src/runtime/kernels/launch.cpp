@@ -71,6 +71,17 @@ void Launch::take_attributes(std::span<const CUlaunchAttribute> given) {
   }
 }
 
+std::vector<CUlaunchAttribute> Launch::slice_attributes() const {
+  std::vector<CUlaunchAttribute> kept;
+  for (const CUlaunchAttribute& attribute : attributes) {
+    if (attribute.id == CU_LAUNCH_ATTRIBUTE_PRIORITY ||
+        attribute.id == CU_LAUNCH_ATTRIBUTE_ACCESS_POLICY_WINDOW ||
+        static_cast<int>(attribute.id) == kCarveoutAttribute)
+      kept.push_back(attribute);
+  }
+  return kept;
+}
+
 std::vector<CUevent> Launch::events() const {
   std::vector<CUevent> recorded;
   for (const CUlaunchAttribute& attribute : attributes) {

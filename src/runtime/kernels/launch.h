@@ -33,8 +33,11 @@ struct Launch {
   std::uint64_t threads_per_block() const { return std::uint64_t{block[0]} * block[1] * block[2]; }
 
   // Reads the attributes of cuLaunchKernelEx, and sets `obstacle` if one rules slicing out. Attributes that
-  // affect only speed are no obstacle, and slices are launched without them.
+  // affect only speed are no obstacle.
   void take_attributes(std::span<const CUlaunchAttribute> given);
+  // Returns the attributes that each slice is launched with: the priority, the access policy and the
+  // carve-out.
+  std::vector<CUlaunchAttribute> slice_attributes() const;
   // Returns the events that the launch's attributes record.
   std::vector<CUevent> events() const;
   // Returns whether the attributes are plain values, so that the launch can be copied and made later.

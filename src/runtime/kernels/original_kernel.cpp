@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "runtime/device/passing.h"
 
 namespace longhaul::runtime {
 namespace {
@@ -29,6 +30,17 @@ run_folder::KernelStats& OriginalKernel::stats(const slicing::Reason* why) {
 bool OriginalKernel::has_stats(std::string_view reason_code) {
   const std::lock_guard lock(mutex_);
   return stats_by_reason_.contains(reason_code);
+}
+
+void OriginalKernel::set_never_sliced(run_folder::KernelStats& row) {
+  if (const auto& why = row.refusal(); why && !is_passing(why->code)) never_sliced_ = &row;
+}
+
+void OriginalKernel::note_local_memory() {
+  const std::lock_guard lock(mutex_);
+  if (is_unlisted() || is_foreign() || attributes_.last()) return;
+  const driver::ContextScope scope(context_->api, context_->handle);
+  if (const auto read = read_attributes(); !read) log_debug("{}: {}", identity_->name, read.error().message);
 }
 
 bool OriginalKernel::is_provably_short(const Launch& launch) {
@@ -141,6 +153,7 @@ Result<void> OriginalKernel::read_attributes() {
                                                                                              : otherwise;
   };
   fresh.registers = ask(CU_FUNC_ATTRIBUTE_NUM_REGS);
+  const std::uint32_t local_bytes = ask(CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES);
   fresh.max_threads = ask(CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK);
   fresh.max_dynamic_shared_bytes = ask(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
   fresh.needs_clusters =
@@ -153,14 +166,15 @@ Result<void> OriginalKernel::read_attributes() {
                            .value_or(registry.cache_config(handle_).value_or(CU_FUNC_CACHE_PREFER_NONE));
   if (!read) return read;
 
+  context_->stack.on_kernel(local_bytes);
   const Attributes* earlier = attributes_.last();
   if (!earlier && debug_log_enabled()) {
     log_debug(
         "{}: the original has {} registers, {} local and {} shared bytes, up to {} threads, carve-out {}; "
         "sm_{} from compute_{}",
-        identity_->name, fresh.registers, ask_or(CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES, -1),
-        ask_or(CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, -1), fresh.max_threads, fresh.hints.carveout,
-        ask_or(CU_FUNC_ATTRIBUTE_BINARY_VERSION, -1), ask_or(CU_FUNC_ATTRIBUTE_PTX_VERSION, -1));
+        identity_->name, fresh.registers, local_bytes, ask_or(CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, -1),
+        fresh.max_threads, fresh.hints.carveout, ask_or(CU_FUNC_ATTRIBUTE_BINARY_VERSION, -1),
+        ask_or(CU_FUNC_ATTRIBUTE_PTX_VERSION, -1));
   }
   if (earlier && (fresh.hints != earlier->hints || fresh.function != earlier->function))
     occupancy_version_.advance();

@@ -78,7 +78,12 @@ class OriginalKernel {
   // Returns null until it is known that no launch of the kernel can be sliced, and then the row that says
   // why.
   run_folder::KernelStats* never_sliced() const { return never_sliced_.load(std::memory_order_acquire); }
-  void set_never_sliced(run_folder::KernelStats& row) { never_sliced_ = &row; }
+  // This does nothing if the row's refusal is a passing one.
+  void set_never_sliced(run_folder::KernelStats& row);
+
+  // Tells the context how much local memory the kernel's threads have. A native launch raises the stack limit
+  // to that, for all later kernels.
+  void note_local_memory();
 
   // Returns whether the grid is small and the work of every thread is bounded.
   bool is_provably_short(const Launch& launch);

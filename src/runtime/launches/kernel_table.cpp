@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "base/log.h"
 #include "driver/context_id.h"
 
 namespace longhaul::runtime {
@@ -51,12 +52,6 @@ Result<std::shared_ptr<Kernel>> KernelTable::add(CUcontext context, Version cont
   return cached.store(version, std::move(kernel));
 }
 
-std::shared_ptr<Context> KernelTable::context(CUcontext handle) {
-  const std::lock_guard lock(mutex_);
-  const auto entry = contexts_.find(handle);
-  return entry == contexts_.end() ? nullptr : entry->second.last()->context;
-}
-
 std::shared_ptr<const Identity> KernelTable::identify(CUfunction handle) {
   auto identity = services_.registry.identify(handle);
   return identity ? identity : nameless_;
@@ -69,28 +64,61 @@ CUresult KernelTable::set_attribute(const std::function<CUresult()>& original) {
   return result;
 }
 
-void KernelTable::stack_size_changed(std::size_t bytes) {
-  CUcontext current = nullptr;
-  if (api_.cuCtxGetCurrent(&current) != CUDA_SUCCESS) return;
-  const std::lock_guard lock(mutex_);
-  if (const auto entry = contexts_.find(current); entry != contexts_.end())
-    entry->second.last()->context->stack_bytes = static_cast<std::uint32_t>(bytes);
+std::shared_ptr<Context> KernelTable::known_context(CUcontext handle) {
+  std::unique_lock lock(mutex_);
+  if (!contexts_.contains(handle)) return nullptr;
+  lock.unlock();
+  unsigned long long id = 0;
+  if (driver::context_id(api_, handle, id) != CUDA_SUCCESS) return nullptr;
+  lock.lock();
+  const auto known = contexts_.find(handle);
+  if (known == contexts_.end()) return nullptr;
+  if (const ContextEntry* entry = known->second.at(id)) return entry->context;
+  lock.unlock();
+  listener_.on_context_gone(handle);
+  return nullptr;
 }
 
-void KernelTable::unload(const std::shared_ptr<Module>& module) {
-  std::vector<std::shared_ptr<Kernel>> orphans;
+bool KernelTable::make_room() {
+  std::vector<std::shared_ptr<Context>> contexts;
   {
     const std::lock_guard lock(mutex_);
-    for (auto& entry : contexts_) {
-      std::erase_if(entry.second.last()->kernels, [&](const auto& known) {
-        const std::shared_ptr<Kernel>* kernel = known.second.last();
-        if (!kernel || (*kernel)->original.identity()->module != module) return false;
-        orphans.push_back(*kernel);
-        return true;
-      });
-    }
+    for (auto& entry : contexts_) contexts.push_back(entry.second.last()->context);
   }
-  for (const auto& kernel : orphans) kernel->companions.unload();
+  // Mappings belong to no context, so this scope only protects a stream capture.
+  CUcontext current = nullptr;
+  api_.cuCtxGetCurrent(&current);
+  const driver::ContextScope scope(api_, current);
+  bool released = false;
+  for (const auto& context : contexts) released = context->workspaces.release_idle_arenas() || released;
+  if (released) log_debug("gave back idle saved state, because memory is full");
+  return released;
+}
+
+// Removes the module's kernels, and returns them. Kernels whose module is unknown go too, since they may be
+// its own and are cheap to make again.
+std::vector<std::shared_ptr<Kernel>> KernelTable::take_orphans(const Module* module) {
+  std::vector<std::shared_ptr<Kernel>> orphans;
+  const std::lock_guard lock(mutex_);
+  for (auto& entry : contexts_) {
+    std::erase_if(entry.second.last()->kernels, [&](const auto& known) {
+      const std::shared_ptr<Kernel>* kernel = known.second.last();
+      if (!kernel) return true;
+      const Module* owner = (*kernel)->original.identity()->module.get();
+      if (owner && owner != module) return false;
+      orphans.push_back(*kernel);
+      return true;
+    });
+  }
+  return orphans;
+}
+
+CUresult KernelTable::unload(const void* handle, const std::function<CUresult()>& original) {
+  const std::shared_ptr<Module> module = services_.registry.find(handle);
+  const CUresult result = services_.registry.unload(handle, original);
+  if (result != CUDA_SUCCESS) return result;
+  for (const auto& kernel : take_orphans(module.get())) kernel->companions.unload();
+  return result;
 }
 
 void KernelTable::forget(CUcontext context) {

@@ -9,6 +9,7 @@
 #include <mutex>
 #include <unordered_map>
 #include <utility>
+#include <vector>
 
 #include "runtime/kernels/original_kernel.h"
 #include "runtime/slicers/threads/companion_cache.h"
@@ -47,19 +48,24 @@ class KernelTable {
 
   // This fails only if the context cannot be inspected.
   Result<std::shared_ptr<Kernel>> find(CUcontext context, CUfunction handle);
-  // Returns null if no kernel has been launched in the context.
-  std::shared_ptr<Context> context(CUcontext handle);
   // Does as Registry::identify(), but returns a placeholder for a handle that cannot be named.
   std::shared_ptr<const Identity> identify(CUfunction handle);
 
   // Makes the program's call that sets an attribute of a kernel.
   CUresult set_attribute(const std::function<CUresult()>& original);
   void attributes_changed() { services_.attribute_version.advance(); }
-  // The program has set the stack size of the current context.
-  void stack_size_changed(std::size_t bytes);
 
-  // Drops the module's kernels, and unloads their companions. No job may be using one.
-  void unload(const std::shared_ptr<Module>& module);
+  // Returns null unless a kernel has been launched in the context since it was made or reset. If it finds a
+  // reset that no hook saw, it tells the listener.
+  std::shared_ptr<Context> known_context(CUcontext handle);
+
+  // Gives back the saved state that no job is using, in every context. It never waits. Returns false if there
+  // was none.
+  bool make_room();
+
+  // Makes the program's call that unloads a CUmodule or a CUlibrary. If it succeeds, this drops the kernels
+  // that are gone, and unloads their companions. No job may be using one.
+  CUresult unload(const void* handle, const std::function<CUresult()>& original);
   void forget(CUcontext context);
 
  private:
@@ -68,6 +74,7 @@ class KernelTable {
     std::unordered_map<CUfunction, Cached<std::shared_ptr<Kernel>>> kernels;
   };
 
+  std::vector<std::shared_ptr<Kernel>> take_orphans(const Module* module);
   Result<std::shared_ptr<Kernel>> add(CUcontext context, Version context_id, CUfunction handle);
 
   const driver::Driver& api_;

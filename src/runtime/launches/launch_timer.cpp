@@ -19,6 +19,12 @@ constexpr int kLargestGroup = 256;
 // Returns whether the launch ran whole because it is provably short.
 bool is_short(const run_folder::KernelStats* kernel) { return !kernel->refusal(); }
 
+// Returns whether a query failed because a reset, which no hook saw, destroyed the event.
+bool shows_reset(CUresult state) {
+  return state == CUDA_ERROR_CONTEXT_IS_DESTROYED || state == CUDA_ERROR_INVALID_CONTEXT ||
+         state == CUDA_ERROR_INVALID_HANDLE;
+}
+
 // Returns the kernel to blame if these took long together: the first that is not provably short, if any.
 run_folder::KernelStats& likeliest_long(const LaunchTimer::Kernels& kernels) {
   const auto found = std::ranges::find_if_not(kernels, is_short);
@@ -28,13 +34,19 @@ run_folder::KernelStats& likeliest_long(const LaunchTimer::Kernels& kernels) {
 }  // namespace
 
 void LaunchTimer::wait_for_room(const Stream& stream) {
-  spin_until([&] { return has_room(stream); });
+  spin_until([&] { return has_room(stream); }, Pace(api_));
+}
+
+// A launch allocates if the driver must load the kernel, or grow the context's local memory.
+CUresult LaunchTimer::with_room(const std::function<CUresult()>& launch) const {
+  const CUresult result = launch();
+  return result == CUDA_ERROR_OUT_OF_MEMORY && make_room_ && make_room_() ? launch() : result;
 }
 
 CUresult LaunchTimer::run(Kernels kernels, const Stream& stream, const std::function<CUresult()>& launch) {
-  if (kernels.empty()) return launch();
+  if (kernels.empty()) return with_room(launch);
   auto timing = begin(stream);
-  const CUresult result = launch();
+  const CUresult result = with_room(launch);
   if (result != CUDA_SUCCESS) kernels.clear();
   for (run_folder::KernelStats* kernel : kernels) kernel->count_whole_launch();
   end(std::move(timing), stream, {.kernels = std::move(kernels)});
@@ -46,7 +58,7 @@ CUresult LaunchTimer::run(run_folder::KernelStats& kernel, std::uint64_t blocks,
                           const std::function<CUresult()>& launch) {
   const bool is_timed = !join_group(kernel, blocks, stream);
   auto timing = is_timed ? begin(stream) : std::nullopt;
-  const CUresult result = launch();
+  const CUresult result = with_room(launch);
   if (result == CUDA_SUCCESS) kernel.count_whole_launch();
   if (is_timed)
     end(std::move(timing), stream,
@@ -58,7 +70,7 @@ CUresult LaunchTimer::run(run_folder::KernelStats& kernel, std::uint64_t blocks,
 CUresult LaunchTimer::run_open(run_folder::KernelStats& kernel, const Stream& stream,
                                const std::function<CUresult()>& launch, Open& open) {
   auto timing = begin(stream);
-  const CUresult result = launch();
+  const CUresult result = with_room(launch);
   Kernels kernels;
   if (result == CUDA_SUCCESS) kernels.emplace_back(&kernel)->count_whole_launch();
   if (timing) open = std::make_shared<std::atomic<CUevent>>(timing->ended());
@@ -77,7 +89,7 @@ void LaunchTimer::close(const Open& open, const Stream& stream) {
 CUresult LaunchTimer::run_suspect(const Stream& stream, const std::function<CUresult()>& launch,
                                   const std::function<run_folder::KernelStats*()>& row) {
   auto timing = begin(stream);
-  const CUresult result = launch();
+  const CUresult result = with_room(launch);
   Kernels kernels;
   if (result == CUDA_SUCCESS) kernels.emplace_back(row())->count_whole_launch();
   end(std::move(timing), stream, {.kernels = std::move(kernels)});
@@ -225,7 +237,7 @@ bool LaunchTimer::collect(Watched& launch, std::size_t later_launches) {
         clock_() - *launch.seen_running;  // A kernel that faults, or that a watchdog kills, records no event.
   }
   count_times(launch, time);
-  if (state != CUDA_SUCCESS && !launch.is_chained) {
+  if (state != CUDA_SUCCESS && !shows_reset(state) && !launch.is_chained) {
     // After a fault every query fails, even for a launch that had ended well, so later launches are suspects
     // too.
     const std::size_t suspects = launch.kernels.size() - 1 + (launch.listing ? 0 : later_launches);
@@ -268,9 +280,20 @@ void LaunchTimer::warn(const Watched& launch) {
   }
 }
 
+void LaunchTimer::drop_group(CUcontext context) {
+  const std::lock_guard lock(grouping_);
+  if (!group_ || group_->stream.context != context) return;
+  end(std::move(group_->timing), group_->stream, {});
+  count_times({.kernels = std::move(group_->kernels), .is_group = true}, std::nullopt);
+  group_.reset();
+  has_group_ = false;
+}
+
+// Each event of the context goes back to the pool first, so that the pool drops it with the spare ones.
 void LaunchTimer::forget(CUcontext context) {
   if (bound_) bound_->forget(context);
   const auto paused = pause();
+  drop_group(context);
   const std::lock_guard lock(arriving_);
   const auto is_gone = [&](const Watched& launch) { return launch.timing.context == context; };
   const auto drop = [&](Watched& launch) {

@@ -35,9 +35,10 @@ class LaunchTimer {
   // These are the rows of kernels that are timed together, as those of a graph are.
   using Kernels = std::vector<run_folder::KernelStats*>;
 
-  // The timer calls `wake` when it has new events for collect() to query.
+  // The timer calls `wake` when it has new events for collect() to query. If a launch runs out of memory, the
+  // timer makes it again if `make_room` returns true.
   LaunchTimer(const driver::Driver& api, RunControl& control, const run_folder::Settings& settings,
-              Clock clock, std::function<void()> wake)
+              Clock clock, std::function<void()> wake, std::function<bool()> make_room = {})
       : api_(api),
         control_(control),
         patience_(settings.slicing.patience()),
@@ -45,6 +46,7 @@ class LaunchTimer {
         times_all_(settings.reports),
         clock_(clock),
         wake_(std::move(wake)),
+        make_room_(std::move(make_room)),
         bound_(QueueBound::if_needed(api, settings, clock)),
         events_(api),
         history_(slice_) {}
@@ -124,6 +126,8 @@ class LaunchTimer {
     bool has_room_on(const Stream& other) const;
   };
 
+  CUresult with_room(const std::function<CUresult()>& launch) const;
+  void drop_group(CUcontext context);
   bool join_group(run_folder::KernelStats& kernel, std::uint64_t blocks, const Stream& stream);
   void end_open_group();
   void close_group();
@@ -144,6 +148,7 @@ class LaunchTimer {
   bool times_all_;
   Clock clock_;
   std::function<void()> wake_;
+  std::function<bool()> make_room_;
   std::unique_ptr<QueueBound> bound_;
   EventPool events_;
   std::atomic<std::size_t> outstanding_ = 0;

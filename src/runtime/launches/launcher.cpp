@@ -202,7 +202,8 @@ CUresult Launcher::launch_kernel(const std::shared_ptr<Kernel>& kernel, const La
 // The driver loads a CUkernel when it is first used. That load is made here, where jobs can go on meanwhile.
 void Launcher::before_first_launch(Kernel& kernel, const Launch& launch) {
   OriginalKernel& original = kernel.original;
-  if (kernel.was_launched.exchange(true) || !original.identity()->is_kernel) return;
+  if (kernel.was_launched.exchange(true)) return;
+  if (!original.identity()->is_kernel) return original.note_local_memory();
   const driver::ContextScope scope(api_, original.context()->handle);
   loads_.load_kernel(launch.function, nullptr, [&] {
     const auto lock = original.lock();

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/log.h"
+#include "runtime/device/passing.h"
 #include "store/origins.h"
 
 namespace longhaul::runtime {
@@ -53,13 +54,14 @@ Result<std::string> Module::machine_code_for(const image::Device& device) const 
       [&](const image::Image& image) { return image::select_machine_code(image, device); });
 }
 
-Result<OwnedModule> Module::load_fresh_copy(const driver::Driver& api) const {
-  return source_.image.and_then([&](const image::Image& image) -> Result<OwnedModule> {
-    if (image.format != image::Format::Cubin && !source_.options.complete) {
-      return fail("its module was loaded with JIT options that longhaul cannot repeat");
-    }
-    return jit_compile(api, image.bytes.data(), source_.options);
-  });
+slicing::OrRefusal<OwnedModule> Module::load_fresh_copy(const driver::Driver& api) const {
+  const slicing::Reason& lasting = slicing::reasons::kFunctionPointers;
+  if (!source_.image) return lasting.because(source_.image.error().message);
+  if (source_.image->format != image::Format::Cubin && !source_.options.complete)
+    return lasting.because("its module was loaded with JIT options that longhaul cannot repeat");
+  auto copy = jit_compile(api, source_.image->bytes.data(), source_.options);
+  if (!copy) return reason_for(copy.error().result, lasting).because(copy.error().message);
+  return std::move(*copy);
 }
 
 slicing::OrRefusal<Module::Variable> Module::find_variable(const driver::Driver& api, const ModulePtx& ptx,
@@ -74,12 +76,14 @@ slicing::OrRefusal<Module::Variable> Module::find_variable(const driver::Driver&
     }
     if (result != CUDA_SUCCESS)
       result = api.cuLibraryGetGlobal(&found.address, &found.bytes, library_, name.c_str());
+    if (result == CUDA_ERROR_OUT_OF_MEMORY) return slicing::reasons::kNoMemory.because(api.describe(result));
     // Of these calls, only cuModuleGetGlobal is known to find static variables too.
     if (result != CUDA_SUCCESS && api.cuLibraryGetModule(&module, library_) != CUDA_SUCCESS) module = nullptr;
   }
   if (module) result = api.cuModuleGetGlobal_v2(&found.address, &found.bytes, module, name.c_str());
   if (result != CUDA_SUCCESS) {
-    return slicing::reasons::kMissingSymbol.because(fmt::format("{}, {}", name, api.describe(result)));
+    return reason_for(result, slicing::reasons::kMissingSymbol)
+        .because(fmt::format("{}, {}", name, api.describe(result)));
   }
   return found;
 }

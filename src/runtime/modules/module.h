@@ -51,8 +51,9 @@ class Module {
   // Returns the cubin that `device` runs. It fails if the driver compiled the module from PTX instead.
   Result<std::string> machine_code_for(const image::Device& device) const;
 
-  // Loads the module a second time, so that its variables have their initial values.
-  Result<OwnedModule> load_fresh_copy(const driver::Driver& api) const;
+  // Loads the module a second time, so that its variables have their initial values. A refusal means that
+  // its function pointers cannot be learned in this way.
+  slicing::OrRefusal<OwnedModule> load_fresh_copy(const driver::Driver& api) const;
 
   // Call this before any of the module's kernels is launched in that context. Null undoes the relocation.
   void relocate(std::shared_ptr<const Relocated> relocated);

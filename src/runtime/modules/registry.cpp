@@ -30,25 +30,28 @@ void Registry::add_module_of_library(CUmodule handle, CUlibrary library, CUconte
   insert(handle, {find_loaded(library).module, context});
 }
 
-std::shared_ptr<const Identity> Registry::name_handle(const void* handle, Identity identity, bool searched) {
+std::shared_ptr<const Identity> Registry::name_handle(const void* handle, Identity identity, bool searched,
+                                                      const void* owner) {
   const std::lock_guard lock(mutex_);
   Named& named = identities_[handle];
   const bool says_less = named.identity && !identity.module && named.identity->name == identity.name;
   if (!says_less && (!named.identity || *named.identity != identity)) {
     if (named.identity) version_.advance();
-    named = {std::make_shared<const Identity>(std::move(identity))};
+    named = {.identity = std::make_shared<const Identity>(std::move(identity)), .owner = named.owner};
   }
   named.searched |= searched;
+  if (owner) named.owner = owner;
   return named.identity;
 }
 
 void Registry::add_function(CUfunction handle, CUmodule module, const char* name) {
   const Loaded loaded = find_loaded(module);
-  name_handle(handle, {.name = name, .module = loaded.module, .context = loaded.context}, false);
+  name_handle(handle, {.name = name, .module = loaded.module, .context = loaded.context}, false, module);
 }
 
 void Registry::add_kernel(CUkernel handle, CUlibrary library, const char* name) {
-  name_handle(handle, {.name = name, .module = find_loaded(library).module, .is_kernel = true}, true);
+  name_handle(handle, {.name = name, .module = find_loaded(library).module, .is_kernel = true}, true,
+              library);
 }
 
 void Registry::add_function_of_kernel(CUfunction handle, CUkernel kernel, CUcontext context) {
@@ -57,15 +60,38 @@ void Registry::add_function_of_kernel(CUfunction handle, CUkernel kernel, CUcont
   }
 }
 
-std::shared_ptr<Module> Registry::remove(const void* handle) {
+Registry::Tables Registry::take_out(const void* handle) {
   const std::shared_ptr<Module> module = find_loaded(handle).module;
-  if (!module) return nullptr;
+  const auto move_if = [](auto& from, auto& to, const auto& is_taken) {
+    for (auto next = from.begin(); next != from.end();) {
+      if (const auto entry = next++; is_taken(entry->first, entry->second)) to.insert(from.extract(entry));
+    }
+  };
+  Tables taken;
   const std::lock_guard lock(mutex_);
   version_.advance();
-  std::erase_if(modules_, [&](const auto& entry) { return entry.second.module == module; });
-  std::erase_if(identities_, [&](const auto& entry) { return entry.second.identity->module == module; });
-  std::erase_if(cache_configs_, [&](const auto& entry) { return !identities_.contains(entry.first); });
-  return module;
+  move_if(modules_, taken.modules, [&](const void* key, const Loaded& loaded) {
+    return key == handle || (module && loaded.module == module);
+  });
+  move_if(identities_, taken.identities, [&](const void* /*key*/, const Named& named) {
+    return named.identity->module ? named.identity->module == module : handle && named.owner == handle;
+  });
+  move_if(cache_configs_, taken.cache_configs,
+          [&](const void* key, CUfunc_cache /*config*/) { return !identities_.contains(key); });
+  return taken;
+}
+
+CUresult Registry::unload(const void* handle, const std::function<CUresult()>& original) {
+  // The handles must be forgotten before the driver can give them to another thread's module.
+  Tables taken = take_out(handle);
+  const CUresult result = original();
+  if (result == CUDA_SUCCESS) return result;
+  const std::lock_guard lock(mutex_);
+  version_.advance();
+  for (auto& [key, loaded] : taken.modules) modules_[key] = std::move(loaded);
+  for (auto& [key, named] : taken.identities) identities_[key] = std::move(named);
+  cache_configs_.merge(taken.cache_configs);
+  return result;
 }
 
 void Registry::forget(CUcontext context) {

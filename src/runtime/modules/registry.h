@@ -2,6 +2,7 @@
 // that they stand for. The hooks fill it in as the program loads code.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -39,9 +40,11 @@ class Registry {
   void add_kernel(CUkernel handle, CUlibrary library, const char* name);
   void add_function_of_kernel(CUfunction handle, CUkernel kernel, CUcontext context);
 
-  // These two take a CUmodule or a CUlibrary, and return null if it is not known.
+  // Takes a CUmodule or a CUlibrary, and returns null if it is not known.
   std::shared_ptr<Module> find(const void* handle) { return find_loaded(handle).module; }
-  std::shared_ptr<Module> remove(const void* handle);
+  // Makes the program's call that unloads a CUmodule or a CUlibrary. If it succeeds, the registry has
+  // forgotten the handle and its kernels.
+  CUresult unload(const void* handle, const std::function<CUresult()>& original);
   void forget(CUcontext context);
 
   // Returns the identity of a CUfunction or a CUkernel. If no hook saw the handle, the driver is asked.
@@ -62,12 +65,20 @@ class Registry {
   };
   struct Named {
     std::shared_ptr<const Identity> identity;
-    bool searched = false;  // The search for its module has been made, and is not repeated.
+    bool searched = false;        // The search for its module has been made, and is not repeated.
+    const void* owner = nullptr;  // This is the CUmodule or CUlibrary that the program got the handle from.
+  };
+  struct Tables {
+    std::unordered_map<const void*, Loaded> modules;
+    std::unordered_map<const void*, Named> identities;
+    std::unordered_map<const void*, CUfunc_cache> cache_configs;
   };
 
   void insert(const void* handle, Loaded loaded);
   Loaded find_loaded(const void* handle);
-  std::shared_ptr<const Identity> name_handle(const void* handle, Identity identity, bool searched);
+  std::shared_ptr<const Identity> name_handle(const void* handle, Identity identity, bool searched,
+                                              const void* owner = nullptr);
+  Tables take_out(const void* handle);
   std::optional<Identity> ask_driver(CUfunction handle, const Identity* known);
   Loaded search_program(CUmodule module, const std::string& kernel);
   void search_libraries(CUfunction handle, Identity& identity);

@@ -92,7 +92,7 @@ std::shared_ptr<EventRecord> Events::held_record(CUevent event) {
 
 std::shared_ptr<EventRecord> Events::await_record(CUevent event) {
   auto held = held_record(event);
-  if (held) scheduler_.wait_until([&] { return held->issued.load(); });
+  if (held) scheduler_.wait_until([&] { return held->issued.load(); }, {.blocks = is_blocking(event)});
   return held;
 }
 
@@ -184,6 +184,7 @@ CUresult Events::destroy(CUevent event) {
   {
     const std::lock_guard lock(mutex_);
     shared_.erase(event);
+    blocking_.erase(event);
   }
   const auto record = replace(event, nullptr);
   if (!record) return api_.cuEventDestroy_v2(event);
@@ -195,6 +196,16 @@ CUresult Events::destroy(CUevent event) {
 bool Events::is_captured(CUevent event) {
   const std::lock_guard lock(mutex_);
   return captured_.contains(event);
+}
+
+void Events::set_blocking(CUevent event) {
+  const std::lock_guard lock(mutex_);
+  blocking_.insert(event);
+}
+
+bool Events::is_blocking(CUevent event) {
+  const std::lock_guard lock(mutex_);
+  return blocking_.contains(event);
 }
 
 void Events::share(CUevent event) {

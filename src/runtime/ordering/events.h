@@ -73,6 +73,9 @@ class Events {
   // wait for it or record it at any time.
   void share(CUevent event);
   bool is_shared(CUevent event);
+  // Notes that the event has CU_EVENT_BLOCKING_SYNC, which no driver call reads back.
+  void set_blocking(CUevent event);
+  bool is_blocking(CUevent event);
 
  private:
   std::shared_ptr<EventRecord> replace(CUevent event, const std::shared_ptr<EventRecord>& newer);
@@ -84,6 +87,7 @@ class Events {
   std::unordered_map<CUevent, std::weak_ptr<EventRecord>> latest_;
   std::set<CUevent> captured_;
   std::set<CUevent> shared_;
+  std::set<CUevent> blocking_;
 };
 
 }  // namespace longhaul::runtime

@@ -27,6 +27,7 @@ void Scheduler::drive_until(Lock& lock, const Predicate& done, const WaitPolicy&
   if (done()) return;
   CountedIf waiter(drivers_);
   platform::InterruptDeferral deferral;
+  Pace pace(api_, policy.blocks);
   const auto poll_all = [&](bool sleeps) {
     waiter.set(!sleeps);  // A thread that sleeps leaves the queues to the background thread.
     const bool moved = pump_all(lock, Effort::Waiting);
@@ -35,17 +36,23 @@ void Scheduler::drive_until(Lock& lock, const Predicate& done, const WaitPolicy&
       if (done() && !deferral.holds_one()) return Polled::Done;
     }
     if (moved && !deferral.holds_one()) return Polled::Progress;
+    for (const auto& [key, queue] : queues_) {
+      if (queue.due) pace.expect(*queue.due);
+    }
     return are_all_jobs_resting() ? Polled::AllPaused : Polled::Nothing;
   };
   // The program's SIGINT handler runs only during this pause, when the thread holds neither the lock nor a
   // claim.
-  policy.wait(poll_all, [&](const auto& pause) {
-    unlocked(lock, [&] {
-      deferral.suspend();
-      pause();
-      deferral.resume();
-    });
-  });
+  policy.wait(
+      poll_all,
+      [&](const auto& pause) {
+        unlocked(lock, [&] {
+          deferral.suspend();
+          pause();
+          deferral.resume();
+        });
+      },
+      pace);
 }
 
 // Returns whether at least one job is in flight, and every such job is resting.
@@ -84,6 +91,7 @@ Scheduler::DirectCall::DirectCall(Scheduler& scheduler, const Stream& stream, Wh
   if (queue_) wait_in_queue(lock, when);
   if (granted_ && !queue_) scheduler.direct_calls_.push_back(&stream_);
   lock.unlock();
+  if (granted_) scheduler.attached_memory().follow(stream, stream.handle);
   if (granted_ && work == Work::Waiter) issuing_.emplace(scheduler.waiters_, stream, stream.handle);
 }
 
@@ -245,6 +253,7 @@ CUresult Scheduler::issue_early(const Stream& stream, const Call::Issue& call) {
 CUresult Scheduler::destroy_stream(const Stream& stream) {
   const auto destroy = [this, stream](CUstream /*unused*/, CUresult /*why*/ = CUDA_SUCCESS) {
     waiters_.before_destroying(stream);
+    attached_memory().release(stream);
     return api_.cuStreamDestroy_v2(stream.handle);
   };
   Lock lock(mutex_);

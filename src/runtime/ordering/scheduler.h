@@ -145,6 +145,7 @@ class Scheduler {
   // Returns whether all the work that a result of newest() stands for has left the queues.
   bool has_ended(std::uint64_t newest);
 
+  AttachedMemory& attached_memory() { return stand_ins_.attached_memory(); }
   ContextErrors& errors() { return errors_; }
   Waiters& waiters() { return waiters_; }
   Passes& passes() { return passes_; }
@@ -199,6 +200,7 @@ class Scheduler {
     Number unguarded_through = 0;     // The entries up to this one are not guarded.
     TimePoint claimed_since;          // The standby thread first saw the current claim at this time.
     TimePoint stall_checked;          // notice_stall() last looked for the cause of a stall at this time.
+    std::optional<TimePoint> due;     // Its job's running slice should end at this time.
   };
 
   class Claim;
@@ -227,7 +229,7 @@ class Scheduler {
   const driver::Driver& api_;
   Clock clock_;
   Listener listener_;
-  StandInPool stand_ins_;
+  StandInPool stand_ins_{api_};
   ContextErrors errors_;
   Waiters waiters_;
   std::atomic<bool> has_noticed_stall_ = false;

@@ -157,7 +157,7 @@ bool Scheduler::Pump::issue(Entry& entry, bool is_guarded) {
   // work has ended.
   if (entry.ends_stream) queue_.stream.thread = kNone;
   const CUresult result = unlocked(lock_, [&] {
-    if (entry.ends_stream) device_stream.release();
+    entry.ends_stream ? device_stream.release() : device_stream.gather_memory();
     const CUresult issued = is_dropped ? kCancelled : give_to_driver(entry, is_waiter, is_bare);
     if (is_dropped) operation.drop(device_stream.handle(), issued);
     return issued;
@@ -215,12 +215,14 @@ void Scheduler::Pump::confirm_stand_in() {
 // Works out how long the background thread may sleep before it must poll this queue again.
 void Scheduler::Pump::plan_nap() {
   queue_.nap = queue_.unconfirmed != kNone || must_retry_ ? kShortNap : kLongestNap;
+  queue_.due.reset();
   if (queue_.in_flight == 0 || effort_ == Effort::Submitting) return;
   const Job* oldest = queue_.entries.front().operation->job();
   queue_.is_resting = oldest && oldest->is_resting();
   if (!oldest) queue_.nap = 0ns;
   if (!oldest || queue_.is_resting) return;
   const Job& job = *oldest;
+  queue_.due = job.due();
   const TimePoint now = scheduler_.clock_();
   queue_.nap =
       now > job.overdue() ? kShortNap : std::clamp<Duration>(job.due() - kSpinLead - now, 0ns, kLongestNap);

@@ -1,6 +1,7 @@
 // The hooks of synchronisation, capture, events and prefetches.
 #include <atomic>
 
+#include "runtime/hooks/releases.h"
 #include "runtime/hooks/streams/ordered.h"
 #include "runtime/ordering/stall_notice.h"
 
@@ -148,13 +149,20 @@ CUresult wait_for_event(CUstream handle, CUevent event, unsigned flags) {
   });
 }
 
+CUresult make_event(CUevent* event, unsigned flags) {
+  const CUresult result = with_room([&] { return api().cuEventCreate(event, flags); });
+  if ((flags & CU_EVENT_BLOCKING_SYNC) == 0) return result;
+  return after(result, [&](Runtime& runtime) { runtime.events().set_blocking(*event); });
+}
+
 CUresult synchronize_event(CUevent event) {
   const auto original = [&] { return api().cuEventSynchronize(event); };
   return intercept(original, [&](Runtime& runtime) {
     const std::shared_ptr<EventRecord> record = runtime.events().await_record(event);
     if (!record) return once_ended(runtime, current_context(), original());
     // Another thread may have recorded the event again meanwhile, which this call must not wait for.
-    CUresult result = spin_until_ready([&] { return record->query(); });
+    CUresult result =
+        spin_until_ready([&] { return record->query(); }, Pace(api(), runtime.events().is_blocking(event)));
     if (result == CUDA_SUCCESS && api().cuEventQuery(event) == CUDA_SUCCESS)
       result = original();  // This flushes the device's printf output.
     return once_ended(runtime, record->context, result);
@@ -216,6 +224,7 @@ void* find_stream_hook(std::string_view symbol) {
       LONGHAUL_STREAM_CALL(cuEventRecord, record_event),
       LONGHAUL_STREAM_CALL(cuEventRecordWithFlags, record_event),
       LONGHAUL_EITHER_STREAM(cuStreamWaitEvent, _ptsz, wait_for_event),
+      LONGHAUL_HOOK(cuEventCreate, make_event),
       LONGHAUL_HOOK(cuEventSynchronize, synchronize_event),
       LONGHAUL_HOOK(cuEventQuery, query_event),
       LONGHAUL_HOOK_OF(cuEventElapsedTime, time_between),

@@ -86,7 +86,7 @@ CUresult use_memory(CUstream handle, bool per_thread, std::span<MemoryOperation>
   };
   const auto hold = [&] {
     const auto context =
-        Runtime::instance().kernels().context(Stream::describe(api(), handle, per_thread).context);
+        Runtime::instance().kernels().known_context(Stream::describe(api(), handle, per_thread).context);
     return held_memory_operations(context, operations, issue);
   };
   return in_order(handle, per_thread, std::cref(call), std::cref(deferral), std::cref(hold), false,

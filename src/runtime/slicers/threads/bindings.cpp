@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "image/function_table.h"
+#include "runtime/device/passing.h"
 
 namespace longhaul::runtime {
 namespace {
@@ -39,7 +40,7 @@ class Binder {
     }
     if (!relocated_ && std::ranges::any_of(bindings, &Binding::holder_may_change)) {
       const auto read = read_fresh_holders(manifest, **workspace, found);
-      if (!read) return slicing::reasons::kFunctionPointers.because(read.error().message);
+      if (!read) return read;
     }
     if (!std::ranges::all_of(found, [](const auto& value) { return value.has_value(); })) {
       const auto read = read_from_table(manifest, found);
@@ -85,8 +86,9 @@ class Binder {
     std::size_t bytes = 0;
     const CUresult result = api_.cuModuleGetGlobal_v2(&address, &bytes, companion_, name.c_str());
     if (result == CUDA_SUCCESS && bytes >= least_bytes) return address;
-    return slicing::reasons::kJitFailed.because(
-        fmt::format("{} has {} bytes, not {}; {}", name, bytes, least_bytes, api_.describe(result)));
+    return (result == CUDA_SUCCESS ? slicing::reasons::kJitFailed
+                                   : reason_for(result, slicing::reasons::kJitFailed))
+        .because(fmt::format("{} has {} bytes, not {}; {}", name, bytes, least_bytes, api_.describe(result)));
   }
 
   // Returns the binding's value, or nothing for a function whose pointer cannot be read from the original.
@@ -101,6 +103,7 @@ class Binder {
     if (binding.holder.empty() || binding.holder_may_change) return std::nullopt;
     std::uint64_t value = 0;
     const auto holder = original_.find_variable(api_, ptx_, binding.holder);
+    if (!holder && is_passing(holder.error().code)) return tl::unexpected(holder.error());
     if (!holder || binding.holder_offset + sizeof value > holder->bytes) {
       log_debug("cannot read the pointer to {} from {}", binding.name, binding.holder);
       return std::nullopt;
@@ -112,38 +115,44 @@ class Binder {
   }
 
   // Reads the holders that the program may have overwritten, from a newly loaded copy of the module.
-  Result<void> read_fresh_holders(const slicing::Manifest& manifest, const Workspace& workspace,
-                                  FoundValues& found) const {
-    auto copy = original_.load_fresh_copy(api_);
+  slicing::OrRefusal<void> read_fresh_holders(const slicing::Manifest& manifest, const Workspace& workspace,
+                                              FoundValues& found) const {
+    const auto copy = original_.load_fresh_copy(api_);
     if (!copy) return tl::unexpected(copy.error());
     // The pointers are offsets into this kernel, and the driver loads it only when it is asked for.
     CUfunction kernel = nullptr;
-    auto read = api_.check(api_.cuModuleGetFunction(&kernel, copy->get(), manifest.kernel.c_str()),
-                           "cuModuleGetFunction");
-    for (std::size_t i = 0; read && i < found.size(); ++i) {
+    const CUresult loaded = api_.cuModuleGetFunction(&kernel, copy->get(), manifest.kernel.c_str());
+    if (loaded != CUDA_SUCCESS)
+      return reason_for(loaded, slicing::reasons::kFunctionPointers).because(api_.describe(loaded));
+    for (std::size_t i = 0; i < found.size(); ++i) {
       if (!manifest.bindings[i].holder_may_change) continue;
-      read = read_holder(copy->get(), manifest.bindings[i], workspace).map([&](std::uint64_t value) {
-        found[i] = value;
-      });
+      const auto value = read_holder(copy->get(), manifest.bindings[i], workspace);
+      if (!value) return tl::unexpected(value.error());
+      found[i] = *value;
     }
-    const auto unloaded = api_.check(copy->reset(), "cuModuleUnload");
-    return read ? unloaded : read;
+    return {};
   }
 
-  Result<std::uint64_t> read_holder(CUmodule module, const Binding& binding,
-                                    const Workspace& workspace) const {
+  slicing::OrRefusal<std::uint64_t> read_holder(CUmodule module, const Binding& binding,
+                                                const Workspace& workspace) const {
+    const slicing::Reason& lasting = slicing::reasons::kFunctionPointers;
     CUdeviceptr address = 0;
     std::size_t bytes = 0;
     std::uint64_t value = 0;
-    if (ptx_.is_ambiguous(binding.holder) ||
-        api_.cuModuleGetGlobal_v2(&address, &bytes, module, binding.holder.c_str()) != CUDA_SUCCESS ||
-        binding.holder_offset + sizeof value > bytes) {
-      return fail("the driver cannot find {}, which points to {}", binding.holder, binding.name);
+    CUresult result = api_.cuModuleGetGlobal_v2(&address, &bytes, module, binding.holder.c_str());
+    if (result == CUDA_SUCCESS &&
+        (ptx_.is_ambiguous(binding.holder) || binding.holder_offset + sizeof value > bytes))
+      result = CUDA_ERROR_NOT_FOUND;
+    if (result != CUDA_SUCCESS) {
+      return reason_for(result, lasting)
+          .because(
+              fmt::format("the driver cannot find {}, which points to {}", binding.holder, binding.name));
     }
     const auto read =
         workspace.read(api_, address + binding.holder_offset, std::as_writable_bytes(std::span(&value, 1)));
-    if (!read) return tl::unexpected(read.error());
-    if (value > kLargestCodeOffset) return fail("that of {} is an address, {:#x}", binding.name, value);
+    if (!read) return slicing::reasons::kDriverError.because(read.error().message);
+    if (value > kLargestCodeOffset)
+      return lasting.because(fmt::format("that of {} is an address, {:#x}", binding.name, value));
     return value;
   }
 

@@ -6,6 +6,7 @@
 
 #include "base/duration.h"
 #include "base/log.h"
+#include "runtime/device/passing.h"
 
 namespace longhaul::runtime {
 namespace {
@@ -14,38 +15,44 @@ constexpr std::uint32_t kWarpThreads = 32;
 
 }  // namespace
 
-slicing::OrRefusal<std::shared_ptr<Companion>> Companion::load(Context& context, const Module& original,
-                                                               ModulePtx& ptx, RewrittenPtx rewritten,
+slicing::OrRefusal<std::shared_ptr<Companion>> Companion::load(const driver::Driver& api,
+                                                               const ModulePtx& ptx,
+                                                               const RewrittenPtx& rewritten,
                                                                bool keeps_ptx) {
   // The rewriter has written the register cap into the PTX.
   JitOptions options = ptx.jit_options();
   options.max_registers = 0;
   const auto began = std::chrono::steady_clock::now();
-  auto module = jit_compile(context.api, rewritten.text.c_str(), options);
-  if (!module) return slicing::reasons::kJitFailed.because(module.error().message);
+  auto module = jit_compile(api, rewritten.text.c_str(), options);
+  if (!module)
+    return reason_for(module.error().result, slicing::reasons::kJitFailed).because(module.error().message);
   log_debug("{}: loaded {} bytes of rewritten PTX in {}", rewritten.manifest.kernel, rewritten.text.size(),
             format_duration(std::chrono::steady_clock::now() - began));
 
-  auto companion =
-      std::make_shared<Companion>(context.api, std::move(*module), std::move(rewritten.manifest));
-  if (keeps_ptx) companion->ptx_ = std::move(rewritten.text);
-  if (const auto read = companion->read_attributes(); !read)
-    return slicing::reasons::kJitFailed.because(read.error().message);
-  auto constants = bind_companion(context, original, ptx, companion->module_.get(), companion->manifest_);
-  if (!constants) return tl::unexpected(constants.error());
-  companion->constants_ = std::move(*constants);
-  context.load_fill_kernel();
+  auto companion = std::make_shared<Companion>(api, std::move(*module), rewritten.manifest);
+  if (keeps_ptx) companion->ptx_ = rewritten.text;
   return companion;
 }
 
-Result<void> Companion::read_attributes() {
-  auto read = api_.check(api_.cuModuleGetFunction(&function_, module_.get(), manifest_.kernel.c_str()),
-                         "cuModuleGetFunction");
+slicing::OrRefusal<void> Companion::bind(Context& context, const Module& original, ModulePtx& ptx) {
+  if (const CUresult read = read_attributes(); read != CUDA_SUCCESS)
+    return reason_for(read, slicing::reasons::kJitFailed).because(api_.describe(read));
+  auto constants = bind_companion(context, original, ptx, module_.get(), manifest_);
+  if (!constants) return tl::unexpected(constants.error());
+  constants_ = std::move(*constants);
+  context.load_fill_kernel();
+  context.stack.fit_companion(static_cast<std::size_t>(local_bytes_));
+  return {};
+}
+
+CUresult Companion::read_attributes() {
+  CUresult read = api_.cuModuleGetFunction(&function_, module_.get(), manifest_.kernel.c_str());
   const auto ask = [&](CUfunction_attribute attribute) {
     int value = 0;
-    if (read) read = api_.check(api_.cuFuncGetAttribute(&value, attribute, function_), "cuFuncGetAttribute");
+    if (read == CUDA_SUCCESS) read = api_.cuFuncGetAttribute(&value, attribute, function_);
     return value;
   };
+  local_bytes_ = ask(CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES);
   max_threads_ = ask(CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK);
   max_dynamic_shared_bytes_ = ask(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
   if (debug_log_enabled()) {
@@ -53,9 +60,9 @@ Result<void> Companion::read_attributes() {
         "{}: the {}companion has {} registers, {} local and {} shared bytes, up to {} threads; {} "
         "safepoints, "
         "{} saved bytes a thread",
-        manifest_.kernel, manifest_.batched ? "batched " : "", ask(CU_FUNC_ATTRIBUTE_NUM_REGS),
-        ask(CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES), ask(CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES), max_threads_,
-        manifest_.safepoints.size(), manifest_.thread_bytes);
+        manifest_.kernel, manifest_.batched ? "batched " : "", ask(CU_FUNC_ATTRIBUTE_NUM_REGS), local_bytes_,
+        ask(CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES), max_threads_, manifest_.safepoints.size(),
+        manifest_.thread_bytes);
   }
   return read;
 }
@@ -83,10 +90,11 @@ slicing::OrRefusal<Occupancy> Companion::fit(std::uint32_t threads, std::uint32_
   }
   // The limit is never lowered, since a job that needs more may still be running.
   if (const int bytes = static_cast<int>(dynamic_shared_bytes); bytes > max_dynamic_shared_bytes_) {
-    if (api_.cuFuncSetAttribute(function_, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, bytes) !=
-        CUDA_SUCCESS) {
-      return slicing::reasons::kBlockTooLarge.because(
-          fmt::format("it needs {} bytes of dynamic shared memory", bytes));
+    const CUresult result =
+        api_.cuFuncSetAttribute(function_, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, bytes);
+    if (result != CUDA_SUCCESS) {
+      return reason_for(result, slicing::reasons::kBlockTooLarge)
+          .because(fmt::format("it needs {} bytes of dynamic shared memory", bytes));
     }
     max_dynamic_shared_bytes_ = bytes;
   }

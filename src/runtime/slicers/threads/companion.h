@@ -23,16 +23,19 @@ struct Occupancy {
 // such calls.
 class Companion {
  public:
-  // Compiles, loads and binds the rewritten kernel. With `keeps_ptx`, the text is kept for checkpoints.
-  static slicing::OrRefusal<std::shared_ptr<Companion>> load(Context& context, const Module& original,
-                                                             ModulePtx& ptx, RewrittenPtx rewritten,
-                                                             bool keeps_ptx);
+  // Compiles and loads the rewritten kernel. With `keeps_ptx`, the text is kept for checkpoints.
+  static slicing::OrRefusal<std::shared_ptr<Companion>> load(const driver::Driver& api, const ModulePtx& ptx,
+                                                             const RewrittenPtx& rewritten, bool keeps_ptx);
   Companion(const driver::Driver& api, OwnedModule module, slicing::Manifest manifest)
       : api_(api), module_(std::move(module)), manifest_(std::move(manifest)) {}
   Companion(const Companion&) = delete;
   Companion& operator=(const Companion&) = delete;
   // Unloading waits for running kernels, and the context may be gone, so only unload() unloads the module.
   ~Companion() { module_.disown(); }
+
+  // Binds the companion to the original's variables, and does all else that may wait for other kernels. It
+  // must succeed before the companion is used, and may be called again after a failure.
+  slicing::OrRefusal<void> bind(Context& context, const Module& original, ModulePtx& ptx);
 
   CUfunction function() const { return function_; }
   const slicing::Manifest& manifest() const { return manifest_; }
@@ -48,7 +51,7 @@ class Companion {
   void unload();
 
  private:
-  Result<void> read_attributes();
+  CUresult read_attributes();
   Result<void> apply(const CacheHints& hints);
 
   const driver::Driver& api_;
@@ -58,6 +61,7 @@ class Companion {
   CUfunction function_ = nullptr;
   std::vector<ConstantCopy> constants_;
 
+  int local_bytes_ = 0;
   int max_threads_ = 0;
   int max_dynamic_shared_bytes_ = 0;
   CacheHints hints_;

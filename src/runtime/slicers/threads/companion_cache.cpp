@@ -1,6 +1,7 @@
 #include "runtime/slicers/threads/companion_cache.h"
 
 #include <algorithm>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -24,7 +25,7 @@ bool CompanionCache::adopt_saved_code() {
   if (!code) return false;
   if (auto manifest = slicing::manifest_from_json(code->manifest)) {
     const auto lock = original_.lock();
-    rewritten_.try_emplace({.saved = true}, RewrittenPtx{code->text, std::move(*manifest)});
+    rewritten_.lasting.try_emplace({.saved = true}, RewrittenPtx{code->text, std::move(*manifest)});
   } else {
     checkpoints_->on_unreadable_code(manifest.error());
   }
@@ -51,17 +52,18 @@ tl::expected<CompanionLaunch, const slicing::Refusal*> CompanionCache::prepare(
   if (!occupancy) return tl::unexpected(&occupancy.error());
   shape.resident_blocks = std::max(shape.resident_blocks, occupancy->blocks * shape.multiprocessors);
   shape.lingering_blocks = occupancy->one_warp_blocks * shape.multiprocessors;
-  return CompanionLaunch{*companion, shape};
+  return CompanionLaunch{*companion, shape, launch.slice_attributes(),
+                         plain.recursive ? variant->stack_bytes : 0};
 }
 
 void CompanionCache::preload(const slicing::Manifest& plain) {
-  if (loaded_.empty()) loaded(basic_variant(plain));
+  if (loaded_.lasting.empty()) loaded(basic_variant(plain));
 }
 
 CompanionCache::Variant CompanionCache::basic_variant(const slicing::Manifest& plain) const {
   Variant variant;
   if (plain.recursive)
-    variant.stack_bytes = std::max(variant.stack_bytes, original_.context()->stack_bytes.load());
+    variant.stack_bytes = std::max(variant.stack_bytes, original_.context()->stack.native_bytes());
   return variant;
 }
 
@@ -69,8 +71,8 @@ CompanionCache::Variant CompanionCache::basic_variant(const slicing::Manifest& p
 bool CompanionCache::is_loaded_for(const slicing::JobShape& shape, const slicing::Manifest& plain) const {
   Variant variant = basic_variant(plain);
   if (plain.can_batch && slicing::wants_batch(shape)) {
-    const auto batched = loaded_.find({.batch = true, .stack_bytes = variant.stack_bytes});
-    if (batched == loaded_.end()) return false;
+    const auto batched = loaded_.lasting.find({.batch = true, .stack_bytes = variant.stack_bytes});
+    if (batched == loaded_.lasting.end()) return false;
     variant.batch = batched->second.has_value();
   }
   return tailorings_.contains(variant);
@@ -97,18 +99,24 @@ CompanionCache::Variant CompanionCache::variant_for(const slicing::JobShape& sha
 // up expects no such wait. So that launch loads two companions: one for its block size, and one for any.
 CompanionCache::Variant CompanionCache::tailored(Variant variant, const slicing::JobShape& shape,
                                                  const slicing::Manifest& plain) {
-  const auto [known, is_new] = tailorings_.try_emplace(variant);
-  slicing::Tailoring& tailoring = known->second;
-  const auto with = [&](const std::array<std::uint32_t, 3>& block) {
-    variant.tailoring = {block, tailoring.copies_body};
-    return variant;
+  const auto with = [&](const std::array<std::uint32_t, 3>& block, const slicing::Tailoring& tailoring) {
+    Variant result = variant;
+    result.tailoring = {block, tailoring.copies_body};
+    return result;
   };
-  if (is_new) {
+  auto known = tailorings_.find(variant);
+  if (known == tailorings_.end()) {
     const std::uint32_t cap = register_cap();
-    tailoring = slicing::tailoring(plain, shape, cap - std::min(cap, original_.attributes().registers));
-    if (!loaded(with({})) || !loaded(with(tailoring.block))) tailoring = {};
+    slicing::Tailoring wanted =
+        slicing::tailoring(plain, shape, cap - std::min(cap, original_.attributes().registers));
+    const Variant for_any = with({}, wanted);
+    const bool is_loaded = loaded(for_any).has_value();
+    if (!loaded_.contains(for_any)) return for_any;  // The failure may pass, so nothing is settled yet.
+    if (!is_loaded || !loaded(with(wanted.block, wanted))) wanted = {};
+    known = tailorings_.emplace(variant, wanted).first;
   }
-  return with(shape.block == tailoring.block ? tailoring.block : slicing::Tailoring{}.block);
+  const slicing::Tailoring& tailoring = known->second;
+  return with(shape.block == tailoring.block ? tailoring.block : slicing::Tailoring{}.block, tailoring);
 }
 
 std::uint32_t CompanionCache::register_cap() {
@@ -123,7 +131,11 @@ std::uint32_t CompanionCache::register_cap() {
 }
 
 slicing::OrRefusal<RewrittenPtx>& CompanionCache::rewritten(Variant variant) {
-  if (const auto known = rewritten_.find(variant); known != rewritten_.end()) return known->second;
+  return rewritten_.find_or(variant, [&] { return rewrite_now(variant); });
+}
+
+slicing::OrRefusal<RewrittenPtx> CompanionCache::rewrite_now(Variant variant) {
+  std::optional<JitError> setback;
   const Context& context = *original_.context();
   const std::string& name = original_.identity()->name;
   auto result = original_.module_ptx().and_then([&](ModulePtx* ptx) {
@@ -142,54 +154,70 @@ slicing::OrRefusal<RewrittenPtx>& CompanionCache::rewritten(Variant variant) {
         log_debug("{}: trial assembly: {}", name,
                   cubin ? fmt::format("{} bytes, {}", cubin->size(), hash_bytes(*cubin).hex())
                         : cubin.error().message);
+        if (!cubin && is_passing(reason_for(cubin.error().result, slicing::reasons::kJitFailed).code))
+          setback = cubin.error();
         return cubin ? std::optional(std::move(*cubin)) : std::nullopt;
       };
     }
     return ptx->rewritten(name, std::move(options), context.compiler);
   });
   if (!result) log_debug("{}: not rewritten: {}", name, result.error().reason);
-  return rewritten_.emplace(variant, std::move(result)).first->second;
+  if (result || !setback) return result;
+  return reason_for(setback->result, slicing::reasons::kJitFailed).because(setback->message);
 }
 
 const slicing::OrRefusal<std::shared_ptr<Companion>>& CompanionCache::loaded(Variant variant) {
-  if (const auto known = loaded_.find(variant); known != loaded_.end()) return known->second;
-  const Identity& identity = *original_.identity();
-  auto result = rewritten(variant).and_then([&](RewrittenPtx& source) {
-    return Companion::load(*original_.context(), *identity.module, **original_.module_ptx(),
-                           {std::move(source.text), source.manifest}, checkpoints_ != nullptr);
+  return loaded_.find_or(variant, [&] {
+    auto result = load_and_bind(variant);
+    if (!result) log_debug("{}: no companion: {}", original_.identity()->name, result.error().reason);
+    return result;
   });
-  if (!result) log_debug("{}: no companion: {}", identity.name, result.error().reason);
-  return loaded_.emplace(variant, std::move(result)).first->second;
+}
+
+slicing::OrRefusal<std::shared_ptr<Companion>> CompanionCache::load_and_bind(Variant variant) {
+  slicing::OrRefusal<RewrittenPtx>& source = rewritten(variant);
+  if (!source) return tl::unexpected(source.error());
+  Context& context = *original_.context();
+  ModulePtx& ptx = **original_.module_ptx();
+  if (!companions_.contains(variant)) {
+    auto companion = Companion::load(context.api, ptx, *source, checkpoints_ != nullptr);
+    if (!companion) return companion;
+    companions_.emplace(variant, std::move(*companion));
+    std::string().swap(source->text);  // Only the manifest is needed from here on.
+  }
+  const std::shared_ptr<Companion>& companion = companions_.at(variant);
+  return companion->bind(context, *original_.identity()->module, ptx).map([&] { return companion; });
 }
 
 const slicing::OrRefusal<Occupancy>& CompanionCache::occupancy_of(Companion& companion,
                                                                   const slicing::JobShape& shape) {
-  const auto [known, is_new] =
-      occupancies_.at_or_empty(original_.occupancy_version())
-          .try_emplace({&companion, shape.threads_per_block(), shape.dynamic_shared_bytes});
-  slicing::OrRefusal<Occupancy>& occupancy = known->second;
-  if (!is_new) return occupancy;
-  const std::uint32_t shared_bytes = launched_shared_bytes(companion.manifest(), shape);
-  occupancy = companion.fit(shape.threads_per_block(), shared_bytes, original_.attributes().hints);
-  const Occupancy shown = occupancy.value_or(Occupancy{});
-  log_debug(
-      "{}: with {} threads and {} dynamic shared bytes, a multiprocessor holds {} original blocks, or {} of "
-      "the companion and {} of one warp",
-      original_.identity()->name, shape.threads_per_block(), shared_bytes,
-      shape.resident_blocks / shape.multiprocessors, shown.blocks, shown.one_warp_blocks);
-  return occupancy;
+  const auto fit = [&] {
+    const std::uint32_t shared_bytes = launched_shared_bytes(companion.manifest(), shape);
+    auto occupancy = companion.fit(shape.threads_per_block(), shared_bytes, original_.attributes().hints);
+    const Occupancy shown = occupancy.value_or(Occupancy{});
+    log_debug(
+        "{}: with {} threads and {} dynamic shared bytes, a multiprocessor holds {} original blocks, or {} "
+        "of "
+        "the companion and {} of one warp",
+        original_.identity()->name, shape.threads_per_block(), shared_bytes,
+        shape.resident_blocks / shape.multiprocessors, shown.blocks, shown.one_warp_blocks);
+    return occupancy;
+  };
+  return occupancies_.at_or_empty(original_.occupancy_version())
+      .find_or({&companion, shape.threads_per_block(), shape.dynamic_shared_bytes}, fit);
 }
 
 void CompanionCache::unload() {
   const auto lock = original_.lock();
   const driver::ContextScope scope(original_.context()->api, original_.context()->handle);
-  for (const auto& [variant, companion] : loaded_) {
-    if (companion && scope.status() == CUDA_SUCCESS) (*companion)->unload();
+  for (const auto& [variant, companion] : companions_) {
+    if (scope.status() == CUDA_SUCCESS) companion->unload();
   }
   occupancies_ = {};
-  loaded_.clear();
+  companions_.clear();
+  loaded_ = {};
   tailorings_.clear();
-  rewritten_.clear();
+  rewritten_ = {};
 }
 
 }  // namespace longhaul::runtime

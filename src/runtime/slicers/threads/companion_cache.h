@@ -7,8 +7,11 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <string>
 #include <tuple>
+#include <vector>
 
+#include "runtime/device/passing.h"
 #include "runtime/kernels/original_kernel.h"
 #include "runtime/slicers/threads/companion.h"
 #include "slicing/slice_plan.h"
@@ -19,10 +22,14 @@ namespace longhaul::runtime {
 struct CompanionLaunch {
   std::shared_ptr<const Companion> companion;
   slicing::JobShape shape;
+  std::vector<CUlaunchAttribute> attributes;  // Each slice is launched with these.
+  std::uint32_t stack_bytes =
+      0;  // A recursive kernel has the depth of this native stack. It is zero for others.
 };
 
 // For plain_form() and prepare(), the caller must hold the original's lock and make its context current, and
-// OriginalKernel::accepts() must have returned true. Refusals are cached too, and last until unload().
+// OriginalKernel::accepts() must have returned true. Refusals stay valid until unload(). They are cached too,
+// except that a passing failure (device/passing.h) is tried again at the next call.
 class CompanionCache {
  public:
   // `original` must outlive the cache. `checkpoints` may be null.
@@ -63,23 +70,43 @@ class CompanionCache {
   Variant basic_variant(const slicing::Manifest& plain) const;
   bool is_loaded_for(const slicing::JobShape& shape, const slicing::Manifest& plain) const;
   std::optional<Variant> loaded_variant(const slicing::JobShape& shape, const slicing::Manifest& plain);
+  // Caches results by their key. A passing failure is not cached, but is kept so that it can be referred to.
+  template <class Key, class Value>
+  struct Outcomes {
+    bool contains(const Key& key) const { return lasting.contains(key); }
+
+    template <class Make>
+    slicing::OrRefusal<Value>& find_or(const Key& key, const Make& make) {
+      if (const auto known = lasting.find(key); known != lasting.end()) return known->second;
+      slicing::OrRefusal<Value> made = make();
+      if (made || !is_passing(made.error().code)) return lasting.emplace(key, std::move(made)).first->second;
+      return passing.try_emplace(made.error().code, made).first->second;
+    }
+
+    std::map<Key, slicing::OrRefusal<Value>> lasting;
+    std::map<std::string, slicing::OrRefusal<Value>> passing;  // This has the first failure with each code.
+  };
+
   Variant variant_for(const slicing::JobShape& shape, const slicing::Manifest& plain);
   Variant tailored(Variant variant, const slicing::JobShape& shape, const slicing::Manifest& plain);
   std::uint32_t register_cap();
   slicing::OrRefusal<RewrittenPtx>& rewritten(Variant variant);
+  slicing::OrRefusal<RewrittenPtx> rewrite_now(Variant variant);
   const slicing::OrRefusal<std::shared_ptr<Companion>>& loaded(Variant variant);
+  slicing::OrRefusal<std::shared_ptr<Companion>> load_and_bind(Variant variant);
   const slicing::OrRefusal<Occupancy>& occupancy_of(Companion& companion, const slicing::JobShape& shape);
 
   OriginalKernel& original_;
   CheckpointHooks* checkpoints_;
   bool stress_;
 
-  std::map<Variant, slicing::OrRefusal<RewrittenPtx>> rewritten_;
-  std::map<Variant, slicing::OrRefusal<std::shared_ptr<Companion>>> loaded_;
+  Outcomes<Variant, RewrittenPtx> rewritten_;
+  Outcomes<Variant, std::shared_ptr<Companion>> loaded_;
+  // This has every companion whose module is loaded, even if binding it failed.
+  std::map<Variant, std::shared_ptr<Companion>> companions_;
   std::map<Variant, slicing::Tailoring> tailorings_;
   // The key is a companion, the size of a block, and its dynamic shared memory.
-  Cached<std::map<std::tuple<const Companion*, std::uint32_t, std::uint32_t>, slicing::OrRefusal<Occupancy>>>
-      occupancies_;
+  Cached<Outcomes<std::tuple<const Companion*, std::uint32_t, std::uint32_t>, Occupancy>> occupancies_;
 };
 
 }  // namespace longhaul::runtime

@@ -39,6 +39,7 @@ Result<std::uint32_t> ThreadSlicer::launch_slice(Duration length) {
   if (first && how_ != FirstSlice::Alone) return launch_in_chain(length);
   number_in_chain_.reset();
   stream_->set_chained(false);
+  stream_->gather_memory();  // The job may have moved to a stand-in stream since its last slice.
 
   Workspace& workspace = stream_->workspace();
   CUstream stream = stream_->handle();
@@ -111,10 +112,25 @@ Result<void> ThreadSlicer::launch(const slicing::SliceLaunch& slice) {
   arguments.reserve(parameters.size() + 1);
   for (const slicing::Parameter& parameter : parameters) arguments.push_back(buffer + parameter.offset);
   arguments.push_back(buffer + slice.added_parameter);
-  return api_.check(
-      api_.cuLaunchKernel(companion_->function(), slice.blocks, 1, 1, block_[0], block_[1], block_[2],
-                          slice.dynamic_shared_bytes, stream_->handle(), arguments.data(), nullptr),
-      "cuLaunchKernel");
+  const auto call = [&] {
+    if (attributes_.empty()) {
+      return api_.cuLaunchKernel(companion_->function(), slice.blocks, 1, 1, block_[0], block_[1], block_[2],
+                                 slice.dynamic_shared_bytes, stream_->handle(), arguments.data(), nullptr);
+    }
+    const CUlaunchConfig config = {.gridDimX = slice.blocks,
+                                   .gridDimY = 1,
+                                   .gridDimZ = 1,
+                                   .blockDimX = block_[0],
+                                   .blockDimY = block_[1],
+                                   .blockDimZ = block_[2],
+                                   .sharedMemBytes = slice.dynamic_shared_bytes,
+                                   .hStream = stream_->handle(),
+                                   .attrs = attributes_.data(),
+                                   .numAttrs = static_cast<unsigned>(attributes_.size())};
+    return api_.cuLaunchKernelEx(&config, companion_->function(), arguments.data(), nullptr);
+  };
+  return api_.check(companion_->manifest().recursive ? context_.stack.as_own(call) : call(),
+                    "cuLaunchKernel");
 }
 
 Slicer::Progress ThreadSlicer::poll() {

@@ -5,6 +5,7 @@
 #include <optional>
 #include <span>
 #include <utility>
+#include <vector>
 
 #include "runtime/jobs/slicer.h"
 #include "runtime/slicers/threads/companion_cache.h"
@@ -25,6 +26,7 @@ class ThreadSlicer : public Slicer {
         api_(context.api),
         companion_(std::move(launch.companion)),
         block_(launch.shape.block),
+        attributes_(std::move(launch.attributes)),
         unstarted_(companion_->manifest(), launch.shape, parameters) {}
 
   std::size_t state_bytes() const override { return unstarted_.arena_bytes(); }
@@ -54,6 +56,7 @@ class ThreadSlicer : public Slicer {
   const driver::Driver& api_;
   std::shared_ptr<const Companion> companion_;
   std::array<std::uint32_t, 3> block_;
+  std::vector<CUlaunchAttribute> attributes_;
   slicing::SlicePlan unstarted_;
 
   // begin() sets the rest afresh.

@@ -1,0 +1,173 @@
+// What the runtime remembers about companions, on the CPU device behind a driver whose calls can fail.
+#include <gtest/gtest.h>
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "platform/file.h"
+#include "runtime/launches/launcher.h"
+
+namespace longhaul::runtime {
+namespace {
+
+using driver::Driver;
+
+const Driver& real_driver() { return *Driver::load().value(); }
+
+// Counts the calls of one driver function, and makes them fail while `error` is set.
+template <auto Call>
+struct Spy {
+  template <class... Args>
+  static CUresult call(Args... args) {
+    ++calls;
+    return error != CUDA_SUCCESS ? error : (real_driver().*Call)(args...);
+  }
+
+  explicit Spy(Driver& api, CUresult fails_with = CUDA_SUCCESS) {
+    api.*Call = call;
+    error = fails_with;
+    calls = 0;
+  }
+
+  static inline CUresult error = CUDA_SUCCESS;
+  static inline int calls = 0;
+};
+
+struct Companions : testing::Test {
+  Companions() { start(); }
+  ~Companions() override { EXPECT_EQ(api.cuDevicePrimaryCtxReset_v2(0), CUDA_SUCCESS); }
+
+  void start() {
+    EXPECT_EQ(api.cuDevicePrimaryCtxRetain(&context, 0), CUDA_SUCCESS);
+    EXPECT_EQ(api.cuCtxSetCurrent(context), CUDA_SUCCESS);
+    EXPECT_EQ(api.cuModuleLoadData(&module, text.c_str()), CUDA_SUCCESS);
+    EXPECT_EQ(api.cuModuleGetFunction(&launch.function, module, "churn"), CUDA_SUCCESS);
+    registry.add_module(module, context, {image::image_at(text.c_str())});
+    registry.add_function(launch.function, module, "churn");
+  }
+
+  std::shared_ptr<Kernel> kernel() { return table.find(context, launch.function).value(); }
+  Route route() { return Launcher::route(*kernel(), launch, {.waiters = &waiters}); }
+  CUresult unload() {
+    return table.unload(module, [&] { return real_driver().cuModuleUnload(module); });
+  }
+
+  template <auto Call>
+  void expect_retry_after_failure_of() {
+    const Spy<Call> spy(api, CUDA_ERROR_OUT_OF_MEMORY);
+    EXPECT_EQ(route().method, Method::Unsliced);
+    EXPECT_EQ(route().method, Method::Unsliced);
+    spy.error = CUDA_SUCCESS;
+    EXPECT_EQ(route().method, Method::Threads);
+  }
+
+  // This direct call makes the linker keep the CPU device, which the runtime then finds as its driver.
+  const CUresult initialised = cuInit(0);
+  Driver api = real_driver();
+  const std::string text = platform::read_file(LONGHAUL_BINARY_DIR "/tests/scenarios.ptx", 1 << 20).value();
+  run_folder::Settings settings;
+  run_folder::RunStats run_stats{""};
+  Registry registry{api, settings};
+  Waiters waiters{api};
+  std::vector<CUcontext> gone;
+  KernelTable table{api,       settings, registry,
+                    run_stats, nullptr,  {[] {}, [this](CUcontext which) { gone.push_back(which); }}};
+  CUcontext context = nullptr;
+  CUmodule module = nullptr;
+  Launch launch;
+};
+
+TEST_F(Companions, AFailedLoadIsRetried) { expect_retry_after_failure_of<&Driver::cuModuleLoadDataEx>(); }
+TEST_F(Companions, AFailedLookUpIsRetried) { expect_retry_after_failure_of<&Driver::cuModuleGetFunction>(); }
+TEST_F(Companions, AFailedBindingIsRetried) {
+  expect_retry_after_failure_of<&Driver::cuModuleGetGlobal_v2>();
+}
+
+TEST_F(Companions, RejectedCodeIsNotCompiledAgain) {
+  const Spy<&Driver::cuModuleLoadDataEx> loads(api, CUDA_ERROR_INVALID_PTX);
+  EXPECT_EQ(route().stats->refusal().value().code, "jit-failed");
+  loads.calls = 0;
+  EXPECT_EQ(route().method, Method::Unsliced);
+  EXPECT_EQ(loads.calls, 0);
+}
+
+TEST_F(Companions, NothingOutlastsTheirModule) {
+  kernel()->original.context()->load_fill_kernel();
+  const Spy<&Driver::cuModuleLoadDataEx> loads(api);
+  const Spy<&Driver::cuModuleUnload> unloads(api);
+  const Spy<&Driver::cuMemHostAlloc> workspaces(api, CUDA_ERROR_OUT_OF_MEMORY);
+  for (int i = 0; i < 3; ++i) EXPECT_EQ(route().method, Method::Unsliced);
+  EXPECT_EQ(loads.calls, 1);
+  workspaces.error = CUDA_SUCCESS;
+  EXPECT_EQ(route().method, Method::Threads);
+
+  const std::weak_ptr<Kernel> known = kernel();
+  const std::weak_ptr<Module> code = registry.find(module);
+  EXPECT_EQ(unload(), CUDA_SUCCESS);
+  EXPECT_EQ(unloads.calls, loads.calls);
+  EXPECT_TRUE(known.expired() && code.expired());
+}
+
+TEST_F(Companions, AKernelWhoseCodeIsUnknownGoesWithItsModule) {
+  ASSERT_EQ(api.cuModuleLoadData(&module, text.c_str()), CUDA_SUCCESS);
+  ASSERT_EQ(api.cuModuleGetFunction(&launch.function, module, "churn"), CUDA_SUCCESS);
+  registry.add_function(launch.function, module, "churn");
+  const std::weak_ptr<const Identity> identity = kernel()->original.identity();
+  EXPECT_EQ(route().method, Method::Unsliced);
+  EXPECT_EQ(unload(), CUDA_SUCCESS);
+  EXPECT_TRUE(identity.expired());
+}
+
+TEST_F(Companions, AResetIsNoticedWithoutALaunch) {
+  EXPECT_EQ(table.known_context(context), nullptr);
+  const std::shared_ptr<Context> known = kernel()->original.context();
+  EXPECT_EQ(table.known_context(context), known);
+  ASSERT_EQ(api.cuDevicePrimaryCtxReset_v2(0), CUDA_SUCCESS);
+  start();
+  EXPECT_EQ(table.known_context(context), nullptr);
+  EXPECT_EQ(gone, std::vector{context});
+}
+
+// A program that only links the library has no hooks.
+TEST_F(Companions, OnlyTheProgramsStackLimitCountsAsNative) {
+  StackLimit stack(api);
+  stack.fit_companion(2048);
+  EXPECT_EQ(stack.native_bytes(), 1024U);
+  ASSERT_EQ(api.cuCtxSetLimit(CU_LIMIT_STACK_SIZE, 2048), CUDA_SUCCESS);
+  EXPECT_EQ(stack.native_bytes(), 2048U);
+  stack.fit_companion(4096);
+  stack.on_kernel(3000);
+  EXPECT_EQ(stack.native_bytes(), 3000U);
+}
+
+TEST_F(Companions, SlicesKeepTheLaunchsPriority) {
+  static std::vector<CUlaunchAttribute> seen;
+  api.cuLaunchKernelEx = [](const CUlaunchConfig* config, CUfunction, void**, void**) {
+    seen.assign(config->attrs, config->attrs + config->numAttrs);
+    return CUDA_SUCCESS;
+  };
+  const CUlaunchAttribute attributes[] = {
+      {.id = CU_LAUNCH_ATTRIBUTE_COOPERATIVE, .value = {.cooperative = 1}},
+      {.id = CU_LAUNCH_ATTRIBUTE_PRIORITY, .value = {.priority = -1}}};
+  std::uint64_t zero = 0;
+  void* arguments[] = {&zero, &zero};
+  launch.arguments = arguments;
+  launch.take_attributes(attributes);
+  Route chosen = route();
+  const SavedLaunch saved = chosen.save(launch).value();
+  const std::shared_ptr<Context> known = kernel()->original.context();
+  const std::unique_ptr<Slicer> slicer = chosen.take_slicer(*known, saved);
+  StandInPool stand_ins(api);
+  DeviceStream stream(api, stand_ins, {.context = context});
+  ASSERT_TRUE(stream.reserve(known, slicer->state_bytes()));
+  slicer->begin(stream, Slicer::FirstSlice::Alone, {});
+  ASSERT_TRUE(slicer->launch_slice(run_folder::kDefaultSlice));
+  ASSERT_EQ(api.cuCtxSynchronize(), CUDA_SUCCESS);
+  ASSERT_EQ(seen.size(), 1U);
+  EXPECT_EQ(seen[0].id, CU_LAUNCH_ATTRIBUTE_PRIORITY);
+  EXPECT_EQ(seen[0].value.priority, -1);
+}
+
+}  // namespace
+}  // namespace longhaul::runtime
