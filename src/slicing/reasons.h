@@ -68,7 +68,7 @@ constexpr Reason kBlockTooLarge = {codes::kBlockTooLarge,
 constexpr Reason kNoMemory = {codes::kNoMemory, "there is no room for its saved state",
                               "leave more of the GPU's memory free"};
 constexpr Reason kLoadBlocked = {codes::kLoadBlocked,
-                                 "its rewritten form cannot be loaded while other work is waiting",
+                                 "its rewritten form cannot be loaded until all other work has ended",
                                  "launch it once before starting any work that waits for it or for the host"};
 constexpr Reason kDriverError = {codes::kDriverError, "a driver call failed", kReportIt};
 

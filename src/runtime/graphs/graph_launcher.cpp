@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "runtime/device/passing.h"
+#include "runtime/launches/timed_work.h"
 #include "runtime/ordering/stall_notice.h"
 
 namespace longhaul::runtime {
@@ -20,15 +21,28 @@ tl::unexpected<Error> give_up_on(Graph& graph, const char* why) {
   return fail("{}", why);
 }
 
+class HeldPiece : public TimedWork {
+ public:
+  HeldPiece(const driver::Driver& api, LaunchTimer& timer, std::shared_ptr<const GraphPlan> plan,
+            const GraphPlan::Piece& piece)
+      : TimedWork(timer, piece.kernels), api_(api), piece_(std::move(plan), &piece) {}
+
+ private:
+  CUresult launch(CUstream stream) override { return api_.cuGraphLaunch(piece_->executable.get(), stream); }
+
+  const driver::Driver& api_;
+  std::shared_ptr<const GraphPlan::Piece> piece_;  // It keeps the whole plan alive.
+};
+
 }  // namespace
 
 // A held launch of the program's own executable graph, which the hooks keep unchanged and alive meanwhile.
-class GraphLauncher::HeldWhole : public Operation {
+class GraphLauncher::HeldWhole : public TimedWork {
  public:
   HeldWhole(GraphLauncher& launcher, const Graph& graph, CUgraphExec executable)
-      : launcher_(launcher),
+      : TimedWork(launcher.timer_, graph.decision->kernels),
+        launcher_(launcher),
         executable_(executable),
-        kernels_(graph.decision->kernels),
         allocates_(graph.allocates) {
     if (allocates_) ++launcher_.held_allocations_;
   }
@@ -38,18 +52,11 @@ class GraphLauncher::HeldWhole : public Operation {
     if (allocates_) --launcher_.held_allocations_;
   }
 
-  Work work() const override { return Work::Waiter; }
-
-  CUresult issue(DeviceStream& stream) override {
-    if (!launcher_.timer_.has_room(stream.destination())) return CUDA_ERROR_NOT_READY;
-    return launcher_.timer_.run(kernels_, stream.destination(),
-                                [&] { return launcher_.api_.cuGraphLaunch(executable_, stream.handle()); });
-  }
-
  private:
+  CUresult launch(CUstream stream) override { return launcher_.api_.cuGraphLaunch(executable_, stream); }
+
   GraphLauncher& launcher_;
   CUgraphExec executable_;
-  LaunchTimer::Kernels kernels_;
   bool allocates_;
 };
 
@@ -228,15 +235,7 @@ CUresult GraphLauncher::launch_plan(Graph& graph, const Stream& stream) {
       operations.push_back(node->records ? events_.record(node->event, stream)
                                          : events_.wait(node->event, stream));
     } else {
-      operations.push_back(std::make_unique<Call>(
-          [this, plan, &step, context = stream.context](CUstream in) {
-            const auto& piece = std::get<GraphPlan::Piece>(step);
-            const Stream to = {.context = context, .handle = in};
-            if (!timer_.has_room(to)) return CUDA_ERROR_NOT_READY;
-            return timer_.run(piece.kernels, to,
-                              [&] { return api_.cuGraphLaunch(piece.executable.get(), in); });
-          },
-          nullptr, Work::Waiter));
+      operations.push_back(std::make_unique<HeldPiece>(api_, timer_, plan, std::get<GraphPlan::Piece>(step)));
     }
   }
   operations.push_back(events_.record(graph.launched.get(), stream));

@@ -60,7 +60,8 @@ class FirstLaunch : public Operation {
   CUresult give_up(const DeviceStream& stream) {
     terms_.waiters->give_up_on(stream.program_stream().context);
     return fall_back(
-        stream, slicing::reasons::kLoadBlocked.because("other work of the context does not end").value());
+        stream,
+        slicing::reasons::kLoadBlocked.because("some has not, and may be waiting for this launch").value());
   }
 
   CUresult fall_back(const DeviceStream& stream, const slicing::Refusal& refusal) {

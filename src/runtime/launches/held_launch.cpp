@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "runtime/jobs/forcing.h"
 #include "runtime/launches/launcher.h"
+#include "runtime/launches/timed_work.h"
 
 namespace longhaul::runtime {
 namespace {
@@ -14,10 +15,13 @@ namespace {
 // A chain saves only some microseconds a launch, so a kernel that takes longer than this is not chained.
 constexpr Duration kLongestChained = std::chrono::milliseconds(1);
 
-class UnslicedLaunch : public Operation {
+class UnslicedLaunch : public TimedWork {
  public:
   UnslicedLaunch(LaunchTimer& timer, std::shared_ptr<Kernel> kernel, Route route, SavedLaunch launch)
-      : timer_(timer), kernel_(std::move(kernel)), route_(std::move(route)), launch_(std::move(launch)) {}
+      : TimedWork(timer, {route.stats}),
+        kernel_(std::move(kernel)),
+        route_(std::move(route)),
+        launch_(std::move(launch)) {}
 
   Work work() const override { return route_.work(); }
 
@@ -26,21 +30,9 @@ class UnslicedLaunch : public Operation {
     return *filling_;
   }
 
-  CUresult issue(DeviceStream& stream) override {
-    if (!timer_.has_room(stream.destination())) return CUDA_ERROR_NOT_READY;
-    return timer_.run({route_.stats}, stream.destination(), [&] { return launch(stream); });
-  }
-
-  CUresult issue_bare(DeviceStream& stream) override {
-    if (!timer_.has_room(stream.destination())) return CUDA_ERROR_NOT_READY;
-    return timer_.run_open(*route_.stats, stream.destination(), [&] { return launch(stream); }, open_);
-  }
-
-  void follow_up(DeviceStream& stream) override { timer_.close(open_, stream.destination()); }
-
  private:
-  CUresult launch(const DeviceStream& stream) {
-    const auto original = [&] { return launch_.launch(kernel_->original.context()->api, stream.handle()); };
+  CUresult launch(CUstream stream) override {
+    const auto original = [&] { return launch_.launch(kernel_->original.context()->api, stream); };
     const CUresult result = original();
     const std::uint32_t shared_bytes = launch_.shape().dynamic_shared_bytes;
     if (result != CUDA_ERROR_INVALID_VALUE || shared_bytes == 0) return result;
@@ -59,12 +51,10 @@ class UnslicedLaunch : public Operation {
     return *spins ? Filling::FillsAndMaySpin : Filling::LeavesRoom;
   }
 
-  LaunchTimer& timer_;
   std::shared_ptr<Kernel> kernel_;
   Route route_;  // `launch_` may refer to its list of parameters.
   SavedLaunch launch_;
   std::optional<Filling> filling_;
-  LaunchTimer::Open open_;
 };
 
 class SlicedLaunch : public Operation {

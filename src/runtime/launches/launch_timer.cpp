@@ -67,13 +67,13 @@ CUresult LaunchTimer::run(run_folder::KernelStats& kernel, std::uint64_t blocks,
   return result;
 }
 
-CUresult LaunchTimer::run_open(run_folder::KernelStats& kernel, const Stream& stream,
-                               const std::function<CUresult()>& launch, Open& open) {
+CUresult LaunchTimer::run_open(Kernels kernels, const Stream& stream, const std::function<CUresult()>& launch,
+                               Open& open) {
   auto timing = begin(stream);
   const CUresult result = with_room(launch);
-  Kernels kernels;
-  if (result == CUDA_SUCCESS) kernels.emplace_back(&kernel)->count_whole_launch();
-  if (timing) open = std::make_shared<std::atomic<CUevent>>(timing->ended());
+  if (result != CUDA_SUCCESS) kernels.clear();
+  for (run_folder::KernelStats* kernel : kernels) kernel->count_whole_with_room(launch);
+  if (timing && !kernels.empty()) open = std::make_shared<std::atomic<CUevent>>(timing->ended());
   end(std::move(timing), stream, {.kernels = std::move(kernels), .open = open});
   return result;
 }

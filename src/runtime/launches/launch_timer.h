@@ -62,11 +62,11 @@ class LaunchTimer {
   // Does the same for one kernel, which may join a group. The caller must hold a DirectCall for the stream.
   CUresult run(run_folder::KernelStats& kernel, std::uint64_t blocks, const Stream& stream,
                const std::function<CUresult()>& launch);
-  // Does as run() for one kernel, but leaves the second event to close(), because an event that is behind a
+  // Does as the first run(), but leaves the second event to close(), because an event that is behind a
   // waiter blocks its hardware queue. The launch counts as running until then.
   using Open = std::shared_ptr<std::atomic<CUevent>>;
-  CUresult run_open(run_folder::KernelStats& kernel, const Stream& stream,
-                    const std::function<CUresult()>& launch, Open& open);
+  CUresult run_open(Kernels kernels, const Stream& stream, const std::function<CUresult()>& launch,
+                    Open& open);
   void close(const Open& open, const Stream& stream);
   // Makes a launch that will most likely fail. `row` is called only if it succeeds, so that a failed one
   // leaves no row in the report.

@@ -78,8 +78,7 @@ void Scheduler::notice_stall(Lock& lock, Queue& queue, TimePoint since, const ch
       return;
     log_warning(
         "{} has been unable to run a slice for {}, probably because {}. If that work is waiting for it, "
-        "slicing keeps the program from ending; order that work after it with an event, or run with --slice "
-        "off",
+        "the program cannot end. To fix: order that work after it with an event, or run with --slice off",
         name, format_duration(kLongestStall), cause);
   });
 }

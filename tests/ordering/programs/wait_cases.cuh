@@ -38,15 +38,10 @@ CASE(Once, first_launch_behind_a_destroyed_stream) {
 }
 
 CASE(Once, first_launch_of_a_graph_behind_a_value_wait) {
-  const Stream stream(cudaStreamNonBlocking), captured(cudaStreamNonBlocking);
+  const Stream stream(cudaStreamNonBlocking);
   const TaskModule module(true);
   Word *flag = host_words(), *word = host_words();
-  cudaGraph_t graph = nullptr;
-  cudaGraphExec_t executable = nullptr;
-  OK(cudaStreamBeginCapture(captured, cudaStreamCaptureModeRelaxed));
-  OK(launch(module.produce, {word, 1, kLongTicks}, captured));
-  OK(cudaStreamEndCapture(captured, &graph));
-  OK(cudaGraphInstantiate(&executable, graph, 0));
+  const cudaGraphExec_t executable = graph_of(module.produce, {word, 1, kLongTicks});
   OK(cudaGraphUpload(executable, stream));
   OK(wait_for_value(stream, flag));
   for (int i = 0; i < 2; ++i) OK(cudaGraphLaunch(executable, stream));
@@ -99,6 +94,15 @@ CASE(Once, many_spinning_kernels_behind_a_producer) {
   Word* flag = host_words();
   produce_first(flag, ManyStreams::kCount - 1, [&](const TaskModule& module, cudaStream_t stream) {
     OK(launch(module.whole_consume, consumer_of(flag, host_words(), 1), stream));
+  });
+}
+
+CASE(Once, many_spinning_graphs_behind_a_producer) {
+  Word* flag = host_words();
+  produce_first(flag, ManyStreams::kCount - 1, [&](const TaskModule& module, cudaStream_t stream) {
+    const cudaGraphExec_t executable = graph_of(module.whole_consume, consumer_of(flag, host_words(), 1));
+    OK(cudaGraphLaunch(executable, stream));
+    OK(cudaGraphExecDestroy(executable));
   });
 }
 

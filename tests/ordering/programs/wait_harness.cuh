@@ -121,6 +121,18 @@ inline CUresult launch(CUfunction kernel, Task task, cudaStream_t stream, unsign
   return DRIVER(cuLaunchKernel)(kernel, blocks, 1, 1, 1, 1, 1, 0, stream, arguments, nullptr);
 }
 
+inline cudaGraphExec_t graph_of(CUfunction kernel, const Task& task) {
+  const Stream captured(cudaStreamNonBlocking);
+  cudaGraph_t graph = nullptr;
+  cudaGraphExec_t executable = nullptr;
+  OK(cudaStreamBeginCapture(captured, cudaStreamCaptureModeRelaxed));
+  OK(launch(kernel, task, captured));
+  OK(cudaStreamEndCapture(captured, &graph));
+  OK(cudaGraphInstantiate(&executable, graph, 0));
+  OK(cudaGraphDestroy(graph));
+  return executable;
+}
+
 // Returns a task that waits for `flag`, and then reads it.
 inline Task consumer_of(const Word* flag, Word* word, Word digit) {
   return {word, digit, 0, host_words(), flag, flag};
