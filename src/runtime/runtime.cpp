@@ -102,7 +102,7 @@ CUresult Runtime::unload(const void* handle, const OriginalCall& original) {
   if (exiting_) return scheduler_.is_idle() ? original() : CUDA_SUCCESS;
   scheduler_.wait_for_all();
   graphs_.forget_decisions();
-  launcher_.loads().forget();
+  launcher_.loads().forget(registry_.find(handle).get());
   return kernels_.unload(handle, original);
 }
 

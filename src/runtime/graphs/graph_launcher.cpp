@@ -81,6 +81,7 @@ Result<GraphPlan::NodeRoute> GraphLauncher::route_node(Graph& graph, CUgraphNode
   auto saved = route.save(launch);
   if (!saved) return give_up_on(graph, "the arguments of a kernel in the graph cannot be read");
   decision.has_sliced = true;
+  if (route.awaits_load()) decision.is_provisional = true;
   if (route.threads.stack_bytes > 0 && !decision.stack) {
     const std::shared_ptr<Context>& context = (*kernel)->original.context();
     decision.stack = {context, &context->stack};

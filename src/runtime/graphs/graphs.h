@@ -32,7 +32,7 @@ struct Graph {
     std::vector<GraphNode> nodes;
     std::vector<GraphPlan::NodeRoute> routes;
     std::shared_ptr<const GraphPlan> plan;  // It is made when it is first needed.
-    bool is_provisional = false;            // A failure that may pass keeps a kernel from being sliced.
+    bool is_provisional = false;            // A kernel awaits a load, or a failure that may pass.
     // If a sliced kernel is recursive, these are the context's stack limit and the size that it was routed
     // for.
     std::shared_ptr<StackLimit> stack;

@@ -1,6 +1,5 @@
 #include "runtime/launches/code_loads.h"
 
-#include <algorithm>
 #include <memory>
 #include <utility>
 #include <vector>
@@ -48,10 +47,14 @@ CUresult CodeLoads::load_kernel(const void* owner, const char* name, const std::
 
 void CodeLoads::note(const void* handle) {
   auto* const function = static_cast<CUfunction>(const_cast<void*>(handle));
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
   if (!preloads_ || !ever_noted_.insert(function).second) return;
+  lock.unlock();
+  const Module* module = kernels_.identify(function)->module.get();
+  if (!module) return;
+  lock.lock();
   if (noted_.size() == kMostNoted) noted_.pop_back();
-  noted_.push_front(function);
+  noted_.push_front({function, module});
   has_noted_ = true;
 }
 
@@ -59,7 +62,7 @@ void CodeLoads::preload(CUcontext context) {
   if (!has_noted_) return;
   const std::lock_guard preloading(preloading_);
   std::unique_lock lock(mutex_);
-  const std::deque<CUfunction> noted = std::exchange(noted_, {});
+  const std::deque<Noted> noted = std::exchange(noted_, {});
   has_noted_ = false;
   lock.unlock();
 
@@ -67,8 +70,8 @@ void CodeLoads::preload(CUcontext context) {
   std::vector<std::shared_ptr<Kernel>> kernels;
   // The program may have both a CUkernel and a CUfunction for a kernel, and launch it through either.
   std::set<std::pair<const Module*, std::string>> launched;
-  for (CUfunction handle : noted) {
-    const auto kernel = kernels_.find(context, handle);
+  for (const Noted& each : noted) {
+    const auto kernel = kernels_.find(context, each.handle);
     if (!kernel) return;
     const Identity& identity = *kernels.emplace_back(*kernel)->original.identity();
     if ((*kernel)->was_launched) launched.emplace(identity.module.get(), identity.name);
@@ -83,9 +86,9 @@ void CodeLoads::preload(CUcontext context) {
   }
 }
 
-void CodeLoads::forget() {
+void CodeLoads::forget(const Module* module) {
   const std::scoped_lock lock(preloading_, mutex_);
-  noted_.clear();
+  std::erase_if(noted_, [&](const Noted& each) { return !module || each.module == module; });
   ever_noted_.clear();
   loaded_.clear();
 }

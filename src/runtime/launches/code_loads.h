@@ -37,10 +37,16 @@ class CodeLoads {
   void note(const void* handle);
   // Loads the companions of the kernels that were noted last and have not been launched.
   void preload(CUcontext context);
-  // Call this before a module or a context is destroyed, which makes handles invalid.
-  void forget();
+  // Call this before `module` is unloaded, which makes its handles invalid, or with null before a context
+  // ends.
+  void forget(const Module* module = nullptr);
 
  private:
+  struct Noted {
+    CUfunction handle;
+    const Module* module;
+  };
+
   CUcontext current_context() const;
 
   const driver::Driver& api_;
@@ -51,7 +57,7 @@ class CodeLoads {
 
   std::recursive_mutex preloading_;  // It is held while handles are used, so that forget() waits for that.
   std::mutex mutex_;                 // It guards the next three.
-  std::deque<CUfunction> noted_;     // The newest is first.
+  std::deque<Noted> noted_;          // The newest is first.
   std::set<CUfunction> ever_noted_;
   std::set<std::tuple<CUcontext, const void*, std::string>> loaded_;
 };

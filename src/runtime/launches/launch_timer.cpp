@@ -72,7 +72,7 @@ CUresult LaunchTimer::run_open(Kernels kernels, const Stream& stream, const std:
   auto timing = begin(stream);
   const CUresult result = with_room(launch);
   if (result != CUDA_SUCCESS) kernels.clear();
-  for (run_folder::KernelStats* kernel : kernels) kernel->count_whole_with_room(launch);
+  for (run_folder::KernelStats* kernel : kernels) kernel->count_whole_launch();
   if (timing && !kernels.empty()) open = std::make_shared<std::atomic<CUevent>>(timing->ended());
   end(std::move(timing), stream, {.kernels = std::move(kernels), .open = open});
   return result;

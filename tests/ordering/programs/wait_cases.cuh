@@ -3,6 +3,19 @@
 
 #include "wait_harness.cuh"
 
+// prepare() has loaded the kernel through the CUDA runtime, and another module's end must not hide that.
+// This case comes first, before other cases ask for more kernels.
+CASE(Once, value_wait_before_a_producer_of_the_runtime) {
+  const ManyStreams streams;
+  Word* flag = host_words();
+  CUmodule module = nullptr;
+  OK(DRIVER(cuModuleLoadData)(&module, kEmptyModule));
+  OK(DRIVER(cuModuleUnload)(module));
+  OK(wait_for_value(streams[0], flag));
+  OK(launch(lengthy(flag, 1), streams[1]));
+  OK(cudaDeviceSynchronize());
+}
+
 // The host sets the flag only after the first launch of `produce` has returned.
 template <class Wait>
 void launch_while_waiting(const Wait& wait) {

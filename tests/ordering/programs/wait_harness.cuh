@@ -76,12 +76,14 @@ END:
 // Returns what a task leaves in its word.
 inline Word after_task(Word word, Word digit, Word seen = 0) { return word * 11 + digit + seen; }
 
+constexpr const char* kEmptyModule = ".version 7.0\n.target sm_70\n.address_size 64\n";
+
 class TaskModule {
  public:
   // longhaul loads companions ahead for the last few kernels that a program has asked for. A crowded module's
   // real kernels are not among those.
   explicit TaskModule(bool crowded = false) {
-    std::string text = ".version 7.0\n.target sm_70\n.address_size 64\n" + task_ptx("produce", false, false) +
+    std::string text = kEmptyModule + task_ptx("produce", false, false) +
                        task_ptx("produce_too", false, false) + task_ptx("consume", true, false) +
                        task_ptx("whole_consume", true, true);
     const int others = crowded ? 40 : 0;
