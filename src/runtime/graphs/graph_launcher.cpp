@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "runtime/device/passing.h"
+#include "runtime/launches/timed_work.h"
 #include "runtime/ordering/stall_notice.h"
 
 namespace longhaul::runtime {
@@ -10,17 +12,37 @@ namespace {
 void add_unsliced(Graph::Decision& decision, const Route& route) {
   decision.kernels.push_back(route.stats);
   if (route.is_forbidden && !decision.forbidden) decision.forbidden = route.stats;
+  if (const auto& why = route.stats->refusal(); why && is_passing(why->code)) decision.is_provisional = true;
 }
+
+// Reports a failure that no later launch of the graph can get past.
+tl::unexpected<Error> give_up_on(Graph& graph, const char* why) {
+  graph.give_up(why);
+  return fail("{}", why);
+}
+
+class HeldPiece : public TimedWork {
+ public:
+  HeldPiece(const driver::Driver& api, LaunchTimer& timer, std::shared_ptr<const GraphPlan> plan,
+            const GraphPlan::Piece& piece)
+      : TimedWork(timer, piece.kernels), api_(api), piece_(std::move(plan), &piece) {}
+
+ private:
+  CUresult launch(CUstream stream) override { return api_.cuGraphLaunch(piece_->executable.get(), stream); }
+
+  const driver::Driver& api_;
+  std::shared_ptr<const GraphPlan::Piece> piece_;  // It keeps the whole plan alive.
+};
 
 }  // namespace
 
 // A held launch of the program's own executable graph, which the hooks keep unchanged and alive meanwhile.
-class GraphLauncher::HeldWhole : public Operation {
+class GraphLauncher::HeldWhole : public TimedWork {
  public:
   HeldWhole(GraphLauncher& launcher, const Graph& graph, CUgraphExec executable)
-      : launcher_(launcher),
+      : TimedWork(launcher.timer_, graph.decision->kernels),
+        launcher_(launcher),
         executable_(executable),
-        kernels_(graph.decision->kernels),
         allocates_(graph.allocates) {
     if (allocates_) ++launcher_.held_allocations_;
   }
@@ -30,26 +52,20 @@ class GraphLauncher::HeldWhole : public Operation {
     if (allocates_) --launcher_.held_allocations_;
   }
 
-  Work work() const override { return Work::Waiter; }
-
-  CUresult issue(DeviceStream& stream) override {
-    if (!launcher_.timer_.has_room(stream.destination())) return CUDA_ERROR_NOT_READY;
-    return launcher_.timer_.run(kernels_, stream.destination(),
-                                [&] { return launcher_.api_.cuGraphLaunch(executable_, stream.handle()); });
-  }
-
  private:
+  CUresult launch(CUstream stream) override { return launcher_.api_.cuGraphLaunch(executable_, stream); }
+
   GraphLauncher& launcher_;
   CUgraphExec executable_;
-  LaunchTimer::Kernels kernels_;
   bool allocates_;
 };
 
-Result<GraphPlan::NodeRoute> GraphLauncher::route_node(CUgraphNode handle, Graph::Decision& decision) {
+Result<GraphPlan::NodeRoute> GraphLauncher::route_node(Graph& graph, CUgraphNode handle,
+                                                       Graph::Decision& decision) {
   const auto node = KernelNode::read(api_, handle);
   if (!node) return tl::unexpected(node.error());
   if (node->parameters.ctx && node->parameters.ctx != decision.context)
-    return fail("the graph spans several contexts");
+    return give_up_on(graph, "the graph spans several contexts");
   const Launch launch = node->launch();
   const auto kernel = kernels_.find(decision.context, launch.function);
   if (!kernel) return tl::unexpected(kernel.error());
@@ -63,18 +79,24 @@ Result<GraphPlan::NodeRoute> GraphLauncher::route_node(CUgraphNode handle, Graph
     return route.stats;
   }
   auto saved = route.save(launch);
-  if (!saved) return fail("the arguments of a kernel in the graph cannot be read");
+  if (!saved) return give_up_on(graph, "the arguments of a kernel in the graph cannot be read");
   decision.has_sliced = true;
+  if (route.awaits_load()) decision.is_provisional = true;
+  if (route.threads.stack_bytes > 0 && !decision.stack) {
+    const std::shared_ptr<Context>& context = (*kernel)->original.context();
+    decision.stack = {context, &context->stack};
+    decision.stack_bytes = route.threads.stack_bytes;
+  }
   return GraphPlan::Sliced{*kernel, route, std::move(*saved)};
 }
 
-Result<Graph::Decision> GraphLauncher::decide_by_model(const Graph& graph, CUcontext context) {
+Result<Graph::Decision> GraphLauncher::decide_by_model(Graph& graph, CUcontext context) {
   auto nodes = graph.model->flatten(graph.disabled);
   if (!nodes) return tl::unexpected(nodes.error());
   Graph::Decision decision = {.context = context, .nodes = std::move(*nodes)};
   for (const GraphNode& node : decision.nodes) {
     if (node.type != CU_GRAPH_NODE_TYPE_KERNEL) continue;
-    auto route = route_node(node.handle, decision);
+    auto route = route_node(graph, node.handle, decision);
     if (!route) return tl::unexpected(route.error());
     decision.routes.push_back(std::move(*route));
   }
@@ -82,12 +104,14 @@ Result<Graph::Decision> GraphLauncher::decide_by_model(const Graph& graph, CUcon
 }
 
 // Routes every kernel as unsliced, for a graph that cannot be taken apart.
-Graph::Decision GraphLauncher::decide_unsliced(const Graph& graph, CUcontext context) {
-  const slicing::Refusal refusal = slicing::reasons::kInGraph.because(graph.obstacle).value();
+Graph::Decision GraphLauncher::decide_unsliced(const Graph& graph, CUcontext context,
+                                               std::string_view obstacle) {
+  const slicing::Refusal refusal = slicing::reasons::kInGraph.because(obstacle).value();
   const slicing::Reason why = slicing::Reason::of(refusal);
   Graph::Decision decision = {.context = context};
   for (Launch launch : graph.kernels) {
     const auto kernel = kernels_.find(context, launch.function);
+    decision.is_provisional = !kernel;
     if (!kernel) break;
     launch.obstacle = &why;
     add_unsliced(decision, Launcher::route(**kernel, launch, launcher_.default_terms()));
@@ -98,12 +122,23 @@ Graph::Decision GraphLauncher::decide_unsliced(const Graph& graph, CUcontext con
 // Returns the graph's decision for this context, and makes it if there is none.
 Graph::Decision& GraphLauncher::decide(Graph& graph, CUcontext context) {
   if (graph.decision && graph.decision->context == context) return *graph.decision;
+  // Any of the graph's kernels may raise the stack limit for the others.
+  for (const Launch& launch : graph.kernels) {
+    if (const auto kernel = kernels_.find(context, launch.function)) (*kernel)->original.note_local_memory();
+  }
   if (graph.obstacle.empty()) {
     auto decision = decide_by_model(graph, context);
     if (decision) return graph.decision.emplace(std::move(*decision));
-    graph.give_up(decision.error().message);
+    if (graph.obstacle.empty()) return decide_after_failure(graph, context, decision.error());
   }
-  return graph.decision.emplace(decide_unsliced(graph, context));
+  return graph.decision.emplace(decide_unsliced(graph, context, graph.obstacle));
+}
+
+// Routes every kernel as unsliced, but only for this launch.
+Graph::Decision& GraphLauncher::decide_after_failure(Graph& graph, CUcontext context, const Error& cause) {
+  Graph::Decision& decision = graph.decision.emplace(decide_unsliced(graph, context, cause.message));
+  decision.is_provisional = true;
+  return decision;
 }
 
 CUresult GraphLauncher::launch(CUgraphExec executable, const Stream& stream, const OriginalCall& original) {
@@ -118,6 +153,8 @@ CUresult GraphLauncher::launch(CUgraphExec executable, const Stream& stream, con
   if (const CUresult error = scheduler_.errors().lasting(stream.context); error != CUDA_SUCCESS) return error;
   const std::lock_guard lock(graph->mutex);
   const driver::ContextScope scope(api_, stream.context);
+  if (graph->decision && graph->decision->context == stream.context && graph->decision->is_stale())
+    graph->decision.reset();
   // Deciding may reveal that the context was reset, which voids the graph's event, so it comes first.
   decide(*graph, stream.context);
   const CUresult prepared = prepare_event(*graph, stream);
@@ -148,12 +185,11 @@ CUresult GraphLauncher::launch_known(Graph& graph, CUgraphExec executable, const
                                        Work::Waiter);
     if (direct && timer_.has_room(stream)) return launch_whole(graph, stream, original);
   }
-  if (graph.obstacle.empty() && !decision->plan) {
+  if (graph.obstacle.empty() && !decision->plan && !(decision->is_provisional && decision->nodes.empty())) {
     auto plan =
         GraphPlan::make(api_, stream.context, decision->nodes, decision->routes, decision->limits_pieces);
     if (plan) decision->plan = std::move(*plan);
-    if (!plan) graph.give_up(plan.error().message);
-    decision = &decide(graph, stream.context);
+    if (!plan) decision = &decide_after_failure(graph, stream.context, plan.error());
     if (decision->forbidden) return launcher_.refuse(*decision->forbidden, launcher_.default_terms());
   }
   if (decision->plan) return launch_plan(graph, stream);
@@ -180,7 +216,7 @@ CUresult GraphLauncher::launch_whole(Graph& graph, const Stream& stream, const O
 }
 
 CUresult GraphLauncher::hold_whole(Graph& graph, CUgraphExec executable, const Stream& stream) {
-  graph.was_held = true;
+  graph.was_held = graph.was_held_whole = true;
   Operations operations;
   operations.push_back(events_.wait(graph.launched.get(), stream));
   operations.push_back(std::make_unique<HeldWhole>(*this, graph, executable));
@@ -200,15 +236,7 @@ CUresult GraphLauncher::launch_plan(Graph& graph, const Stream& stream) {
       operations.push_back(node->records ? events_.record(node->event, stream)
                                          : events_.wait(node->event, stream));
     } else {
-      operations.push_back(std::make_unique<Call>(
-          [this, plan, &step, context = stream.context](CUstream in) {
-            const auto& piece = std::get<GraphPlan::Piece>(step);
-            const Stream to = {.context = context, .handle = in};
-            if (!timer_.has_room(to)) return CUDA_ERROR_NOT_READY;
-            return timer_.run(piece.kernels, to,
-                              [&] { return api_.cuGraphLaunch(piece.executable.get(), in); });
-          },
-          nullptr, Work::Waiter));
+      operations.push_back(std::make_unique<HeldPiece>(api_, timer_, plan, std::get<GraphPlan::Piece>(step)));
     }
   }
   operations.push_back(events_.record(graph.launched.get(), stream));

@@ -76,12 +76,14 @@ END:
 // Returns what a task leaves in its word.
 inline Word after_task(Word word, Word digit, Word seen = 0) { return word * 11 + digit + seen; }
 
+constexpr const char* kEmptyModule = ".version 7.0\n.target sm_70\n.address_size 64\n";
+
 class TaskModule {
  public:
   // longhaul loads companions ahead for the last few kernels that a program has asked for. A crowded module's
   // real kernels are not among those.
   explicit TaskModule(bool crowded = false) {
-    std::string text = ".version 7.0\n.target sm_70\n.address_size 64\n" + task_ptx("produce", false, false) +
+    std::string text = kEmptyModule + task_ptx("produce", false, false) +
                        task_ptx("produce_too", false, false) + task_ptx("consume", true, false) +
                        task_ptx("whole_consume", true, true);
     const int others = crowded ? 40 : 0;
@@ -119,6 +121,18 @@ inline CUresult launch(CUfunction kernel, Task task, cudaStream_t stream, unsign
   void* arguments[] = {&task.word, &digit,        &ticks,        &tick_ns, &task.done,
                        &task.seen, &task.awaited, &task.started, &gave_up, &patience};
   return DRIVER(cuLaunchKernel)(kernel, blocks, 1, 1, 1, 1, 1, 0, stream, arguments, nullptr);
+}
+
+inline cudaGraphExec_t graph_of(CUfunction kernel, const Task& task) {
+  const Stream captured(cudaStreamNonBlocking);
+  cudaGraph_t graph = nullptr;
+  cudaGraphExec_t executable = nullptr;
+  OK(cudaStreamBeginCapture(captured, cudaStreamCaptureModeRelaxed));
+  OK(launch(kernel, task, captured));
+  OK(cudaStreamEndCapture(captured, &graph));
+  OK(cudaGraphInstantiate(&executable, graph, 0));
+  OK(cudaGraphDestroy(graph));
+  return executable;
 }
 
 // Returns a task that waits for `flag`, and then reads it.
