@@ -77,7 +77,9 @@ class ElfObject {
   template <class Type>
   Type* table(Elf64_Sxword tag) const {
     const std::uintptr_t value = dynamic_value(tag);
-    return value == 0 ? nullptr : at<Type>(value < base_ ? value : value - base_);
+    if (value == 0) return nullptr;
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    return at<Type>(holds(reinterpret_cast<const void*>(value)) ? value - base_ : value);
   }
 
   std::uintptr_t dynamic_value(Elf64_Sxword tag) const;
