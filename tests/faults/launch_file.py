@@ -1,0 +1,34 @@
+"""`launch_file.py PTX HOW` launches the kernel `k` of a file, and waits for it."""
+
+import ctypes
+import sys
+
+MAX_DYNAMIC_SHARED_BYTES = 8  # This is a CUfunction_attribute.
+ALL_SHARED_BYTES = 227 * 1024
+
+
+def main(path, how):
+    cuda = ctypes.CDLL("libcuda.so.1")
+    context, module, function = ctypes.c_void_p(), ctypes.c_void_p(), ctypes.c_void_p()
+    cuda.cuInit(0)
+    cuda.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0)
+    cuda.cuCtxSetCurrent(context)
+    cuda.cuModuleLoad(ctypes.byref(module), path.encode())
+    cuda.cuModuleGetFunction(ctypes.byref(function), module, b"k")
+    shared_bytes = 0
+    if how == "all-shared-memory":
+        shared_bytes = ALL_SHARED_BYTES
+        cuda.cuFuncSetAttribute(function, MAX_DYNAMIC_SHARED_BYTES, shared_bytes)
+    if how == "full-memory":
+        address, free = ctypes.c_uint64(), ctypes.c_size_t()
+        cuda.cuMemGetInfo_v2(ctypes.byref(free), None)
+        cuda.cuMemAlloc_v2(ctypes.byref(address), free)
+    if how == "deprecated":
+        cuda.cuLaunchGrid(function, 1, 1)
+    else:
+        cuda.cuLaunchKernel(function, 1, 1, 1, 2, 1, 1, shared_bytes, None, None, None)
+    cuda.cuCtxSynchronize()
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
