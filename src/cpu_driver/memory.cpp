@@ -50,13 +50,19 @@ void note_allocation(Address base, std::size_t bytes, Context& context, Kind kin
                               flags, context.device,  bytes};
 }
 
+// Programs rely on a GPU's large allocations starting on a page.
+std::uint64_t alignment_for(std::size_t bytes) {
+  constexpr std::uint64_t kPageBytes = 4096;
+  return bytes >= (1 << 20) ? kPageBytes : interpreter::Memory::kAlignment;
+}
+
 Address allocate_in(Context& context, std::size_t bytes, Kind kind, unsigned flags = 0) {
   context.check();
   the_driver().scheduler.wait_for_loads(context.domain);
   require(bytes <= free_bytes(context.device), CUDA_ERROR_OUT_OF_MEMORY);
-  const Result<Address> address = kind == Kind::Managed
-                                      ? the_driver().managed.allocate(device_memory(), bytes, flags)
-                                      : device_memory().allocate(bytes);
+  const Result<Address> address =
+      kind == Kind::Managed ? the_driver().managed.allocate(device_memory(), bytes, flags)
+                            : device_memory().allocate(bytes, RegionKind::Allocation, alignment_for(bytes));
   require(address.has_value(), CUDA_ERROR_OUT_OF_MEMORY);
   note_allocation(*address, bytes, context, kind, flags);
   return *address;

@@ -30,6 +30,13 @@ CUresult api::cuMemPoolTrimTo(CUmemoryPool pool, size_t /*bytes_to_keep*/) {
   return CUDA_SUCCESS;
 }
 
+// The attributes only allow the pool to keep or reuse memory, which it need not do.
+CUresult api::cuMemPoolSetAttribute(CUmemoryPool pool, CUmemPool_attribute /*attribute*/, void* value) {
+  check_pool(pool);
+  require(value != nullptr);
+  return CUDA_SUCCESS;
+}
+
 CUresult api::cuMemAllocFromPoolAsync(CUdeviceptr* address, size_t bytes, CUmemoryPool pool,
                                       CUstream stream) {
   check_pool(pool);

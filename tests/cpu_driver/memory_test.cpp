@@ -120,6 +120,16 @@ TEST_F(CpuDriver, AnAsynchronousFreeWaitsItsTurn) {
   EXPECT_EQ(cuMemGetAddressRange(nullptr, nullptr, memory), CUDA_ERROR_NOT_FOUND);
 }
 
+TEST_F(CpuDriver, ALargeAllocationFromAPoolWithAThresholdStartsOnAPage) {
+  CUmemoryPool pool = nullptr;
+  cuuint64_t threshold = 1 << 30;
+  CUdeviceptr address = 0;
+  ASSERT_OK(cuDeviceGetDefaultMemPool(&pool, 0));
+  EXPECT_OK(cuMemPoolSetAttribute(pool, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &threshold));
+  EXPECT_OK(cuMemAllocFromPoolAsync(&address, 1 << 20, pool, nullptr));
+  EXPECT_EQ(address % 4096, 0U);
+}
+
 TEST_F(CpuDriver, MappingsTakeDeviceMemoryAndACopyMaySpanThem) {
   constexpr std::size_t kPiece = 64 << 10;
   const CUmemAllocationProp properties = {};

@@ -4,7 +4,7 @@ import ctypes
 import sys
 
 MAX_DYNAMIC_SHARED_BYTES = 8  # This is a CUfunction_attribute.
-ALL_SHARED_BYTES = 227 * 1024
+MUCH_SHARED_BYTES = 64 * 1024
 
 
 def main(path, how):
@@ -16,8 +16,8 @@ def main(path, how):
     cuda.cuModuleLoad(ctypes.byref(module), path.encode())
     cuda.cuModuleGetFunction(ctypes.byref(function), module, b"k")
     shared_bytes = 0
-    if how == "all-shared-memory":
-        shared_bytes = ALL_SHARED_BYTES
+    if how == "much-shared-memory":
+        shared_bytes = MUCH_SHARED_BYTES
         cuda.cuFuncSetAttribute(function, MAX_DYNAMIC_SHARED_BYTES, shared_bytes)
     if how == "full-memory":
         address, free = ctypes.c_uint64(), ctypes.c_size_t()

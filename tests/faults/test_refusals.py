@@ -84,9 +84,9 @@ class RefusalTest(unittest.TestCase):
         threading.Thread(target=write_once, daemon=True).start()
         self.expect_reported("damaged-image", self.launch())
 
-    def test_a_block_that_takes_all_shared_memory(self):
-        self.file.write_text(ptx(".extern .shared .u32 words[];", "st.shared.u32 [words], %left; bar.sync 0;"))
-        self.expect_reported("block-too-large", self.launch("all-shared-memory"))
+    def test_a_companion_that_cannot_have_the_shared_memory_of_its_original(self):
+        failure = {"fail_call": "cuFuncSetAttribute:2", "fail_with": INVALID_VALUE}
+        self.expect_reported("block-too-large", self.launch("much-shared-memory"), **failure)
 
     def test_full_memory(self):
         self.expect_reported("no-memory", self.launch("full-memory"))
