@@ -1,6 +1,7 @@
 #include "runtime/device/stream.h"
 
 #include <atomic>
+#include <new>
 
 namespace longhaul::runtime {
 namespace {
@@ -11,6 +12,14 @@ std::uint64_t this_thread_number() {
   static std::atomic<std::uint64_t> threads;
   thread_local const std::uint64_t number = ++threads;
   return number;
+}
+
+// A call on a stream that cannot be described goes straight to the driver, which rejects a bad handle again.
+// A lack of memory may have passed by then, so it fails the program's call here, which would otherwise
+// overtake unfinished work.
+CUresult unless_out_of_memory(CUresult result) {
+  if (result == CUDA_ERROR_OUT_OF_MEMORY) throw std::bad_alloc();
+  return result;
 }
 
 }  // namespace
@@ -26,7 +35,7 @@ Stream Stream::describe(const driver::Driver& api, CUstream handle, bool per_thr
 
   // This question comes first, because other questions about a stream may invalidate its capture.
   CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
-  const CUresult asked = api.cuStreamIsCapturing(stream.handle, &capture);
+  const CUresult asked = unless_out_of_memory(api.cuStreamIsCapturing(stream.handle, &capture));
   if (asked == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT) return stream;
   stream.capturing = asked == CUDA_SUCCESS && capture != CU_STREAM_CAPTURE_STATUS_NONE;
 
@@ -36,7 +45,8 @@ Stream Stream::describe(const driver::Driver& api, CUstream handle, bool per_thr
     return stream;
   }
   unsigned flags = 0;
-  if (api.cuStreamGetCtx(handle, &stream.context) != CUDA_SUCCESS) stream.context = nullptr;
+  if (unless_out_of_memory(api.cuStreamGetCtx(handle, &stream.context)) != CUDA_SUCCESS)
+    stream.context = nullptr;
   stream.blocking =
       api.cuStreamGetFlags(handle, &flags) != CUDA_SUCCESS || (flags & CU_STREAM_NON_BLOCKING) == 0;
   return stream;
