@@ -68,10 +68,10 @@ void graph(Workbench& bench) {
   CHECK(cuMemcpyDtoDAsync(copy.address, buffer.address, sizeof(Words), stream));
   CUgraph captured = nullptr;
   CHECK(cuStreamEndCapture(stream, &captured));
-  bench.at_end([captured] { cuGraphDestroy(captured); });
+  bench.at_end([captured] { return cuGraphDestroy(captured); });
   CUgraphExec executable = nullptr;
   CHECK(cuGraphInstantiate(&executable, captured, 0));
-  bench.at_end([executable] { cuGraphExecDestroy(executable); });
+  bench.at_end([executable] { return cuGraphExecDestroy(executable); });
   CHECK(cuGraphLaunch(executable, stream));
   Workbench::read_and_verify({copy.address, buffer.expected});
 }

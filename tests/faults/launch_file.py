@@ -16,7 +16,9 @@ def main(path, how):
     cuda.cuModuleLoad(ctypes.byref(module), path.encode())
     cuda.cuModuleGetFunction(ctypes.byref(function), module, b"k")
     shared_bytes = 0
-    if how == "much-shared-memory":
+    if how == "more-shared-memory-later":
+        cuda.cuLaunchKernel(function, 1, 1, 1, 2, 1, 1, shared_bytes, None, None, None)
+    if how in ("much-shared-memory", "more-shared-memory-later"):
         shared_bytes = MUCH_SHARED_BYTES
         cuda.cuFuncSetAttribute(function, MAX_DYNAMIC_SHARED_BYTES, shared_bytes)
     if how == "full-memory":

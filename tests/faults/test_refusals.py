@@ -53,7 +53,7 @@ class RefusalTest(unittest.TestCase):
         report = self.file.with_name("report.json")
         outcome = run(program, "--report", report, *options, **settings)
         codes = [kernel.get("reason_code") for kernel in json.loads(report.read_text())["kernels"]]
-        self.assertEqual(codes, [code], outcome.messages)
+        self.assertIn(code, codes, outcome.messages)
         return outcome
 
     def expect_fallback(self, code, scenario, call, error):
@@ -114,5 +114,9 @@ class RefusalTest(unittest.TestCase):
     def test_a_graph_whose_nodes_cannot_be_read(self):
         self.expect_fallback("graph", "graph", "cuGraphGetNodes:1", NOT_SUPPORTED)
 
-    def test_a_launch_that_longhaul_cannot_validate(self):
-        self.expect_fallback("unusual-launch", "sliced", "cuFuncGetAttribute:1", INVALID_VALUE)
+    def test_a_launch_beyond_the_limits_that_longhaul_could_read(self):
+        program = self.launch("more-shared-memory-later")
+        calls = run(program, debug=True).calls
+        earlier = calls[: calls.index("cuFuncSetAttribute")].count("cuFuncGetAttribute")
+        failure = {"fail_call": f"cuFuncGetAttribute:{earlier + 1}", "fail_with": INVALID_VALUE}
+        self.expect_reported("unusual-launch", program, debug=True, **failure)

@@ -44,7 +44,7 @@ class SweepCase(unittest.TestCase):
 
     def assert_right(self, outcome):
         """`longhaul run` exits 1 once the device or a job has failed, even if the program recovers."""
-        explained = re.search("the device failed|stopped halfway", outcome.messages)
+        explained = re.search("the device failed|results are incomplete", outcome.messages)
         self.assertIn(outcome.code, (0, 1) if explained else (0,), outcome.messages)
         self.assertEqual(outcome.out, "right\n", outcome.messages)
 

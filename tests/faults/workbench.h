@@ -80,7 +80,9 @@ class Workbench {
   Workbench& operator=(const Workbench&) = delete;
   ~Workbench() {
     if (cuCtxSetCurrent(context_) == CUDA_SUCCESS && context_ != nullptr) cuCtxSynchronize();
-    for (auto release = releases_.rbegin(); release != releases_.rend(); ++release) (*release)();
+    for (auto release = releases_.rbegin(); release != releases_.rend(); ++release) {
+      if ((*release)() == CUDA_ERROR_OUT_OF_MEMORY) (*release)();
+    }
   }
 
   void open() {
@@ -88,7 +90,7 @@ class Workbench {
     make_current();
     CUmodule module = nullptr;
     CHECK(cuModuleLoadData(&module, ptx.c_str()));
-    at_end([module] { cuModuleUnload(module); });
+    at_end([module] { return cuModuleUnload(module); });
     CHECK(cuModuleGetFunction(&function, module, "churn"));
   }
 
@@ -99,12 +101,12 @@ class Workbench {
     releases_.clear();
   }
 
-  void at_end(std::function<void()> release) { releases_.push_back(std::move(release)); }
+  void at_end(std::function<CUresult()> release) { releases_.push_back(std::move(release)); }
 
   Buffer buffer() {
     Buffer made;
     CHECK(cuMemAlloc(&made.address, sizeof(Words)));
-    at_end([address = made.address] { cuMemFree(address); });
+    at_end([address = made.address] { return cuMemFree(address); });
     CHECK(cuMemcpyHtoD(made.address, made.expected.data(), sizeof(Words)));
     return made;
   }
@@ -112,21 +114,21 @@ class Workbench {
   Words* pinned_words() {
     void* made = nullptr;
     CHECK(cuMemAllocHost(&made, sizeof(Words)));
-    at_end([made] { cuMemFreeHost(made); });
+    at_end([made] { return cuMemFreeHost(made); });
     return static_cast<Words*>(made);
   }
 
   CUstream stream() {
     CUstream made = nullptr;
     CHECK(cuStreamCreate(&made, CU_STREAM_DEFAULT));
-    at_end([made] { cuStreamDestroy(made); });
+    at_end([made] { return cuStreamDestroy(made); });
     return made;
   }
 
   CUevent event() {
     CUevent made = nullptr;
     CHECK(cuEventCreate(&made, CU_EVENT_DEFAULT));
-    at_end([made] { cuEventDestroy(made); });
+    at_end([made] { return cuEventDestroy(made); });
     return made;
   }
 
@@ -149,7 +151,7 @@ class Workbench {
  private:
   CUdevice device_;
   CUcontext context_ = nullptr;
-  std::vector<std::function<void()>> releases_;
+  std::vector<std::function<CUresult()>> releases_;
 };
 
 }  // namespace faults

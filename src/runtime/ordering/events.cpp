@@ -102,6 +102,12 @@ void Events::publish_record(CUevent event, std::string_view call) {
   await_record(event);
 }
 
+CUcontext Events::context_of_record(CUevent event) {
+  const std::lock_guard lock(mutex_);
+  const auto found = record_contexts_.find(event);
+  return found != record_contexts_.end() ? found->second : nullptr;
+}
+
 CUresult Events::make_stream_wait(CUevent event, const Stream& stream) {
   if (!held_record(event)) {
     const Scheduler::DirectCall direct(scheduler_, stream, Scheduler::DirectCall::When::OnlyNow,
@@ -116,6 +122,7 @@ CUresult Events::make_stream_wait(CUevent event, const Stream& stream) {
 std::shared_ptr<EventRecord> Events::replace(CUevent event, const std::shared_ptr<EventRecord>& newer) {
   const std::lock_guard lock(mutex_);
   captured_.erase(event);
+  record_contexts_.erase(event);
   std::shared_ptr<EventRecord> older;
   if (const auto found = latest_.find(event); found != latest_.end()) {
     older = found->second.lock();
@@ -124,6 +131,7 @@ std::shared_ptr<EventRecord> Events::replace(CUevent event, const std::shared_pt
   if (newer) {
     newer->previous = older;
     latest_.emplace(event, newer);
+    record_contexts_.emplace(event, newer->context);
   }
   return older;
 }

@@ -54,6 +54,8 @@ class Events {
   std::shared_ptr<EventRecord> await_record(CUevent event);
   // Does the same for an event that another process can see, and names `call` if that takes long.
   void publish_record(CUevent event, std::string_view call);
+  // Returns the context of the event's latest record if that was ever held, and otherwise null.
+  CUcontext context_of_record(CUevent event);
   // Has the effect of cuStreamWaitEvent. The call is held if the record is held, or unfinished work is before
   // it.
   CUresult make_stream_wait(CUevent event, const Stream& stream);
@@ -85,6 +87,7 @@ class Events {
   Scheduler& scheduler_;
   std::mutex mutex_;
   std::unordered_map<CUevent, std::weak_ptr<EventRecord>> latest_;
+  std::unordered_map<CUevent, CUcontext> record_contexts_;
   std::set<CUevent> captured_;
   std::set<CUevent> shared_;
   std::set<CUevent> blocking_;

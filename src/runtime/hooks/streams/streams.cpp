@@ -159,7 +159,11 @@ CUresult synchronize_event(CUevent event) {
   const auto original = [&] { return api().cuEventSynchronize(event); };
   return intercept(original, [&](Runtime& runtime) {
     const std::shared_ptr<EventRecord> record = runtime.events().await_record(event);
-    if (!record) return once_ended(runtime, current_context(), original());
+    if (!record) {
+      // The job before the record may have failed in another context than the caller's.
+      CUcontext recorded_in = runtime.events().context_of_record(event);
+      return once_ended(runtime, recorded_in ? recorded_in : current_context(), original());
+    }
     // Another thread may have recorded the event again meanwhile, which this call must not wait for.
     CUresult result =
         spin_until_ready([&] { return record->query(); }, Pace(api(), runtime.events().is_blocking(event)));
