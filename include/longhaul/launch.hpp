@@ -22,6 +22,7 @@ struct LaunchConfig {
   bool paused = false;               // Nothing runs until resume().
   bool strict = false;               // Throw rather than run unsliced, unless the kernel is provably short.
   bool cooperative = false;          // As cudaLaunchCooperativeKernel.
+  bool unordered = false;            // No CUDA call waits for the job. Only later jobs of its stream do.
 };
 
 namespace detail {
@@ -51,7 +52,8 @@ static inline Job start_job(const void* kernel, const LaunchConfig& config, cons
 #endif
   const int flags = (config.paused ? LONGHAUL_LAUNCH_PAUSED : 0) |
                     (config.strict ? LONGHAUL_LAUNCH_STRICT : 0) |
-                    (config.cooperative ? LONGHAUL_LAUNCH_COOPERATIVE : 0);
+                    (config.cooperative ? LONGHAUL_LAUNCH_COOPERATIVE : 0) |
+                    (config.unordered ? LONGHAUL_LAUNCH_UNORDERED : 0);
   const longhaul_launch_config described = {sizeof described,
                                             static_cast<std::uint32_t>(flags),
                                             {config.grid.x, config.grid.y, config.grid.z},
@@ -73,8 +75,8 @@ static inline Job start_job(const void* kernel, const LaunchConfig& config, cons
 
 // Runs a __global__ function on the current device, slice by slice.
 //
-// The job starts after the work and the jobs that the stream has been given. Later jobs of the stream wait
-// for it. NOTHING ELSE DOES, not even cudaDeviceSynchronize or cudaFree: call wait() first.
+// The job is ordered like kernel<<<...>>>(arguments), except that calls from a job's callback, and calls that
+// are made while it is paused, do not wait for it.
 template <class... Parameters>
 static Job launch(void (*kernel)(Parameters...), const LaunchConfig& config,
                   typename detail::Argument<Parameters>::Type... arguments) {

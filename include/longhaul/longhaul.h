@@ -10,7 +10,7 @@
 /* NOLINTBEGIN(modernize-*, readability-identifier-naming, performance-enum-size): this is C. */
 #include <stdint.h>
 
-#define LONGHAUL_API_VERSION 1
+#define LONGHAUL_API_VERSION 2
 
 #if !defined(_WIN32)
 #define LONGHAUL_API __attribute__((visibility("default")))
@@ -56,9 +56,10 @@ LONGHAUL_API void longhaul_on_message(longhaul_message_callback callback, void* 
 typedef struct longhaul_job longhaul_job;
 
 enum {
-  LONGHAUL_LAUNCH_PAUSED = 1,     /* Nothing runs until longhaul_job_resume. */
-  LONGHAUL_LAUNCH_STRICT = 2,     /* Fail rather than run unsliced, unless the kernel is provably short. */
-  LONGHAUL_LAUNCH_COOPERATIVE = 4 /* As cudaLaunchCooperativeKernel. */
+  LONGHAUL_LAUNCH_PAUSED = 1,      /* Nothing runs until longhaul_job_resume. */
+  LONGHAUL_LAUNCH_STRICT = 2,      /* Fail rather than run unsliced, unless the kernel is provably short. */
+  LONGHAUL_LAUNCH_COOPERATIVE = 4, /* As cudaLaunchCooperativeKernel. */
+  LONGHAUL_LAUNCH_UNORDERED = 8    /* No CUDA call waits for the job. Only later jobs of its stream do. */
 };
 
 typedef struct longhaul_launch_config {
@@ -113,9 +114,8 @@ typedef int32_t (*longhaul_progress_callback)(const longhaul_progress* progress,
 /* The length of a slice in this process. 0 under `longhaul run --slice stress`. */
 LONGHAUL_API uint64_t longhaul_slice_ns(void);
 
-/* Copies the arguments and returns. The job starts after the work and the jobs that the stream has been
- * given. Later jobs of the stream wait for it. NOTHING ELSE DOES: only longhaul_job_wait says that it has
- * ended. */
+/* Copies the arguments and returns. The job is ordered like a kernel in its stream, except that
+ * calls from a job's callback, and calls that are made while it is paused, do not wait for it. */
 LONGHAUL_API longhaul_status longhaul_launch(const longhaul_launch_config* config, longhaul_job** job);
 
 /* Gives the job's state, which is not final if the time ran out. Returns the error of a job that failed. */

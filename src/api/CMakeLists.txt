@@ -16,6 +16,11 @@ longhaul_public_library(api longhaul_runtime longhaul_doctor)
 add_library(longhaul_longhaul INTERFACE)
 longhaul_public(longhaul_longhaul longhaul)
 target_link_libraries(longhaul_longhaul INTERFACE longhaul_runtime_library)
+# The runtime loads the interposer. Windows imports nothing from it, but TARGET_RUNTIME_DLLS must list it.
+add_dependencies(longhaul_longhaul longhaul_interpose)
+if(WIN32)
+  target_link_libraries(longhaul_longhaul INTERFACE longhaul_interpose)
+endif()
 
 add_library(longhaul_protect INTERFACE)
 longhaul_public(longhaul_protect protect)

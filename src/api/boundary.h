@@ -1,6 +1,7 @@
 // What every function of the C API does with errors and with the caller's structs.
 #pragma once
 
+#include <cstddef>
 #include <exception>
 #include <string>
 
@@ -38,12 +39,12 @@ longhaul_status entry_point(const Body& body) noexcept {
   }
 }
 
-// Checks the `size` member of a caller's struct. No struct has grown since the first version of the API, so
-// the caller's must be at least as large as the library's.
+// Checks the `size` member of a caller's struct. `least` is the struct's size in the first version of the
+// API.
 template <class Struct>
-Outcome<> check_size(const Struct* given, const char* type) {
+Outcome<> check_size(const Struct* given, const char* type, std::size_t least = sizeof(Struct)) {
   if (!given) return invalid("the pointer to the {} is null", type);
-  if (given->size >= sizeof(Struct)) return {};
+  if (given->size >= least) return {};
   return invalid("the {}'s size is {}; set it to its sizeof, {}", type, given->size, sizeof(Struct));
 }
 

@@ -125,6 +125,7 @@ Outcome<std::shared_ptr<JobStream>> JobContext::stream_for(const runtime::Stream
   auto made = std::make_shared<JobStream>();
   made->stream = {.context = handle_, .blocking = false, .of_library_jobs = true};
   made->priority = priority;
+  made->constant_set = static_cast<std::uint32_t>(streams_.size()) + 1;
   const CUresult result =
       api_.cuStreamCreateWithPriority(&made->stream.handle, CU_STREAM_NON_BLOCKING, priority);
   return check_cuda(api_, result, "cuStreamCreate").map([&] { return streams_[key] = made; });

@@ -1,4 +1,4 @@
-// What the library keeps for one of the program's contexts. A program that only links the library has no
+// What the library keeps for one of the program's contexts. A program that loads the library late has no
 // hooks, so longhaul may not see the context being destroyed. Therefore no CUDA handle here is ever
 // destroyed, and the driver frees them all with the context.
 #pragma once
@@ -24,6 +24,8 @@ Outcome<> check_cuda(const driver::Driver& api, CUresult result, std::string_vie
 struct JobStream {
   runtime::Stream stream;
   int priority = 0;
+  // The jobs of different streams may overlap, so each stream has its own copy of the __constant__ variables.
+  std::uint32_t constant_set = 0;
   std::atomic<std::uint64_t> launched = 0;  // This is the number of the newest job. The first is 1.
   // Jobs up to this number must not start, because one before them failed or was stopped.
   std::atomic<std::uint64_t> spoilt_through = 0;

@@ -1,6 +1,7 @@
 #include "api/job_control.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/demangle.h"
 #include "platform/threads.h"
@@ -12,20 +13,32 @@ namespace {
 // begins to exit.
 constexpr Duration kLongestSleep = std::chrono::milliseconds(10);
 
+bool waiters_sleep(const driver::Driver& api) {
+  unsigned flags = 0;
+  return api.cuCtxGetFlags(&flags) == CUDA_SUCCESS &&
+         (flags & CU_CTX_SCHED_MASK) == CU_CTX_SCHED_BLOCKING_SYNC;
+}
+
 }  // namespace
 
 std::string describe_forbidden(const run_folder::KernelStats& stats) {
   return "cannot be sliced, which a strict launch forbids: " + stats.explanation();
 }
 
-JobControl::JobControl(runtime::Runtime& runtime, CUcontext context, const std::shared_ptr<JobStream>& stream,
-                       const std::string& symbol, bool paused, bool sleeps)
+JobControl::JobControl(runtime::Runtime& runtime, const std::shared_ptr<JobStream>& stream,
+                       const std::string& symbol, std::uint32_t flags)
     : runtime_(runtime),
-      context_(context),
+      number_(runtime.scheduler().passes().number_job()),
+      context_(stream->stream.context),
+      own_stream_(stream->stream.handle),
       stream_(stream),
       symbol_(symbol),
-      sleeps_(sleeps),
-      paused_(paused) {}
+      is_ordered_((flags & LONGHAUL_LAUNCH_UNORDERED) == 0),
+      sleeps_(waiters_sleep(runtime.api())),
+      paused_((flags & LONGHAUL_LAUNCH_PAUSED) != 0),
+      turn_(excludes_host(runtime.api())) {
+  if (paused_) runtime_.scheduler().passes().set_paused(number_, true);
+}
 
 // `done` is called with the lock held. The work is moved on at least once, even if the deadline has passed.
 void JobControl::wait_until(Lock& lock, std::optional<TimePoint> deadline,
@@ -51,6 +64,7 @@ void JobControl::wait_until(Lock& lock, std::optional<TimePoint> deadline,
     if (only_polls) {
       runtime_.scheduler().poll();
     } else {
+      const HostTurn::Break for_slices;
       runtime_.scheduler().wait_until(std::cref(check_end), {std::cref(check_sleep), std::cref(sleep)});
     }
     lock.lock();
@@ -63,6 +77,7 @@ Outcome<std::int32_t> JobControl::wait(std::optional<Duration> timeout) {
   const auto done = [&] { return over_ && !calling_; };
   wait_until(lock, timeout ? std::optional(steady_now() + *timeout) : std::nullopt, done);
   if (!done()) return over_ ? LONGHAUL_JOB_RUNNING : state();
+  if (std::exchange(owes_error_, false)) runtime_.scheduler().errors().take(context_);
   if (failure_) return tl::unexpected(*failure_);
   return state();
 }
@@ -71,11 +86,13 @@ void JobControl::pause() {
   Lock lock(mutex_);
   paused_ = true;
   wait_until(lock, std::nullopt, [&] { return !on_device_ || !paused_; });
+  if (paused_ && !over_) runtime_.scheduler().passes().set_paused(number_, true);
 }
 
 void JobControl::resume() {
   Lock lock(mutex_);
   paused_ = false;
+  runtime_.scheduler().passes().set_paused(number_, false);
   changed_.notify_all();
   lock.unlock();
   runtime_.scheduler().poll();
@@ -117,12 +134,11 @@ void JobControl::run_callbacks() {
     const longhaul_progress_callback callback = callback_;
     void* const user = user_;
     lock.unlock();
-    runtime_.api().cuCtxSetCurrent(context_);
-    const bool stops = callback && callback(&progress, user) != 0;
+    const bool stops = callback && call(callback, progress, user);
     lock.lock();
     if (stops && !over_) {
       cancel_asked_ = true;
-      spoil_stream();
+      spoil_later_work(runtime::kCancelledError);
     }
     next_call_ = steady_now() + period_;
     calling_ = false;
@@ -133,14 +149,39 @@ void JobControl::run_callbacks() {
   }
 }
 
+// Calls the callback, and returns whether it asks to stop the job.
+bool JobControl::call(longhaul_progress_callback callback, const longhaul_progress& progress, void* user) {
+  runtime_.api().cuCtxSetCurrent(context_);
+  const runtime::Passes::InCallback passing(runtime_.scheduler().passes().newest_job());
+  std::optional<HostTurn> turn;
+  if (turn_.is_needed()) turn.emplace(runtime_.scheduler());
+  return callback(&progress, user) != 0;
+}
+
+// Waits until the job is over or paused. Returns false instead if it is queued behind a paused job, which the
+// waiting thread may be the one to resume.
+bool JobControl::wait_unless_stuck(Lock& lock) {
+  const auto done = [&] { return (over_ || paused_) && !calling_; };
+  while (!started_ && !done()) {
+    lock.unlock();
+    const bool is_stuck = runtime_.scheduler().is_behind_paused_job(number_);
+    lock.lock();
+    if (is_stuck && !started_ && !done()) return false;
+    wait_until(lock, steady_now() + kLongestSleep, done);
+  }
+  wait_until(lock, std::nullopt, done);
+  return true;
+}
+
 Outcome<> JobControl::close() {
   Lock lock(mutex_);
   if (is_in_callback()) return invalid("a job's callback cannot release that job");
-  // This waits for the job to end. A paused job is cancelled instead, since only a running callback could
-  // still resume it.
-  wait_until(lock, std::nullopt, [&] { return (over_ || paused_) && !calling_; });
+  // A paused job is cancelled, since only a running callback could still resume it. One that is stuck behind
+  // another stays queued, as a kernel would, provided that cudaFree waits for it.
+  const bool stays = !wait_unless_stuck(lock) && is_ordered_;
+  if (stays) callback_ = nullptr;
   lock.unlock();
-  cancel();
+  if (!stays) cancel();
   lock.lock();
   closed_ = true;
   changed_.notify_all();
@@ -193,6 +234,11 @@ bool JobControl::is_over() const {
   return over_;
 }
 
+bool JobControl::is_settled() const {
+  const std::lock_guard lock(mutex_);
+  return over_ && !calling_;
+}
+
 bool JobControl::has_finished() const {
   const std::lock_guard lock(mutex_);
   return finished_;
@@ -211,7 +257,7 @@ bool JobControl::is_paused() const {
 bool JobControl::start() {
   const std::lock_guard lock(mutex_);
   if (started_) return true;
-  if (paused_ || over_) return false;
+  if (paused_ || over_ || !turn_.renew()) return false;
   started_ = on_device_ = true;
   set_ticking(true);
   return true;
@@ -247,12 +293,15 @@ runtime::SliceDecision JobControl::before_slice(runtime::SliceDecision decision,
   paused_outside_ = !paused_ && status && status->state == run_folder::JobStatus::State::Paused;
   set_ticking(!paused_ && !paused_outside_);
   const bool was_on_device =
-      std::exchange(on_device_, decision == SliceDecision::Go && !paused_ && !calling_);
+      std::exchange(on_device_, decision == SliceDecision::Go && !paused_ && !calling_ && turn_.renew());
+  if (!on_device_) turn_.give_back();
   if (starts_call || (was_on_device && !on_device_)) changed_.notify_all();
   return on_device_ ? SliceDecision::Go : SliceDecision::Wait;
 }
 
 void JobControl::after_slice(const slicing::SliceEnded& slice) {
+  // The stream is idle, but the driver lets the host touch managed memory only after it has synchronised.
+  if (turn_.is_needed()) runtime_.api().cuStreamSynchronize(own_stream_);
   const std::lock_guard lock(mutex_);
   ++counts_.slices;
   counts_.suspensions += slice.suspensions;
@@ -289,10 +338,16 @@ void JobControl::fail(longhaul_status status, std::string_view what, int cuda_er
 void JobControl::record(longhaul_status status, std::string_view what, int cuda_error) {
   if (failure_ || over_) return;
   failure_ = {status, fmt::format("{} {}", demangle(symbol_), what), cuda_error};
-  spoil_stream();
+  spoil_later_work(cuda_error);
 }
 
-void JobControl::spoil_stream() {
+// The jobs behind this one do not start. A program that waits only through CUDA gets the error from CUDA.
+void JobControl::spoil_later_work(int cuda_error) {
+  owes_error_ = is_ordered_;
+  if (owes_error_) {
+    runtime_.scheduler().errors().set_once(
+        context_, cuda_error != 0 ? static_cast<CUresult>(cuda_error) : CUDA_ERROR_NOT_PERMITTED);
+  }
   if (const auto stream = stream_.lock()) stream->spoilt_through = stream->launched.load();
 }
 
@@ -308,6 +363,8 @@ void JobControl::end() {
 void JobControl::conclude() {
   over_ = true;
   on_device_ = false;
+  turn_.give_back();
+  runtime_.scheduler().passes().set_paused(number_, false);
   set_ticking(false);
   calling_ = calling_ || (callback_ && state() == LONGHAUL_JOB_FINISHED);
   changed_.notify_all();

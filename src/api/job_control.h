@@ -10,6 +10,7 @@
 #include <optional>
 #include <thread>
 
+#include "api/host_turn.h"
 #include "api/job_context.h"
 #include "runtime/jobs/job_owner.h"
 
@@ -22,9 +23,11 @@ std::string describe_forbidden(const run_folder::KernelStats& stats);
 // call of the scheduler.
 class JobControl : public runtime::JobOwner {
  public:
-  // If `sleeps` is true, a thread that waits for the job sleeps, and the background thread runs the slices.
-  JobControl(runtime::Runtime& runtime, CUcontext context, const std::shared_ptr<JobStream>& stream,
-             const std::string& symbol, bool paused, bool sleeps);
+  // `flags` are those of the launch. The job's context must be current.
+  JobControl(runtime::Runtime& runtime, const std::shared_ptr<JobStream>& stream, const std::string& symbol,
+             std::uint32_t flags);
+
+  runtime::JobNumber number() const { return number_; }
 
   // These implement the job functions of longhaul.h.
   Outcome<std::int32_t> wait(std::optional<Duration> timeout);
@@ -39,10 +42,12 @@ class JobControl : public runtime::JobOwner {
 
   // The job's operation in the scheduler calls these.
   bool is_over() const;
+  // Returns whether the job is over, and its callback has returned for the last time.
+  bool is_settled() const;
   // The job is paused, and has not started.
   bool is_held() const;
   bool has_finished() const;
-  // Marks the job as running. Returns false instead if it was paused or cancelled before it could start.
+  // Marks the job as running. Returns false instead if it is paused or cancelled, or the host has the turn.
   bool start();
   void finish_unsliced();
   // `what` continues a sentence that starts with the kernel's name. Only the first failure is kept.
@@ -64,6 +69,8 @@ class JobControl : public runtime::JobOwner {
 
   void wait_until(Lock& lock, std::optional<TimePoint> deadline, const std::function<bool()>& done);
   void run_callbacks();
+  bool call(longhaul_progress_callback callback, const longhaul_progress& progress, void* user);
+  bool wait_unless_stuck(Lock& lock);
 
   // The lock must be held for these.
   bool is_in_callback() const { return caller_.get_id() == std::this_thread::get_id(); }
@@ -73,13 +80,17 @@ class JobControl : public runtime::JobOwner {
   longhaul_progress snapshot() const;
   void set_ticking(bool ticking);
   void record(longhaul_status status, std::string_view what, int cuda_error);
-  void spoil_stream();
+  void spoil_later_work(int cuda_error);
   void conclude();
 
   runtime::Runtime& runtime_;
+  runtime::JobNumber number_;
   CUcontext context_;
+  CUstream own_stream_;
   std::weak_ptr<JobStream> stream_;
   const std::string& symbol_;
+  bool is_ordered_;
+  // A thread that waits for the job sleeps, and the background thread runs the slices.
   bool sleeps_;
 
   mutable std::mutex mutex_;
@@ -89,6 +100,8 @@ class JobControl : public runtime::JobOwner {
   bool cancel_asked_ = false;
   bool started_ = false;
   bool on_device_ = false;  // A slice may be running.
+  SliceTurn turn_;
+  bool owes_error_ = false;  // The context's next synchronising call fails, unless wait() reports it first.
   bool finished_ = false;
   bool over_ = false;
   std::optional<Failure> failure_;

@@ -15,7 +15,8 @@ void set_fine_timers(bool fine);
 // `handler` runs in the child of every later fork, which has lost all other threads.
 void on_fork_in_child(void (*handler)());
 
-// As std::atexit(), but `handler` also runs in a DLL while the other threads still live. At most 8 of them.
+// As std::atexit(), but `handler` also runs in a DLL while the other threads still live. At most 8 different
+// ones.
 void at_exit(void (*handler)());
 
 // Windows kills all other threads before it finalises DLLs, whatever locks they hold.

@@ -86,13 +86,12 @@ void Runtime::prepare_for_exit() {
   timer_.collect();
 }
 
-// This is called at the first launch in a context, when CUDA has registered its own exit handlers. Handlers
-// run in reverse order, so this one runs before CUDA shuts down.
+// Handlers run in reverse order, so this one runs before those of CUDA and of the modules loaded so far.
 void Runtime::register_exit_handler() {
-  std::call_once(exit_handler_, [] {
-    platform::at_exit([] {
-      if (Runtime* current = process_runtime.load()) current->prepare_for_exit();
-    });
+  if (const std::uint64_t loads = registry_.loads(); loads_before_exit_handler_.exchange(loads) == loads)
+    return;
+  platform::at_exit([] {
+    if (Runtime* current = process_runtime.load()) current->prepare_for_exit();
   });
 }
 

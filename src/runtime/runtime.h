@@ -3,6 +3,7 @@
 #pragma once
 
 #include <atomic>
+#include <cstdint>
 #include <functional>
 #include <mutex>
 #include <optional>
@@ -41,6 +42,10 @@ class Runtime {
   Graphs& graphs() { return graphs_; }
   GraphLauncher& graph_launcher() { return graph_launcher_; }
 
+  // Lets the process exit with a job under way. Call it at the first launch in a context, and for each job of
+  // the library.
+  void register_exit_handler();
+
   // Wakes the background thread, so that it collects timings and graphs that are no longer used.
   void wake() { background_.wake(); }
 
@@ -58,7 +63,6 @@ class Runtime {
   std::optional<Duration> step_in_background();
   void on_work(bool held);
   void on_late_failure(CUresult result);
-  void register_exit_handler();
   void prepare_for_exit();
   void forget(CUcontext context);
 
@@ -80,7 +84,7 @@ class Runtime {
 
   TimePoint next_collection_;  // Only the background thread uses it.
   std::atomic<bool> exiting_ = false;
-  std::once_flag exit_handler_;
+  std::atomic<std::uint64_t> loads_before_exit_handler_ = ~std::uint64_t{0};
   // It is held until a destroyed context is forgotten, so that no launch uses the handle again before then.
   std::recursive_mutex forgetting_;
 };

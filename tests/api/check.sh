@@ -28,14 +28,20 @@ expect() {
 }
 
 cases=(variables shapes lambda twins library pausing cancelling callbacks throwing lifetimes ordering threads mistakes
-  devices reset)
+  unordered waiting passing two_callbacks constants unfinished devices reset)
 passed='.*a kernel says hello.and then the host.*all ok'
 expect 0 "$passed" '' "${alone[@]}" LONGHAUL_SLICE=1ms "$programs/jobs" "${cases[@]}" signals leaving
 expect 0 "$passed" '' "${alone[@]}" "$programs/jobs_protected" "${cases[@]}" signals leaving
 expect 0 "$passed" '' "${run[@]}" --quiet -- "$programs/jobs" "${cases[@]}" leaving
-expect 0 '.*all ok' '' "${alone[@]}" LONGHAUL_SLICE=1ms "$programs/jobs" messages
+
+# A program that starts CUDA before it loads the library has no hooks, and can launch only unordered jobs.
+late=("${alone[@]}" LONGHAUL_SLICE=1ms START_CUDA_EARLY=1 "ASAN_OPTIONS=$ASAN_OPTIONS:verify_asan_link_order=0"
+  "LD_PRELOAD=$tree/lib/longhaul/liblonghaul_runtime.so:$programs/part3.so")
+expect 0 '.*all ok' '' "${late[@]}" "$programs/jobs" late unordered constants library reset
+expect 0 '.*all ok' '' "${late[@]}" "$programs/jobs" messages
 expect 0 '.*all ok' '.*warning: twin.* is not sliced.*' \
-  "${alone[@]}" LONGHAUL_SLICE=1ms LONGHAUL_LOG=warnings "$programs/jobs" messages
+  "${late[@]}" LONGHAUL_LOG=warnings "$programs/jobs" messages
+
 expect 0 '.*all ok' '(longhaul: trap in.*)?' "${alone[@]}" "$programs/jobs" fault
 expect 1 '.*all ok' '.*--timeout cancelled count_until.*' "${run[@]}" --timeout 100ms -- "$programs/jobs" interrupted
 expect 0 'no device' '' env CUDA_VISIBLE_DEVICES= "$programs/jobs"
@@ -46,6 +52,8 @@ expect 0 '.*all ok' '.*churn.*: slice 2 of.*' \
 if [[ $device == cpu ]]; then
   expect 0 'GPU-a.*, watchdog 1, display 1.GPU-0b.*, watchdog 0, display 0.best 1' '' \
     env "LD_LIBRARY_PATH=$tree/tests/fake_driver" "$programs/jobs"
+  # The host may not touch managed memory while a kernel runs, as under Windows.
+  expect 0 '.*all ok' '' "${alone[@]}" LONGHAUL_CPU_MANAGED=exclusive "$programs/jobs" two_callbacks passing
   watched=("${alone[@]}" LONGHAUL_CPU_CLOCK=virtual LONGHAUL_CPU_WATCHDOG=100us LONGHAUL_SLICE=20us)
   expect 1 'FAILED.*' '.*watchdog.*' "${watched[@]}" "$programs/jobs" plain
   expect 0 '.*all ok' '' "${watched[@]}" "$programs/jobs_protected" plain

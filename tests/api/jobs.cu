@@ -8,6 +8,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <functional>
 #include <longhaul/devices.hpp>
 #include <longhaul/launch.hpp>
 #include <thread>
@@ -67,6 +68,7 @@ __global__ void meet(unsigned* value, unsigned rounds) {
 static __global__ void twin(unsigned* out, unsigned rounds) { *out = scramble(0, rounds); }
 
 __constant__ unsigned seed;
+__constant__ unsigned steps[2];
 __device__ unsigned total;
 __managed__ unsigned managed_total;
 
@@ -80,6 +82,17 @@ __global__ void use_variables(bool is_on, Options options, Value offset, const v
   const unsigned value =
       scramble(seed + blockIdx.y, options.rounds) + options.tag + static_cast<unsigned>(offset);
   if (is_on && !nothing) atomicAdd(&total, value), atomicAdd(&managed_total, value);
+}
+
+// Each trip reads the constant again. It counts the trips that find another value than `wanted`.
+__global__ void count_strangers(unsigned* strangers, unsigned wanted, const volatile unsigned* stop) {
+  unsigned count = 0;
+  unsigned seen = 0;
+  for (unsigned trip = 0; seen == 0; ++trip) {
+    seen = *stop;
+    count += steps[(trip ^ count) & 1] != wanted;
+  }
+  *strangers = count;
 }
 
 template <class Body>
@@ -101,7 +114,7 @@ static_assert(std::is_nothrow_move_constructible_v<Job> && !std::is_copy_constru
 namespace {
 
 unsigned rounds;  // Enough for several slices.
-bool hooked;      // By longhaul::protect or `longhaul run`.
+bool hooked;      // It is false if CUDA had started before the library was loaded.
 std::string folder;
 
 void check(bool holds, const char* what, int line) {
@@ -123,11 +136,13 @@ bool throws(longhaul_status status, const char* text, const Body& body) {
 }
 
 LaunchConfig brief(cudaStream_t stream = nullptr, dim3 block = kThreads) {
-  return {1, block, 0, stream, 200us};
+  LaunchConfig config = {1, block, 0, stream, 200us};
+  config.unordered = !hooked;
+  return config;
 }
 
-LaunchConfig paused() {
-  LaunchConfig config = brief();
+LaunchConfig paused(cudaStream_t stream = nullptr) {
+  LaunchConfig config = brief(stream);
   config.paused = true;
   return config;
 }
@@ -370,10 +385,20 @@ void ordering(Fixture& f) {
     CHECK(second.wait() == JobState::Finished && f.read()[0] == scramble(scramble(9, rounds), 3));
     finishes_sliced(first);
   }
+}
 
-  // Later work does not wait for a job, the stream may go, and a job of another stream may be what ends it.
-  *f.flag = 0;
-  Job job = f.endless(brief(f.stream));
+// Later work does not wait for the job, the stream may go, and a job of another stream may be what ends it.
+void unordered(Fixture& f) {
+  LaunchConfig config = brief(f.stream);
+  config.unordered = true;
+  Job job = f.endless(config);
+  CUDA(cudaDeviceSynchronize());
+  // While it is paused, calls pass an ordered job behind it too.
+  Job behind = launch(churn, brief(f.stream), f.values, 1);
+  job.pause();
+  CUDA(cudaDeviceSynchronize());
+  behind.cancel();
+  job.resume();
   CUDA(cudaMemsetAsync(f.flag + 1, 0, sizeof *f.flag, f.stream));
   CUDA(cudaStreamSynchronize(f.stream));
   CUDA(cudaStreamDestroy(f.stream));
@@ -382,6 +407,143 @@ void ordering(Fixture& f) {
   launch(set_when, brief(f.stream), f.flag, 1, nullptr);
   finishes_sliced(job);
 }
+
+// Each of these calls returns only when the job before it has finished.
+void waiting(Fixture& f) {
+  cudaStream_t blocking = nullptr;
+  cudaEvent_t event = nullptr;
+  void* spare = nullptr;
+  CUDA(cudaStreamCreate(&blocking));
+  CUDA(cudaEventCreate(&event));
+  CUDA(cudaMalloc(&spare, 1));
+  const auto waits = [&](cudaStream_t stream, const std::function<void()>& call) {
+    Job job = launch(churn, brief(stream), f.values, rounds / 4);
+    call();
+    CHECK(job.progress().state == JobState::Finished && job.progress().slices > 1);
+  };
+  waits(f.stream, [] { CUDA(cudaDeviceSynchronize()); });
+  waits(nullptr, [&] { f.read(); });
+  waits(cudaStreamPerThread, [&] { f.read(); });
+  waits(f.stream, [&] { CUDA(cudaFree(spare)); });
+  waits(f.stream, [&] { CUDA(cudaStreamSynchronize(f.stream)); });
+  waits(f.stream, [&] {
+    CUDA(cudaEventRecord(event, f.stream));
+    CUDA(cudaEventSynchronize(event));
+  });
+  waits(blocking, [&] { launch(churn, brief(), f.values, 0).wait(); });
+
+  const unsigned start = f.read()[0];
+  Job job = launch(churn, brief(blocking), f.values, rounds / 4);
+  churn<<<1, kThreads, 0, blocking>>>(f.values, 3);
+  CUDA(cudaStreamDestroy(blocking));
+  CHECK(f.read()[0] == scramble(scramble(start, rounds / 4), 3));
+}
+
+// Reading partial results passes all that is held behind the job, which stays held.
+void passing(Fixture& f) {
+  cudaEvent_t event = nullptr;
+  CUDA(cudaEventCreate(&event));
+  unsigned* later = nullptr;
+  CUDA(cudaHostAlloc(&later, sizeof *later, cudaHostAllocMapped));
+  *later = 0;
+  set_when<<<1, 1>>>(later, 0, nullptr);
+  Job job = f.endless(brief(f.stream));
+  CUDA(cudaEventRecord(event, f.stream));
+  CUDA(cudaStreamWaitEvent(nullptr, event));
+  set_when<<<1, 1>>>(later, 5, nullptr);
+  const auto read_partial = [&] {
+    CUDA(cudaDeviceSynchronize());
+    CHECK(f.read_counts()[0] > 0 && *later == 0);
+  };
+  run_a_while(job);
+  CHECK(cudaStreamQuery(f.stream) == cudaErrorNotReady);
+  job.pause();
+  read_partial();
+  // A job that is launched meanwhile stays behind, and releasing it does not wait.
+  launch(churn, brief(f.stream), f.values + kThreads, 1);
+  read_partial();
+
+  // This thread's copy waits while the callback's do not.
+  std::atomic<int> calls = 0;
+  job.on_progress(
+      [&](const Progress&) {
+        read_partial();
+        if (++calls == 3) f.raise_flag();
+      },
+      0s);
+  job.resume();
+  const auto counts = f.read();
+  CHECK(calls > 3 && *later == 5);
+  CUDA(cudaDeviceSynchronize());
+  CHECK(f.read()[kThreads] == scramble(counts[0], 1));
+}
+
+// Neither of two callbacks waits for the other's job. On some devices, each also keeps the other job from
+// running while it reads managed memory.
+void two_callbacks(Fixture& f) {
+  unsigned* managed = nullptr;
+  CUDA(cudaMallocManaged(&managed, 4 * kThreads * sizeof *managed));
+  std::atomic<int> calls[2] = {};
+  Job jobs[2];
+  for (int i : {0, 1}) {
+    volatile unsigned* counts = managed + 2 * kThreads * i;
+    jobs[i] = launch(count_until, paused(i == 0 ? f.stream : nullptr), counts, f.flag);
+    jobs[i].on_progress(
+        [&, i, counts](const Progress&) {
+          CHECK(counts[0] > 0 && counts[0] == counts[kThreads]);
+          CUDA(cudaDeviceSynchronize());
+          if (++calls[i] >= 10 && calls[1 - i] >= 10) f.raise_flag();
+        },
+        0s);
+  }
+  for (Job& job : jobs) job.resume();
+  for (Job& job : jobs) finishes_sliced(job);
+
+  *f.flag = 0;
+  Job job = launch(count_until, brief(f.stream), managed, f.flag);
+  run_a_while(job);
+  job.pause();
+  const unsigned partial = std::exchange(managed[0], 0);
+  CHECK(partial == managed[kThreads]);
+  job.resume();
+  run_a_while(job);
+  job.cancel();
+  CHECK(managed[0] > partial);
+}
+
+// A job keeps its constants while another job, and a plain launch, of the same kernel use other values.
+void constants(Fixture& f) {
+  const auto set_steps = [](unsigned value) {
+    const unsigned both[] = {value, value};
+    CUDA(cudaMemcpyToSymbol(steps, both, sizeof both));
+    CUDA(cudaDeviceSynchronize());
+  };
+  set_steps(1);
+  Job first = launch(count_strangers, brief(f.stream, 1), f.values, 1, f.flag);
+  run_a_while(first);
+  first.pause();
+  set_steps(2);
+  f.flag[1] = 1;
+  count_strangers<<<1, 1>>>(f.values + 1, 2, f.flag + 1);
+  Job second = launch(count_strangers, brief(nullptr, 1), f.values + 2, 2, f.flag);
+  first.resume();
+  run_a_while(second);
+  run_a_while(first);
+  f.raise_flag();
+  finishes_sliced(first);
+  finishes_sliced(second);
+  CHECK(f.read() == std::vector<unsigned>(2 * kThreads));
+}
+
+// A program that waits only through CUDA learns from CUDA that its job did not finish.
+void unfinished(Fixture& f) {
+  Job job = f.endless();
+  job.on_progress([](const Progress&) { throw 0; });
+  CHECK(cudaDeviceSynchronize() != cudaSuccess && cudaGetLastError() != cudaSuccess);
+  CUDA(cudaDeviceSynchronize());
+}
+
+void late(Fixture& f) { THROWS(LONGHAUL_ERROR_INVALID, "unordered", launch(churn, {1, 1}, f.values, 1)); }
 
 void threads(Fixture& f) {
   Job job = launch(churn, paused(), f.values, rounds);
@@ -531,16 +693,18 @@ int main(int argc, char** argv) try {
     return std::printf("best %d\n", longhaul::best_device()), 0;
   }
   rounds = all[0].name == "longhaul CPU device" ? 40'000 : 1'000'000;
-  hooked = dlopen("liblonghaul_interpose.so", RTLD_LAZY | RTLD_NOLOAD) != nullptr;
+  hooked = !std::getenv("START_CUDA_EARLY");
   folder = std::string(argv[0], std::strrchr(argv[0], '/'));
 #define CASE(name) std::pair(#name, name)
   for (int i = 1; i < argc; ++i) {
     void (*found)(Fixture&) = nullptr;
     for (const auto& [name, body] :
-         {CASE(variables),   CASE(shapes),    CASE(lambda),   CASE(twins),     CASE(library),  CASE(pausing),
-          CASE(cancelling),  CASE(callbacks), CASE(throwing), CASE(lifetimes), CASE(ordering), CASE(threads),
-          CASE(mistakes),    CASE(devices),   CASE(fault),    CASE(reset),     CASE(signals),  CASE(messages),
-          CASE(interrupted), CASE(plain),     CASE(leaving)}) {
+         {CASE(variables), CASE(shapes),     CASE(lambda),    CASE(twins),       CASE(library),
+          CASE(pausing),   CASE(cancelling), CASE(callbacks), CASE(throwing),    CASE(lifetimes),
+          CASE(ordering),  CASE(threads),    CASE(mistakes),  CASE(devices),     CASE(fault),
+          CASE(reset),     CASE(signals),    CASE(messages),  CASE(interrupted), CASE(plain),
+          CASE(leaving),   CASE(unordered),  CASE(waiting),   CASE(passing),     CASE(two_callbacks),
+          CASE(constants), CASE(unfinished), CASE(late)}) {
       if (std::strcmp(name, argv[i]) == 0) found = body;
     }
     CHECK(found);

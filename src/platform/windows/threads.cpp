@@ -68,7 +68,7 @@ void on_fork_in_child(void (* /*handler*/)()) {}
 void at_exit(void (*handler)()) {
   (void)pin_object_at(&exit_handlers);
   for (auto& place : exit_handlers) {
-    if (void (*none)() = nullptr; place.compare_exchange_strong(none, handler)) break;
+    if (void (*none)() = nullptr; place.compare_exchange_strong(none, handler) || none == handler) break;
   }
   for (const auto& [library, name] : {std::pair(L"ucrtbase.dll", "_crt_atexit"),
                                       {L"ucrtbased.dll", "_crt_atexit"},

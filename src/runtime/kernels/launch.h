@@ -28,6 +28,8 @@ struct Launch {
   // If it is set, it says why this launch cannot be sliced, even though its kernel might be.
   const slicing::Reason* obstacle = nullptr;
   std::span<const CUlaunchAttribute> attributes;
+  // Launches with different numbers here never share a companion's copy of the __constant__ variables.
+  std::uint32_t constant_set = 0;
 
   std::uint64_t block_count() const { return std::uint64_t{grid[0]} * grid[1] * grid[2]; }
   std::uint64_t threads_per_block() const { return std::uint64_t{block[0]} * block[1] * block[2]; }

@@ -255,6 +255,8 @@ void LaunchTimer::warn(const Watched& launch) {
     std::ranges::for_each(kernels, &run_folder::KernelStats::distrust_bound);
   std::vector<const run_folder::KernelStats*> fresh;
   for (const run_folder::KernelStats* kernel : kernels) {
+    // A program that only links the library has not asked for its plain launches to be sliced.
+    if (const auto why = kernel->refusal(); why && why->code == slicing::codes::kOff) continue;
     if (!is_short(kernel) && !warned_.contains(kernel->symbol())) fresh.push_back(kernel);
   }
   // A warning about a group may name several kernels. Each is timed by itself afterwards, and is not marked

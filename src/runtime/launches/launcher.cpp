@@ -1,6 +1,7 @@
 #include "runtime/launches/launcher.h"
 
 #include <algorithm>
+#include <atomic>
 #include <utility>
 #include <vector>
 
@@ -19,6 +20,8 @@ using Mode = run_folder::Slicing::Mode;
 // One wave of blocks of a kernel with no safepoint takes at most this long. That is several times what
 // rewrite::kLongestUnpolled takes on a full GPU.
 constexpr Duration kLongestBoundedWave = std::chrono::milliseconds(3);
+
+std::atomic<bool> slices_plain_launches = true;
 
 // This is the rule of --strict: a launch that is not sliced is forbidden unless it is provably short.
 // `kernel` is null for a launch whose shape is unknown or wrong, of which nothing can be proved.
@@ -111,9 +114,11 @@ Route choose_method(Kernel& kernel, const Launch& launch, const LaunchTerms& ter
 
 }  // namespace
 
+void Launcher::slice_only_library_jobs() { slices_plain_launches = false; }
+
 LaunchTerms Launcher::default_terms() const {
   const run_folder::Settings& settings = services_.settings;
-  return {.slicing = settings.slicing,
+  return {.slicing = slices_plain_launches ? settings.slicing : run_folder::Slicing{.mode = Mode::Off},
           .strict = settings.strict,
           .may_run_whole = settings.slicing.mode == Mode::Timed && !settings.forces_suspensions,
           .waiters = &scheduler_.waiters()};

@@ -39,6 +39,8 @@ class Launcher {
 
   CodeLoads& loads() { return loads_; }
 
+  // Leaves plain launches and graphs unsliced, in a program that has hooks only to keep them in order.
+  static void slice_only_library_jobs();
   // Returns the terms that the run's settings give. Only a job of the library changes them.
   LaunchTerms default_terms() const;
   // Chooses the cheapest method that keeps the contract, and rewrites and loads what that method needs.

@@ -8,6 +8,7 @@
 namespace longhaul::runtime {
 
 void Registry::insert(const void* handle, Loaded loaded) {
+  ++loads_;
   const std::lock_guard lock(mutex_);
   modules_[handle] = std::move(loaded);
 }

@@ -2,6 +2,8 @@
 // that they stand for. The hooks fill it in as the program loads code.
 #pragma once
 
+#include <atomic>
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <mutex>
@@ -53,6 +55,8 @@ class Registry {
 
   // The version changes whenever identify() may give another answer than before, unless that answer was null.
   Version version() const { return version_.current(); }
+  // Returns how many modules and libraries have ever been added.
+  std::uint64_t loads() const { return loads_; }
 
   // The registry remembers each function's cache configuration, because no driver call reads it back.
   void set_cache_config(const void* handle, CUfunc_cache config);
@@ -85,6 +89,7 @@ class Registry {
 
   const driver::Driver& api_;
   VersionCounter version_;
+  std::atomic<std::uint64_t> loads_ = 0;
   UnseenModules unseen_;
   std::mutex mutex_;
   std::unordered_map<const void*, Loaded> modules_;

@@ -40,7 +40,7 @@ class Operation {
   virtual bool is_ready() const { return true; }
   // Returns whether `earlier` is what the operation waits for while it is not ready.
   virtual bool waits_for(const Operation& /*earlier*/) const { return false; }
-  // If the operation is the place of a job of the library, this returns the job's number. See passes.h.
+  // If the operation is a job of the library or its place, this returns the job's number. See passes.h.
   virtual JobNumber job_in_place() const { return 0; }
   // Returns whether the work that the operation waited for was dropped, so that it must be dropped too.
   virtual bool follows_dropped_work() const { return false; }

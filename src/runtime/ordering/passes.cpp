@@ -46,7 +46,9 @@ bool Scheduler::is_passed(const Queue& queue, const Pass& pass) const {
   if (pass.is_empty() || queue.entries.empty() || queue.in_flight > 0 || queue.unconfirmed != kNone)
     return false;
   const Entry& first = queue.entries.front();
-  if (first.operation && pass.covers(first.operation->job_in_place(), queue.stream)) return true;
+  const JobNumber job = first.job();
+  if (pass.covers(job, queue.stream) || (job != 0 && follows_covered_job(job, queue.stream, pass)))
+    return true;
   const auto is_awaited = [&](const Entry& entry) {
     return entry.operation && first.operation->waits_for(*entry.operation);
   };
@@ -57,6 +59,28 @@ bool Scheduler::is_passed(const Queue& queue, const Pass& pass) const {
         (are_ordered(other.stream, queue.stream) && !is_passed(other, queue.pass)) ||
         (first.operation && !first.operation->is_ready() && std::ranges::any_of(other.entries, is_awaited));
     return is_ahead && is_passed(other, pass);
+  });
+}
+
+// Returns whether the job, or its place, is queued behind another job of `stream` that `pass` covers.
+bool Scheduler::follows_covered_job(JobNumber job, const Stream& stream, const Pass& pass) const {
+  return std::ranges::any_of(queues_, [&](const auto& entry) {
+    const std::deque<Entry>& entries = entry.second.entries;
+    const auto own = std::ranges::find(entries, job, &Entry::job);
+    return own != entries.end() && std::any_of(entries.begin(), own, [&](const Entry& earlier) {
+             return pass.covers(earlier.job(), stream);
+           });
+  });
+}
+
+bool Scheduler::is_behind_paused_job(JobNumber job) {
+  const Pass pass = {.paused = passes_.of_caller().paused};
+  if (pass.is_empty()) return false;
+  const std::lock_guard lock(mutex_);
+  return std::ranges::any_of(queues_, [&](const auto& entry) {
+    const Queue& queue = entry.second;
+    return std::ranges::find(queue.entries, job, &Entry::job) != queue.entries.end() &&
+           (follows_covered_job(job, queue.stream, pass) || is_passed(queue, pass));
   });
 }
 

@@ -132,6 +132,8 @@ class Scheduler {
   bool is_idle() const { return queue_count_ == 0; }
   // Polls, and returns whether a call on the stream would have unfinished work before it in any queue.
   bool has_work_before(const Stream& stream);
+  // Returns whether a job of the library cannot start until another, which is paused, is over.
+  bool is_behind_paused_job(JobNumber job);
   // Moves every queue on as far as it can go without waiting.
   void poll();
 
@@ -168,6 +170,8 @@ class Scheduler {
     bool ends_stream = false;              // The operation destroys the stream.
     bool is_running = false;  // It is a waiter that was issued bare, and has not been followed up.
     std::optional<TimePoint> awaited_since;  // This is when younger work first waited for its job.
+
+    JobNumber job() const { return operation ? operation->job_in_place() : 0; }
   };
 
   struct Queue {
@@ -211,6 +215,7 @@ class Scheduler {
   Queue* unclaimed_queue(Lock& lock, const Stream& stream, const Pass* pass = nullptr);
   tl::expected<Queue*, CUresult> open_queue(Lock& lock, const Stream& stream, const Pass& pass);
   bool is_passed(const Queue& queue, const Pass& pass) const;
+  bool follows_covered_job(JobNumber job, const Stream& stream, const Pass& pass) const;
   bool is_behind_work(const Stream& stream, const Pass& pass) const;
   CUresult move_queues_to_stand_ins(const Stream& stream);
   bool is_first_in_line(const Queue& queue, Number number) const;

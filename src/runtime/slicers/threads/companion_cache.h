@@ -63,13 +63,11 @@ class CompanionCache {
     std::uint32_t stack_bytes = rewrite::Options{}.stack_bytes;
     bool saved = false;  // The code came from a checkpoint, and was not rewritten here.
     slicing::Tailoring tailoring;
+    std::uint32_t constant_set = 0;  // See Launch::constant_set.
 
     auto operator<=>(const Variant&) const = default;
   };
 
-  Variant basic_variant(const slicing::Manifest& plain) const;
-  bool is_loaded_for(const slicing::JobShape& shape, const slicing::Manifest& plain) const;
-  std::optional<Variant> loaded_variant(const slicing::JobShape& shape, const slicing::Manifest& plain);
   // Caches results by their key. A passing failure is not cached, but is kept so that it can be referred to.
   template <class Key, class Value>
   struct Outcomes {
@@ -87,7 +85,10 @@ class CompanionCache {
     std::map<std::string, slicing::OrRefusal<Value>> passing;  // This has the first failure with each code.
   };
 
-  Variant variant_for(const slicing::JobShape& shape, const slicing::Manifest& plain);
+  Variant basic_variant(const slicing::Manifest& plain, std::uint32_t constant_set) const;
+  bool is_loaded_for(Variant variant, const slicing::JobShape& shape, const slicing::Manifest& plain) const;
+  std::optional<Variant> loaded_variant(Variant variant, const slicing::JobShape& shape, const slicing::Manifest& plain);
+  Variant variant_for(Variant variant, const slicing::JobShape& shape, const slicing::Manifest& plain);
   Variant tailored(Variant variant, const slicing::JobShape& shape, const slicing::Manifest& plain);
   std::uint32_t register_cap();
   slicing::OrRefusal<RewrittenPtx>& rewritten(Variant variant);

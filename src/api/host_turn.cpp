@@ -1,0 +1,86 @@
+#include "api/host_turn.h"
+
+#include <cstddef>
+#include <limits>
+#include <mutex>
+#include <set>
+#include <utility>
+
+namespace longhaul::api {
+namespace {
+
+struct Turns {
+  std::mutex mutex;
+  std::size_t slices = 0;
+  // For each HostTurn, this has the newest job that its callback passes. A later callback has no lower
+  // number.
+  std::multiset<runtime::JobNumber> hosts;
+};
+
+// The state is never destroyed, because a program may launch from its static destructors.
+Turns& turns() {
+  static auto* const state = new Turns;
+  return *state;
+}
+
+thread_local HostTurn* own_turn = nullptr;
+
+}  // namespace
+
+bool excludes_host(const driver::Driver& api) {
+  CUdevice device = 0;
+  int is_concurrent = 1;
+  return api.cuCtxGetDevice(&device) == CUDA_SUCCESS &&
+         api.cuDeviceGetAttribute(&is_concurrent, CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS, device) ==
+             CUDA_SUCCESS &&
+         is_concurrent == 0;
+}
+
+bool SliceTurn::renew() {
+  if (!is_needed_) return true;
+  const std::lock_guard lock(turns().mutex);
+  if (is_held_) --turns().slices;
+  is_held_ = turns().hosts.empty() || *turns().hosts.rbegin() <= callback_;
+  if (is_held_) ++turns().slices;
+  return is_held_;
+}
+
+void SliceTurn::give_back() {
+  if (!std::exchange(is_held_, false)) return;
+  const std::lock_guard lock(turns().mutex);
+  --turns().slices;
+}
+
+HostTurn::HostTurn(runtime::Scheduler& scheduler)
+    : scheduler_(scheduler), callback_(runtime::Passes::InCallback::through()) {
+  if (callback_ == 0) callback_ = std::numeric_limits<runtime::JobNumber>::max();
+  take();
+}
+
+void HostTurn::take() {
+  own_turn = this;
+  {
+    const std::lock_guard lock(turns().mutex);
+    turns().hosts.insert(callback_);
+  }
+  scheduler_.wait_until([] {
+    const std::lock_guard lock(turns().mutex);
+    return turns().slices == 0;
+  });
+}
+
+void HostTurn::give_back() const {
+  own_turn = nullptr;
+  const std::lock_guard lock(turns().mutex);
+  turns().hosts.erase(turns().hosts.find(callback_));
+}
+
+HostTurn::Break::Break() : turn_(own_turn) {
+  if (turn_) turn_->give_back();
+}
+
+HostTurn::Break::~Break() {
+  if (turn_) turn_->take();
+}
+
+}  // namespace longhaul::api
