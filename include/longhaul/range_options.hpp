@@ -60,7 +60,7 @@ struct RangeOptions {
   // limit is 100 years, except for find_if, which may end at any moment.
   std::optional<Seconds> longest;
 
-  // A folder. The name must change whenever the functor or its data would give other values.
+  // A folder, which ranges with different names may share.
   std::string checkpoint;
   std::string name;
   Seconds save_period{10};
@@ -74,6 +74,9 @@ struct RangeOptions {
   Seconds progress_period{1};
   // Without it, only a checkpoint's warnings are shown, on stderr.
   std::function<void(const std::string&)> on_warning;
+
+  // Resumes a checkpoint of this name without testing whether the functor has changed.
+  bool trust_name = false;
 };
 
 // The range was stopped before it had a result.

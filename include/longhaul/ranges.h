@@ -73,6 +73,15 @@ typedef struct longhaul_range_task {
   const void* const* arguments; /* Those after the first. */
   const uint32_t* argument_sizes;
   uint64_t argument_count;
+
+  /* The rest tells a checkpoint whether the functor has changed, and may be zero. These are the bytes that
+   * the functor holds, with zeroes for padding. A pointer among them must be at a multiple of 8, and may
+   * move. */
+  const void* captured;
+  uint32_t captured_bytes;
+  uint32_t captured_is_plain; /* 1 if every difference in those bytes makes it another functor. */
+  /* As `agree`, which stands in for it, for a saved value and one that other hardware may have computed. */
+  int32_t (*resemble)(const void* saved, const void* fresh, void* user);
 } longhaul_range_task;
 
 /* The processes that share a range, and how they reach each other. Only the calling thread uses it. */
@@ -114,10 +123,10 @@ enum { LONGHAUL_ON_THREADS = 0, LONGHAUL_ON_GPU = 1, LONGHAUL_ON_ALL_GPUS = 2 };
 typedef struct longhaul_range_options {
   uint32_t size;
   int32_t where;
-  int32_t device;   /* For LONGHAUL_ON_GPU. */
-  uint32_t threads; /* 0 for one on each core. */
-  uint32_t check;   /* 1 to check samples of the GPUs' work on the CPU. */
-  uint32_t reserved;
+  int32_t device;         /* For LONGHAUL_ON_GPU. */
+  uint32_t threads;       /* 0 for one on each core. */
+  uint32_t check;         /* 1 to check samples of the GPUs' work on the CPU. */
+  uint32_t trust_name;    /* 1 to resume a checkpoint of this name without testing the functor. */
   uint64_t slice_ns;      /* 0 for longhaul_slice_ns(). */
   double longest_seconds; /* A range that would take longer is refused. 0 for no limit. */
 

@@ -1,4 +1,4 @@
-longhaul_public_library(ranges longhaul_driver longhaul_store longhaul_platform)
+longhaul_public_library(ranges longhaul_runtime longhaul_driver longhaul_store longhaul_platform)
 
 # MPI libraries differ in their binary interface, so longhaul's use of one is compiled with the program.
 if(NOT CMAKE_CROSSCOMPILING)

@@ -10,6 +10,10 @@ void Caller::attend(const longhaul_range_progress& progress) {
   warn(crew_.take_warnings());
   const bool is_first_estimate = progress.remaining_seconds >= 0 && !has_shown_estimate_;
   if (is_first_estimate || Clock::now() - shown_ >= Seconds(options_.progress_seconds)) show(progress);
+  look_for_stop();
+}
+
+void Caller::look_for_stop() {
   if (options_.should_stop && options_.should_stop(options_.user) != 0)
     crew_.halt({LONGHAUL_ERROR_INTERRUPTED, "the range was stopped"});
 }
@@ -22,9 +26,10 @@ void Caller::warn_of_checkpoint(const std::vector<std::string>& lines) {
     std::fputs(fmt::format("longhaul: warning: {}\n", printable(line)).c_str(), stderr);
 }
 
-Outcome<> Caller::conclude(const longhaul_range_progress& progress) {
+Outcome<> Caller::conclude(const longhaul_range_progress& progress, bool has_result) {
   warn(crew_.take_warnings());
   show(progress);
+  if (has_result && outcome_ && on_result_) on_result_();
   return outcome_;
 }
 

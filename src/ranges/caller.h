@@ -2,7 +2,9 @@
 // again.
 #pragma once
 
+#include <functional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "ranges/crew.h"
@@ -15,9 +17,12 @@ class Caller {
 
   // Looks for a stop, and passes on the crew's warnings and, if it is due, the progress.
   void attend(const longhaul_range_progress& progress);
+  void look_for_stop();
   void warn_of_checkpoint(const std::vector<std::string>& lines);
+  // conclude() calls `action` if the program is about to get the range's result.
+  void on_result(std::function<void()> action) { on_result_ = std::move(action); }
   // Fails if a callback has.
-  Outcome<> conclude(const longhaul_range_progress& progress);
+  Outcome<> conclude(const longhaul_range_progress& progress, bool has_result);
 
  private:
   void show(const longhaul_range_progress& progress);
@@ -29,6 +34,7 @@ class Caller {
   Clock::time_point shown_ = Clock::now();
   bool has_shown_estimate_ = false;
   Outcome<> outcome_;
+  std::function<void()> on_result_;
 };
 
 }  // namespace longhaul::ranges

@@ -1,13 +1,27 @@
 #include "ranges/checker.h"
 
+#include "api/host_turn.h"
 #include "platform/threads.h"
 
 namespace longhaul::ranges {
+namespace {
+
+// A checker that stops the GPU rests for this many times as long as its last sample took.
+constexpr int kRestPerCheck = 20;
+
+}  // namespace
+
+void Sample::record(const Request& request, Crew& crew, bool was_checked) const {
+  crew.finish(whole, was_checked);
+  const Index base = from_c(part.base);
+  if (request.has_witnesses()) crew.witness({{{base + part.first, base + part.last}, value}, seconds});
+}
 
 Checker::Checker(const Request& request, Crew& crew, int device)
     : request_(request),
       crew_(crew),
       device_(device),
+      stops_gpu_(api::excludes_host(runtime::Runtime::instance().api())),
       thread_(platform::start_quiet_thread("longhaul-check", [this] { run(); })) {}
 
 Checker::~Checker() {
@@ -21,7 +35,7 @@ Checker::~Checker() {
 
 bool Checker::offer(const Sample& sample) {
   const std::lock_guard lock(mutex_);
-  if (sample_) return false;
+  if (sample_ || Clock::now() < rests_until_) return false;
   sample_ = sample;
   changed_.notify_one();
   return true;
@@ -33,12 +47,17 @@ void Checker::run() {
     changed_.wait(lock, [&] { return sample_ || closing_; });
     if (!sample_) return;
     lock.unlock();
+    std::optional<api::HostTurn> turn;
+    if (stops_gpu_) turn.emplace(runtime::Runtime::instance().scheduler());
+    const Clock::time_point began = Clock::now();
     if (const Outcome<> checked = check(*sample_)) {
-      crew_.finish(sample_->whole, true);
+      sample_->record(request_, crew_, true);
     } else {
       crew_.halt(checked.error());
     }
+    turn.reset();
     lock.lock();
+    if (stops_gpu_) rests_until_ = Clock::now() + kRestPerCheck * (Clock::now() - began);
   }
 }
 

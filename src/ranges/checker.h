@@ -15,16 +15,21 @@ namespace longhaul::ranges {
 struct Sample {
   Finished whole;
   longhaul_chunk part{};
-  std::string value;  // The GPU's, of that part.
+  std::string value;   // The GPU's, of that part.
+  double seconds = 0;  // The whole took this long.
+
+  // Enters the whole into the crew's ledger, and offers the part as a witness.
+  void record(const Request& request, Crew& crew, bool was_checked) const;
 };
 
 class Checker {
  public:
+  // The device's context must be current.
   Checker(const Request& request, Crew& crew, int device);
   // Finishes the sample in hand.
   ~Checker();
 
-  // False while it is busy with another, so that the GPU never waits.
+  // False while it is busy with another, or rests.
   bool offer(const Sample& sample);
 
  private:
@@ -34,6 +39,9 @@ class Checker {
   const Request& request_;
   Crew& crew_;
   int device_;
+  // The functor may read managed memory, so on some devices the GPU waits while a sample is checked.
+  bool stops_gpu_;
+  Clock::time_point rests_until_;
   std::mutex mutex_;
   std::condition_variable changed_;
   std::optional<Sample> sample_;

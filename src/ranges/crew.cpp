@@ -49,6 +49,11 @@ void Crew::finish(const Finished& chunk, bool was_sampled) {
   if (!recorded) halt({LONGHAUL_ERROR_INTERNAL, recorded.error().message});
 }
 
+void Crew::witness(Witness witness) {
+  const std::lock_guard lock(mutex_);
+  witnesses_.offer(std::move(witness));
+}
+
 void Crew::publish(std::size_t seat, const Standing& standing) {
   const std::lock_guard lock(mutex_);
   seats_[seat].standing = standing;
@@ -124,6 +129,11 @@ void Crew::wait(Seconds longest) {
 std::optional<Failure> Crew::cause() {
   const std::lock_guard lock(mutex_);
   return cause_;
+}
+
+std::vector<Witness> Crew::choose_witnesses() {
+  const std::lock_guard lock(mutex_);
+  return witnesses_.choose(ledger_.done());
 }
 
 CrewStats Crew::stats() {

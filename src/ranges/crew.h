@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "ranges/request.h"
+#include "ranges/witnesses.h"
 
 namespace longhaul::ranges {
 
@@ -52,6 +53,8 @@ class Crew {
   // Empty when the crew is halted, or else if nothing is free and the worker has other things to do.
   std::optional<Interval> take(std::size_t seat, std::uint64_t most, bool waits);
   void finish(const Finished& chunk, bool was_sampled = false);
+  // The witness must be part of a chunk that is finished.
+  void witness(Witness witness);
   void publish(std::size_t seat, const Standing& standing);
   void warn(std::string line);
   // Whether to drop the chunks in hand, which after a stop get `grace` to finish.
@@ -81,6 +84,7 @@ class Crew {
   Result<void> release(Interval node);
 
   std::optional<Failure> cause();
+  std::vector<Witness> choose_witnesses();
   CrewStats stats();
   std::vector<std::string> take_warnings();
 
@@ -98,6 +102,7 @@ class Crew {
   std::condition_variable work_;
   std::condition_variable news_;
   Ledger ledger_;
+  Witnesses witnesses_;
   std::vector<Seat> seats_;
   bool has_news_ = false;
   std::optional<Clock::time_point> halted_;

@@ -1,4 +1,5 @@
 // Runs each chunk as a Job, with the next one queued behind it so that the GPU does not wait for the ledger.
+// The jobs are unordered, so that no range makes another, or the program's other threads, wait.
 #include <deque>
 #include <random>
 
@@ -88,6 +89,7 @@ class GpuWorker {
     arguments.insert(arguments.end(), task.arguments, task.arguments + task.argument_count);
     sizes.insert(sizes.end(), task.argument_sizes, task.argument_sizes + task.argument_count);
     const longhaul_launch_config config = {.size = sizeof config,
+                                           .flags = LONGHAUL_LAUNCH_UNORDERED,
                                            .grid = {grid.blocks, 1, 1},
                                            .block = {LONGHAUL_RANGE_BLOCK_THREADS, 1, 1},
                                            .slice_ns = request_.options.slice_ns,
@@ -118,18 +120,20 @@ class GpuWorker {
     if (progress.state != JobState::Finished)
       throw Exception(LONGHAUL_ERROR_INTERRUPTED, "a chunk was cancelled");
     const Queued& ended = queue_.front();
-    const Sample sample = {
-        {ended.node, memory_.value(ended.slot)}, ended.grid.sample(), memory_.sampled_value(ended.slot)};
     const Clock::time_point now = Clock::now();
     const Seconds wall = now - std::exchange(since_, now);
     const Seconds busy = progress.device_time.count() > 0 ? progress.device_time : wall;
+    const Sample sample = {{ended.node, memory_.value(ended.slot)},
+                           ended.grid.sample(),
+                           memory_.sampled_value(ended.slot),
+                           busy.count()};
     const std::uint64_t appetite = pace_.appetite();
     pace_.record(ended.node.count().low, busy.count(), wall.count());
     is_steady_ = pace_.appetite() / 2 < appetite && busy < 4 * slice_;
     slices_ += progress.slices;
     queue_.pop_front();
     publish(nullptr);
-    if (!checker_ || !checker_->offer(sample)) crew_.finish(sample.whole);
+    if (!checker_ || !checker_->offer(sample)) sample.record(request_, crew_, false);
   }
 
   void publish(const Progress* running) {

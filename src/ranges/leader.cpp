@@ -4,8 +4,8 @@
 #include "base/duration.h"
 #include "base/text.h"
 #include "ranges/messages.h"
+#include "ranges/resume.h"
 #include "ranges/roles.h"
-#include "ranges/saver.h"
 #include "ranges/workers.h"
 
 namespace longhaul::ranges {
@@ -68,8 +68,8 @@ class Leader {
   };
 
   void open_checkpoint() {
-    auto opened = crew_.with_ledger([&](Ledger& ledger) { return Saver::open(request_, ledger); });
-    if (!opened) return crew_.halt({LONGHAUL_ERROR_CHECKPOINT, opened.error().message});
+    auto opened = resume(request_, crew_, caller_);
+    if (!opened) return crew_.halt(opened.error());
     saver_ = std::move(*opened);
     progress_.resumed = to_c(saver_->saved());
   }
@@ -83,7 +83,9 @@ class Leader {
     saved_ = Clock::now();
     const std::optional<Failure> cause = crew_.cause();
     if (!saver_ || (cause && cause->status == LONGHAUL_ERROR_MISMATCH)) return;
-    crew_.with_ledger([&](const Ledger& ledger) { saver_->save(ledger); });
+    // The witnesses are chosen first, so that all of them are in the work that is saved.
+    std::vector<Witness> witnesses = crew_.choose_witnesses();
+    crew_.with_ledger([&](const Ledger& ledger) { saver_->save(ledger, std::move(witnesses)); });
   }
 
   void measure() {

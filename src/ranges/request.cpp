@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <cstring>
+#include <functional>
 
 namespace longhaul::ranges {
 namespace {
@@ -73,6 +74,22 @@ std::optional<std::string> Request::combine(const std::string& left, const std::
   std::string value(task.value_bytes, '\0');
   if (task.combine(left.data(), right.data(), value.data(), task.user) != 0) return std::nullopt;
   return value;
+}
+
+bool Request::resemble(const std::string& saved, const std::string& fresh) const {
+  const auto compare = task.resemble ? task.resemble : task.agree;
+  return compare ? compare(saved.data(), fresh.data(), task.user) != 0 : saved == fresh;
+}
+
+Ledger Request::new_ledger() const {
+  return {range(), std::bind_front(&Request::combine, this), task.kind == LONGHAUL_TASK_FIND};
+}
+
+Result<void> Request::restore(Ledger& ledger, const std::vector<Finished>& saved) const {
+  for (const Finished& each : saved) {
+    if (Result<void> claimed = ledger.claim(each.node); !claimed) return claimed;
+  }
+  return record(ledger, saved);
 }
 
 Result<void> Request::record(Ledger& ledger, const std::vector<Finished>& taken) const {

@@ -29,6 +29,15 @@ struct Request {
   Outcome<std::string> evaluate(const longhaul_chunk& chunk) const;
   std::optional<std::string> combine(const std::string& left, const std::string& right) const;
 
+  // Returns whether two values of one node are alike enough to have come from one functor.
+  bool resemble(const std::string& saved, const std::string& fresh) const;
+  // Returns whether checkpoints keep witnesses. A call of for_each has effects, and must not be repeated.
+  bool has_witnesses() const { return options.checkpoint && task.kind != LONGHAUL_TASK_FOR_EACH; }
+
+  // The request must be valid, and must outlive the ledger.
+  Ledger new_ledger() const;
+  // Records chunks that are still free in the ledger.
+  Result<void> restore(Ledger& ledger, const std::vector<Finished>& saved) const;
   // Records chunks that were finished elsewhere, and so are not taken on trust.
   Result<void> record(Ledger& ledger, const std::vector<Finished>& taken) const;
 };

@@ -1,3 +1,5 @@
+#include <algorithm>
+#include <cstddef>
 #include <cstring>
 
 #include "ranges/roles.h"
@@ -7,7 +9,7 @@ namespace {
 
 Outcome<> check_structs(const longhaul_range_task* task, const longhaul_range_options* options,
                         const longhaul_range_progress* progress) {
-  Outcome<> checked = api::check_size(task, "longhaul_range_task");
+  Outcome<> checked = api::check_size(task, "longhaul_range_task", offsetof(longhaul_range_task, captured));
   if (checked) checked = api::check_size(options, "longhaul_range_options");
   if (checked && progress) checked = api::check_size(progress, "longhaul_range_progress");
   if (!checked || !options->cluster) return checked;
@@ -20,16 +22,13 @@ Outcome<> check_structs(const longhaul_range_task* task, const longhaul_range_op
 
 Outcome<> run_range(const Request& request, void* value, longhaul_range_progress& progress) {
   const Outcome<> valid = request.validate();
-  Crew crew(Ledger(
-      valid ? request.range() : Interval{},
-      [&](const std::string& left, const std::string& right) { return request.combine(left, right); },
-      request.task.kind == LONGHAUL_TASK_FIND));
+  Crew crew(valid ? request.new_ledger() : Ledger({}, {}, false));
   if (!valid) crew.halt(valid.error());
   Caller caller(request.options, crew);
   const bool leads = !request.options.cluster || request.options.cluster->rank == 0;
   const Outcome<std::string> result = (leads ? lead : follow)(request, crew, caller, progress);
   if (!result && !is_stop(result.error())) return tl::unexpected(result.error());
-  if (Outcome<> concluded = caller.conclude(progress); !concluded) return concluded;
+  if (Outcome<> concluded = caller.conclude(progress, result.has_value()); !concluded) return concluded;
   return result.map([&](const std::string& bytes) {
     if (value && bytes.size() == request.task.value_bytes) std::memcpy(value, bytes.data(), bytes.size());
   });
@@ -44,7 +43,9 @@ longhaul_status longhaul_range_run(const longhaul_range_task* task, const longha
   return api::entry_point([&] {
     return longhaul::ranges::check_structs(task, options, progress).and_then([&] {
       longhaul_range_progress own = {.size = sizeof own, .remaining_seconds = -1};
-      api::Outcome<> outcome = longhaul::ranges::run_range({*task, *options}, value, own);
+      longhaul_range_task whole_task{};
+      std::memcpy(&whole_task, task, std::min<std::size_t>(task->size, sizeof whole_task));
+      api::Outcome<> outcome = longhaul::ranges::run_range({whole_task, *options}, value, own);
       if (progress) std::ignore = api::fill(progress, own, "longhaul_range_progress");
       return outcome;
     });

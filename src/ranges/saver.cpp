@@ -2,60 +2,19 @@
 
 #include <utility>
 
-#include "base/text.h"
 #include "platform/threads.h"
-#include "ranges/wire.h"
 
 namespace longhaul::ranges {
-namespace {
 
-constexpr std::uint32_t kSavedVersion = 1;
-
-Result<void> restore(const Request& request, store::CheckpointReader& file, Ledger& ledger) {
-  std::string record;
-  if (const auto read = file.next(record); !read) return fail("{}", read.error().message);
-  Reader reader(record);
-  std::uint32_t version = 0;
-  reader(version);
-  if (version > kSavedVersion) return fail("its format is {}, which needs a newer longhaul", version);
-  std::vector<Finished> nodes;
-  reader(nodes);
-  if (version == 0 || !reader.is_whole()) return fail("it is not a list of chunks");
-  for (const Finished& each : nodes) {
-    if (Result<void> claimed = ledger.claim(each.node); !claimed) return claimed;
-  }
-  return request.record(ledger, nodes);
-}
-
-}  // namespace
-
-Result<std::unique_ptr<Saver>> Saver::open(const Request& request, Ledger& ledger) {
-  // For the rest of a run that has just been killed.
-  constexpr std::chrono::seconds kPatience(1);
-  Result<store::CheckpointStore> store =
-      store::CheckpointStore::open(request.options.checkpoint, {"range", request.identity()}, kPatience);
-  if (!store) return tl::unexpected(store.error());
-  std::optional<store::FoundCheckpoint> found = store->take_found();
-  if (found) {
-    if (const Result<void> restored = restore(request, found->reader, ledger); !restored)
-      return fail("cannot resume from {}: {}", quote(found->reader.path()), restored.error().message);
-  }
-  auto saver = std::make_unique<Saver>(std::move(*store), ledger.done());
-  if (found && !found->warning.empty()) saver->warnings_.push_back(found->warning);
-  return saver;
-}
-
-Saver::Saver(store::CheckpointStore store, Index saved)
+Saver::Saver(store::CheckpointStore store, Fingerprint fingerprint, Index saved)
     : store_(std::move(store)),
+      fingerprint_(std::move(fingerprint)),
       saved_(saved),
       thread_(platform::start_quiet_thread("longhaul-save", [this] { run(); })) {}
 
-void Saver::save(const Ledger& ledger) {
-  Writer writer;
-  writer(kSavedVersion);
-  writer(ledger.finished());
+void Saver::save(const Ledger& ledger, std::vector<Witness> witnesses) {
   const std::lock_guard lock(mutex_);
-  next_ = {std::move(writer.bytes), ledger.done()};
+  next_ = {{ledger.finished(), fingerprint_, std::move(witnesses)}, ledger.done()};
   changed_.notify_one();
 }
 
@@ -77,7 +36,8 @@ void Saver::run() {
     if (!snapshot) return;
     if (snapshot->done == saved_) continue;
     lock.unlock();
-    const Result<void> written = store_.save(snapshot->record);
+    const Result<void> written =
+        store_.save([&](store::CheckpointWriter& file) { return snapshot->range.write(file); });
     lock.lock();
     if (written) {
       saved_ = snapshot->done;

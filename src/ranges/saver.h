@@ -1,7 +1,4 @@
 // A range's checkpoint, written by a thread of its own so that no worker or rank waits for the disk.
-//
-// It is one record in the store: u32 version (1), u32 count, and for each finished node its first index and
-// its end (each u64 low, u64 high), u32 size, and its value.
 #pragma once
 
 #include <condition_variable>
@@ -12,21 +9,18 @@
 #include <thread>
 #include <vector>
 
-#include "ranges/request.h"
+#include "ranges/saved_range.h"
 #include "store/checkpoint_store.h"
 
 namespace longhaul::ranges {
 
 class Saver {
  public:
-  // Enters what was saved before into `ledger`, which is new.
-  static Result<std::unique_ptr<Saver>> open(const Request& request, Ledger& ledger);
-
-  Saver(store::CheckpointStore store, Index saved);
+  Saver(store::CheckpointStore store, Fingerprint fingerprint, Index saved);
   ~Saver() { close(); }
 
   // Returns at once. It replaces a request that has not been started, and is dropped if it has nothing new.
-  void save(const Ledger& ledger);
+  void save(const Ledger& ledger, std::vector<Witness> witnesses);
   // Waits for the last request.
   void close();
 
@@ -36,13 +30,14 @@ class Saver {
 
  private:
   struct Snapshot {
-    std::string record;
+    SavedRange range;
     Index done;
   };
 
   void run();
 
   store::CheckpointStore store_;
+  Fingerprint fingerprint_;
   std::mutex mutex_;
   std::condition_variable changed_;
   std::optional<Snapshot> next_;

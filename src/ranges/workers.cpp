@@ -5,6 +5,7 @@
 
 #include "platform/cores.h"
 #include "ranges/pace.h"
+#include "runtime/ordering/passes.h"
 
 namespace longhaul::ranges {
 namespace {
@@ -22,7 +23,8 @@ Outcome<> work_on_thread(const Request& request, Crew& crew, std::size_t seat) {
     const double seconds = Seconds(Clock::now() - start).count();
     pace.record(count, seconds, seconds);
     crew.publish(seat, {.rate = pace.rate(), .appetite = pace.appetite()});
-    crew.finish({*node, std::move(*value)});
+    crew.finish({*node, *value});
+    if (request.has_witnesses()) crew.witness({{*node, std::move(*value)}, seconds});
   }
   return {};
 }
@@ -31,7 +33,10 @@ Outcome<> hire(const Request& request, Crew& crew) {
   const longhaul_range_options& options = request.options;
   const int neighbours = options.cluster ? std::max(options.cluster->local_ranks, 1) : 1;
   const auto hire_gpu = [&](int device) {
-    crew.hire("longhaul-gpu", [&request, &crew, device](std::size_t seat) {
+    // A range that is run from a job's callback must not wait for that job.
+    const runtime::JobNumber passed = runtime::Passes::InCallback::through();
+    crew.hire("longhaul-gpu", [&request, &crew, device, passed](std::size_t seat) {
+      const runtime::Passes::InCallback passing(passed);
       return work_on_gpu(request, crew, seat, device);
     });
   };

@@ -1,6 +1,7 @@
 #include <atomic>
 
 #include "platform/file.h"
+#include "platform/paths.h"
 #include "platform/temporary_folder.h"
 #include "ranges/helpers.h"
 #include "ranges/wire.h"
@@ -30,13 +31,23 @@ class Checkpoint : public testing::Test {
   void expect_resumes() {
     EXPECT_EQ(run(), expected_sum(kRange));
     EXPECT_GT(last.resumed, 0);
-    EXPECT_EQ(last.resumed + calls.load(), last.total);
+    // The witnesses are computed again.
+    EXPECT_GE(last.resumed + calls.load(), last.total);
+    EXPECT_LE(last.resumed + calls.load(), last.total + last.resumed / 16);
     EXPECT_EQ(last.saved, last.total);
   }
 
-  std::string read(const char* name) { return *platform::read_file(folder.path_of(name), 1 << 20); }
+  // Returns the only slot, or the folder itself if it has none.
+  std::string slot() const {
+    const auto names = *platform::list_folder(folder.path());
+    return !names.empty() && names.back().starts_with("range-") ? folder.path_of(names.back())
+                                                                : folder.path();
+  }
+  std::string read(const char* name) {
+    return *platform::read_file(platform::join_path(slot(), name), 1 << 20);
+  }
   void write(const char* name, const std::string& bytes) {
-    ASSERT_TRUE(platform::write_file_atomically(folder.path_of(name), bytes));
+    ASSERT_TRUE(platform::write_file_atomically(platform::join_path(slot(), name), bytes));
   }
   void damage(const char* name) {
     std::string bytes = read(name);
@@ -53,11 +64,11 @@ class Checkpoint : public testing::Test {
 
 TEST_F(Checkpoint, IsSmallAndResumesOnOtherWorkers) {
   EXPECT_THROW(run(30000), int);
-  EXPECT_LT(read("longhaul.checkpoint").size(), 2000);
+  EXPECT_LT(read("longhaul.checkpoint").size(), 3000);
   options.threads = 5;
   expect_resumes();
-  expect_resumes();
-  EXPECT_EQ(calls, 0);
+  EXPECT_EQ(run(), expected_sum(kRange));
+  EXPECT_EQ(last.resumed, 0) << "a range that has given its result runs afresh";
   EXPECT_THAT(warnings, testing::IsEmpty());
 }
 
@@ -65,19 +76,40 @@ TEST_F(Checkpoint, OfVersionOneIsStillRead) {
   write("longhaul.checkpoint",
         *platform::read_file(LONGHAUL_SOURCE_DIR "/tests/ranges/version1.checkpoint", 1 << 20));
   expect_resumes();
-  EXPECT_GT(calls, 0);
+  EXPECT_EQ(last.resumed, 4369);
+  EXPECT_THAT(warnings, testing::IsEmpty());
+}
+
+TEST_F(Checkpoint, OfVersionOneIsNotUsedOnceFinished) {
+  write("longhaul.checkpoint",
+        *platform::read_file(LONGHAUL_SOURCE_DIR "/tests/ranges/version1.checkpoint", 1 << 20));
+  const store::CheckpointLabel label = (*store::find_checkpoint(slot()))->reader.label();
+  ranges::Writer record;
+  record(std::uint32_t{1});
+  record(std::vector<ranges::Finished>{{{kRange.begin, kRange.end}, "12345678"}});
+  ASSERT_TRUE(store::CheckpointStore::open(slot(), label)->save(record.bytes));
+  EXPECT_EQ(run(), expected_sum(kRange));
+  EXPECT_THAT(warnings, testing::ElementsAre(testing::HasSubstr("a run that finished")));
 }
 
 TEST_F(Checkpoint, KeepsTheMatchOfASearch) {
-  EXPECT_EQ(find_if(kEndless, Predicate([](Index i) { return i >= 1234; }), options), Index(1234));
-  EXPECT_EQ(find_if(kEndless, Predicate(), options), Index(1234));
+  const Predicate matches = [&](Index i) { return ++calls, i >= 1234; };
+  RangeOptions spoilt = options;
+  spoilt.on_progress = [](const RangeProgress& progress) {
+    if (progress.remaining == Seconds(0)) throw 0;
+  };
+  EXPECT_THROW(find_if(kEndless, matches, spoilt), int);
+  calls = 0;
+  EXPECT_EQ(find_if(kEndless, matches, options), Index(1234));
+  EXPECT_LT(calls, 200);
 }
 
 TEST_F(Checkpoint, ThatIsDamagedGivesWayToThePreviousOrIsRefused) {
   EXPECT_THROW(run(10000), int);
   EXPECT_THROW(run(10000), int);
   damage("longhaul.checkpoint");
-  expect_resumes();
+  EXPECT_THROW(run(10000), int);
+  EXPECT_GT(last.resumed, 0);
   EXPECT_THAT(warnings, testing::ElementsAre(testing::HasSubstr("using the checkpoint before it")));
   damage("longhaul.checkpoint");
   damage("longhaul.checkpoint.previous");
@@ -85,26 +117,29 @@ TEST_F(Checkpoint, ThatIsDamagedGivesWayToThePreviousOrIsRefused) {
   EXPECT_EQ(calls, 0);
 }
 
-TEST_F(Checkpoint, OfAnotherJobIsRefusedAndKept) {
+TEST_F(Checkpoint, SharesItsFolderWithOtherRanges) {
   EXPECT_THROW(run(10000), int);
-  const auto is_another_job = fails_with(LONGHAUL_ERROR_CHECKPOINT, "another job");
-  EXPECT_THAT([&] { sum({kRange.begin, kRange.end + 1}, Term(), options); }, is_another_job);
-  EXPECT_THAT([&] { count_if(kRange, Predicate(), options); }, is_another_job);
+  const Range shorter = {kRange.begin, kRange.end - 1};
+  EXPECT_EQ(sum(shorter, reference::Wobble(), options), expected_sum(shorter));
+  EXPECT_EQ(count_if(kRange, Predicate([](Index) { return true; }), options), 50001);
   options.name = "other";
-  EXPECT_THAT([&] { run(); }, is_another_job);
+  EXPECT_THROW(run(20000), int);
+  EXPECT_EQ(last.resumed, 0);
+  expect_resumes();
   options.name = "wobble";
   expect_resumes();
+  EXPECT_THAT(warnings, testing::IsEmpty());
 }
 
 TEST_F(Checkpoint, WithASoundChecksumIsStillNotTrusted) {
   EXPECT_THROW(run(100), int);
-  const store::CheckpointLabel label = (*store::find_checkpoint(folder.path()))->reader.label();
+  const store::CheckpointLabel label = (*store::find_checkpoint(slot()))->reader.label();
   const auto refuses = [&](std::uint32_t version, const std::vector<ranges::Finished>& nodes,
                            const char* text) {
     ranges::Writer record;
     record(version);
     record(nodes);
-    ASSERT_TRUE(store::CheckpointStore::open(folder.path(), label)->save(record.bytes));
+    ASSERT_TRUE(store::CheckpointStore::open(slot(), label)->save(record.bytes));
     EXPECT_THAT([&] { run(); }, fails_with(LONGHAUL_ERROR_CHECKPOINT, text));
   };
   const ranges::Finished node = {{kTwoTo64, kTwoTo64 + 4}, "12345678"};

@@ -1,6 +1,8 @@
 // The GPU worker, on the CPU device.
 #include <gmock/gmock.h>
 
+#include <utility>
+
 #include "platform/file.h"
 #include "platform/process.h"
 #include "platform/temporary_folder.h"
@@ -13,12 +15,13 @@ const std::string kBuild = LONGHAUL_BINARY_DIR;
 TEST(GpuWorker, AgreesWithThreads) {
   const std::string cpu = kBuild + "/lib/longhaul/cpu";
   // On one multiprocessor, threads soon have runs of many indices. On 16, a chunk has several groups of
-  // blocks.
-  for (const char* multiprocessors : {"1", "16"}) {
+  // blocks. The second device also keeps the host from managed memory while a kernel runs.
+  for (const auto& [multiprocessors, managed] : {std::pair("1", "concurrent"), {"16", "exclusive"}}) {
     const auto folder = platform::TemporaryFolder::create();
     const auto run = platform::run_and_capture({{kBuild + "/tests/ranges/on_gpu", "50001", folder->path()},
                                                 {{"LD_LIBRARY_PATH", cpu},
                                                  {"LONGHAUL_CPU_MULTIPROCESSORS", multiprocessors},
+                                                 {"LONGHAUL_CPU_MANAGED", managed},
                                                  {"LONGHAUL_CPU_CLOCK", "virtual"},
                                                  {"LONGHAUL_CPU_SEED", "1"}}});
     EXPECT_EQ(run->out + run->err, "0 failures\n") << multiprocessors;

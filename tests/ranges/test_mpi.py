@@ -39,6 +39,7 @@ def mpirun(ranks, *command):
 def saved_mask(folder):
     """A byte for each index, which is 1 if the checkpoint has it. Reads the documented format by itself."""
     mask = bytearray(COUNT)
+    folder = next(folder.glob("range-*"), folder)
     for name in ("longhaul.checkpoint", "longhaul.checkpoint.previous"):
         if (folder / name).exists():
             rest = (folder / name).read_bytes().removeprefix(b"longhaul checkpoint\n")
@@ -77,20 +78,21 @@ class Victim(Case):
         after = saved_mask(self.folder / "checkpoint")
         self.assertLessEqual(max(visits), 1)
         self.assertFalse(number(before) & number(visits), "saved work was redone")
-        self.assertFalse(number(before) & ~number(after), "saved work was lost")
         self.assertFalse(number(after) & ~number(before) & ~number(visits), "work was saved but not done")
         if harm[0] in ("call", "write"):
             self.assertEqual(result.returncode, 128 + signal.SIGKILL, result.stderr)
+            self.assertFalse(number(before) & ~number(after), "saved work was lost")
         else:
             self.assertEqual((result.returncode, result.stdout), (0, "right\n" * ranks), result.stderr)
             self.assertEqual(sum(before) + sum(visits), COUNT)
+            self.assertEqual(list((self.folder / "checkpoint").iterdir()), [])
         return sum(after) - sum(before), result
 
     def test_any_number_of_ranks_gives_the_same_bits(self):
         for ranks in (1, 2, 4):
             with self.subTest(ranks=ranks):
                 self.setUp()
-                self.assertEqual(self.run_victim(ranks, "none")[0], COUNT)
+                self.run_victim(ranks, "none")
 
     def test_killed_ranks_lose_nothing_and_count_nothing_twice(self):
         chance = random.Random(1)
@@ -108,8 +110,7 @@ class Victim(Case):
         self.run_victim(4, "none")
 
     def test_a_full_disk_warns_once_and_the_job_goes_on(self):
-        gained, result = self.run_victim(2, "full")
-        self.assertEqual(gained, 0)
+        _, result = self.run_victim(2, "full")
         self.assertRegex(result.stderr, r"\Alonghaul: warning: .*No space left.*the range goes on.*\n\Z")
 
     def test_an_exception_on_one_rank_ends_them_all(self):
@@ -162,6 +163,9 @@ class DigitSum(Case):
         self.assertTrue(first.endswith("scontrol requeue 42\n"), first)
         saved = re.search(r"stopped; ([1-9]\d*) saved", first)[1]
         self.assertIn(f"({saved} resumed)", second)
-        failed = run_job("99", False)
-        self.assertIn("another job", failed)
+        (checkpoint,) = self.folder.glob("digit-sum-42/*/longhaul.checkpoint")
+        for file in checkpoint.parent.glob("longhaul.checkpoint*"):
+            file.write_text("damaged")
+        failed = run_job("999999999999", False)
+        self.assertIn("restore a copy", failed)
         self.assertNotIn("scontrol", failed)

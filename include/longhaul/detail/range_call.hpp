@@ -52,6 +52,7 @@ class RangeCall {
     given.device = device;
     given.threads = options_.threads;
     given.check = options_.check ? 1 : 0;
+    given.trust_name = options_.trust_name ? 1 : 0;
     given.slice_ns = static_cast<std::uint64_t>(options_.slice.count());
     given.longest_seconds =
         options_.longest.value_or(task.kind == LONGHAUL_TASK_FIND ? Seconds(0) : kCentury).count();

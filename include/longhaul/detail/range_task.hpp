@@ -8,6 +8,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "longhaul/detail/range_bytes.hpp"
 #include "longhaul/detail/range_call.hpp"
 #include "longhaul/detail/range_fold.hpp"
 
@@ -58,7 +59,16 @@ class RangeTask {
     task.user = this;
     task.evaluate = evaluate;
     task.combine = combine;
-    task.agree = agree;
+    task.agree = agree<false>;
+    task.resemble = agree<true>;
+    std::string captured;
+    if (!call_.options().checkpoint.empty()) {
+      append_functor(captured, reduce_);
+      append_functor(captured, function_);
+    }
+    task.captured = captured.data();
+    task.captured_bytes = static_cast<std::uint32_t>(captured.size());
+    task.captured_is_plain = kIsPlainData<Reduce> && kIsPlainData<Function> ? 1 : 0;
 
     Where where = call_.options().where;
     int device = 0;
@@ -148,12 +158,16 @@ class RangeTask {
     });
   }
 
+  // With `kAllowsRounding`, the last few digits may differ whatever the tolerance is.
+  template <bool kAllowsRounding>
   static int32_t agree(const void* gpu, const void* cpu, void* user) {
     RangeTask& task = *static_cast<RangeTask*>(user);
-    bool same = std::memcmp(gpu, cpu, sizeof(T)) == 0;
+    bool same = bytes_of<T>(gpu) == bytes_of<T>(cpu);
     if constexpr (std::is_floating_point_v<T>) {
       const double a = read(gpu), b = read(cpu);
-      const double allowed = task.call_.options().tolerance * std::fmin(std::fabs(a), std::fabs(b));
+      constexpr double kRounding = sizeof(T) == sizeof(float) ? 1e-4 : 1e-10;
+      const double allowed = std::fmax(task.call_.options().tolerance, kAllowsRounding ? kRounding : 0) *
+                             std::fmin(std::fabs(a), std::fabs(b));
       same = same || std::fabs(a - b) <= allowed || (std::isnan(a) && std::isnan(b));
     } else if constexpr (kHasEquality<T>) {
       task.call_.guard([&] { same = same || read(gpu) == read(cpu); });

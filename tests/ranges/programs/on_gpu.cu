@@ -132,6 +132,7 @@ void resume_on_other_hardware(std::uint64_t size, const char* folder) {
   RangeOptions options = on(Where::Gpu);
   options.checkpoint = folder;
   options.name = "rare";
+  options.trust_name = true;
   std::atomic<bool> stop{false};
   options.stop = &stop;
   options.on_progress = [&](const RangeProgress& progress) { last = progress, stop = progress.done > 0; };
@@ -145,6 +146,57 @@ void resume_on_other_hardware(std::uint64_t size, const char* folder) {
   CHECK(saved > 0 && last.resumed == saved);
 }
 
+// A table says which remainders count. The last element never ends while `is_stuck` is set.
+struct IsListed {
+  char shift;  // Padding follows.
+  const int* table;
+  const volatile int* is_stuck;
+  std::uint64_t last;
+
+  __host__ __device__ bool operator()(std::uint64_t n) const {
+    while (n == last && *is_stuck != 0) {
+    }
+    return table[(n + shift) % 2] != 0;
+  }
+};
+
+void resume_only_with_the_same_data(std::uint64_t size, const char* folder) {
+  const Range range = {0, size / 2 * 2};
+  int* memory = nullptr;
+  const int values[] = {1, 0, 1, 0, 1, 1};
+  CHECK(cudaMalloc(&memory, sizeof values) == cudaSuccess);
+  CHECK(cudaMemcpy(memory, values, sizeof values, cudaMemcpyHostToDevice) == cudaSuccess);
+  const auto listed = [&](int table, int is_stuck) {
+    return IsListed{0, memory + table, memory + is_stuck, size / 2 * 2 - 1};
+  };
+  RangeOptions options = on(Where::Gpu);
+  options.checkpoint = folder;
+  options.name = "listed";
+  int warnings = 0;
+  options.on_warning = [&](const std::string&) { ++warnings; };
+  RangeOptions stopped = options;
+  std::atomic<bool> stop{false};
+  stopped.stop = &stop;
+  stopped.on_progress = [&](const RangeProgress& progress) { stop = progress.done > 0; };
+  CHECK(status_of([&] { count_if(range, listed(0, 0), stopped); }) == LONGHAUL_ERROR_INTERRUPTED);
+  CHECK(count_if(range, listed(4, 1), options) == range.end && last.resumed == 0 && warnings == 1);
+  CHECK(count_if(range, listed(2, 1), options) == size / 2 && last.resumed > 0 && warnings == 1);
+  cudaFree(memory);
+}
+
+// On some devices the host may not read managed memory while a kernel runs.
+void check_managed_memory(std::uint64_t size) {
+  int* table = nullptr;
+  CHECK(cudaMallocManaged(&table, 2 * sizeof(int)) == cudaSuccess);
+  table[0] = 1, table[1] = 0;
+  RangeOptions options = on(Where::Gpu);
+  options.check = true;
+  options.slice = std::chrono::microseconds(200);
+  CHECK(count_if({0, size / 2 * 2}, IsListed{0, table, table + 1, 0}, options) == size / 2);
+  CHECK(last.samples > 0 && last.chunks > 1 && table[0] == 1);
+  cudaFree(table);
+}
+
 int main(int, char** argv) {
   std::setvbuf(stdout, nullptr, _IONBF, 0);
   const std::uint64_t size = std::stoull(argv[1]);
@@ -152,6 +204,8 @@ int main(int, char** argv) {
   count_find_and_visit(size);
   slice_a_slow_element(size);
   resume_on_other_hardware(size, argv[2]);
+  resume_only_with_the_same_data(size, argv[2]);
+  check_managed_memory(size);
   std::printf("%d failures\n", failures);
   return failures == 0 ? 0 : 1;
 }

@@ -84,6 +84,7 @@ int main(int argc, char** argv) try {
   options.threads = 2;
   options.checkpoint = folder + "/checkpoint";
   options.name = "victim";
+  options.trust_name = true;  // Testing the functor would visit saved indices again.
   options.save_period = options.progress_period = longhaul::Seconds(0);
   options.on_progress = [&](const longhaul::RangeProgress& now) { has_saved = now.saved > now.resumed; };
   const auto term = [&](Index index) {
