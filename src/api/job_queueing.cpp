@@ -52,7 +52,10 @@ class JobOperation : public runtime::Operation {
   }
 
   runtime::JobNumber job_in_place() const override { return control_->number(); }
-  std::shared_ptr<runtime::OriginalKernel> sliced_kernel() const override { return launch_->sliced_kernel(); }
+  // No other work should wait for a job that is paused before its start.
+  std::shared_ptr<runtime::OriginalKernel> sliced_kernel() const override {
+    return control_->is_held() ? nullptr : launch_->sliced_kernel();
+  }
   bool holds_back_waiters() const override { return launch_->holds_back_waiters(); }
   void on_queued() override { number_ = ++stream_->launched; }
   bool is_ready() const override { return !control_->is_held(); }

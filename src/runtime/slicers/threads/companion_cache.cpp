@@ -44,8 +44,8 @@ tl::expected<CompanionLaunch, const slicing::Refusal*> CompanionCache::prepare(
   const Variant basic = basic_variant(plain, launch.constant_set);
   std::optional<Variant> variant = Variant{.saved = true};
   if (!is_saved)
-    variant =
-        is_loaded_for(basic, shape, plain) || may_load() ? variant_for(basic, shape, plain) : loaded_variant(basic, shape, plain);
+    variant = is_loaded_for(basic, shape, plain) || may_load() ? variant_for(basic, shape, plain)
+                                                               : loaded_variant(basic, shape, plain);
   if (!variant) return tl::unexpected(nullptr);
   const auto& companion = loaded(*variant);
   if (!companion) return tl::unexpected(&companion.error());
@@ -61,7 +61,8 @@ void CompanionCache::preload(const slicing::Manifest& plain) {
   if (loaded_.lasting.empty()) loaded(basic_variant(plain, 0));
 }
 
-CompanionCache::Variant CompanionCache::basic_variant(const slicing::Manifest& plain, std::uint32_t constant_set) const {
+CompanionCache::Variant CompanionCache::basic_variant(const slicing::Manifest& plain,
+                                                      std::uint32_t constant_set) const {
   Variant variant = {.constant_set = plain.constants.empty() ? 0 : constant_set};
   if (plain.recursive)
     variant.stack_bytes = std::max(variant.stack_bytes, original_.context()->stack.native_bytes());
@@ -69,7 +70,8 @@ CompanionCache::Variant CompanionCache::basic_variant(const slicing::Manifest& p
 }
 
 // Returns whether variant_for() would load nothing, and return a variant that is loaded.
-bool CompanionCache::is_loaded_for(Variant variant, const slicing::JobShape& shape, const slicing::Manifest& plain) const {
+bool CompanionCache::is_loaded_for(Variant variant, const slicing::JobShape& shape,
+                                   const slicing::Manifest& plain) const {
   if (plain.can_batch && slicing::wants_batch(shape)) {
     const auto batched = loaded_.lasting.find({.batch = true, .stack_bytes = variant.stack_bytes, .constant_set = variant.constant_set});
     if (batched == loaded_.lasting.end()) return false;
@@ -79,7 +81,8 @@ bool CompanionCache::is_loaded_for(Variant variant, const slicing::JobShape& sha
 }
 
 // Returns a variant that is loaded and can run the launch, if there is one.
-std::optional<CompanionCache::Variant> CompanionCache::loaded_variant(Variant variant, const slicing::JobShape& shape,
+std::optional<CompanionCache::Variant> CompanionCache::loaded_variant(Variant variant,
+                                                                      const slicing::JobShape& shape,
                                                                       const slicing::Manifest& plain) {
   if (tailorings_.contains(variant)) return tailored(variant, shape, plain);
   return loaded_.contains(variant) ? std::optional(variant) : std::nullopt;
@@ -87,8 +90,10 @@ std::optional<CompanionCache::Variant> CompanionCache::loaded_variant(Variant va
 
 CompanionCache::Variant CompanionCache::variant_for(Variant variant, const slicing::JobShape& shape,
                                                     const slicing::Manifest& plain) {
-  variant.batch = plain.can_batch && slicing::wants_batch(shape) &&
-                  loaded({.batch = true, .stack_bytes = variant.stack_bytes, .constant_set = variant.constant_set}).has_value();
+  variant.batch =
+      plain.can_batch && slicing::wants_batch(shape) &&
+      loaded({.batch = true, .stack_bytes = variant.stack_bytes, .constant_set = variant.constant_set})
+          .has_value();
   return tailored(variant, shape, plain);
 }
 

@@ -87,7 +87,8 @@ class CompanionCache {
 
   Variant basic_variant(const slicing::Manifest& plain, std::uint32_t constant_set) const;
   bool is_loaded_for(Variant variant, const slicing::JobShape& shape, const slicing::Manifest& plain) const;
-  std::optional<Variant> loaded_variant(Variant variant, const slicing::JobShape& shape, const slicing::Manifest& plain);
+  std::optional<Variant> loaded_variant(Variant variant, const slicing::JobShape& shape,
+                                        const slicing::Manifest& plain);
   Variant variant_for(Variant variant, const slicing::JobShape& shape, const slicing::Manifest& plain);
   Variant tailored(Variant variant, const slicing::JobShape& shape, const slicing::Manifest& plain);
   std::uint32_t register_cap();
