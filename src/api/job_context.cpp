@@ -118,7 +118,8 @@ Outcome<std::shared_ptr<JobStream>> JobContext::stream_for(const runtime::Stream
   const std::lock_guard lock(mutex_);
   if (const auto known = streams_.find(key); known != streams_.end()) return known->second;
   const auto idle = std::ranges::find_if(streams_, [&](const auto& entry) {
-    return entry.second.use_count() == 1 && entry.second->priority == priority;
+    return entry.second.use_count() == 1 && entry.second->priority == priority &&
+           runtime_.scheduler().attached_memory().is_free_for(stream, entry.second->stream.handle);
   });
   if (idle != streams_.end()) return streams_[key] = std::move(streams_.extract(idle).mapped());
 

@@ -29,6 +29,9 @@ struct JobStream {
   std::atomic<std::uint64_t> launched = 0;  // This is the number of the newest job. The first is 1.
   // Jobs up to this number must not start, because one before them failed or was stopped.
   std::atomic<std::uint64_t> spoilt_through = 0;
+  // The managed memory that is attached to the program's stream is lent to this one for the job with this
+  // number.
+  std::atomic<std::uint64_t> borrower = 0;
 };
 
 // Any thread may use a JobContext, with the context current.

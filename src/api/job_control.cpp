@@ -13,12 +13,6 @@ namespace {
 // begins to exit.
 constexpr Duration kLongestSleep = std::chrono::milliseconds(10);
 
-bool waiters_sleep(const driver::Driver& api) {
-  unsigned flags = 0;
-  return api.cuCtxGetFlags(&flags) == CUDA_SUCCESS &&
-         (flags & CU_CTX_SCHED_MASK) == CU_CTX_SCHED_BLOCKING_SYNC;
-}
-
 }  // namespace
 
 std::string describe_forbidden(const run_folder::KernelStats& stats) {
@@ -34,7 +28,6 @@ JobControl::JobControl(runtime::Runtime& runtime, const std::shared_ptr<JobStrea
       stream_(stream),
       symbol_(symbol),
       is_ordered_((flags & LONGHAUL_LAUNCH_UNORDERED) == 0),
-      sleeps_(waiters_sleep(runtime.api())),
       paused_((flags & LONGHAUL_LAUNCH_PAUSED) != 0),
       turn_(excludes_host(runtime.api())) {
   if (paused_) runtime_.scheduler().passes().set_paused(number_, true);

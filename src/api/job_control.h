@@ -74,7 +74,7 @@ class JobControl : public runtime::JobOwner {
 
   // The lock must be held for these.
   bool is_in_callback() const { return caller_.get_id() == std::this_thread::get_id(); }
-  bool may_sleep() const { return sleeps_ || calling_ || (paused_ && !on_device_ && !cancel_asked_); }
+  bool may_sleep() const { return calling_ || (paused_ && !on_device_ && !cancel_asked_); }
   bool is_call_due(TimePoint now) const;
   std::int32_t state() const;
   longhaul_progress snapshot() const;
@@ -90,8 +90,6 @@ class JobControl : public runtime::JobOwner {
   std::weak_ptr<JobStream> stream_;
   const std::string& symbol_;
   bool is_ordered_;
-  // A thread that waits for the job sleeps, and the background thread runs the slices.
-  bool sleeps_;
 
   mutable std::mutex mutex_;
   std::condition_variable changed_;

@@ -144,8 +144,8 @@ Outcome<std::shared_ptr<JobControl>> launch_job(runtime::Runtime& runtime,
 
   runtime.register_exit_handler();
   auto control = std::make_shared<JobControl>(runtime, *own_stream, symbol, config.flags);
-  const PreparedJob job = {*context, *own_stream, control, found->kernel, launch, terms, layout};
-  ready = queue_job(runtime, job, std::move(*route), stream, is_ordered);
+  const PreparedJob job = {*context, *own_stream, control, found->kernel, stream, launch, terms, layout};
+  ready = queue_job(runtime, job, std::move(*route), is_ordered);
   if (!ready) control->cancel();
   return ready.map([&] { return control; });
 }

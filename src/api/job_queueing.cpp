@@ -32,6 +32,7 @@ class JobOperation : public runtime::Operation {
         api_(runtime.api()),
         control_(job.control),
         stream_(job.stream),
+        program_stream_(job.program_stream),
         fence_(std::move(fence)),
         layout_(job.layout) {
     runtime::LaunchTerms terms = job.terms;
@@ -46,6 +47,9 @@ class JobOperation : public runtime::Operation {
 
   ~JobOperation() override {
     launch_.reset();
+    // The next job of the stream may have started already.
+    if (number_ != 0 && stream_->borrower == number_)
+      runtime_.scheduler().attached_memory().take_back(program_stream_);
     // The event has already completed. Synchronising on it flushes the kernel's printf output.
     if (control_->has_finished()) api_.cuEventSynchronize(fence_->event.get());
     control_->end();
@@ -83,6 +87,8 @@ class JobOperation : public runtime::Operation {
       return CUDA_SUCCESS;
     }
     if (!control_->start()) return CUDA_ERROR_NOT_READY;
+    stream_->borrower = number_;
+    runtime_.scheduler().attached_memory().lend(program_stream_, device_stream.handle());
     CUresult result = launch_->issue(device_stream);
     if (result != CUDA_SUCCESS || job()) return result;
     result = api_.cuEventRecord(fence_->event.get(), device_stream.handle());
@@ -103,6 +109,7 @@ class JobOperation : public runtime::Operation {
   const driver::Driver& api_;
   std::shared_ptr<JobControl> control_;
   std::shared_ptr<JobStream> stream_;
+  runtime::Stream program_stream_;
   std::shared_ptr<JobFence> fence_;
   std::vector<slicing::Parameter> layout_;
   std::unique_ptr<Operation> launch_;
@@ -146,7 +153,8 @@ CUresult record_fence(runtime::Runtime& runtime, const runtime::Stream& stream,
 }  // namespace
 
 Outcome<> queue_job(runtime::Runtime& runtime, const PreparedJob& job, runtime::Route route,
-                    const runtime::Stream& stream, bool is_ordered) {
+                    bool is_ordered) {
+  const runtime::Stream& stream = job.program_stream;
   const driver::Driver& api = runtime.api();
   auto event = job.context->take_event();
   if (!event) return tl::unexpected(event.error());

@@ -14,14 +14,14 @@ struct PreparedJob {
   std::shared_ptr<JobStream> stream;
   std::shared_ptr<JobControl> control;
   std::shared_ptr<runtime::Kernel> kernel;
+  runtime::Stream program_stream;
   runtime::Launch launch;
   runtime::LaunchTerms terms;
   std::vector<slicing::Parameter> layout;  // The launch's arguments have been checked against it.
 };
 
-// Copies the arguments, and queues the job after the work in the program's `stream`. Only a job that
+// Copies the arguments, and queues the job after the work in the program's stream. Only a job that
 // `is_ordered` keeps a place.
-Outcome<> queue_job(runtime::Runtime& runtime, const PreparedJob& job, runtime::Route route,
-                    const runtime::Stream& stream, bool is_ordered);
+Outcome<> queue_job(runtime::Runtime& runtime, const PreparedJob& job, runtime::Route route, bool is_ordered);
 
 }  // namespace longhaul::api

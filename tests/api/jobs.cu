@@ -499,6 +499,8 @@ void two_callbacks(Fixture& f) {
   for (Job& job : jobs) job.resume();
   for (Job& job : jobs) finishes_sliced(job);
 
+  // Memory that is attached to the job's stream follows its slices.
+  CUDA(cudaStreamAttachMemAsync(f.stream, managed));
   *f.flag = 0;
   Job job = launch(count_until, brief(f.stream), managed, f.flag);
   run_a_while(job);

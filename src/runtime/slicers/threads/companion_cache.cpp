@@ -73,7 +73,8 @@ CompanionCache::Variant CompanionCache::basic_variant(const slicing::Manifest& p
 bool CompanionCache::is_loaded_for(Variant variant, const slicing::JobShape& shape,
                                    const slicing::Manifest& plain) const {
   if (plain.can_batch && slicing::wants_batch(shape)) {
-    const auto batched = loaded_.lasting.find({.batch = true, .stack_bytes = variant.stack_bytes, .constant_set = variant.constant_set});
+    const auto batched = loaded_.lasting.find(
+        {.batch = true, .stack_bytes = variant.stack_bytes, .constant_set = variant.constant_set});
     if (batched == loaded_.lasting.end()) return false;
     variant.batch = batched->second.has_value();
   }
