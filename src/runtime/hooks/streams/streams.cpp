@@ -114,6 +114,9 @@ CUresult record_event(CUevent event, CUstream handle, Flags... flags) {
     const bool is_plain = ((flags == CU_EVENT_RECORD_DEFAULT) && ...);
     if (!stream.context || (stream.capturing && !is_plain)) return original();
     const auto record_now = [&] {
+      // The event would otherwise tell other contexts that a job which stopped halfway has finished.
+      if (const CUresult error = scheduler.errors().lasting(stream.context); error != CUDA_SUCCESS)
+        return error;
       events.before_record(event, stream.capturing);
       return original();
     };
