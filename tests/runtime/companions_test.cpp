@@ -139,6 +139,12 @@ TEST_F(Companions, OnlyTheProgramsStackLimitCountsAsNative) {
   stack.fit_companion(4096);
   stack.on_kernel(3000);
   EXPECT_EQ(stack.native_bytes(), 3000U);
+
+  std::size_t limit = 0;
+  EXPECT_TRUE(stack.fits(4096) && stack.shrink());
+  EXPECT_FALSE(stack.fits(4096) || stack.shrink());
+  ASSERT_EQ(api.cuCtxGetLimit(&limit, CU_LIMIT_STACK_SIZE), CUDA_SUCCESS);
+  EXPECT_EQ(limit, 3008U);
 }
 
 TEST_F(Companions, SlicesKeepTheLaunchsPriority) {

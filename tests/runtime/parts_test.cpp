@@ -103,6 +103,7 @@ TEST_F(OnCpuDriver, ArenasAreReusedAndOutliveAFailedAllocation) {
   EXPECT_THAT(pool.acquire(std::size_t{1} << 50).error().message, HasSubstr("OUT_OF_MEMORY"));
   EXPECT_GE(pool.acquire(3 << 20).value()->arena_bytes, 3U << 20);
   EXPECT_EQ(api_.cuMemsetD8_v2(held->arena, 0, 200), CUDA_SUCCESS);
+  EXPECT_EQ(api_.cuCtxSynchronize(), CUDA_SUCCESS);
 }
 
 TEST(ModulePtx, AsksTheAssemblerAgainAfterAFailureAndForAnotherCompiler) {

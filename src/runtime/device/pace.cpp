@@ -39,6 +39,10 @@ Duration Pace::next_nap(bool is_device_idle) {
   return std::clamp(nap, kShortestBlockingNap, kLongestBlockingNap);
 }
 
+bool Pace::is_long_and_blocking() const {
+  return since_ && clock_() - *since_ > kWaitedDivisor * kLongestBlockingNap;
+}
+
 void Pace::pause(bool is_device_idle) {
   const Duration nap = next_nap(is_device_idle);
   nap > Duration::zero() ? std::this_thread::sleep_for(nap) : std::this_thread::yield();

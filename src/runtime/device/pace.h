@@ -32,6 +32,8 @@ class Pace {
   // Returns how long the next pause should sleep, which is zero if it should only yield. `is_device_idle`
   // says that every job is held back, so that a short sleep costs nothing. This may call the driver.
   Duration next_nap(bool is_device_idle);
+  // Returns whether the thread naps, and has waited long enough that a few milliseconds matter little.
+  bool is_long_and_blocking() const;
   void pause(bool is_device_idle);
 
  private:

@@ -32,7 +32,7 @@ std::uint32_t StackLimit::native_bytes() {
 void StackLimit::on_set(std::size_t bytes) {
   const std::lock_guard lock(mutex_);
   programs_ = round_up(bytes, kStackGranularity);
-  seen_ = read_driver();
+  fitted_ = seen_ = read_driver();
 }
 
 void StackLimit::on_kernel(std::size_t local_bytes) {
@@ -49,6 +49,15 @@ void StackLimit::fit_companion(std::size_t local_bytes) {
     return api_.cuCtxSetLimit(CU_LIMIT_STACK_SIZE,
                               round_up(local_bytes, 2 * kStackGranularity) + kStackGranularity);
   });
+  const std::lock_guard lock(mutex_);
+  fitted_ = seen_;
+}
+
+bool StackLimit::shrink() {
+  const std::size_t native = round_up(native_bytes(), kStackGranularity);
+  if (fitted_ <= native) return false;
+  fitted_ = native;
+  return as_own([&] { return api_.cuCtxSetLimit(CU_LIMIT_STACK_SIZE, native); }) == CUDA_SUCCESS;
 }
 
 CUresult StackLimit::as_own(const std::function<CUresult()>& call) {

@@ -6,6 +6,7 @@
 // native size is the last limit that longhaul did not cause, or the largest frame of the program's kernels.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -30,6 +31,11 @@ class StackLimit {
   // Raises the driver's limit to fit a companion, so that launching it does not. Either would wait for all
   // work in the context. A failure is left for the launch to report.
   void fit_companion(std::size_t local_bytes);
+  // Returns whether the driver's limit is known to fit a companion.
+  bool fits(std::size_t local_bytes) const { return local_bytes <= fitted_.load(std::memory_order_relaxed); }
+  // Lowers the driver's limit to the native one, which frees the local memory that only companions need. This
+  // waits for all work in the context, and no job may be unfinished. Returns false if it freed nothing.
+  bool shrink();
   // Makes a call of longhaul's own that may raise the driver's limit.
   CUresult as_own(const std::function<CUresult()>& call);
 
@@ -38,6 +44,7 @@ class StackLimit {
   void catch_up();
 
   const driver::Driver& api_;
+  std::atomic<std::size_t> fitted_ = 0;
   std::mutex mutex_;
   std::size_t seen_ = 0;  // This is the driver's limit, as it was last read.
   std::size_t programs_ = 0;

@@ -73,6 +73,17 @@ CUresult free_host(void* pointer) {
   return intercept(original, [&](Runtime& runtime) { return after_all_jobs(runtime, original); });
 }
 
+// Frees the current context's local memory that only companions need. That waits for the device, so it is
+// done only if no job is unfinished and nothing there can be waiting for the caller.
+bool shrink_local_memory(Runtime& runtime) {
+  if (!runtime.scheduler().is_idle()) return false;
+  const std::shared_ptr<Context> context = runtime.kernels().known_context(current_context());
+  if (!context) return false;
+  const driver::ContextScope scope(api(), context->handle);
+  const Waiters::Loading no_waiters(runtime.scheduler().waiters(), context->handle);
+  return no_waiters && context->stack.shrink();
+}
+
 }  // namespace
 
 CUresult release_later(Runtime& runtime, const Resource& resource, const std::function<CUresult()>& release,
@@ -94,7 +105,8 @@ CUresult after_all_jobs(Runtime& runtime, const OriginalCall& original) {
 
 bool give_memory_back(Runtime& runtime) {
   const bool released = runtime.releases().release_memory();
-  return runtime.kernels().make_room() || released;
+  const bool unmapped = runtime.kernels().make_room();
+  return shrink_local_memory(runtime) || unmapped || released;
 }
 
 bool has_made_room() {

@@ -18,6 +18,8 @@ constexpr Duration kStandbyNap = 2ms;
 constexpr Duration kDoze = 1ms;  // This is the background thread's longest sleep while there are queues.
 // It sleeps for this long if a submitting thread is polling a queue.
 constexpr Duration kBrieflyAway = 100us;
+// Both threads sleep for this long during a long blocking wait, which should leave the processor idle.
+constexpr Duration kBesideBlockedNap = 10ms;
 
 }  // namespace
 
@@ -26,10 +28,12 @@ void Scheduler::drive_until(Lock& lock, const Predicate& done, const WaitPolicy&
   using Polled = WaitPolicy::Polled;
   if (done()) return;
   CountedIf waiter(drivers_);
+  CountedIf blocked(long_blocked_);
   platform::InterruptDeferral deferral;
   Pace pace(api_, policy.blocks);
   const auto poll_all = [&](bool sleeps) {
     waiter.set(!sleeps);  // A thread that sleeps leaves the queues to the background thread.
+    blocked.set(!sleeps && pace.is_long_and_blocking());
     const bool moved = pump_all(lock, Effort::Waiting);
     if (done()) {
       if (moved) pump_all(lock, Effort::Waiting);  // Progress in one queue may have unblocked another.
@@ -391,7 +395,7 @@ std::optional<Duration> Scheduler::poll_in_background() {
   Lock lock(mutex_);
   if (drivers_ > 0) {
     if (is_stuck_) pump_all(lock, Effort::JobsOnly);
-    return kDoze;
+    return long_blocked_ > 0 && !is_stuck_ ? kBesideBlockedNap : kDoze;
   }
   // Progress in one queue may have unblocked another, so the next poll follows at once.
   if (pump_all(lock, Effort::Background) && queues_.size() > 1) return 0ns;
@@ -415,7 +419,7 @@ std::optional<Duration> Scheduler::stand_by() {
     notice_stall(lock, *stuck_job, stuck_job->claimed_since,
                  "the program is in a call that waits for other work");
   if (is_stuck_) pump_all(lock, Effort::Background);
-  return kStandbyNap;
+  return long_blocked_ > 0 && !is_stuck_ ? kBesideBlockedNap : kStandbyNap;
 }
 
 void Scheduler::forget(CUcontext context) {

@@ -246,6 +246,7 @@ class Scheduler {
   std::vector<const Stream*> direct_calls_;  // These are the DirectCalls that hold no place in a queue.
   Number last_number_ = 0;
   int drivers_ = 0;        // This many threads are moving every queue on, so the background thread need not.
+  int long_blocked_ = 0;   // This many of those are in a long blocking wait.
   bool is_stuck_ = false;  // The standby thread saw a queue stay claimed from one look to the next.
 };
 

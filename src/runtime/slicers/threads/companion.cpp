@@ -41,7 +41,7 @@ slicing::OrRefusal<void> Companion::bind(Context& context, const Module& origina
   if (!constants) return tl::unexpected(constants.error());
   constants_ = std::move(*constants);
   context.load_fill_kernel();
-  context.stack.fit_companion(static_cast<std::size_t>(local_bytes_));
+  context.stack.fit_companion(local_bytes());
   return {};
 }
 

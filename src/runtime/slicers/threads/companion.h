@@ -37,6 +37,7 @@ class Companion {
   // must succeed before the companion is used, and may be called again after a failure.
   slicing::OrRefusal<void> bind(Context& context, const Module& original, ModulePtx& ptx);
 
+  std::size_t local_bytes() const { return static_cast<std::size_t>(local_bytes_); }
   CUfunction function() const { return function_; }
   const slicing::Manifest& manifest() const { return manifest_; }
   const std::string& ptx() const { return ptx_; }

@@ -49,6 +49,11 @@ tl::expected<CompanionLaunch, const slicing::Refusal*> CompanionCache::prepare(
   if (!variant) return tl::unexpected(nullptr);
   const auto& companion = loaded(*variant);
   if (!companion) return tl::unexpected(&companion.error());
+  // Growing the context's local memory again waits as a load does.
+  if (StackLimit& stack = original_.context()->stack; !stack.fits((*companion)->local_bytes())) {
+    if (!is_saved && !may_load()) return tl::unexpected(nullptr);
+    stack.fit_companion((*companion)->local_bytes());
+  }
   const auto& occupancy = occupancy_of(**companion, shape);
   if (!occupancy) return tl::unexpected(&occupancy.error());
   shape.resident_blocks = std::max(shape.resident_blocks, occupancy->blocks * shape.multiprocessors);
