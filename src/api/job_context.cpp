@@ -118,13 +118,15 @@ Outcome<std::shared_ptr<JobStream>> JobContext::stream_for(const runtime::Stream
   const std::lock_guard lock(mutex_);
   if (const auto known = streams_.find(key); known != streams_.end()) return known->second;
   const auto idle = std::ranges::find_if(streams_, [&](const auto& entry) {
-    return entry.second.use_count() == 1 && entry.second->priority == priority;
+    return entry.second.use_count() == 1 && entry.second->priority == priority &&
+           runtime_.scheduler().attached_memory().is_free_for(stream, entry.second->stream.handle);
   });
   if (idle != streams_.end()) return streams_[key] = std::move(streams_.extract(idle).mapped());
 
   auto made = std::make_shared<JobStream>();
   made->stream = {.context = handle_, .blocking = false, .of_library_jobs = true};
   made->priority = priority;
+  made->constant_set = static_cast<std::uint32_t>(streams_.size()) + 1;
   const CUresult result =
       api_.cuStreamCreateWithPriority(&made->stream.handle, CU_STREAM_NON_BLOCKING, priority);
   return check_cuda(api_, result, "cuStreamCreate").map([&] { return streams_[key] = made; });
