@@ -81,11 +81,11 @@ CASE(Once, consumer_before_a_loaded_producer) { consume_first(false, 1); }
 // The producer is long, so the waiters are issued while it has slices left. `wait` makes a stream wait for
 // it.
 template <class Wait>
-void produce_first(Word* flag, unsigned waiting_streams, const Wait& wait) {
+void produce_first(Word* flag, unsigned waiting_streams, const Wait& wait, unsigned ticks = kVeryLongTicks) {
   const ManyStreams streams;
   const TaskModule module;
   Word* words = host_words(ManyStreams::kCount);
-  const Task producer = {words, 1, kVeryLongTicks, flag};
+  const Task producer = {words, 1, ticks, flag};
   OK(launch(module.produce, producer, streams[0]));
   AWAIT(peek(producer.started) != 0);
   for (unsigned i = 1; i <= waiting_streams; ++i) {
@@ -110,13 +110,17 @@ CASE(Once, many_spinning_kernels_behind_a_producer) {
   });
 }
 
+// A graph waits for the producer only for some seconds, so this producer is shorter.
 CASE(Once, many_spinning_graphs_behind_a_producer) {
   Word* flag = host_words();
-  produce_first(flag, ManyStreams::kCount - 1, [&](const TaskModule& module, cudaStream_t stream) {
-    const cudaGraphExec_t executable = graph_of(module.whole_consume, consumer_of(flag, host_words(), 1));
-    OK(cudaGraphLaunch(executable, stream));
-    OK(cudaGraphExecDestroy(executable));
-  });
+  produce_first(
+      flag, ManyStreams::kCount - 1,
+      [&](const TaskModule& module, cudaStream_t stream) {
+        const cudaGraphExec_t executable = graph_of(module.whole_consume, consumer_of(flag, host_words(), 1));
+        OK(cudaGraphLaunch(executable, stream));
+        OK(cudaGraphExecDestroy(executable));
+      },
+      kVeryLongTicks / 5);
 }
 
 CASE(Once, many_host_functions_behind_a_producer) {
