@@ -65,10 +65,13 @@ INSTANTIATE_TEST_SUITE_P(, WaitCase, testing::ValuesIn(quick_cases()),
                          [](const auto& each) { return each.param; });
 
 TEST(Waits, ALaunchWhoseCompanionCannotBeLoadedRunsWholeAndSaysSo) {
-  const WaitsRun run = run_waits({"consumer_before_an_unloaded_producer"});
-  EXPECT_EQ(run.status.code, 0) << run.err;
-  EXPECT_THAT(run.err, ContainsRegex("a launch of produce is not sliced.*launch it once before"));
-  EXPECT_THAT(run.report, HasSubstr("load-blocked"));
+  for (const char* name :
+       {"consumer_before_an_unloaded_producer", "unloaded_producer_among_blocking_streams"}) {
+    const WaitsRun run = run_waits({name});
+    EXPECT_EQ(run.status.code, 0) << run.err;
+    EXPECT_THAT(run.err, ContainsRegex("a launch of produce is not sliced.*launch it once before"));
+    EXPECT_THAT(run.report, HasSubstr("load-blocked"));
+  }
 }
 
 TEST(Waits, StrictForbidsThatLaunch) {
@@ -79,6 +82,12 @@ TEST(Waits, StrictForbidsThatLaunch) {
 
 TEST(Waits, AFillingKernelDoesNotWaitForEverForAJobThatSpinsOnIt) {
   const WaitsRun run = run_waits({"job_spins_on_a_filling_kernel"}, {"--slice", "20ms"});
+  EXPECT_EQ(run.status.code, 0) << run.err;
+  EXPECT_THAT(run.report, ContainsRegex(kSomeSuspensions));
+}
+
+TEST(Waits, AFillingKernelDoesNotWaitForEverForAJobThatIsBehindAWaitForIt) {
+  const WaitsRun run = run_waits({"job_behind_a_wait_for_a_filling_kernel"});
   EXPECT_EQ(run.status.code, 0) << run.err;
   EXPECT_THAT(run.report, ContainsRegex(kSomeSuspensions));
 }

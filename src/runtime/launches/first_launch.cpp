@@ -1,7 +1,11 @@
 #include "runtime/launches/first_launch.h"
 
+#include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <cstddef>
+#include <cstdint>
+#include <limits>
 #include <optional>
 #include <utility>
 
@@ -12,7 +16,8 @@ namespace {
 
 // Younger waiters are held, so that they cannot keep the companion from being loaded. They are let in after
 // this long, since an older waiter may be waiting for them.
-constexpr Duration kLongestHold = kWaiterPatience / 2;
+constexpr Duration kLongestHold = std::chrono::seconds(2);
+constexpr Duration kLongestRenewal = std::chrono::seconds(10);
 
 class FirstLaunch : public Operation {
  public:
@@ -47,14 +52,22 @@ class FirstLaunch : public Operation {
   bool is_out_of_patience(const Stream& stream) {
     if (terms_.waiters->any_before(stream)) return false;
     if (terms_.waiters->any_given_up_in(stream.context)) return true;
-    // A backlog of unsliced launches that is shrinking will end by itself.
     const TimePoint now = steady_now();
-    if (const std::size_t backlog = services_.timer.outstanding(); !since_ || backlog < least_backlog_) {
-      least_backlog_ = backlog;
+    if (!since_) began_ = now;
+    if (has_other_work_ended(now) || !since_) {
       since_ = now;
       holds_back_until_ = now + kLongestHold;
     }
     return now - *since_ >= kWaiterPatience;
+  }
+
+  // A backlog that is shrinking will end by itself. Launches that merely keep ending may go on beside a
+  // waiter that never does, so they count only for a while.
+  bool has_other_work_ended(TimePoint now) {
+    const std::size_t backlog = services_.timer.outstanding();
+    const bool has_shrunk = backlog < std::exchange(least_backlog_, std::min(least_backlog_, backlog));
+    const std::uint64_t ends = services_.timer.unsliced_ends();
+    return (std::exchange(ends_, ends) != ends && now - began_ < kLongestRenewal) || has_shrunk;
   }
 
   CUresult give_up(const DeviceStream& stream) {
@@ -75,7 +88,9 @@ class FirstLaunch : public Operation {
   SavedLaunch launch_;
   std::unique_ptr<Operation> sliced_;
   std::optional<TimePoint> since_;  // This is when other work was last seen to end.
-  std::size_t least_backlog_ = 0;
+  std::size_t least_backlog_ = std::numeric_limits<std::size_t>::max();
+  std::uint64_t ends_ = 0;
+  TimePoint began_;  // This is when the launch was first seen to have nothing before it.
   std::atomic<TimePoint> holds_back_until_ = steady_now() + kLongestHold;
 };
 

@@ -237,6 +237,7 @@ bool LaunchTimer::collect(Watched& launch, std::size_t later_launches) {
         clock_() - *launch.seen_running;  // A kernel that faults, or that a watchdog kills, records no event.
   }
   count_times(launch, time);
+  if (!std::ranges::all_of(launch.kernels, is_short)) ++unsliced_ends_;
   if (state != CUDA_SUCCESS && !shows_reset(state) && !launch.is_chained) {
     // After a fault every query fails, even for a launch that had ended well, so later launches are suspects
     // too.

@@ -90,6 +90,8 @@ class LaunchTimer {
   bool collect();
   // Returns how many timed launches and groups have not been seen to end.
   std::size_t outstanding() const { return outstanding_; }
+  // Returns how many of those with an unsliced kernel have been seen to end.
+  std::uint64_t unsliced_ends() const { return unsliced_ends_; }
 
   // While the result is held, no other thread queries the events. Hold it while a context is being destroyed.
   [[nodiscard]] std::unique_lock<std::recursive_mutex> pause() { return std::unique_lock(collecting_); }
@@ -152,6 +154,7 @@ class LaunchTimer {
   std::unique_ptr<QueueBound> bound_;
   EventPool events_;
   std::atomic<std::size_t> outstanding_ = 0;
+  std::atomic<std::uint64_t> unsliced_ends_ = 0;
 
   // The three locks are taken in the order in which they stand here.
   std::recursive_mutex collecting_;

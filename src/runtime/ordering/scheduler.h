@@ -168,7 +168,8 @@ class Scheduler {
     std::unique_ptr<Operation> operation;  // It is null for the place of a DirectCall.
     bool is_dropped = false;               // It will not be issued, since work before it was cancelled.
     bool ends_stream = false;              // The operation destroys the stream.
-    bool is_running = false;  // It is a waiter that was issued bare, and has not been followed up.
+    bool is_running = false;     // It is a waiter that was issued bare, and has not been followed up.
+    bool has_suspended = false;  // Its job has run a slice, so no waiter is before it.
     std::optional<TimePoint> awaited_since;  // This is when younger work first waited for its job.
 
     JobNumber job() const { return operation ? operation->job_in_place() : 0; }

@@ -49,7 +49,7 @@ bool Scheduler::Pump::run() {
     confirm_stand_in();
     plan_nap();
   }
-  queue_.was_polled = is_submitting;
+  queue_.was_polled = is_submitting && !must_retry_;
 
   const bool in_flight = queue_.in_flight > 0;
   const Job* oldest = in_flight ? queue_.entries.front().operation->job() : nullptr;
@@ -85,6 +85,7 @@ void Scheduler::Pump::settle_jobs() {
                                               queue_.device_stream.handle());
       return advanced;
     });
+    queue_.entries.front().has_suspended = job && job->has_suspended();
     // The launches that were chained behind a job that did not finish have skipped themselves, so they are
     // held again.
     if (job && state != Job::State::Finished && (state != Job::State::Running || job->has_suspended())) {

@@ -41,7 +41,7 @@ bool Scheduler::is_guarded(const Queue& queue, Number number) const {
 
 // Returns whether work that could stop the jobs older than `number` should go on waiting for them. Each job
 // is waited for during kWaiterPatience, counted from when any work first did so. With `outlasts_patience`, a
-// job that cannot be spinning on that work is waited for until it ends.
+// job that has started, and that cannot be spinning on that work, is waited for until it ends.
 bool Scheduler::awaits_older_jobs(Lock& lock, CUcontext context, Number number, bool outlasts_patience) {
   const TimePoint now = clock_();
   std::vector<std::shared_ptr<OriginalKernel>> overdue;
@@ -54,7 +54,7 @@ bool Scheduler::awaits_older_jobs(Lock& lock, CUcontext context, Number number, 
     if (queue.is_resting && queue.stream.of_library_jobs) continue;
     if (!first.awaited_since) first.awaited_since = now;
     if (now - *first.awaited_since < kWaiterPatience) return true;
-    if (kernel && outlasts_patience) overdue.push_back(std::move(kernel));
+    if (kernel && outlasts_patience && first.has_suspended) overdue.push_back(std::move(kernel));
   }
   return !overdue.empty() && unlocked(lock, [&] {
     return std::ranges::any_of(std::exchange(overdue, {}),

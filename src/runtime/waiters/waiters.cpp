@@ -38,18 +38,41 @@ void Waiters::record_end(Mark& mark) const {
   }
 }
 
+// A waiter that is about to be issued must not make the query of another stream's mark fail.
+void Waiters::keep_apart_from(const Stream& stream, CUstream destination) {
+  const auto is_open_in = [&](const Mark& mark, CUstream in) {
+    return mark.stream.context == stream.context && mark.destination == in && !mark.end && mark.issuing == 0;
+  };
+  // A stand-in stream gets a new user only when its work has ended.
+  if (destination != stream.handle) {
+    marks_.remove_if([&](const Mark& mark) {
+      return is_open_in(mark, destination) &&
+             (mark.stream.handle != stream.handle || mark.stream.thread != stream.thread);
+    });
+  }
+  // A query of the legacy stream covers every blocking stream.
+  if (!stream.blocking || destination == CU_STREAM_LEGACY) return;
+  const auto is_legacy = [&](const Mark& mark) { return is_open_in(mark, CU_STREAM_LEGACY); };
+  if (!any_unfinished(is_legacy)) return;
+  for (Mark& mark : marks_) {
+    if (is_legacy(mark)) record_end(mark);
+  }
+}
+
 Waiters::Issuing::Issuing(Waiters& waiters, const Stream& stream, CUstream destination) : waiters_(waiters) {
   std::unique_lock lock(waiters.mutex_);
   waiters.loaded_.wait(lock, [&] { return std::ranges::count(waiters.loading_, stream.context) == 0; });
+  waiters.keep_apart_from(stream, destination);
   const auto known = std::ranges::find_if(waiters.marks_, [&](const Mark& mark) {
     return mark.destination == destination && mark.stream.context == stream.context &&
            mark.stream.handle == stream.handle && mark.stream.thread == stream.thread &&
-           (!mark.end || destination == CU_STREAM_PER_THREAD);
+           (!mark.end || destination == CU_STREAM_PER_THREAD || destination == CU_STREAM_LEGACY);
   });
   const bool is_new = known == waiters.marks_.end();
   if (is_new && waiters.marks_.size() >= kManyMarks)
     waiters.any_unfinished([](const Mark& /*unused*/) { return true; });
   mark_ = is_new ? &waiters.marks_.emplace_back(Mark{stream, destination}) : &*known;
+  if (destination == CU_STREAM_LEGACY) mark_->end.reset();
   ++mark_->issuing;
   mark_->is_given_up = false;
   waiters.count_ = waiters.marks_.size();

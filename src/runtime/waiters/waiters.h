@@ -100,6 +100,7 @@ class Waiters {
   template <class Predicate>
   bool any_unfinished(const Predicate& matters);
   bool has_ended(const Mark& mark) const;
+  void keep_apart_from(const Stream& stream, CUstream destination);
   void record_end(Mark& mark) const;
 
   const driver::Driver& api_;

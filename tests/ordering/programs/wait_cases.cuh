@@ -160,6 +160,31 @@ CASE(Alone, launch_beside_a_value_wait) {
   OK(cudaDeviceSynchronize());
 }
 
+// The legacy stream once had an unsliced kernel, and a query of it covers the stream that waits.
+CASE(Alone, unloaded_producer_among_blocking_streams) {
+  const Stream waiting(cudaStreamDefault), producing(cudaStreamDefault);
+  const TaskModule module(true);
+  Word *flag = host_words(), *open = host_words();
+  set(open);
+  OK(launch(module.whole_consume, consumer_of(open, host_words(), 1), cudaStreamLegacy));
+  OK(cudaDeviceSynchronize());
+  OK(wait_for_value(waiting, flag));
+  OK(launch(module.produce, {host_words(), 1, 0, flag}, producing));
+  OK(cudaDeviceSynchronize());
+}
+
+// The job cannot spin, but it cannot start either until the kernel that could fill the device has run.
+CASE(Alone, job_behind_a_wait_for_a_filling_kernel) {
+  const ManyStreams streams;
+  const TaskModule module;
+  Word *flag = host_words(), *open = host_words();
+  set(open);
+  OK(wait_for_value(streams[0], flag));
+  OK(launch(module.produce, {host_words(), 1, kLongTicks}, streams[0]));
+  OK(launch(module.whole_consume, {host_words(), 1, 0, flag, open, open}, streams[1], module.filling_blocks));
+  OK(cudaDeviceSynchronize());
+}
+
 // The job spins on a kernel that could fill the device, which must therefore not wait for the job for ever.
 CASE(Alone, job_spins_on_a_filling_kernel) {
   const ManyStreams streams;
