@@ -58,7 +58,7 @@ bool Scheduler::awaits_older_jobs(Lock& lock, CUcontext context, Number number, 
   }
   return !overdue.empty() && unlocked(lock, [&] {
     return std::ranges::any_of(std::exchange(overdue, {}),
-                               [](const auto& kernel) { return kernel->may_spin() == false; });
+                               [](const auto& kernel) { return !kernel->may_spin().value_or(true); });
   });
 }
 
