@@ -81,11 +81,11 @@ CASE(Once, consumer_before_a_loaded_producer) { consume_first(false, 1); }
 // The producer is long, so the waiters are issued while it has slices left. `wait` makes a stream wait for
 // it.
 template <class Wait>
-void produce_first(Word* flag, unsigned waiting_streams, const Wait& wait) {
+void produce_first(Word* flag, unsigned waiting_streams, const Wait& wait, unsigned ticks = kVeryLongTicks) {
   const ManyStreams streams;
   const TaskModule module;
   Word* words = host_words(ManyStreams::kCount);
-  const Task producer = {words, 1, kVeryLongTicks, flag};
+  const Task producer = {words, 1, ticks, flag};
   OK(launch(module.produce, producer, streams[0]));
   AWAIT(peek(producer.started) != 0);
   for (unsigned i = 1; i <= waiting_streams; ++i) {
@@ -110,13 +110,17 @@ CASE(Once, many_spinning_kernels_behind_a_producer) {
   });
 }
 
+// A graph waits for the producer only for some seconds, so this producer is shorter.
 CASE(Once, many_spinning_graphs_behind_a_producer) {
   Word* flag = host_words();
-  produce_first(flag, ManyStreams::kCount - 1, [&](const TaskModule& module, cudaStream_t stream) {
-    const cudaGraphExec_t executable = graph_of(module.whole_consume, consumer_of(flag, host_words(), 1));
-    OK(cudaGraphLaunch(executable, stream));
-    OK(cudaGraphExecDestroy(executable));
-  });
+  produce_first(
+      flag, ManyStreams::kCount - 1,
+      [&](const TaskModule& module, cudaStream_t stream) {
+        const cudaGraphExec_t executable = graph_of(module.whole_consume, consumer_of(flag, host_words(), 1));
+        OK(cudaGraphLaunch(executable, stream));
+        OK(cudaGraphExecDestroy(executable));
+      },
+      kVeryLongTicks / 5);
 }
 
 CASE(Once, many_host_functions_behind_a_producer) {
@@ -153,6 +157,31 @@ CASE(Alone, launch_beside_a_value_wait) {
   OK(launch(module.produce, {host_words(), 1}, streams[1]));
   AWAIT(cudaStreamQuery(streams[1]) != cudaErrorNotReady);
   set(flag);
+  OK(cudaDeviceSynchronize());
+}
+
+// The legacy stream once had an unsliced kernel, and a query of it covers the stream that waits.
+CASE(Alone, unloaded_producer_among_blocking_streams) {
+  const Stream waiting(cudaStreamDefault), producing(cudaStreamDefault);
+  const TaskModule module(true);
+  Word *flag = host_words(), *open = host_words();
+  set(open);
+  OK(launch(module.whole_consume, consumer_of(open, host_words(), 1), cudaStreamLegacy));
+  OK(cudaDeviceSynchronize());
+  OK(wait_for_value(waiting, flag));
+  OK(launch(module.produce, {host_words(), 1, 0, flag}, producing));
+  OK(cudaDeviceSynchronize());
+}
+
+// The job cannot spin, but it cannot start either until the kernel that could fill the device has run.
+CASE(Alone, job_behind_a_wait_for_a_filling_kernel) {
+  const ManyStreams streams;
+  const TaskModule module;
+  Word *flag = host_words(), *open = host_words();
+  set(open);
+  OK(wait_for_value(streams[0], flag));
+  OK(launch(module.produce, {host_words(), 1, kLongTicks}, streams[0]));
+  OK(launch(module.whole_consume, {host_words(), 1, 0, flag, open, open}, streams[1], module.filling_blocks));
   OK(cudaDeviceSynchronize());
 }
 
