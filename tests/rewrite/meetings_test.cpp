@@ -161,6 +161,16 @@ TEST(MaskedWaits, GatherTheLanesThatJumpPastWarpSynchronousCode) {
   EXPECT_EQ(waits("membar.cta;"), waits(kStep) + 1);
 }
 
+TEST(MaskedWaits, GatherJumpingLanesAlsoWhereTheOnlyPollComesLater) {
+  const auto blocks = [](const std::string& code) {
+    const std::string body = "setp.lt.u32 %p, %t, 7; @%p bra Met;" + std::string(kStep) +
+                             "setp.eq.u32 %p, %x, 9; @%p bra Past; Met:" + code + uneven_loop("A") +
+                             "Past:" + kActiveLanes;
+    return rewritten(body).value().module.functions.back().blocks.size();
+  };
+  EXPECT_GT(blocks(kExchange), blocks("st.global.u32 [%o+8], %x; ld.global.u32 %y, [%o+12];"));
+}
+
 TEST(MaskedWaits, ThatMayFailTrapOnlyInWarpSynchronousCode) {
   const auto traps = [](const std::string& code) {
     const RewrittenKernel kernel =

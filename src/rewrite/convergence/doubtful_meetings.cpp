@@ -44,13 +44,6 @@ std::optional<std::uint32_t> find_line(const Function& function, const std::vect
   return std::nullopt;
 }
 
-// Returns true if there is a poll between the gate and the place where all its lanes meet.
-bool spans_poll(const Endings& endings, const Meeting& meeting) {
-  const BlockId end = joined_after(endings, endings.post_dominator, meeting.gate, meeting.point);
-  return std::ranges::any_of(endings.blocks_until(endings.graph.successors(meeting.gate), end),
-                             [&](BlockId block) { return endings.is_poll[block]; });
-}
-
 }  // namespace
 
 OrRefusal<void> check_doubtful_meetings(const SlicedKernel& kernel, const WarpFlow& flow) {

@@ -152,16 +152,18 @@ std::vector<BlockId> gather_jumping_lanes(SlicedKernel& kernel, const WarpFlow& 
   if (flow.original.needs.is_lockstep()) return {};
   const Endings& endings = flow.endings;
   const Paths paths(kernel, flow);
+  const std::vector<bool> before_exchange = find_ways_to_exchanges(kernel, flow);
   std::vector<BlockId> common_blocks;
   std::unordered_set<BlockId> edited;
   for (const Meeting& meeting : find_meetings(kernel, flow)) {
-    const bool is_changed = meeting.needs_anchor || paths.yield(meeting.gate, meeting.point);
-    if (!is_changed || paths.wait(meeting.gate, meeting.point)) continue;
+    if (!before_exchange[meeting.point] || paths.wait(meeting.gate, meeting.point)) continue;
     const auto exchanges = [&](BlockId block) {
       return exchanges_values(kernel.function.blocks[block], flow.original.needs);
     };
     if (gathers_all_lanes(endings, meeting) ||
         std::ranges::none_of(blocks_before_all_meet(endings, meeting), exchanges))
+      continue;
+    if (!meeting.needs_anchor && !paths.yield(meeting.gate, meeting.point) && !spans_poll(endings, meeting))
       continue;
     const LoopId loop = endings.forest.innermost(meeting.point);
     if (loop != kNone && endings.forest[loop].headers.size() > 1) continue;
@@ -191,13 +193,15 @@ OrRefusal<void> choose_masks(const SlicedKernel& kernel, const WarpFlow& flow,
   const std::vector<std::uint32_t> latest_race = find_latest(endings, find_racing_loads(kernel, endings));
   for (Meeting& meeting : meetings) {
     const bool yields = paths.yield(meeting.gate, meeting.point);
-    const bool is_changed = meeting.needs_anchor || std::ranges::count(funnels, meeting.gate) != 0 ||
-                            latest_race[meeting.point] > endings.graph.rank(meeting.gate);
-    if (!yields && !(is_changed && before_exchange[meeting.point])) continue;
-    if (paths.spin(meeting.gate, meeting.point)) continue;
-    const bool gathers = gathers_all_lanes(endings, meeting);
-    meeting.needs_mask = gathers && !paths.wait(meeting.gate, meeting.point);
-    if (gathers || !(yields || meeting.needs_anchor)) continue;
+    if ((!yields && !before_exchange[meeting.point]) || paths.spin(meeting.gate, meeting.point)) continue;
+    if (gathers_all_lanes(endings, meeting)) {
+      const bool is_changed = meeting.needs_anchor || std::ranges::count(funnels, meeting.gate) != 0 ||
+                              std::ranges::count(funnels, meeting.point) != 0 ||
+                              latest_race[meeting.point] > endings.graph.rank(meeting.gate);
+      meeting.needs_mask = (yields || is_changed) && !paths.wait(meeting.gate, meeting.point);
+      continue;
+    }
+    if (!yields && !meeting.needs_anchor && !spans_poll(endings, meeting)) continue;
     if (auto checked = check_nothing_needs(kernel, flow, meeting); !checked) return checked;
   }
   return {};

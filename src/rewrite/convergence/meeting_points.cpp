@@ -126,6 +126,12 @@ std::vector<BlockId> blocks_before_all_meet(const Endings& endings, const Meetin
                               joined_after(endings, endings.post_dominator, meeting.gate, meeting.point));
 }
 
+bool spans_poll(const Endings& endings, const Meeting& meeting) {
+  const BlockId end = joined_after(endings, endings.post_dominator, meeting.gate, meeting.point);
+  return std::ranges::any_of(endings.blocks_until(endings.graph.successors(meeting.gate), end),
+                             [&](BlockId block) { return endings.is_poll[block]; });
+}
+
 // A block in a loop leads to all of that loop, so it also marks the header.
 std::vector<std::uint32_t> find_latest(const Endings& endings, std::vector<bool> marked) {
   const FlowGraph& graph = endings.graph;

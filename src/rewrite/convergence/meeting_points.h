@@ -38,6 +38,10 @@ bool gathers_all_lanes(const Endings& endings, const Meeting& meeting);
 // Returns the blocks from the meeting point up to the place where all the lanes of its gate meet.
 std::vector<BlockId> blocks_before_all_meet(const Endings& endings, const Meeting& meeting);
 
+// Returns true if there is a poll between the gate and the place where all its lanes meet. The way back to
+// that poll can change where ptxas joins lanes, even before it.
+bool spans_poll(const Endings& endings, const Meeting& meeting);
+
 // Returns for each block the rank of the latest marked block that leads to it, or 0. So a marked block lies
 // between a gate and its meeting point if the point's number is above the gate's rank.
 std::vector<std::uint32_t> find_latest(const Endings& endings, std::vector<bool> marked);
