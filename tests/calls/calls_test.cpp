@@ -22,12 +22,21 @@ using testing::Not;
 constexpr const char* kLonghaul = LONGHAUL_BINARY_DIR "/bin/longhaul";
 constexpr const char* kProgram = LONGHAUL_BINARY_DIR "/tests/calls_program";
 
+struct Settings {
+  std::string patience = "30";  // The kernel ends by itself after this many seconds.
+  std::string devices = "1";
+  bool checkpoints = false;
+};
+
 // Runs the program with the arguments, and checks that it passes.
 platform::CapturedRun run_program(const std::vector<std::string>& arguments, const std::string& slice,
-                                  const std::string& report, const std::string& patience = "30") {
+                                  const std::string& report, const Settings& settings = {}) {
   platform::Command command = {
-      {kLonghaul, "run", "--device", "cpu", "--slice", slice, "--report", report, "--", kProgram},
-      {{"CALLS_PATIENCE_S", patience}}};
+      {kLonghaul, "run", "--device", "cpu", "--slice", slice, "--report", report},
+      {{"CALLS_PATIENCE_S", settings.patience}, {"LONGHAUL_CPU_GPUS", settings.devices}}};
+  if (settings.checkpoints)
+    command.arguments.insert(command.arguments.end(), {"--checkpoint", report + ".checkpoint"});
+  command.arguments.insert(command.arguments.end(), {"--", kProgram});
   command.arguments.insert(command.arguments.end(), arguments.begin(), arguments.end());
   platform::CapturedRun run = platform::run_and_capture(command).value();
   EXPECT_EQ(run.status.code, 0) << run.out << run.err;
@@ -38,8 +47,8 @@ class Calls : public testing::Test {
  protected:
   // Runs the cases with slicing on. Returns what longhaul printed.
   std::string run_sliced(const std::vector<std::string>& names, const std::string& slice,
-                         const std::string& patience = "30") {
-    const platform::CapturedRun run = run_program(names, slice, report_, patience);
+                         const Settings& settings = {}) {
+    const platform::CapturedRun run = run_program(names, slice, report_, settings);
     for (const std::string& name : names) EXPECT_THAT(run.out, HasSubstr(name + " ok\n"));
     EXPECT_THAT(platform::read_file(report_, 1 << 20).value(), ContainsRegex("\"suspensions\": [1-9]"));
     return run.err;
@@ -61,8 +70,18 @@ TEST_F(Calls, ReturnBehindAKernelThatWaitsForTheHost) {
 
 TEST_F(Calls, ReturnUnderStress) { run_sliced(case_names(), "stress"); }
 
-TEST_F(Calls, OneThatMustWaitIsNamed) {
-  EXPECT_THAT(run_sliced({"stall"}, "1ms", "4"), HasSubstr("cuMemcpyPeer is waiting for an earlier kernel"));
+TEST_F(Calls, EachThatMustWaitIsNamed) {
+  const std::string printed = run_sliced({"stalls"}, "1ms", {.patience = "4", .devices = "2"});
+  for (const std::string call :
+       {"cuMemcpyPeer", "a copy or other call on a stream", "a call that synchronises"})
+    EXPECT_THAT(printed, HasSubstr(call + " is waiting for an earlier kernel"));
+}
+
+TEST_F(Calls, OneThatWaitsNativelyIsNotNamed) {
+  const std::string printed =
+      run_sliced({"texture_and_native_waits"}, "1ms", {.patience = "4", .checkpoints = true});
+  EXPECT_THAT(printed, HasSubstr("the destruction of a texture or surface is waiting for an earlier kernel"));
+  EXPECT_EQ(printed.find("is waiting for"), printed.rfind("is waiting for")) << printed;
 }
 
 // Such a call would wait for all jobs without one.

@@ -3,8 +3,8 @@
 #include <utility>
 
 #include "runtime/device/passing.h"
+#include "runtime/device/stall_notice.h"
 #include "runtime/launches/timed_work.h"
-#include "runtime/ordering/stall_notice.h"
 
 namespace longhaul::runtime {
 namespace {

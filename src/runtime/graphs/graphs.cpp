@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "base/log.h"
-#include "runtime/ordering/stall_notice.h"
+#include "runtime/device/stall_notice.h"
 
 namespace longhaul::runtime {
 namespace {

@@ -11,8 +11,8 @@
 #include "driver/call_class.h"
 #include "driver/entry_index.h"
 #include "runtime/device/fault.h"
+#include "runtime/device/stall_notice.h"
 #include "runtime/hooks/releases.h"
-#include "runtime/ordering/stall_notice.h"
 
 namespace longhaul::runtime::hooks {
 namespace {
@@ -26,11 +26,9 @@ driver::CallClass class_of(const driver::EntryPoint& entry) {
 // `entry` is null for an unknown call.
 CUresult wait_for_all_jobs(Runtime& runtime, const driver::EntryPoint* entry) {
   std::optional<StallNotice> notice;
-  if (!runtime.scheduler().is_idle()) {
-    if (!entry) notice.emplace("a driver call", "this build of longhaul cannot tell what the call touches");
-    if (entry && class_of(*entry) == driver::CallClass::Stalling)
-      notice.emplace(entry->name, "it may concern the work of any stream");
-  }
+  if (!entry) notice.emplace("a driver call", "this build of longhaul cannot tell what the call touches");
+  if (entry && class_of(*entry) == driver::CallClass::Stalling)
+    notice.emplace(entry->name, "it may concern the work of any stream");
   return after_all_jobs(runtime, [] { return CUDA_SUCCESS; });
 }
 
@@ -64,7 +62,7 @@ class Gate {
     Scheduler& scheduler = runtime.scheduler();
     const bool blocks_natively = entry.name.starts_with("cuMemcpy") && !entry.name.ends_with("Async");
     std::optional<StallNotice> notice;
-    if (!blocks_natively && scheduler.has_work_before(stream))
+    if (!blocks_natively)
       notice.emplace(entry.name, "what the program does next may depend on the driver having seen the call");
     direct_.emplace(
         scheduler, stream,

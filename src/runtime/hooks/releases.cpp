@@ -4,6 +4,8 @@
 
 #include <array>
 
+#include "runtime/device/stall_notice.h"
+
 namespace longhaul::runtime::hooks {
 namespace {
 
@@ -15,7 +17,11 @@ CUresult destroy_object(Object object) {
   const auto original = [object] { return (api().*Real)(object); };
   return intercept(original, [&](Runtime& runtime) {
     // A restart from a checkpoint needs the same handles as the first run, whatever the timing.
-    if (Runtime::has_checkpoints()) runtime.scheduler().wait_for_all();
+    if (Runtime::has_checkpoints()) {
+      const StallNotice notice("the destruction of a texture or surface",
+                               "--checkpoint needs the same handles in every run");
+      runtime.scheduler().wait_for_all();
+    }
     return release_later(runtime, {Kind, object}, original, [&] {
       CUDA_RESOURCE_DESC description;
       return !Runtime::has_checkpoints() && object != 0 &&

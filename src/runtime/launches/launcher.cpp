@@ -7,9 +7,9 @@
 
 #include "base/demangle.h"
 #include "base/log.h"
+#include "runtime/device/stall_notice.h"
 #include "runtime/launches/first_launch.h"
 #include "runtime/ordering/rejection.h"
-#include "runtime/ordering/stall_notice.h"
 
 namespace longhaul::runtime {
 namespace {

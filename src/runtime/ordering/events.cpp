@@ -3,7 +3,7 @@
 #include <stdexcept>
 #include <utility>
 
-#include "runtime/ordering/stall_notice.h"
+#include "runtime/device/stall_notice.h"
 
 namespace longhaul::runtime {
 namespace {

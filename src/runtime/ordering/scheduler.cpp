@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "platform/interrupt_deferral.h"
+#include "runtime/device/stall_notice.h"
 #include "runtime/ordering/scheduler_pump.h"
 
 namespace longhaul::runtime {
@@ -31,7 +32,9 @@ void Scheduler::drive_until(Lock& lock, const Predicate& done, const WaitPolicy&
   CountedIf blocked(long_blocked_);
   platform::InterruptDeferral deferral;
   Pace pace(api_, policy.blocks);
+  StallNotice* const notice = StallNotice::current();
   const auto poll_all = [&](bool sleeps) {
+    if (notice && notice->has_come_due()) unlocked(lock, [&] { notice->warn(); });
     waiter.set(!sleeps);  // A thread that sleeps leaves the queues to the background thread.
     blocked.set(!sleeps && pace.is_long_and_blocking());
     const bool moved = pump_all(lock, Effort::Waiting);
@@ -67,11 +70,11 @@ bool Scheduler::are_all_jobs_resting() const {
 }
 
 template <class Predicate>
-void Scheduler::wait_for_submitted(const Predicate& matters) {
+void Scheduler::wait_for_submitted(const Predicate& matters, Number through) {
   if (is_idle()) return;
   const Pass pass = passes_.of_caller();
   Lock lock(mutex_);
-  const Number newest = last_number_;
+  const Number newest = std::min(last_number_, through);
   drive_until(lock, [&] {
     return std::ranges::none_of(queues_, [&](const auto& entry) {
       const Stream& stream = entry.second.stream;
@@ -113,6 +116,9 @@ void Scheduler::DirectCall::wait_in_queue(Lock& lock, When when) {
   const Number number = ++scheduler_.last_number_;
   queue_->entries.push_back({number});
   const TimePoint began = scheduler_.clock_();
+  std::optional<StallNotice> notice;
+  if (when == When::AfterWaiting)
+    notice.emplace("a copy or other call on a stream", "longhaul cannot make it later for the program");
   scheduler_.drive_until(lock, [&] {
     if (when == When::AfterWaiting && scheduler_.clock_() - began > kWaiterPatience) {
       for (auto& [key, queue] : scheduler_.queues_) {
@@ -329,7 +335,13 @@ void Scheduler::wait_for(CUcontext context) {
 }
 
 void Scheduler::wait_for_all() {
-  wait_for_submitted([](const Stream& /*unused*/) { return true; });
+  if (is_idle()) return;
+  const Number through = newest();
+  CUcontext current = nullptr;
+  if (api_.cuCtxGetCurrent(&current) == CUDA_SUCCESS)
+    wait_for_submitted([&](const Stream& other) { return other.context == current; }, through);
+  const StallNotice notice("a call that synchronises", "it may concern that kernel's context too");
+  wait_for_submitted([](const Stream& /*unused*/) { return true; }, through);
 }
 
 CUresult Scheduler::synchronise() {

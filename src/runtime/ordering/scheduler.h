@@ -74,7 +74,7 @@ class Scheduler {
    public:
     // Use Blocking for a call that natively waits for the earlier work of its stream. After AfterWaiting, the
     // call and the work before it are guarded for kWaiterPatience at most, since they may be waiting for the
-    // caller.
+    // caller, and the wait has a StallNotice.
     enum class When : std::uint8_t { OnlyNow, AfterWaiting, Blocking };
 
     DirectCall(Scheduler& scheduler, const Stream& stream, When when, Work work = Work::Finite);
@@ -117,6 +117,7 @@ class Scheduler {
   // the wait. They wait for a job of the library only through its place.
   void wait_for(const Stream& stream);
   void wait_for(CUcontext context);
+  // The wait for contexts other than the current one has a StallNotice.
   void wait_for_all();
   // Does wait_for_all(), and returns the lasting error of the current context.
   CUresult synchronise();
@@ -225,7 +226,7 @@ class Scheduler {
   template <class Predicate>
   void drive_until(Lock& lock, const Predicate& done, const WaitPolicy& policy = {});
   template <class Predicate>
-  void wait_for_submitted(const Predicate& matters);
+  void wait_for_submitted(const Predicate& matters, Number through = kNone);
   void cancel_dependents(Queue& queue, Number number);
   bool has_older_work(CUcontext context, Number number) const;
   bool is_guarded(const Queue& queue, Number number) const;

@@ -37,9 +37,9 @@ bool stages_in_batch(Memory to, Memory from, std::size_t bytes, CUmemcpySrcAcces
 }
 
 // Returns whether a copy of a batch can be held although its source is not staged.
-bool can_read_later(Memory to, Memory from, CUmemcpySrcAccessOrder order) {
+bool can_read_later(Memory to, Memory from, std::size_t bytes, CUmemcpySrcAccessOrder order) {
   return (order == CU_MEMCPY_SRC_ACCESS_ORDER_STREAM || order == CU_MEMCPY_SRC_ACCESS_ORDER_ANY) &&
-         deferral_of_async(to, from) == Deferral::Hold;
+         deferral_of_async(to, from, bytes) == Deferral::Hold;
 }
 
 // Holds the lists of cuMemcpyBatchAsync, with one set of attributes for each copy.
@@ -51,7 +51,7 @@ struct CopyBatch {
     if (stages_in_batch(target, source, bytes, attribute.srcAccessOrder)) {
       from = address_of(staged.emplace_back(stage({from, bytes}))->data());
       attribute.srcAccessOrder = CU_MEMCPY_SRC_ACCESS_ORDER_DURING_API_CALL;
-    } else if (!can_read_later(target, source, attribute.srcAccessOrder)) {
+    } else if (!can_read_later(target, source, bytes, attribute.srcAccessOrder)) {
       return false;
     }
     reads_early = reads_early || may_be_read_early(source, bytes);
@@ -150,7 +150,7 @@ struct BoxBatch {
     if (is_plain && stages_in_batch(target, source, rows.bytes(), copy.srcAccessOrder)) {
       from = {address_of(staged.emplace_back(stage(rows))->data())};
       copy.srcAccessOrder = CU_MEMCPY_SRC_ACCESS_ORDER_DURING_API_CALL;
-    } else if (!can_read_later(target, source, copy.srcAccessOrder)) {
+    } else if (!can_read_later(target, source, rows.bytes(), copy.srcAccessOrder)) {
       return false;
     }
     reads_early = reads_early || may_be_read_early(source, rows.bytes());

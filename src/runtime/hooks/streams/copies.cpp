@@ -4,9 +4,9 @@
 #include <limits>
 #include <type_traits>
 
+#include "runtime/device/stall_notice.h"
 #include "runtime/hooks/streams/held_copy.h"
 #include "runtime/ordering/held_fill.h"
-#include "runtime/ordering/stall_notice.h"
 
 namespace longhaul::runtime::hooks {
 namespace {
@@ -22,7 +22,10 @@ Deferral deferral_of_sync(Memory to, Memory from) {
   constexpr unsigned kSyncMemops = 0x80;  // The oldest headers that longhaul builds with lack the name.
   unsigned flags = 0;
   const bool may_return = api().cuCtxGetFlags(&flags) == CUDA_SUCCESS && (flags & kSyncMemops) == 0;
-  return hold_if(may_return && to == Memory::Device && from == Memory::Device, to, from);
+  const Deferral deferral = hold_if(may_return && to == Memory::Device && from == Memory::Device, to, from);
+  const auto blocks = [](Memory memory) { return memory == Memory::Managed || is_on_host(memory); };
+  return deferral == Deferral::Wait && (!may_return || blocks(to) || blocks(from)) ? Deferral::Block
+                                                                                   : deferral;
 }
 
 template <bool PerThread, auto Real, class To, class From>
@@ -36,7 +39,7 @@ CUresult copy_async(To to, From from, std::size_t bytes, CUstream handle) {
     const Memory target = memory_at(address_of(to), bytes);
     source = memory_at(address_of(from), bytes);
     stages = from_host && can_stage(target, source, bytes, std::is_pointer_v<From>);
-    return stages ? Deferral::Hold : deferral_of_async(target, source);
+    return stages ? Deferral::Hold : deferral_of_async(target, source, bytes);
   };
   const auto hold = [&]() -> std::unique_ptr<Operation> {
     if (!stages) return held_copy(call, may_be_read_early(source, bytes));
@@ -57,7 +60,7 @@ CUresult copy_to_peer(CUdeviceptr to, CUcontext to_context, CUdeviceptr from, CU
       [=](CUstream stream) {
         return api().cuMemcpyPeerAsync(to, to_context, from, from_context, bytes, stream);
       },
-      [&] { return deferral_of_async(memory_at(to, bytes), memory_at(from, bytes)); });
+      [&] { return deferral_of_async(memory_at(to, bytes), memory_at(from, bytes), bytes); });
 }
 
 // Describes the source or the destination of a copy in two or three dimensions.
@@ -148,7 +151,7 @@ CUresult box_in_order(CUstream handle, bool per_thread, const Call::Issue& origi
     stages = copy.srcMemoryType != CU_MEMORYTYPE_DEVICE &&
              can_stage(target, source, bytes, copy.srcMemoryType == CU_MEMORYTYPE_HOST);
     reads_early = may_be_read_early(source, bytes);
-    return stages ? Deferral::Hold : deferral_of_async(target, source);
+    return stages ? Deferral::Hold : deferral_of_async(target, source, bytes);
   };
   const auto hold = [&] {
     if (stages) return held_copy(with_staged_source<Later>(copy), false);
@@ -164,6 +167,8 @@ CUresult copy_box_async(const Copy* pointer, CUstream handle) {
       handle, PerThread, [&](CUstream stream) { return (api().*Real)(pointer, stream); }, *pointer,
       [] { return true; });
 }
+
+bool waits(Deferral deferral) { return deferral == Deferral::Block || deferral == Deferral::Wait; }
 
 // Handles a copy or memset that has no stream parameter. `original` makes the call now, and `later` makes its
 // asynchronous form if it is held.
@@ -181,11 +186,11 @@ CUresult on_default_stream(bool per_thread, std::array<CUdeviceptr, 2> touched, 
                  runtime.scheduler().wait_for_all();
                  return CUDA_SUCCESS;
                });
-  const auto decide = [&] { return spans_devices ? Deferral::Wait : deferral(); };
+  const auto decide = [&] { return spans_devices ? Deferral::Block : deferral(); };
   const auto call = [&](CUstream /*unused*/) {
     // A call that waits for the device also returns a cancellation, or the failure of a held call.
     ContextErrors& errors = Runtime::instance().scheduler().errors();
-    const bool may_fail = errors.any() && deferral() == Deferral::Wait;
+    const bool may_fail = errors.any() && waits(deferral());
     const CUresult error = may_fail ? errors.take(current_context()) : CUDA_SUCCESS;
     return error == CUDA_SUCCESS ? original() : error;
   };
@@ -203,7 +208,7 @@ CUresult copy(To to, From from, std::size_t bytes) {
       [&] {
         return std::is_same_v<To, From>
                    ? deferral_of_sync(memory_at(address_of(to), bytes), memory_at(address_of(from), bytes))
-                   : Deferral::Wait;
+                   : Deferral::Block;
       });
 }
 

@@ -1,7 +1,7 @@
 // The hooks of the calls that instantiate, update, upload, launch and destroy executable graphs.
+#include "runtime/device/stall_notice.h"
 #include "runtime/hooks/releases.h"
 #include "runtime/hooks/streams/ordered.h"
-#include "runtime/ordering/stall_notice.h"
 
 namespace longhaul::runtime::hooks {
 namespace {

@@ -16,6 +16,11 @@ constexpr std::size_t kLargestStagedCopy = 2 << 20;
 constexpr std::size_t kMostStagedBytes = 256 << 20;
 std::atomic<std::size_t> staged_bytes;
 
+// Such a device may use pageable memory in the stream's order, with no staging.
+bool uses_host_page_tables() {
+  return device_has(CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES);
+}
+
 // A held copy from a small pinned source. In a stream with no kernel or copy pending, driver 580 reads such a
 // source during the call, even ahead of work that the legacy stream orders before it. Natively the stream
 // would have been busy, and the source read later. So this operation waits until the earlier work has ended.
@@ -41,16 +46,26 @@ class CopyAfterEarlierWork : public Operation {
 
 }  // namespace
 
-Deferral deferral_of_async(Memory to, Memory from) {
+bool is_on_host(Memory memory) {
+  return memory == Memory::Pinned || (memory == Memory::Pageable && !may_be_of_held_graph());
+}
+
+Deferral deferral_of_async(Memory to, Memory from, std::size_t bytes) {
   const bool to_device = is_on_device(to) && (is_on_device(from) || from == Memory::Pinned);
-  return hold_if(to_device || (to == Memory::Pinned && is_on_device(from)), to, from);
+  const Deferral deferral = hold_if(to_device || (to == Memory::Pinned && is_on_device(from)), to, from);
+  if (deferral != Deferral::Wait) return deferral;
+  // Driver 580 waits in a copy within host memory, to pageable memory, or from a large pageable source.
+  const bool blocks = is_on_host(to)
+                          ? to == Memory::Pageable || is_on_host(from)
+                          : is_on_host(from) && from == Memory::Pageable && bytes > kLargestStagedCopy;
+  return blocks && !uses_host_page_tables() ? Deferral::Block : Deferral::Wait;
 }
 
 bool can_stage(Memory to, Memory from, std::size_t bytes, bool is_host) {
   const bool fits = bytes <= kLargestInlineCopy ||
                     (bytes <= kLargestStagedCopy && staged_bytes + bytes <= kMostStagedBytes);
   return is_on_device(to) && from == Memory::Pageable && fits && (is_host || !may_be_of_held_graph()) &&
-         !device_has(CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES);
+         !uses_host_page_tables();
 }
 
 Staged stage(const SourceRows& source) {

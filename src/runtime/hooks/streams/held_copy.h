@@ -14,7 +14,9 @@ inline CUdeviceptr address_of(CUdeviceptr address) { return address; }
 inline bool is_on_device(Memory memory) { return memory == Memory::Device || memory == Memory::Managed; }
 
 // Decides about a copy whose source is not staged.
-Deferral deferral_of_async(Memory to, Memory from);
+Deferral deferral_of_async(Memory to, Memory from, std::size_t bytes);
+// Returns whether memory of this kind is sure to be the host's.
+bool is_on_host(Memory memory);
 
 // Describes the rows of a copy's source.
 struct SourceRows {

@@ -12,9 +12,9 @@
 #include <type_traits>
 #include <vector>
 
+#include "runtime/device/stall_notice.h"
 #include "runtime/hooks/releases.h"
 #include "runtime/hooks/streams/ordered.h"
-#include "runtime/ordering/stall_notice.h"
 
 namespace longhaul::runtime::hooks {
 namespace {

@@ -52,9 +52,8 @@ CUresult in_order(CUstream handle, bool per_thread, const Call::Issue& call,
     const Deferral decided = deferral();
     if (decided == Deferral::Hold) return scheduler.submit(stream, hold());
     if (decided == Deferral::Reject) return expect_rejection(original(), runtime.run_stats());
-    // Nearly all the finite work that cannot be held is a copy, which waits natively too.
-    const Scheduler::DirectCall direct(scheduler, stream,
-                                       work == Work::Finite ? When::Blocking : When::AfterWaiting, work);
+    const Scheduler::DirectCall direct(
+        scheduler, stream, decided == Deferral::Block ? When::Blocking : When::AfterWaiting, work);
     const CUresult error = scheduler.errors().lasting(stream.context);
     return error == CUDA_SUCCESS ? original() : error;
   });

@@ -25,7 +25,8 @@ namespace longhaul::runtime::hooks {
 // Says what becomes of a call that has unfinished work before it, from best to worst.
 enum class Deferral : std::uint8_t {
   Hold,    // It becomes an Operation, and the hook returns at once.
-  Wait,    // The hook waits for that work, since the driver might block on it or refuse it.
+  Block,   // The hook waits for that work, as the call does natively.
+  Wait,    // The hook waits for that work, although natively the call might return at once.
   Reject,  // It goes to the driver at once, which is sure to refuse it.
 };
 

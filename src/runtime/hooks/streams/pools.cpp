@@ -1,10 +1,10 @@
 // The hooks of stream-ordered memory, and of cuMemFree, which does not wait for the device for such memory.
 #include <array>
 
+#include "runtime/device/stall_notice.h"
 #include "runtime/hooks/releases.h"
 #include "runtime/hooks/streams/ordered.h"
 #include "runtime/hooks/streams/pool_memory.h"
-#include "runtime/ordering/stall_notice.h"
 
 namespace longhaul::runtime::hooks {
 namespace {

@@ -1,9 +1,9 @@
 // The hooks of synchronisation, capture, events and prefetches.
 #include <atomic>
 
+#include "runtime/device/stall_notice.h"
 #include "runtime/hooks/releases.h"
 #include "runtime/hooks/streams/ordered.h"
-#include "runtime/ordering/stall_notice.h"
 
 namespace longhaul::runtime::hooks {
 namespace {

@@ -2,13 +2,15 @@
 // waiting for the program, neither ends. A StallNotice tells the user which call it is.
 #pragma once
 
-#include <future>
+#include <optional>
 #include <string_view>
-#include <thread>
+
+#include "base/clock.h"
 
 namespace longhaul::runtime {
 
-// Logs a warning if it still exists after two seconds. Each call is named only once in a process.
+// While this exists, a warning is logged if the thread waits for a queue for two seconds. If a thread has
+// several, the outermost counts. Each call is named only once in a process.
 class StallNotice {
  public:
   // `why` continues the words "It waits because". Both texts must last as long as the process.
@@ -17,9 +19,17 @@ class StallNotice {
   StallNotice& operator=(const StallNotice&) = delete;
   ~StallNotice();
 
+  // Returns the calling thread's notice, or null if it has none.
+  static StallNotice* current();
+
+  // A waiting thread calls this at each poll. It returns true once, when warn() should be called.
+  bool has_come_due();
+  void warn() const;
+
  private:
-  std::promise<void> ended_;
-  std::thread watcher_;
+  std::string_view call_;
+  std::string_view why_;
+  std::optional<TimePoint> due_;
 };
 
 }  // namespace longhaul::runtime
