@@ -32,6 +32,8 @@ inline const slicing::Reason& reason_for(CUresult result, const slicing::Reason&
   }
 }
 
+const slicing::Reason& reason_for(CUresult result, const slicing::Reason&& lasting) = delete;
+
 inline bool is_passing(std::string_view refusal_code) {
   return refusal_code == slicing::reasons::kNoMemory.code ||
          refusal_code == slicing::reasons::kDriverError.code;
