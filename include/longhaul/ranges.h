@@ -74,14 +74,17 @@ typedef struct longhaul_range_task {
   const uint32_t* argument_sizes;
   uint64_t argument_count;
 
-  /* The rest tells a checkpoint whether the functor has changed, and may be zero. These are the bytes that
-   * the functor holds, with zeroes for padding. A pointer among them must be at a multiple of 8, and may
+  /* The next four tell a checkpoint whether the functor has changed, and may be zero. These are the bytes
+   * that the functor holds, with zeroes for padding. A pointer among them must be at a multiple of 8, and may
    * move. */
   const void* captured;
   uint32_t captured_bytes;
   uint32_t captured_is_plain; /* 1 if every difference in those bytes makes it another functor. */
   /* As `agree`, which stands in for it, for a saved value and one that other hardware may have computed. */
   int32_t (*resemble)(const void* saved, const void* fresh, void* user);
+
+  /* This is 1 if `combine` reads no managed memory, so that no kernel has to wait for it. */
+  uint64_t combine_is_pure;
 } longhaul_range_task;
 
 /* The processes that share a range, and how they reach each other. Only the calling thread uses it. */

@@ -29,9 +29,12 @@ thread_local HostTurn* own_turn = nullptr;
 
 bool excludes_host(const driver::Driver& api) {
   CUdevice device = 0;
+  return api.cuCtxGetDevice(&device) == CUDA_SUCCESS && excludes_host(api, device);
+}
+
+bool excludes_host(const driver::Driver& api, CUdevice device) {
   int is_concurrent = 1;
-  return api.cuCtxGetDevice(&device) == CUDA_SUCCESS &&
-         api.cuDeviceGetAttribute(&is_concurrent, CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS, device) ==
+  return api.cuDeviceGetAttribute(&is_concurrent, CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS, device) ==
              CUDA_SUCCESS &&
          is_concurrent == 0;
 }
@@ -52,13 +55,19 @@ void SliceTurn::give_back() {
 }
 
 HostTurn::HostTurn(runtime::Scheduler& scheduler)
-    : scheduler_(scheduler), callback_(runtime::Passes::InCallback::through()) {
+    : scheduler_(scheduler),
+      callback_(runtime::Passes::InCallback::pass().through),
+      outer_(std::exchange(own_turn, this)) {
   if (callback_ == 0) callback_ = std::numeric_limits<runtime::JobNumber>::max();
   take();
 }
 
-void HostTurn::take() {
-  own_turn = this;
+HostTurn::~HostTurn() {
+  give_back();
+  own_turn = outer_;
+}
+
+void HostTurn::take() const {
   {
     const std::lock_guard lock(turns().mutex);
     turns().hosts.insert(callback_);
@@ -70,17 +79,17 @@ void HostTurn::take() {
 }
 
 void HostTurn::give_back() const {
-  own_turn = nullptr;
   const std::lock_guard lock(turns().mutex);
   turns().hosts.erase(turns().hosts.find(callback_));
 }
 
-HostTurn::Break::Break() : turn_(own_turn) {
-  if (turn_) turn_->give_back();
+HostTurn::Break::Break() : turn_(std::exchange(own_turn, nullptr)) {
+  for (const HostTurn* each = turn_; each; each = each->outer_) each->give_back();
 }
 
 HostTurn::Break::~Break() {
-  if (turn_) turn_->take();
+  own_turn = turn_;
+  for (const HostTurn* each = turn_; each; each = each->outer_) each->take();
 }
 
 }  // namespace longhaul::api

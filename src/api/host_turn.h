@@ -8,6 +8,7 @@ namespace longhaul::api {
 
 // Returns whether the current context's device has that rule.
 bool excludes_host(const driver::Driver& api);
+bool excludes_host(const driver::Driver& api, CUdevice device);
 
 // One job's right to have a slice on such a device. Only one thread at a time may use it.
 class SliceTurn {
@@ -26,15 +27,14 @@ class SliceTurn {
  private:
   bool is_needed_;
   bool is_held_ = false;
-  runtime::JobNumber callback_ = runtime::Passes::InCallback::through();
+  runtime::JobNumber callback_ = runtime::Passes::InCallback::pass().through;
 };
 
 // The constructor waits until no job has a SliceTurn. None gets one while this exists, except a job that was
 // launched from the callback that the thread is in.
 class HostTurn {
  public:
-  // While this exists, the calling thread's HostTurn, if it has one, is given up, so that it can wait for a
-  // job.
+  // While this exists, the calling thread's HostTurns are given up, so that it can wait for a job.
   class Break {
    public:
     Break();
@@ -49,14 +49,15 @@ class HostTurn {
   explicit HostTurn(runtime::Scheduler& scheduler);
   HostTurn(const HostTurn&) = delete;
   HostTurn& operator=(const HostTurn&) = delete;
-  ~HostTurn() { give_back(); }
+  ~HostTurn();
 
  private:
-  void take();
+  void take() const;
   void give_back() const;
 
   runtime::Scheduler& scheduler_;
   runtime::JobNumber callback_;
+  HostTurn* outer_;  // The thread had this one already.
 };
 
 }  // namespace longhaul::api

@@ -145,7 +145,9 @@ void JobControl::run_callbacks() {
 // Calls the callback, and returns whether it asks to stop the job.
 bool JobControl::call(longhaul_progress_callback callback, const longhaul_progress& progress, void* user) {
   runtime_.api().cuCtxSetCurrent(context_);
-  const runtime::Passes::InCallback passing(runtime_.scheduler().passes().newest_job());
+  // While the callback has the turn, no job that another thread launches can run.
+  const runtime::Passes::InCallback passing(
+      {.through = runtime_.scheduler().passes().newest_job(), .covers_later = turn_.is_needed()});
   std::optional<HostTurn> turn;
   if (turn_.is_needed()) turn.emplace(runtime_.scheduler());
   return callback(&progress, user) != 0;

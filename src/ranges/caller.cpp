@@ -3,6 +3,7 @@
 #include <cstdio>
 
 #include "base/text.h"
+#include "ranges/host_code.h"
 
 namespace longhaul::ranges {
 
@@ -34,19 +35,20 @@ Outcome<> Caller::conclude(const longhaul_range_progress& progress, bool has_res
 }
 
 void Caller::show(const longhaul_range_progress& progress) {
-  if (outcome_ && options_.on_progress) check(options_.on_progress(&progress, options_.user));
+  if (outcome_ && options_.on_progress) call([&] { return options_.on_progress(&progress, options_.user); });
   shown_ = Clock::now();
   has_shown_estimate_ = progress.remaining_seconds >= 0;
 }
 
 void Caller::warn(const std::vector<std::string>& lines) {
   for (const std::string& line : lines) {
-    if (outcome_ && options_.on_warning) check(options_.on_warning(printable(line).c_str(), options_.user));
+    if (outcome_ && options_.on_warning)
+      call([&] { return options_.on_warning(printable(line).c_str(), options_.user); });
   }
 }
 
-void Caller::check(int32_t result) {
-  if (result == 0) return;
+void Caller::call(const std::function<std::int32_t()>& callback) {
+  if (call_host_code(takes_turns_, callback) == 0) return;
   outcome_ = tl::unexpected(Failure{LONGHAUL_ERROR_INTERNAL, "a callback failed"});
   crew_.halt(outcome_.error());
 }

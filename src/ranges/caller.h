@@ -2,6 +2,7 @@
 // again.
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <string>
 #include <utility>
@@ -13,7 +14,8 @@ namespace longhaul::ranges {
 
 class Caller {
  public:
-  Caller(const longhaul_range_options& options, Crew& crew) : options_(options), crew_(crew) {}
+  Caller(const Request& request, Crew& crew)
+      : options_(request.options), takes_turns_(request.takes_turns), crew_(crew) {}
 
   // Looks for a stop, and passes on the crew's warnings and, if it is due, the progress.
   void attend(const longhaul_range_progress& progress);
@@ -27,9 +29,10 @@ class Caller {
  private:
   void show(const longhaul_range_progress& progress);
   void warn(const std::vector<std::string>& lines);
-  void check(int32_t result);
+  void call(const std::function<std::int32_t()>& callback);
 
   const longhaul_range_options& options_;
+  bool takes_turns_;
   Crew& crew_;
   Clock::time_point shown_ = Clock::now();
   bool has_shown_estimate_ = false;

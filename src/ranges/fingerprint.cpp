@@ -9,6 +9,7 @@
 #include "driver/driver.h"
 #include "platform/loaded_object.h"
 #include "platform/own_memory.h"
+#include "platform/threads.h"
 
 namespace longhaul::ranges {
 namespace {
@@ -54,12 +55,24 @@ bool is_pointer_now(const Request& request, std::uint64_t word) {
   return word != 0 && !is_in_fixed_program(word) && (is_memory(word) || is_memory(word - 1));
 }
 
+// The bytes behind a short variable are often the upper half of an old pointer to the stack, the program or a
+// library. That half differs in each run.
+bool ends_like_pointer(const Request& request, std::uint64_t word) {
+  const auto ends_like = [&](auto* known) {
+    return reinterpret_cast<std::uintptr_t>(known) >> 32 == word >> 32;
+  };
+  return ends_like(&request) || ends_like(request.task.evaluate) || ends_like(&word_at);
+}
+
 // Returns the start of a variable that was captured by reference, unless that is a pointer too.
 std::string start_of_target(const Request& request, std::uint64_t pointer) {
+  // Any other memory may be the output of for_each, which the saved work itself has changed.
+  if (request.task.kind == LONGHAUL_TASK_FOR_EACH && !platform::is_on_own_stack(pointer)) return "";
   const auto target =
       is_cuda_memory(request, pointer) ? std::nullopt : platform::read_own_memory(pointer, kWordBytes);
-  return target && !is_pointer_now(request, word_at(*target, 0)) ? target->substr(0, sizeof(std::uint32_t))
-                                                                 : "";
+  if (!target || is_pointer_now(request, word_at(*target, 0))) return "";
+  const bool is_short = pointer % kWordBytes != 0 || ends_like_pointer(request, word_at(*target, 0));
+  return is_short ? target->substr(0, kWordBytes / 2).append(kWordBytes / 2, '\0') : *target;
 }
 
 // Describes the constant parts of the executable or shared library that holds `function`, and its place

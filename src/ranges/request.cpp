@@ -4,6 +4,8 @@
 #include <cstring>
 #include <functional>
 
+#include "ranges/host_code.h"
+
 namespace longhaul::ranges {
 namespace {
 
@@ -72,7 +74,8 @@ Outcome<std::string> Request::evaluate(const longhaul_chunk& chunk) const {
 
 std::optional<std::string> Request::combine(const std::string& left, const std::string& right) const {
   std::string value(task.value_bytes, '\0');
-  if (task.combine(left.data(), right.data(), value.data(), task.user) != 0) return std::nullopt;
+  const auto call = [&] { return task.combine(left.data(), right.data(), value.data(), task.user); };
+  if (call_host_code(takes_turns && task.combine_is_pure == 0, call) != 0) return std::nullopt;
   return value;
 }
 

@@ -19,6 +19,7 @@ using Seconds = std::chrono::duration<double>;
 struct Request {
   const longhaul_range_task& task;
   const longhaul_range_options& options;
+  bool takes_turns = false;  // See host_code.h.
 
   Outcome<> validate() const;
 

@@ -131,7 +131,7 @@ class Resumer {
     }
     longhaul_range_options unchecked = request_.options;
     unchecked.check = 0;
-    const Request request = {request_.task, unchecked};
+    const Request request = {request_.task, unchecked, request_.takes_turns};
     Crew crew(std::move(ledger));
     hire_workers(request, crew);
     while (crew.with_ledger([](const Ledger& now) { return now.done(); }) != total) {

@@ -2,6 +2,7 @@
 #include <cstddef>
 #include <cstring>
 
+#include "ranges/host_code.h"
 #include "ranges/roles.h"
 
 namespace longhaul::ranges {
@@ -24,7 +25,7 @@ Outcome<> run_range(const Request& request, void* value, longhaul_range_progress
   const Outcome<> valid = request.validate();
   Crew crew(valid ? request.new_ledger() : Ledger({}, {}, false));
   if (!valid) crew.halt(valid.error());
-  Caller caller(request.options, crew);
+  Caller caller(request, crew);
   const bool leads = !request.options.cluster || request.options.cluster->rank == 0;
   const Outcome<std::string> result = (leads ? lead : follow)(request, crew, caller, progress);
   if (!result && !is_stop(result.error())) return tl::unexpected(result.error());
@@ -45,7 +46,9 @@ longhaul_status longhaul_range_run(const longhaul_range_task* task, const longha
       longhaul_range_progress own = {.size = sizeof own, .remaining_seconds = -1};
       longhaul_range_task whole_task{};
       std::memcpy(&whole_task, task, std::min<std::size_t>(task->size, sizeof whole_task));
-      api::Outcome<> outcome = longhaul::ranges::run_range({whole_task, *options}, value, own);
+      const longhaul::ranges::Request request = {whole_task, *options,
+                                                 longhaul::ranges::must_take_turns(*options)};
+      api::Outcome<> outcome = longhaul::ranges::run_range(request, value, own);
       if (progress) std::ignore = api::fill(progress, own, "longhaul_range_progress");
       return outcome;
     });

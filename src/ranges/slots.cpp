@@ -41,7 +41,7 @@ RunOfRanges& run_of_ranges() {
   std::call_once(once, [] {
     current_run = new RunOfRanges;
     platform::on_fork_in_child([] { current_run = new RunOfRanges; });
-    platform::at_exit(remove_finished_slots);
+    platform::at_successful_exit(remove_finished_slots);
   });
   return *current_run;
 }

@@ -1,9 +1,9 @@
 // The folder that a program names has a *slot*, a folder with one checkpoint, for each range that saves
 // there. Ranges with the same identity but different functors have different slots.
 //
-// A finished range keeps its slot until the program exits with no range left unfinished. So a program that is
-// stopped in its third range does not repeat the first two, and a run that has finished leaves nothing
-// behind.
+// A finished range keeps its slot until the program exits with code 0 and no range left unfinished. So a
+// program that is stopped in its third range does not repeat the first two, and a run that has finished
+// leaves nothing behind.
 #pragma once
 
 #include <string>

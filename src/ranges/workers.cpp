@@ -34,7 +34,7 @@ Outcome<> hire(const Request& request, Crew& crew) {
   const int neighbours = options.cluster ? std::max(options.cluster->local_ranks, 1) : 1;
   const auto hire_gpu = [&](int device) {
     // A range that is run from a job's callback must not wait for that job.
-    const runtime::JobNumber passed = runtime::Passes::InCallback::through();
+    const runtime::Pass passed = runtime::Passes::InCallback::pass();
     crew.hire("longhaul-gpu", [&request, &crew, device, passed](std::size_t seat) {
       const runtime::Passes::InCallback passing(passed);
       return work_on_gpu(request, crew, seat, device);

@@ -53,7 +53,7 @@ if [[ $device == cpu ]]; then
   expect 0 'GPU-a.*, watchdog 1, display 1.GPU-0b.*, watchdog 0, display 0.best 1' '' \
     env "LD_LIBRARY_PATH=$tree/tests/fake_driver" "$programs/jobs"
   # The host may not touch managed memory while a kernel runs, as under Windows.
-  expect 0 '.*all ok' '' "${alone[@]}" LONGHAUL_CPU_MANAGED=exclusive "$programs/jobs" two_callbacks passing
+  expect 0 '.*all ok' '' "${alone[@]}" LONGHAUL_CPU_MANAGED=exclusive "$programs/jobs" two_callbacks passing later_jobs
   watched=("${alone[@]}" LONGHAUL_CPU_CLOCK=virtual LONGHAUL_CPU_WATCHDOG=100us LONGHAUL_SLICE=20us)
   expect 1 'FAILED.*' '.*watchdog.*' "${watched[@]}" "$programs/jobs" plain
   expect 0 '.*all ok' '' "${watched[@]}" "$programs/jobs_protected" plain

@@ -513,6 +513,32 @@ void two_callbacks(Fixture& f) {
   CHECK(managed[0] > partial);
 }
 
+// Where a callback keeps other threads' jobs from running, it waits only for the jobs that it has launched.
+void later_jobs(Fixture& f) {
+  std::atomic<int> step = 0;
+  const auto await = [&](int wanted) {
+    for (int naps = 0; step < wanted; std::this_thread::sleep_for(1ms)) CHECK(++naps < 100'000);
+  };
+  Job first = f.endless(paused());
+  first.on_progress([&](const Progress&) {
+    if (step > 0) return;
+    step = 1;
+    await(2);
+    cudaStream_t stream = nullptr;
+    CUDA(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
+    Job own = launch(churn, brief(stream), f.values, rounds);
+    CUDA(cudaDeviceSynchronize());
+    CHECK(own.progress().state == JobState::Finished);
+    f.raise_flag();
+  });
+  first.resume();
+  until(first, [&] { return step == 1; });
+  Job later = launch(churn, brief(f.stream), f.values + kThreads, rounds);
+  step = 2;
+  finishes_sliced(later);
+  CHECK(first.wait() == JobState::Finished);
+}
+
 // A job keeps its constants while another job, and a plain launch, of the same kernel use other values.
 void constants(Fixture& f) {
   const auto set_steps = [](unsigned value) {
@@ -706,7 +732,7 @@ int main(int argc, char** argv) try {
           CASE(ordering),  CASE(threads),    CASE(mistakes),  CASE(devices),     CASE(fault),
           CASE(reset),     CASE(signals),    CASE(messages),  CASE(interrupted), CASE(plain),
           CASE(leaving),   CASE(unordered),  CASE(waiting),   CASE(passing),     CASE(two_callbacks),
-          CASE(constants), CASE(unfinished), CASE(late)}) {
+          CASE(constants), CASE(unfinished), CASE(late),      CASE(later_jobs)}) {
       if (std::strcmp(name, argv[i]) == 0) found = body;
     }
     CHECK(found);

@@ -1,5 +1,7 @@
 // A checkpoint answers only for the functor that saved it, and only until the run has finished.
+#include <array>
 #include <atomic>
+#include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <vector>
@@ -92,6 +94,66 @@ TEST_F(Changes, WithNoMatchToTestAnyChangeOfCodeOrOfAReferenceCounts) {
   expect_resumed(is_target, 0);
 }
 
+TEST_F(Changes, TheUpperHalfOfAReferencedNumberCounts) {
+  double bound = 2.0;
+  const auto is_beyond = [&](std::uint64_t n) {
+    return stop_halfway(n), static_cast<double>(n) >= bound * kSize;
+  };
+  save_half(is_beyond);
+  bound = 0.25;
+  expect_afresh(is_beyond, 75000, "the program or its data");
+}
+
+TEST_F(Changes, PartOfAnOldPointerBehindAReferencedNumberDoesNot) {
+  alignas(8) std::array<std::uint32_t, 2> memory = {kSize, 0};
+  const auto is_target = [&target = memory[0]](std::uint64_t n) { return stop_halfway(n), n == target; };
+  save_half(is_target);
+  memory[1] = static_cast<std::uint32_t>(reinterpret_cast<std::uintptr_t>(&stop_halfway) >> 32);
+  expect_resumed(is_target, 0);
+}
+
+// The sanitizer would move `factor` off the stack.
+[[gnu::no_sanitize_address]] void fill(std::uint64_t* out, std::uint64_t by, const RangeOptions& options) {
+  const std::uint64_t factor = by;
+  for_each(
+      {0, kSize}, [out, &factor](std::uint64_t n) { stop_halfway(n), out[n] = (n + 1) * factor; }, options);
+}
+
+TEST_F(Changes, ForEachMayChangeItsOutputButNotAReferencedNumber) {
+  options.effects_are_durable = true;
+  std::vector<std::uint64_t> out(kSize);
+  stops_halfway = true;
+  EXPECT_THROW(fill(out.data(), 1, options), int);
+  stops_halfway = false;
+  fill(out.data(), 2, options);
+  EXPECT_EQ(resumed, 0);
+  EXPECT_EQ(out.front(), 2);
+  fill(out.data(), 1, options);
+  EXPECT_GT(resumed, 0) << warnings;
+  EXPECT_EQ(out.front(), 2);
+  EXPECT_EQ(out.back(), kSize);
+}
+
+// A compiler that cannot find padding cannot tell it from a member, and must then start afresh.
+TEST_F(Changes, AValueBesidePaddingIsNeverTakenForPadding) {
+  Below below{};
+  const auto rebuild = [&](int padding, char is_on) -> const Below& {
+    std::memset(&below, padding, sizeof below);
+    below.is_on = is_on;
+    below.limit = &limit;
+    below.rare = kSize;
+    return below;
+  };
+  save_half(rebuild(0, 1));
+  // This change affects no sample.
+  expect_afresh(rebuild(0x5A, 2), 10000, "holds other values");
+#ifndef LONGHAUL_CLEARS_PADDING
+  expect_afresh(rebuild(0x5A, 1), 10000, "set trust_name");
+  options.trust_name = true;
+#endif
+  expect_resumed(rebuild(0x5A, 1), 10000);
+}
+
 TEST_F(Changes, APointerMayMoveAndPaddingMayDiffer) {
   Below moved;
   std::memset(&moved, 0, sizeof moved);
@@ -125,18 +187,19 @@ TEST_F(Changes, TrustingTheNameSkipsTheTest) {
 }
 
 TEST_F(Changes, FinishedRangesAreKeptOnlyUntilTheRunHasFinished) {
-  // Each child is a run of two ranges. Its exit code says whether the first came from its checkpoint.
-  const auto run = [&](bool is_stopped) {
+  // Each child is a run of two ranges. It says whether the first came from its checkpoint.
+  const auto run = [&](bool is_stopped, int code) {
     count_if({0, kSize}, Below{1, &limit, kSize}, options);
-    const bool was_kept = resumed == kSize;
+    std::fputs(resumed == kSize ? "kept" : "afresh", stderr);
     options.name = "second";
     is_stopped ? save_half(Below{1, &limit, 0}) : void(count_if({0, kSize}, Below{1, &limit, 0}, options));
-    std::exit(was_kept ? 3 : 4);  // NOLINT(concurrency-mt-unsafe)
+    std::exit(code);  // NOLINT(concurrency-mt-unsafe)
   };
-  EXPECT_EXIT(run(true), testing::ExitedWithCode(4), "");
-  EXPECT_EXIT(run(false), testing::ExitedWithCode(3), "");
+  EXPECT_EXIT(run(true, 0), testing::ExitedWithCode(0), "afresh");
+  EXPECT_EXIT(run(false, 1), testing::ExitedWithCode(1), "kept");
+  EXPECT_EXIT(run(false, 0), testing::ExitedWithCode(0), "kept");
   EXPECT_THAT(*platform::list_folder(folder.path()), testing::IsEmpty());
-  EXPECT_EXIT(run(false), testing::ExitedWithCode(4), "");
+  EXPECT_EXIT(run(false, 0), testing::ExitedWithCode(0), "afresh");
 }
 
 TEST_F(Changes, ATaskOfTheFirstApiVersionIsAccepted) {

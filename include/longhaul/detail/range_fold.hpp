@@ -44,10 +44,12 @@ constexpr longhaul_index to_c(Index index) { return {index.low, index.high}; }
 // Only `Tree` has to follow the tree. The others give the same result in any order.
 enum class Fold : std::uint8_t { Tree, Exact, Count, Find, Visit };
 
+template <class Reduce>
+inline constexpr bool kIsOwnReduction =
+    std::is_same_v<Reduce, Plus> || std::is_same_v<Reduce, Min> || std::is_same_v<Reduce, Max>;
+
 template <class T, class Reduce>
-constexpr bool kIsExact =
-    (std::is_integral_v<T> || std::is_same_v<T, Index>) &&
-    (std::is_same_v<Reduce, Plus> || std::is_same_v<Reduce, Min> || std::is_same_v<Reduce, Max>);
+constexpr bool kIsExact = (std::is_integral_v<T> || std::is_same_v<T, Index>) && kIsOwnReduction<Reduce>;
 
 // Changes nothing in an exact reduction.
 template <class T, class Reduce>

@@ -59,6 +59,8 @@ class RangeTask {
     task.user = this;
     task.evaluate = evaluate;
     task.combine = combine;
+    task.combine_is_pure =
+        kFold != Fold::Tree || (std::is_arithmetic_v<T> && kIsOwnReduction<Reduce>) ? 1 : 0;
     task.agree = agree<false>;
     task.resemble = agree<true>;
     std::string captured;

@@ -35,11 +35,28 @@ std::thread start_quiet_thread(const char* name, std::function<void()> body) {
   });
 }
 
+bool is_on_own_stack(std::uint64_t address) {
+  pthread_attr_t attributes;
+  if (pthread_getattr_np(pthread_self(), &attributes) != 0) return false;
+  void* start = nullptr;
+  std::size_t bytes = 0;
+  pthread_attr_getstack(&attributes, &start, &bytes);
+  pthread_attr_destroy(&attributes);
+  return address - reinterpret_cast<std::uintptr_t>(start) < bytes;
+}
+
 void set_fine_timers(bool /*fine*/) {}
 
 void on_fork_in_child(void (*handler)()) { pthread_atfork(nullptr, nullptr, handler); }
 
 void at_exit(void (*handler)()) { std::atexit(handler); }
+
+void at_successful_exit(void (*handler)()) {
+  const auto run = [](int code, void* function) {
+    if (code == 0) reinterpret_cast<void (*)()>(function)();
+  };
+  ::on_exit(run, reinterpret_cast<void*>(handler));
+}
 
 bool other_threads_are_gone() { return false; }
 

@@ -13,6 +13,7 @@ namespace longhaul::platform {
 namespace {
 
 std::array<std::atomic<void (*)()>, 8> exit_handlers;
+std::atomic<void (*)()> success_handler;
 std::atomic<void*> next_exit_process;
 
 void run_exit_handlers() {
@@ -24,7 +25,17 @@ void run_exit_handlers() {
 
 void WINAPI exit_process(UINT code) {
   run_exit_handlers();
+  if (const auto handler = success_handler.exchange(nullptr); handler && code == 0) handler();
   reinterpret_cast<decltype(&exit_process)>(next_exit_process.load())(code);
+}
+
+void precede_exit_process() {
+  (void)pin_object_at(&exit_handlers);
+  for (const HMODULE module : loaded_modules()) {
+    // Its own ExitProcess may be a jump through such an import.
+    if (module == ::GetModuleHandleW(L"kernel32.dll")) continue;
+    replace_import(module, "ExitProcess", reinterpret_cast<void*>(&exit_process), next_exit_process);
+  }
 }
 
 struct IsolatedCall {
@@ -53,6 +64,15 @@ std::thread start_quiet_thread(const char* name, std::function<void()> body) {
   });
 }
 
+// A stack is one allocation.
+bool is_on_own_stack(std::uint64_t address) {
+  MEMORY_BASIC_INFORMATION stack{};
+  MEMORY_BASIC_INFORMATION region{};
+  return ::VirtualQuery(&stack, &stack, sizeof stack) != 0 &&
+         ::VirtualQuery(reinterpret_cast<void*>(address), &region, sizeof region) != 0 &&
+         region.AllocationBase == stack.AllocationBase;
+}
+
 void set_fine_timers(bool fine) {
   static const HMODULE kLoaded = ::LoadLibraryExW(L"winmm.dll", nullptr, LOAD_LIBRARY_SEARCH_SYSTEM32);
   if (!kLoaded) return;
@@ -66,7 +86,7 @@ void on_fork_in_child(void (* /*handler*/)()) {}
 // A DLL's own atexit() list runs too late. So the handler joins the lists of the shared C libraries, and for
 // a program that has its own linked in, precedes ExitProcess.
 void at_exit(void (*handler)()) {
-  (void)pin_object_at(&exit_handlers);
+  precede_exit_process();
   for (auto& place : exit_handlers) {
     if (void (*none)() = nullptr; place.compare_exchange_strong(none, handler) || none == handler) break;
   }
@@ -75,11 +95,12 @@ void at_exit(void (*handler)()) {
                                       {L"msvcrt.dll", "atexit"}}) {
     if (auto* add = loaded_function<int(void (*)())>(library, name)) add(run_exit_handlers);
   }
-  for (const HMODULE module : loaded_modules()) {
-    // Its own ExitProcess may be a jump through such an import.
-    if (module == ::GetModuleHandleW(L"kernel32.dll")) continue;
-    replace_import(module, "ExitProcess", reinterpret_cast<void*>(&exit_process), next_exit_process);
-  }
+}
+
+// Only ExitProcess is told the exit code.
+void at_successful_exit(void (*handler)()) {
+  success_handler = handler;
+  precede_exit_process();
 }
 
 bool other_threads_are_gone() {

@@ -8,21 +8,26 @@
 namespace longhaul::runtime {
 namespace {
 
-thread_local JobNumber callback_passes_through = 0;
+thread_local Passes::InCallback* callback = nullptr;
 thread_local CUstream stream_in_turn = nullptr;
 
 }  // namespace
 
-Passes::InCallback::InCallback(JobNumber through)
-    : earlier_(std::exchange(callback_passes_through, through)) {}
+Passes::InCallback::InCallback(Pass pass) : pass_(std::move(pass)), earlier_(std::exchange(callback, this)) {}
 
-Passes::InCallback::~InCallback() { callback_passes_through = earlier_; }
+Passes::InCallback::~InCallback() { callback = earlier_; }
 
-JobNumber Passes::InCallback::through() { return callback_passes_through; }
+Pass Passes::InCallback::pass() { return callback ? callback->pass_ : Pass(); }
 
 Passes::InTurn::InTurn(const Stream& stream) { stream_in_turn = stream.handle; }
 
 Passes::InTurn::~InTurn() { stream_in_turn = nullptr; }
+
+JobNumber Passes::number_job() {
+  const JobNumber job = ++newest_;
+  if (callback && callback->pass_.covers_later) callback->pass_.own.insert(job);
+  return job;
+}
 
 void Passes::set_paused(JobNumber job, bool is_paused) {
   const std::lock_guard lock(mutex_);
@@ -35,9 +40,11 @@ void Passes::set_paused(JobNumber job, bool is_paused) {
 
 Pass Passes::of_caller() const {
   if (newest_ == 0) return {};
+  Pass pass = InCallback::pass();
   const std::lock_guard lock(mutex_);
-  if (callback_passes_through == 0 && paused_.empty()) return {};
-  return {callback_passes_through, paused_, stream_in_turn};
+  pass.paused = paused_;
+  if (!pass.is_empty()) pass.except = stream_in_turn;
+  return pass;
 }
 
 // Returns whether the queue's first entry is the place of a job that `pass` covers, or cannot be issued until

@@ -19,10 +19,13 @@ struct Pass {
   JobNumber through = 0;       // It covers every job up to this number.
   std::set<JobNumber> paused;  // It covers these jobs too.
   CUstream except = nullptr;   // It covers no job of this stream.
+  bool covers_later = false;   // It covers the jobs after `through` too, apart from those in `own`.
+  std::set<JobNumber> own;
 
   bool is_empty() const { return through == 0 && paused.empty(); }
   bool covers(JobNumber job, const Stream& stream) const {
-    return job != 0 && stream.handle != except && (job <= through || paused.contains(job));
+    return job != 0 && stream.handle != except &&
+           (job <= through || paused.contains(job) || (covers_later && !own.contains(job)));
   }
   bool operator==(const Pass&) const = default;
 };
@@ -30,20 +33,23 @@ struct Pass {
 // Knows which pass the calling thread has. Any thread may use it.
 class Passes {
  public:
-  // While this exists, the thread's calls pass every job up to `through`. A callback passes other jobs than
-  // its own, because two callbacks could otherwise wait for each other's job.
+  // While this exists, the thread's calls have a callback's `pass`. A callback passes other jobs than its
+  // own, because two callbacks could otherwise wait for each other's job.
   class InCallback {
    public:
-    explicit InCallback(JobNumber through);
+    explicit InCallback(Pass pass);
     InCallback(const InCallback&) = delete;
     InCallback& operator=(const InCallback&) = delete;
     ~InCallback();
 
-    // Returns 0 if the thread is in no callback.
-    static JobNumber through();
+    // Returns an empty pass if the thread is in no callback.
+    static Pass pass();
 
    private:
-    JobNumber earlier_;
+    friend class Passes;
+
+    Pass pass_;
+    InCallback* earlier_;
   };
 
   // While this exists, the thread's calls pass no job of `stream`. A new job stays behind those in this way.
@@ -55,7 +61,8 @@ class Passes {
     ~InTurn();
   };
 
-  JobNumber number_job() { return ++newest_; }
+  // Call this on the thread that launches the job.
+  JobNumber number_job();
   JobNumber newest_job() const { return newest_; }
   void set_paused(JobNumber job, bool is_paused);
   Pass of_caller() const;

@@ -1,11 +1,14 @@
 // Checks the GPU worker against CPU threads, and prints a line for each check that fails. It runs on the CPU
 // device in the tests, and on a GPU in benchmarks/ranges.py.
 //
-//   on_gpu SIZE FOLDER       SIZE is the number of indices in a large range, and the steps in a slow element
+//   on_gpu SIZE FOLDER       SIZE is the number of indices in a large range, and the steps in a slow element.
+//                            It must exceed the number of threads that the GPU runs at once.
+#include <algorithm>
 #include <atomic>
 #include <cstdio>
 #include <longhaul/ranges.hpp>
 #include <string>
+#include <thread>
 
 #include "../reference.h"
 
@@ -63,11 +66,42 @@ struct Record {
   bool operator==(const Record& other) const { return kneaded == other.kneaded && count == other.count; }
 };
 
+// Calls `action` while another thread's range keeps the GPU busy.
+template <class Action>
+void beside_a_kernel(const Action& action) {
+  std::atomic<bool> stop{false};
+  std::atomic<bool> is_running{false};
+  RangeOptions options;
+  options.slice = std::chrono::microseconds(100);
+  options.stop = &stop;
+  options.progress_period = std::chrono::milliseconds(50);
+  options.on_progress = [&](const RangeProgress& progress) { is_running = progress.slices > 0; };
+  longhaul_status status = LONGHAUL_OK;
+  std::thread other([&] { status = status_of([&] { count_if({0, 1}, IsRare{2, 0, ~0ULL}, options); }); });
+  for (int naps = 0; !is_running && naps < 100000; ++naps)
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  action();
+  stop = true;
+  other.join();
+  CHECK(is_running && status == LONGHAUL_ERROR_INTERRUPTED);
+}
+
 void reduce_over_the_same_tree(std::uint64_t size) {
+  // On some devices the host may not read this while a kernel runs. The reduction with `init` leaves it
+  // alone.
+  int* zero = nullptr;
+  CHECK(cudaMallocManaged(&zero, sizeof *zero) == cudaSuccess);
+  *zero = 0;
   const auto record = [] __host__ __device__(std::uint64_t i) { return Record{reference::scramble(i), 1}; };
-  const auto knead = [] __host__ __device__(Record a, Record b) {
-    return Record{reference::Knead()(a.kneaded, b.kneaded), static_cast<std::uint8_t>(a.count + b.count)};
+  const auto knead = [zero] __host__ __device__(Record a, Record b) {
+    const int count = a.count + b.count + (a.kneaded != 0 ? *zero : 0);
+    return Record{reference::Knead()(a.kneaded, b.kneaded), static_cast<std::uint8_t>(count)};
   };
+  RangeOptions reading = on(Where::Gpu);
+  reading.on_progress = [zero](const RangeProgress&) { CHECK(*zero == 0); };
+  const Record alone = transform_reduce({1, 40000}, Record{}, knead, record, on(Where::Threads));
+  beside_a_kernel([&] { CHECK(transform_reduce({1, 40000}, Record{}, knead, record, reading) == alone); });
+
   RangeOptions checked = on(Where::AllGpus);
   checked.check = true;
   // Chunks grow until a thread has many indices, and there is more than one group of blocks.
@@ -77,6 +111,7 @@ void reduce_over_the_same_tree(std::uint64_t size) {
     CHECK(transform_reduce(range, Record{}, knead, record, checked) == expected);
     CHECK(last.samples > 0 && last.done == last.total);
   }
+  cudaFree(zero);
   RangeOptions sliced = on(Where::Gpu);
   sliced.slice = std::chrono::microseconds(200);
   for (const Range range : {Range{3, size / 8}, {kTwoTo64 - size / 20, kTwoTo64 + size / 30}}) {
@@ -115,10 +150,12 @@ void count_find_and_visit(std::uint64_t size) {
 void slice_a_slow_element(std::uint64_t size) {
   RangeOptions options = on(Where::Gpu);
   options.slice = std::chrono::microseconds(50);
-  const IsRare slow = {2, 77, std::min<std::uint64_t>(size, 5000000)};
+  // Fewer steps would not fill three slices.
+  const IsRare slow = {2, 77, std::clamp<std::uint64_t>(size, 50000, 5000000)};
   const Index expected = count_if({0, 300}, slow, on(Where::Threads));
   CHECK(count_if({0, 300}, slow, options) == expected);
-  CHECK(last.chunks == 1 && last.slices > 2);
+  CHECK(last.chunks == 1);
+  CHECK(last.slices > 2);
 
   std::atomic<bool> stop{false};
   options.stop = &stop;
@@ -132,6 +169,7 @@ void resume_on_other_hardware(std::uint64_t size, const char* folder) {
   RangeOptions options = on(Where::Gpu);
   options.checkpoint = folder;
   options.name = "rare";
+  options.slice = std::chrono::microseconds(500);
   options.trust_name = true;
   std::atomic<bool> stop{false};
   options.stop = &stop;
@@ -172,6 +210,7 @@ void resume_only_with_the_same_data(std::uint64_t size, const char* folder) {
   RangeOptions options = on(Where::Gpu);
   options.checkpoint = folder;
   options.name = "listed";
+  options.slice = std::chrono::microseconds(500);
   int warnings = 0;
   options.on_warning = [&](const std::string&) { ++warnings; };
   RangeOptions stopped = options;
