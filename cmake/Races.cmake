@@ -51,7 +51,8 @@ add_custom_target(
   COMMAND cp -a ${CMAKE_LIBRARY_OUTPUT_DIRECTORY} ${races}/lib
   COMMAND cp $<TARGET_FILE:longhaul_races> ${races}/lib/longhaul/$<TARGET_FILE_NAME:longhaul_runtime_library>
   VERBATIM)
-set_target_properties(longhaul_races PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${races})
+# The interposer knows the runtime by its name.
+set_target_properties(longhaul_races PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${races} OUTPUT_NAME longhaul_runtime)
 add_dependencies(races product longhaul_races)
 
 execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=libtsan.so OUTPUT_VARIABLE thread_sanitizer

@@ -61,6 +61,12 @@ OrRefusal<void> check_doubtful_meetings(const SlicedKernel& kernel, const WarpFl
   const auto needs_meeting = [&](const Instruction& each) {
     return is_synchronous(each) && !aggregates(each);
   };
+  // Before Volta, the convergence suite vouches for barriers and collectives there, but not for volatile
+  // exchanges.
+  const auto must_not_be_passed = [&](const Instruction& each) {
+    return shows_active_lanes(each) ||
+           (flow.original.needs.is_lockstep() && each.opcode == "ld" && is_synchronous(each));
+  };
   const Yields yields(kernel, endings);
   const auto latest_yield = find_latest(endings, yields.yields_needlessly);
   const auto latest_spin = find_latest(endings, yields.spins);
@@ -76,9 +82,7 @@ OrRefusal<void> check_doubtful_meetings(const SlicedKernel& kernel, const WarpFl
     if (follows(latest_yield) && flow.original.may_call) after_yields.push_back(meeting.point);
     if (gathers_all_lanes(endings, meeting)) continue;
     if (!meeting.needs_anchor && !follows(latest_yield) && !spans_poll(endings, meeting)) continue;
-    const std::vector<BlockId> blocks = blocks_before_all_meet(endings, meeting);
-    if (const auto line = flow.original.needs.is_lockstep() ? find_line(function, blocks, needs_meeting)
-                                                            : find_line(function, blocks, shows_active_lanes))
+    if (const auto line = find_line(function, blocks_before_all_meet(endings, meeting), must_not_be_passed))
       return refuse_warp_synchronous("at a place that some lanes jump past", *line);
   }
   if (const auto line =
