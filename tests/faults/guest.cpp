@@ -1,9 +1,12 @@
 // `fault_guest SCENARIO` runs a scenario, and checks every result that the driver calls good. If a call fails
 // it says so and tries once more, after a reset if the context has had a fault.
 //
-// With a second argument, `fill-pools`, it then repeats the scenario both sliced and unsliced. The runtime's
-// pools thus end equally full whichever way the first round went, and anything beyond them is a leak.
+// With a second argument, `fill-pools`, it then repeats the scenario both sliced and unsliced, and runs two
+// jobs at once. The runtime's pools thus end equally full whichever way the first round went, and anything
+// beyond them is a leak.
+#include <atomic>
 #include <map>
+#include <memory>
 #include <string>
 
 #include "longhaul/longhaul.h"
@@ -139,6 +142,38 @@ void two_gpus(Workbench& bench) {
   Workbench::read_and_verify(second);
 }
 
+// This version of the kernel only waits until its first word is not zero.
+constexpr const char* kWaitingPtx = R"(
+.version 8.0
+.target sm_75
+.address_size 64
+.visible .entry churn(.param .u64 words, .param .u32 trips)
+{
+  .reg .b64 %address;
+  .reg .b32 %word;
+  .reg .pred %more;
+  ld.param.u64 %address, [words];
+again:
+  ld.volatile.global.u32 %word, [%address];
+  setp.eq.u32 %more, %word, 0;
+  @%more bra again;
+  ret;
+})";
+
+// A scenario takes a second workspace if a failure puts off loading a companion until a job holds the first.
+// This always takes two, because one job cannot end until the other has. It needs kWaitingPtx.
+void two_jobs_at_once(Workbench& bench) {
+  Words* gate = bench.pinned_words();
+  *gate = {};
+  const auto open = [](Words* words) { std::atomic_ref(words->front()).store(1); };
+  const std::unique_ptr<Words, decltype(open)> open_at_end(gate, open);
+  Buffer zero = {reinterpret_cast<CUdeviceptr>(gate)}, not_zero = bench.buffer();
+  CUstream first = bench.stream(), second = bench.stream();
+  bench.launch(zero, kBrief, first);
+  bench.launch(not_zero, kBrief, second);
+  CHECK(cuStreamSynchronize(second));
+}
+
 // A context that has had a fault fails every call, and a sound one fails at most one.
 void reset_faulted_contexts() {
   int count = 0;
@@ -179,6 +214,12 @@ std::string unsliceable_ptx() {
   return ptx.insert(ptx.find("ret;"), "mov.u64 %offset, %gridid; ");
 }
 
+// The two jobs come last, since a scenario that resets the context empties its pools.
+bool fill_pools(Scenario scenario) {
+  return succeeds(scenario, kPtx) && succeeds(scenario, unsliceable_ptx()) &&
+         succeeds(two_jobs_at_once, kWaitingPtx);
+}
+
 }  // namespace
 }  // namespace faults
 
@@ -192,6 +233,6 @@ int main(int count, char** arguments) {
   if (found == scenarios.end()) return 2;
   const Scenario scenario = found->second;
   if (!succeeds(scenario, kPtx)) return 3;
-  if (count == 3 && !(succeeds(scenario, kPtx) && succeeds(scenario, unsliceable_ptx()))) return 3;
+  if (count == 3 && !fill_pools(scenario)) return 3;
   std::puts("right");
 }
