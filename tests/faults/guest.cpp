@@ -1,12 +1,11 @@
 // `fault_guest SCENARIO` runs a scenario, and checks every result that the driver calls good. If a call fails
 // it says so and tries once more, after a reset if the context has had a fault.
 //
-// With a second argument, `fill-pools`, it then repeats the scenario both sliced and unsliced, and runs two
-// jobs at once. The runtime's pools thus end equally full whichever way the first round went, and anything
-// beyond them is a leak.
+// With a second argument, `fill-pools`, it then repeats the scenario both sliced and unsliced, and holds
+// as many workspaces and events at once as any scenario can. The runtime's pools thus end equally full
+// whichever way the first round went, and anything beyond them is a leak.
 #include <atomic>
 #include <map>
-#include <memory>
 #include <string>
 
 #include "longhaul/longhaul.h"
@@ -15,9 +14,10 @@
 namespace faults {
 namespace {
 
-// The tests choose a slice that is shorter than the first of these, and longer than the second.
+// The tests choose a slice that is shorter than the first of these, and longer than the second. The second
+// is still too long to be timed in a group, whose events would be made in some runs and not in others.
 constexpr std::uint32_t kLong = 2500;
-constexpr std::uint32_t kBrief = 2;
+constexpr std::uint32_t kBrief = 40;
 
 void sliced(Workbench& bench) {
   Buffer buffer = bench.buffer();
@@ -142,14 +142,14 @@ void two_gpus(Workbench& bench) {
   Workbench::read_and_verify(second);
 }
 
-// This version of the kernel only waits until its first word is not zero.
+// This kernel waits until its first word is not zero.
 constexpr const char* kWaitingPtx = R"(
 .version 8.0
 .target sm_75
 .address_size 64
-.visible .entry churn(.param .u64 words, .param .u32 trips)
+.visible .entry wait_for_word(.param .u64 words, .param .u32 unused)
 {
-  .reg .b64 %address;
+  .reg .b64 %address, %offset;
   .reg .b32 %word;
   .reg .pred %more;
   ld.param.u64 %address, [words];
@@ -160,18 +160,40 @@ again:
   ret;
 })";
 
+std::string unsliceable(std::string ptx) {
+  return ptx.insert(ptx.find("ret;"), "mov.u64 %offset, %gridid; ");
+}
+
+// Makes `ptx` the bench's kernel. Its launches on `closed` cannot end until the gate is destroyed.
+struct Gate {
+  Gate(Workbench& bench, const std::string& ptx) : words(bench.pinned_words()) {
+    *words = {};
+    closed.address = reinterpret_cast<CUdeviceptr>(words);
+    CUmodule module = nullptr;
+    CHECK(cuModuleLoadData(&module, ptx.c_str()));
+    bench.at_end([module] { return cuModuleUnload(module); });
+    CHECK(cuModuleGetFunction(&bench.function, module, "wait_for_word"));
+  }
+  ~Gate() { std::atomic_ref(words->front()).store(1); }
+
+  Words* words;
+  Buffer closed;
+};
+
 // A scenario takes a second workspace if a failure puts off loading a companion until a job holds the first.
-// This always takes two, because one job cannot end until the other has. It needs kWaitingPtx.
-void two_jobs_at_once(Workbench& bench) {
-  Words* gate = bench.pinned_words();
-  *gate = {};
-  const auto open = [](Words* words) { std::atomic_ref(words->front()).store(1); };
-  const std::unique_ptr<Words, decltype(open)> open_at_end(gate, open);
-  Buffer zero = {reinterpret_cast<CUdeviceptr>(gate)}, not_zero = bench.buffer();
+void hold_two_workspaces(Workbench& bench) {
+  Buffer open = bench.buffer();
   CUstream first = bench.stream(), second = bench.stream();
-  bench.launch(zero, kBrief, first);
-  bench.launch(not_zero, kBrief, second);
+  Gate gate(bench, kWaitingPtx);
+  bench.launch(gate.closed, kBrief, first);
+  bench.launch(open, kBrief, second);
   CHECK(cuStreamSynchronize(second));
+}
+
+// An unsliced launch holds two events until it is seen to end. No run of a scenario makes this many launches.
+void hold_timing_events(Workbench& bench) {
+  Gate gate(bench, unsliceable(kWaitingPtx));
+  for (int launches = 0; launches < 32; ++launches) bench.launch(gate.closed, kBrief);
 }
 
 // A context that has had a fault fails every call, and a sound one fails at most one.
@@ -209,15 +231,10 @@ bool succeeds(Scenario scenario, const std::string& ptx) {
   return false;
 }
 
-std::string unsliceable_ptx() {
-  std::string ptx = kPtx;
-  return ptx.insert(ptx.find("ret;"), "mov.u64 %offset, %gridid; ");
-}
-
-// The two jobs come last, since a scenario that resets the context empties its pools.
+// The scenario comes first, since one that resets the context empties its pools.
 bool fill_pools(Scenario scenario) {
-  return succeeds(scenario, kPtx) && succeeds(scenario, unsliceable_ptx()) &&
-         succeeds(two_jobs_at_once, kWaitingPtx);
+  return succeeds(scenario, kPtx) && succeeds(scenario, unsliceable(kPtx)) &&
+         succeeds(hold_two_workspaces, kPtx) && succeeds(hold_timing_events, kPtx);
 }
 
 }  // namespace
