@@ -83,8 +83,8 @@ void Scheduler::wait(const std::shared_ptr<FaultDomain>& domain) {
 
 void Scheduler::wait_to_load(const std::shared_ptr<FaultDomain>& domain) {
   if (!settings_->stalls.loads) return;
-  const std::shared_ptr<FaultDomain> held =
-      domain;  // NOLINT(performance-unnecessary-copy-initialization): a reset may drop it
+  // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): a reset may drop the caller's reference.
+  const std::shared_ptr<FaultDomain> held = domain;
   ++held->waiting_loads;
   wait(held);
   --held->waiting_loads;

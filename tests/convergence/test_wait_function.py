@@ -26,7 +26,8 @@ EXTERNAL_CALL = """{ .param .b64 a; .param .b64 b; .param .b32 r;
 def kernel(ending):
     body = "".join(
         f"""L{loop}: atom.global.exch.b32 %y, [%o], %x; mad.lo.u32 %x, %x, 33, 1;
-        setp.lt.u32 %p, %x, %n; @%p bra L{loop}; add.u32 %x, %x, %y;"""
+        setp.lt.u32 %p, %x, %n; @%p bra L{loop};
+        st.volatile.global.u32 [%o+8], %x; ld.volatile.global.u32 %y, [%o+12]; add.u32 %x, %x, %y;"""
         for loop in range(LOOPS)
     )
     return f"{HEADER}{body}{ending}st.global.u32 [%o+4], %x; ret; }}"

@@ -55,7 +55,7 @@ TEST(StallsDeathTest, AWaitingLoadBlocksAllocationsButNotQueries) {
   expect_with({{kStallsVariable, "loads"}}, [] {
     const Session session;
     session.hold(Session::new_stream());
-    const std::future<void> load = start(session, [&] { session.function("count"); });
+    [[maybe_unused]] const std::future<void> load = start(session, [&] { session.function("count"); });
     std::future<void> allocation;
     // Allocations go through until the other thread has reached the driver.
     for (int tries = 0; tries < 10'000; ++tries) {

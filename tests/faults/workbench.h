@@ -80,8 +80,8 @@ class Workbench {
   Workbench& operator=(const Workbench&) = delete;
   ~Workbench() {
     if (cuCtxSetCurrent(context_) == CUDA_SUCCESS && context_ != nullptr) cuCtxSynchronize();
-    for (auto release = releases_.rbegin(); release != releases_.rend(); ++release) {
-      if ((*release)() == CUDA_ERROR_OUT_OF_MEMORY) (*release)();
+    for (; !releases_.empty(); releases_.pop_back()) {
+      if (releases_.back()() == CUDA_ERROR_OUT_OF_MEMORY) releases_.back()();
     }
   }
 
