@@ -14,7 +14,7 @@ namespace longhaul::cpu_driver {
 using Variables = std::map<std::string, std::string>;
 
 [[noreturn]] inline void run_and_exit(const Variables& variables, const std::function<void()>& body) {
-  for (const auto& [name, value] : variables) platform::set_environment(name, value.c_str());
+  for (const auto& [name, value] : variables) platform::set_environment(name, value);
   body();
   std::exit(testing::Test::HasFailure() ? 1 : 0);
 }
