@@ -91,6 +91,12 @@ CUresult free_async(CUdeviceptr address, CUstream handle) {
   return in_order(handle, PerThread, std::cref(call), std::cref(deferral), std::cref(hold));
 }
 
+// The form of before CUDA 3.2 cannot name memory of a pool.
+CUresult free_memory_v1(unsigned address) {
+  const auto original = [address] { return api().cuMemFree(address); };
+  return intercept(original, [&](Runtime& runtime) { return after_all_jobs(runtime, original); });
+}
+
 CUresult free_memory(CUdeviceptr address) {
   const auto original = [address] { return api().cuMemFree_v2(address); };
   if (address == 0) return original();
@@ -116,6 +122,7 @@ void* find_pool_hook(std::string_view symbol) {
       LONGHAUL_EITHER_STREAM(cuMemAllocAsync, _ptsz, allocate),
       LONGHAUL_EITHER_STREAM(cuMemAllocFromPoolAsync, _ptsz, allocate_from),
       LONGHAUL_EITHER_STREAM(cuMemFreeAsync, _ptsz, free_async),
+      LONGHAUL_HOOK(cuMemFree, free_memory_v1),
       LONGHAUL_HOOK(cuMemFree_v2, free_memory),
       LONGHAUL_HOOK_OF(cuDeviceSetMemPool, choose_pool),
 #if CUDA_VERSION >= 13000

@@ -32,6 +32,7 @@ void ThreadSlicer::begin(DeviceStream& stream, FirstSlice first, Duration expect
   own_arena_.reset();
   number_in_chain_.reset();
   late_error_ = {};
+  is_draining_ = false;
 }
 
 Result<std::uint32_t> ThreadSlicer::launch_slice(Duration length) {
@@ -135,7 +136,7 @@ Result<void> ThreadSlicer::launch(const slicing::SliceLaunch& slice) {
 
 Slicer::Progress ThreadSlicer::poll() {
   if (number_in_chain_) return poll_chain(*number_in_chain_);
-  if (!late_error_) return failure(CUDA_ERROR_UNKNOWN, late_error_.error());
+  if (!late_error_) return is_slice_running() ? Progress{} : failure(CUDA_ERROR_UNKNOWN, late_error_.error());
   Workspace& workspace = stream_->workspace();
   const CUresult result = api_.cuEventQuery(workspace.ended.get());
   if (result == CUDA_ERROR_NOT_READY) return {};
@@ -180,6 +181,13 @@ Result<slicing::Survey> ThreadSlicer::survey() {
 SlicerCode ThreadSlicer::code() const {
   const slicing::Manifest& manifest = companion_->manifest();
   return {.kernel = manifest.kernel, .text = companion_->ptx(), .manifest = slicing::to_json(manifest)};
+}
+
+// A job must not end while its slice runs, since its arena and its companion may then be released.
+bool ThreadSlicer::is_slice_running() {
+  Workspace& workspace = stream_->workspace();
+  if (!std::exchange(is_draining_, true)) workspace.drain(api_, stream_->handle());
+  return workspace.draining && api_.cuEventQuery(workspace.ended.get()) == CUDA_ERROR_NOT_READY;
 }
 
 Slicer::Progress ThreadSlicer::failure(CUresult result, Error cause) {

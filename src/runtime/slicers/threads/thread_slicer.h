@@ -50,6 +50,7 @@ class ThreadSlicer : public Slicer {
   Result<void> prepare_arena(const slicing::SliceLaunch& slice);
   Result<void> launch(const slicing::SliceLaunch& slice);
   Progress poll_chain(std::uint64_t number);
+  bool is_slice_running();
   Progress failure(CUresult result, Error cause);
 
   const Context& context_;
@@ -67,6 +68,7 @@ class ThreadSlicer : public Slicer {
   bool is_first_ = true;
   std::optional<CUdeviceptr> own_arena_;
   std::optional<std::uint64_t> number_in_chain_;  // It is set while the running slice is chained.
+  bool is_draining_ = false;                      // After `late_error_`, an event marks the end of the slice.
   Result<void> late_error_;                       // It holds an error that poll() must report.
 };
 
