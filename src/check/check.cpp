@@ -159,12 +159,7 @@ class Check {
     for (const RunKind kind : {RunKind::Forced, RunKind::Default, RunKind::Unsliced})
       gaps.merge(recordings_.of(kind).front().gaps);
     std::ranges::copy(gaps, std::back_inserter(outcome.notes));
-    if (std::ranges::none_of(outcome.kernels, &KernelOutcome::suspensions)) {
-      outcome.notes.emplace_back(
-          "No thread suspended, because none ran long enough to reach a safepoint. The rewritten kernels "
-          "ran, "
-          "but saving and resuming were not tested; a larger input may do that.");
-    }
+    std::ranges::move(untested_slicing(stats_.forced), std::back_inserter(outcome.notes));
   }
 
   Runner& runner_;

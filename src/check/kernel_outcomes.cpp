@@ -35,7 +35,9 @@ std::vector<KernelOutcome> kernel_outcomes(const AllStats& stats) {
   for (const run_folder::StatsRow& row : run_folder::merge_by_kernel(stats.forced)) {
     kernels.push_back({.symbol = row.symbol,
                        .unsliced_because = row.refusal ? row.refusal->reason : "",
+                       .method = std::string(row.method()),
                        .launches = row.counts.launches,
+                       .slices = row.counts.slices,
                        .suspensions = row.counts.suspensions,
                        .times = {sliced[row.symbol], unsliced[row.symbol]}});
   }
@@ -44,6 +46,32 @@ std::vector<KernelOutcome> kernel_outcomes(const AllStats& stats) {
 
 GpuTimes total_times(const AllStats& stats) {
   return {total_time(stats.by_default), total_time(stats.unsliced)};
+}
+
+std::vector<std::string> untested_slicing(const Rows& forced) {
+  bool has_thread_jobs = false;
+  bool has_suspended = false;
+  bool has_block_jobs = false;
+  bool has_cut_grid = false;
+  for (const run_folder::StatsRow& row : forced) {
+    const run_folder::Counts& counts = row.counts;
+    has_thread_jobs |= counts.thread_jobs > 0;
+    has_suspended |= counts.suspensions > 0;
+    has_block_jobs |= counts.block_jobs > 0;
+    has_cut_grid |= counts.block_jobs > 0 && counts.slices > counts.launches;
+  }
+  std::vector<std::string> notes;
+  if (has_thread_jobs && !has_suspended) {
+    notes.emplace_back(
+        "No thread suspended, because none ran long enough to reach a safepoint. The rewritten kernels "
+        "ran, but saving and resuming were not tested; a larger input may do that.");
+  }
+  if (has_block_jobs && !has_cut_grid) {
+    notes.emplace_back(
+        "Each launch that was sliced by blocks ended in its first slice, so cutting a grid was not tested; a "
+        "larger input may do that.");
+  }
+  return notes;
 }
 
 std::string why_nothing_was_sliced(const Rows& rows) {

@@ -20,6 +20,9 @@ struct AllStats {
 std::vector<KernelOutcome> kernel_outcomes(const AllStats& stats);
 GpuTimes total_times(const AllStats& stats);
 
+// Returns a note for each method that ran in the forced run, but was never put to the test.
+std::vector<std::string> untested_slicing(const std::vector<run_folder::StatsRow>& forced);
+
 // Empty if some launch was sliced.
 std::string why_nothing_was_sliced(const std::vector<run_folder::StatsRow>& rows);
 

@@ -25,8 +25,11 @@ struct GpuTimes {
 struct KernelOutcome {
   std::string symbol;
   std::string unsliced_because;  // Empty if every launch was sliced.
+  std::string method;            // This is as in the report of `longhaul run`, and empty where that has null.
+  // These three counts are of the run that forced suspensions.
   std::uint64_t launches = 0;
-  std::uint64_t suspensions = 0;  // In the run that forced them.
+  std::uint64_t slices = 0;
+  std::uint64_t suspensions = 0;
   GpuTimes times;
   std::optional<CheckVerdict> verdict;  // Only a built-in kernel has one of its own.
 };

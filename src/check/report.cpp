@@ -28,16 +28,19 @@ std::string times_text(const GpuTimes& times) {
 
 // The name comes last, because it may be of any length.
 std::string kernel_table(const Outcome& outcome) {
-  std::string text = fmt::format("{:>9} {:>12} {:>9} {:>9} {:>9}  kernel\n", "launches", "suspensions",
-                                 "unsliced", "sliced", "slowdown");
+  std::string text = fmt::format("{:7} {:>9} {:>9} {:>12} {:>9} {:>9} {:>9}  kernel\n", "method", "launches",
+                                 "slices", "suspensions", "unsliced", "sliced", "slowdown");
   for (const KernelOutcome& kernel : outcome.kernels) {
     std::string name = demangle(kernel.symbol);
     if (kernel.verdict) name += fmt::format(": {}", verdict_name(*kernel.verdict));
-    if (!kernel.unsliced_because.empty()) name += fmt::format(" (not sliced: {})", kernel.unsliced_because);
-    text += fmt::format("{:>9} {:>12} {}  {}\n", kernel.launches, kernel.suspensions,
-                        times_text(kernel.times), printable(name));
+    if (!kernel.unsliced_because.empty())
+      name += fmt::format(" ({} sliced: {})", kernel.method.empty() ? "not" : "not always",
+                          kernel.unsliced_because);
+    text += fmt::format("{:7} {:>9} {:>9} {:>12} {}  {}\n", kernel.method.empty() ? "-" : kernel.method,
+                        kernel.launches, kernel.slices, kernel.suspensions, times_text(kernel.times),
+                        printable(name));
   }
-  return text + fmt::format("{:22} {}  total\n\n", "", times_text(outcome.times));
+  return text + fmt::format("{:40} {}  total\n\n", "", times_text(outcome.times));
 }
 
 std::string difference_text(const Difference& difference) {
@@ -66,8 +69,10 @@ Json kernel_json(const KernelOutcome& kernel) {
   Json json = {{"name", demangle(kernel.symbol)},
                {"symbol", kernel.symbol},
                {"sliced", is_sliced},
+               {"method", kernel.method.empty() ? Json() : Json(kernel.method)},
                {"reason", is_sliced ? Json() : Json(kernel.unsliced_because)},
                {"launches", kernel.launches},
+               {"slices", kernel.slices},
                {"suspensions", kernel.suspensions}};
   put_times(json, kernel.times);
   if (kernel.verdict) json["verdict"] = verdict_json(*kernel.verdict);

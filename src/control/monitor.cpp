@@ -83,7 +83,7 @@ void Monitor::resume_if_out_of_reach() const {
 
 void Monitor::warn_of_timeouts(const std::vector<LongKernel>& kernels) {
   for (const LongKernel& kernel : kernels) {
-    if (kernel.status.sliced || !options_.timeout || kernel.elapsed < options_.timeout) continue;
+    if (kernel.status.method || !options_.timeout || kernel.elapsed < options_.timeout) continue;
     const std::string name = kernel.status.name.get();
     if (warned_.contains(name)) continue;
     const std::string warning =

@@ -37,7 +37,7 @@ std::vector<LongKernel> within_reach(const std::vector<LongKernel>& kernels, std
                                      Answer& answer) {
   std::vector<LongKernel> reachable;
   for (const LongKernel& kernel : kernels) {
-    if (!kernel.status.sliced) {
+    if (!kernel.status.method) {
       answer.not_done.push_back(fmt::format("cannot {} {} in process {}, which is not sliced: {}", verb,
                                             kernel.status.name.get(), kernel.process,
                                             kernel.status.explanation.get()));

@@ -77,7 +77,7 @@ std::vector<LongKernel> long_kernels(const std::vector<Process>& processes) {
 bool may_be_queued(const LongKernel& kernel, const std::vector<LongKernel>& all) {
   return kernel.status.state == run_folder::JobStatus::State::Starting &&
          std::ranges::any_of(all, [&](const LongKernel& other) {
-           return !other.status.sliced && other.process == kernel.process;
+           return !other.status.method && other.process == kernel.process;
          });
 }
 

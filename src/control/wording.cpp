@@ -22,7 +22,7 @@ std::string format_years(double years) {
 
 std::string outlook(const LongKernel& kernel) {
   const JobStatus& status = kernel.status;
-  if (!status.sliced) return "not sliced, so its progress is unknown";
+  if (!status.method) return "not sliced, so its progress is unknown";
   std::string text = status.fraction ? run_folder::format_percentage(*status.fraction) + " done, " : "";
   if (const auto left = seconds_left(kernel))
     return fmt::format("{}{}{} left", text, status.may_end_sooner ? "up to " : "",
@@ -37,6 +37,8 @@ const char* describe_trend(const JobStatus& status) {
     case JobStatus::Trend::Advancing:
       return "advancing";
     case JobStatus::Trend::Unchanged:
+      if (status.method == run_folder::SlicingMethod::Blocks)
+        return "unchanged: no more of its blocks have ended";
       return "unchanged: its threads are as they were, so it may be waiting or stuck";
     case JobStatus::Trend::Changing:
       return "changing, with no known end";
@@ -50,10 +52,11 @@ std::string describe_kernel(const LongKernel& kernel) {
   const JobStatus& status = kernel.status;
   std::string text = fmt::format("  {} in process {}\n    {}\n", printable(status.name.get()), kernel.process,
                                  describe_progress(kernel));
-  if (!status.sliced)
+  if (!status.method)
     return text +
            fmt::format("    it cannot be paused or cancelled: {}\n", printable(status.explanation.get()));
-  text += fmt::format("    {}\n", describe_trend(status));
+  text +=
+      fmt::format("    sliced by {}, {}\n", run_folder::method_name(*status.method), describe_trend(status));
   for (const JobStatus::Place& place : status.places) {
     if (place.share > 0)
       text += fmt::format("    {:.3g}% of its threads {}\n", place.share * 100, printable(place.describe()));

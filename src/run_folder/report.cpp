@@ -1,5 +1,7 @@
 #include "run_folder/report.h"
 
+#include <fmt/ranges.h>
+
 #include <map>
 #include <nlohmann/json.hpp>
 
@@ -13,20 +15,27 @@ using Json = nlohmann::ordered_json;
 // Less saved state than this moves in well under a millisecond, so it cannot be why a slice overran.
 constexpr std::uint64_t kLargeStateBytes = 16 << 20;
 
+std::string cause_of_overruns(const Counts& counts) {
+  if (counts.overrun_state_bytes >= kLargeStateBytes)
+    return fmt::format("while moving up to {} MiB of saved state", counts.overrun_state_bytes >> 20);
+  return fmt::format("{}, or while other work shared the device", counts.thread_jobs > 0
+                                                                      ? "in one uninterruptible operation"
+                                                                      : "until their blocks had ended");
+}
+
 std::string note_on(const Counts& counts) {
-  std::string note;
-  if (counts.overruns > 0) {
-    const std::string cause =
-        counts.overrun_state_bytes >= kLargeStateBytes
-            ? fmt::format("while moving up to {} MiB of saved state", counts.overrun_state_bytes >> 20)
-            : "in one uninterruptible operation, or while other work shared the device";
-    note = fmt::format("{} of {} slices overran, {}", counts.overruns, counts.slices, cause);
+  std::vector<std::string> notes;
+  if (counts.long_blocks > 0) {
+    notes.push_back(
+        fmt::format("in {} of {} slices a single block outlasted the slice, and a block cannot be cut",
+                    counts.long_blocks, counts.slices));
   }
-  if (counts.untimed > 0) {
-    note += fmt::format("{}the times leave out {} of {} launches", note.empty() ? "" : "; ", counts.untimed,
-                        counts.launches);
-  }
-  return note;
+  if (counts.overruns > counts.long_blocks)
+    notes.push_back(fmt::format("{} of {} slices overran, {}", counts.overruns, counts.slices,
+                                cause_of_overruns(counts)));
+  if (counts.untimed > 0)
+    notes.push_back(fmt::format("the times leave out {} of {} launches", counts.untimed, counts.launches));
+  return fmt::format("{}", fmt::join(notes, "; "));
 }
 
 Json report_entry(const StatsRow& row) {
@@ -36,6 +45,7 @@ Json report_entry(const StatsRow& row) {
   };
   return {{"name", demangle(row.symbol)},
           {"sliced", !row.refusal},
+          {"method", row.method().empty() ? Json() : Json(row.method())},
           {"reason", text_of(&slicing::Refusal::reason)},
           {"launches", row.counts.launches},
           {"slices", row.counts.slices},

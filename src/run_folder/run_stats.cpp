@@ -79,8 +79,9 @@ std::vector<Incident> parse_incidents(std::string_view bytes) {
 }  // namespace
 
 void Counts::merge(const Counts& other) {
-  for (const auto sum : {&Counts::launches, &Counts::slices, &Counts::suspensions, &Counts::total_ns,
-                         &Counts::untimed, &Counts::overruns, &Counts::event_ns, &Counts::graph_ns})
+  for (const auto sum : {&Counts::launches, &Counts::thread_jobs, &Counts::block_jobs, &Counts::slices,
+                         &Counts::suspensions, &Counts::total_ns, &Counts::untimed, &Counts::overruns,
+                         &Counts::long_blocks, &Counts::event_ns, &Counts::graph_ns})
     this->*sum += other.*sum;
   for (const auto most : {&Counts::longest_ns, &Counts::overrun_state_bytes, &Counts::longest_launch_ns})
     this->*most = std::max(this->*most, other.*most);
@@ -90,10 +91,15 @@ std::string KernelStats::explanation() const {
   return refusal_ ? fmt::format("{}. To fix: {}", refusal_->reason, refusal_->cure) : "";
 }
 
-void KernelStats::count_launch() { add_to(counts_->launches, 1); }
+void KernelStats::count_launch(SlicingMethod method) {
+  add_to(counts_->launches, 1);
+  add_to(method == SlicingMethod::Threads ? counts_->thread_jobs : counts_->block_jobs, 1);
+}
+
+void KernelStats::count_long_block() { add_to(counts_->long_blocks, 1); }
 
 void KernelStats::count_whole_launch() {
-  count_launch();
+  add_to(counts_->launches, 1);
   add_to(counts_->slices, 1);
 }
 
@@ -200,6 +206,12 @@ void RunStats::record(const Incident& incident) const {
       join_fields({incident.symbol, std::to_string(incident.error), incident.sliced ? "sliced" : "", time,
                    std::to_string(incident.later_suspects)}));
   if (!written) log_debug("{}", written.error().message);
+}
+
+std::string_view StatsRow::method() const {
+  if (counts.thread_jobs > 0) return method_name(SlicingMethod::Threads);
+  if (counts.block_jobs > 0) return method_name(SlicingMethod::Blocks);
+  return refusal ? "" : "whole";
 }
 
 Result<StatsContents> read_stats(const std::string& folder) {

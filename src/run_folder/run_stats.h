@@ -16,6 +16,7 @@
 
 #include "base/duration.h"
 #include "run_folder/own_page.h"
+#include "run_folder/slicing_method.h"
 #include "slicing/job_observer.h"
 #include "slicing/reasons.h"
 
@@ -23,6 +24,8 @@ namespace longhaul::run_folder {
 
 struct Counts {
   std::uint64_t launches = 0;
+  std::uint64_t thread_jobs = 0;  // These two count the launches that ran as jobs of each method.
+  std::uint64_t block_jobs = 0;
   std::uint64_t slices = 0;
   std::uint64_t suspensions = 0;
   std::uint64_t longest_ns = 0;
@@ -31,6 +34,7 @@ struct Counts {
   // This many slices outlasted the slice length by more than a quarter plus 1 ms.
   std::uint64_t overruns = 0;
   std::uint64_t overrun_state_bytes = 0;  // This is the most saved state that one of those slices moved.
+  std::uint64_t long_blocks = 0;          // In this many slices a single block outlasted the slice length.
 
   // The rest are for `longhaul check`.
   std::uint64_t longest_launch_ns = 0;  // A launch's time is the sum of all its slices.
@@ -65,7 +69,10 @@ class KernelStats : public slicing::JobObserver {
   // The text is empty if the row has no refusal.
   std::string explanation() const;
 
-  void count_launch();
+  // Counts a launch that runs as a job.
+  void count_launch(SlicingMethod method);
+  // Counts a slice in which a single block outlasted the slice length. Call on_slice() for it too.
+  void count_long_block();
   // Counts a launch of the original, which also counts as one slice.
   void count_whole_launch();
   // Adds the time of a launch of the original, or counts the launch as untimed.
@@ -125,6 +132,10 @@ class RunStats {
 };
 
 struct StatsRow {
+  // Returns "threads" if any launch was cut that way, or else "blocks" if any was cut that way, or else
+  // "whole" if every launch was provably short. Otherwise the text is empty.
+  std::string_view method() const;
+
   std::string symbol;
   std::optional<slicing::Refusal> refusal;
   Counts counts;

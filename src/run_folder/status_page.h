@@ -18,6 +18,7 @@
 
 #include "base/clock.h"
 #include "base/duration.h"
+#include "run_folder/slicing_method.h"
 
 namespace longhaul::run_folder {
 
@@ -27,7 +28,7 @@ constexpr const char* kStatsFolder = "ledger";
 constexpr const char* kTraceFolder = "trace";
 
 // Change this whenever the layout of a type below changes.
-constexpr std::uint64_t kPageVersion = 0x6c68'626f'6172'0002;
+constexpr std::uint64_t kPageVersion = 0x6c68'626f'6172'0003;
 
 // A string of fixed capacity, which can lie in shared memory. Longer text is cut, and ends in "...".
 template <std::size_t kBytes>
@@ -66,8 +67,8 @@ struct JobStatus {
   // Returns how long the launch has run, not counting pauses.
   Duration elapsed(TimePoint now) const { return (state == State::Paused ? paused_at : now) - since; }
 
-  std::uint64_t id = 0;  // Ids are unique in the run, and later ones are larger.
-  bool sliced = true;
+  std::uint64_t id = 0;                 // Ids are unique in the run, and later ones are larger.
+  std::optional<SlicingMethod> method;  // It is empty if the launch is not sliced.
   State state = State::Starting;
   Trend trend = Trend::Unknown;
   bool may_end_sooner = false;  // The estimated time is only an upper bound.

@@ -5,6 +5,7 @@
 
 #include "check/built_in_kernels.h"
 #include "check/journal.h"
+#include "check/kernel_outcomes.h"
 #include "check/outstanding.h"
 #include "check/report.h"
 #include "platform/file.h"
@@ -150,6 +151,21 @@ TEST(Report, KeepsAKernelsNameAsText) {
                            .notes = {name}};
   EXPECT_THAT(outcome_text(outcome), Not(HasSubstr("\x1b")));
   EXPECT_EQ(nlohmann::json::parse(outcome_json(outcome, {}))["kernels"][0]["name"], "a\"\x1b[2J\n\uFFFD");
+}
+
+TEST(KernelOutcomes, AKernelThatWasCutByBlocksNeedsNoSuspension) {
+  AllStats stats = {.forced = {{.symbol = "k", .counts = {.launches = 2, .block_jobs = 2, .slices = 9}},
+                               {.symbol = "k",
+                                .refusal = {{"no-ptx", "it has no PTX", "add it"}},
+                                .counts = {.launches = 1, .slices = 1}}}};
+  EXPECT_THAT(untested_slicing(stats.forced), IsEmpty());
+  EXPECT_THAT(why_nothing_was_sliced(stats.forced), IsEmpty());
+  const Outcome outcome = {.kernels = kernel_outcomes(stats)};
+  EXPECT_THAT(outcome_text(outcome),
+              testing::ContainsRegex("blocks +3 +10 +0 .* k .not always sliced: it has no PTX"));
+  EXPECT_EQ(nlohmann::json::parse(outcome_json(outcome, {}))["kernels"][0]["method"], "blocks");
+  stats.forced[0].counts.slices = 2;
+  EXPECT_THAT(untested_slicing(stats.forced), ElementsAre(HasSubstr("cutting a grid was not tested")));
 }
 
 }  // namespace

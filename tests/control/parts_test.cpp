@@ -33,7 +33,9 @@ TEST(Wording, SpansReachMillionsOfYears) {
 }
 
 TEST(Wording, TheLineFitsAndHoldsOnlyText) {
-  LongKernel kernel = {.elapsed = 10s, .status = {.fraction = 0.25, .total_seconds = 40}};
+  LongKernel kernel = {
+      .elapsed = 10s,
+      .status = {.method = run_folder::SlicingMethod::Threads, .fraction = 0.25, .total_seconds = 40}};
   kernel.status.name.set("solve\033[2J\u00e9(float*, int)");
   EXPECT_EQ(progress_line({kernel}, 80), "solve\\x1b[2J\?\?(float*, int): 10s elapsed, 25.0% done, 30s left");
   kernel.status.name.set("solve(float*, int)");

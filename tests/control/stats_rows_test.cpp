@@ -17,7 +17,7 @@ TEST(StatsRows, ManyKernelsShareAFewFiles) {
   };
   const auto folder = platform::TemporaryFolder::create().value();
   RunStats stats(folder.path());
-  for (std::size_t i = 0; i < kKernels; ++i) stats.row(name(i), nullptr).count_launch();
+  for (std::size_t i = 0; i < kKernels; ++i) stats.row(name(i), nullptr).count_whole_launch();
 
   EXPECT_LT(platform::list_folder(folder.path()).value().size(), 10U);
   const auto rows = read_stats(folder.path()).value().rows;

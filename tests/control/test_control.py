@@ -15,7 +15,9 @@ class Status(Case):
         guest = self.start()
         self.assertIn("no long kernel is running", self.longhaul("status"))
         guest(f"[launch(name, {ENDLESS}, 0, True) for name in ('count_up', 'await', 'wander')]")
-        counting = self.kernel("count_up", trend="advancing", state="running", pid=guest.pid, sliced=True)
+        counting = self.kernel(
+            "count_up", trend="advancing", state="running", pid=guest.pid, sliced=True, method="threads"
+        )
         self.assertTrue(0 < counting["fraction"] < 1e-6 and counting["left_s"] > 1e8, counting)
         self.assertGreater(counting["slices"], 1)
         place = counting["places"][0]

@@ -185,26 +185,45 @@ TEST(Report, MergesProcessesAndExplainsOverruns) {
   run_folder::RunStats child(folder.path());
   for (run_folder::RunStats* run_stats : {&parent, &child}) {
     run_folder::KernelStats& stats = run_stats->row("_Z1fPi", nullptr);
-    stats.count_launch();
+    stats.count_launch(run_folder::SlicingMethod::Threads);
     stats.on_slice({.time = std::chrono::milliseconds(run_stats == &parent ? 70 : 2),
                     .suspensions = 3,
                     .state_bytes = 300 << 20,
                     .overran = run_stats == &parent});
   }
-  parent.row("odd\"\xff", nullptr).count_launch();
-  child.row("odd\"\xff", &slicing::reasons::kCluster).count_launch();
+  parent.row("odd\"\xff", nullptr).count_whole_launch();
+  child.row("odd\"\xff", &slicing::reasons::kCluster).count_whole_launch();
   child.row("never_launched", nullptr);
 
   const run_folder::StatsContents contents = run_folder::read_stats(folder.path()).value();
   const auto kernels = nlohmann::json::parse(run_folder::render_report(contents.rows)).at("kernels");
   ASSERT_EQ(kernels.size(), 2U);
-  EXPECT_EQ(kernels[0], nlohmann::json::parse(R"json({"name": "f(int*)", "sliced": true, "reason": null,
+  EXPECT_EQ(kernels[0], nlohmann::json::parse(R"json({"name": "f(int*)", "sliced": true,
+    "method": "threads", "reason": null,
     "launches": 2, "slices": 2, "suspensions": 6, "longest_slice_ms": 70, "total_ms": 72, "symbol": "_Z1fPi",
     "reason_code": null, "cure": null,
     "note": "1 of 2 slices overran, while moving up to 300 MiB of saved state"})json"));
   EXPECT_EQ(kernels[1].at("sliced"), false);
   EXPECT_EQ(kernels[1].at("reason_code"), "cluster-launch");
   EXPECT_EQ(kernels[1].at("launches"), 2);
+}
+
+TEST(Report, GivesEachKernelsMethod) {
+  const slicing::Refusal refusal = slicing::reasons::kCluster.because("").value();
+  const std::vector<run_folder::StatsRow> rows = {
+      {.symbol = "both", .counts = {.launches = 2, .thread_jobs = 1, .block_jobs = 1}},
+      {.symbol = "gated",
+       .counts = {.launches = 1, .block_jobs = 1, .slices = 5, .overruns = 2, .long_blocks = 2}},
+      {.symbol = "gated", .refusal = refusal, .counts = {.launches = 1, .slices = 1}},
+      {.symbol = "short", .counts = {.launches = 1}},
+      {.symbol = "mixed", .counts = {.launches = 1}},
+      {.symbol = "mixed", .refusal = refusal, .counts = {.launches = 1}}};
+  const auto kernels = nlohmann::json::parse(run_folder::render_report(rows)).at("kernels");
+  nlohmann::json methods;
+  for (const auto& kernel : kernels) methods.push_back(kernel.at("method"));
+  EXPECT_EQ(methods.dump(), R"(["threads","blocks","whole",null])");
+  EXPECT_EQ(kernels[1].at("note"),
+            "in 2 of 6 slices a single block outlasted the slice, and a block cannot be cut");
 }
 
 }  // namespace

@@ -75,8 +75,10 @@ struct Scripted : slicing::JobObserver {
   void on_abandoned(const Error& error) override { cause = error.message; }
 
   std::unique_ptr<Job> job() {
-    return std::make_unique<Job>(slicers.emplace_back(*this), 8ms, *this,
-                                 watches.emplace_back(control, run_stats.row("k", nullptr)), scripted_clock);
+    return std::make_unique<Job>(
+        slicers.emplace_back(*this), 8ms, *this,
+        watches.emplace_back(control, run_stats.row("k", nullptr), run_folder::SlicingMethod::Threads),
+        scripted_clock);
   }
 
   run_folder::Settings settings;

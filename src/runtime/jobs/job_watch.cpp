@@ -35,9 +35,11 @@ struct JobWatch::Long : Listing {
   TimePoint next_renewal;
 };
 
-JobWatch::JobWatch(RunControl& control, run_folder::KernelStats& stats, JobOwner* owner)
+JobWatch::JobWatch(RunControl& control, run_folder::KernelStats& stats, run_folder::SlicingMethod method,
+                   JobOwner* owner)
     : control_(control),
       stats_(stats),
+      method_(method),
       owner_(owner),
       cancel_requests_(control.page().cancel_requests.load(std::memory_order_relaxed)),
       interrupts_(platform::Interrupts::count()) {}
@@ -128,6 +130,7 @@ void JobWatch::publish_status(TimePoint now) {
     long_->next_survey = now + kShortestSurveyPeriod;
     long_->status = {
         .id = id(),
+        .method = method_,
         .state = slices_ > 0 ? run_folder::JobStatus::State::Running : run_folder::JobStatus::State::Starting,
         .since = *since_};
     long_->status.name.set(demangle(stats_.symbol()));

@@ -26,7 +26,8 @@ class JobWatch {
  public:
   // Construct the watch when the program launches the kernel. Earlier cancels and interrupts do not affect
   // it.
-  JobWatch(RunControl& control, run_folder::KernelStats& stats, JobOwner* owner = nullptr);
+  JobWatch(RunControl& control, run_folder::KernelStats& stats, run_folder::SlicingMethod method,
+           JobOwner* owner = nullptr);
   JobWatch(const JobWatch&) = delete;
   JobWatch& operator=(const JobWatch&) = delete;
   ~JobWatch();
@@ -64,6 +65,7 @@ class JobWatch {
 
   RunControl& control_;
   run_folder::KernelStats& stats_;
+  run_folder::SlicingMethod method_;
   JobOwner* owner_;
   // These two are the counts at the time of the launch. A change in either cancels the job.
   std::uint32_t cancel_requests_;

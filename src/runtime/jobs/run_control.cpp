@@ -61,8 +61,7 @@ Result<void> RunControl::share_page(const std::string& folder) {
 std::unique_ptr<Listing> RunControl::list_unsliced(const run_folder::KernelStats& stats, TimePoint since) {
   auto listing = std::make_unique<UnslicedListing>(*this, stats);
   run_folder::JobStatus& status = listing->status;
-  status = {
-      .id = ++run_->last_id, .sliced = false, .state = run_folder::JobStatus::State::Running, .since = since};
+  status = {.id = ++run_->last_id, .state = run_folder::JobStatus::State::Running, .since = since};
   status.name.set(demangle(stats.symbol()));
   status.explanation.set(stats.refusal() ? stats.explanation()
                                          : "it is too short to need it, and should end soon");

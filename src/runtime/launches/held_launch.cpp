@@ -68,7 +68,7 @@ class SlicedLaunch : public Operation {
         terms_(terms),
         launch_(std::move(launch)),
         slicer_(route.take_slicer(*original_.context(), launch_)),
-        watch_(services.control, stats_, terms.owner),
+        watch_(services.control, stats_, run_folder::SlicingMethod::Threads, terms.owner),
         forced_(services.settings.forces_suspensions && is_sampled(original_.number_job())) {}
 
   ~SlicedLaunch() override {
@@ -127,7 +127,7 @@ class SlicedLaunch : public Operation {
       launch();
     }
     if (!started) job_.reset();
-    if (started && !std::exchange(is_counted_, true)) stats_.count_launch();
+    if (started && !std::exchange(is_counted_, true)) stats_.count_launch(run_folder::SlicingMethod::Threads);
     return started;
   }
 
