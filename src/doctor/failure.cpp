@@ -14,6 +14,10 @@ bool could_reach_limit(const KernelFailure& failure) {
 }
 
 std::string timeout_cure(const KernelFailure& failure) {
+  if (failure.by_blocks) {
+    return "The kernel was sliced by whole blocks, so one block may have outlasted the limit: give each "
+           "block less work, or see `longhaul inspect` for how to let its threads suspend";
+  }
   if (failure.sliced) {
     return "The kernel was sliced, so try a shorter --slice; if that fails too, one operation stalled, which "
            "slicing cannot cure";

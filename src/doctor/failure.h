@@ -14,6 +14,7 @@ struct KernelFailure {
   std::optional<Duration> launch_time;  // How long its last launch had run.
   Watchdog watchdog;                    // Of its device.
   bool simulated = false;               // Whether that is the CPU device.
+  bool by_blocks = false;               // The `blocks` method sliced it.
 };
 
 // Whether a reset of the GPU can show as this error.

@@ -85,7 +85,10 @@ Image copy_of(const Image& image) {
     next += room_for(part);
     return kept;
   };
-  Image copy{.format = image.format, .bytes = keep(image.bytes), .storage = storage};
+  Image copy{.format = image.format,
+             .bytes = keep(image.bytes),
+             .storage = storage,
+             .closed_library = image.closed_library};
   for (const std::string_view part : image.prelink) copy.prelink.push_back(keep(part));
   return copy;
 }

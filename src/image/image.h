@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -24,6 +25,8 @@ struct Image {
   std::vector<std::string_view> prelink;
   // Set by copy_of(). Otherwise the views point into memory that the caller keeps alive.
   std::shared_ptr<const std::string> storage;
+  // This names the closed library (closed_libraries.h) that holds or loaded the image, if one is known to.
+  std::optional<std::string_view> closed_library;
 };
 
 // Sizes the image from its headers, and neither copies nor decompresses. Like the driver, it has to trust

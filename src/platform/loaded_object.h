@@ -3,6 +3,8 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -13,7 +15,14 @@ namespace longhaul::platform {
 struct LoadedObject {
   std::vector<std::string_view> memory;    // All that can be read.
   std::vector<std::string_view> pointers;  // The parts of it that can hold an initialised pointer.
+  std::string file_name;                   // It has no folder. On Linux it is empty for the executable.
 };
+
+// Returns the `file_name` of the object that holds `address`, or nothing for other memory, such as the heap.
+std::optional<std::string> file_name_at(const void* address);
+
+// Returns the return addresses of this thread's innermost 64 calls, the innermost first.
+std::vector<const void*> return_addresses();
 
 // The one that holds `address`. From now on it stays loaded until the process ends.
 Result<LoadedObject> pin_object_at(const void* address);

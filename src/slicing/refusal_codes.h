@@ -16,6 +16,9 @@ constexpr const char* kUnreadablePtx = "unreadable-ptx";
 constexpr const char* kUnseenModule = "unseen-module";
 constexpr const char* kAmbiguousName = "ambiguous-name";
 
+// This says that the kernel must not be modified.
+constexpr const char* kClosedLibrary = "closed-library";
+
 // These say that the rewriter cannot make the kernel resumable.
 constexpr const char* kUnknownInstruction = "unknown-instruction";
 constexpr const char* kMalformed = "malformed";

@@ -306,6 +306,8 @@ TEST(LikelyCause, BlamesTheWatchdogOnlyWhenItCouldHaveFired) {
       {{999, false, milliseconds(9000), off}, "the driver or the GPU, and not a watchdog"},
   };
   for (const auto& [failure, says] : cases) EXPECT_THAT(likely_cause(failure), HasSubstr(says));
+  EXPECT_THAT(likely_cause({.code = 702, .sliced = true, .by_blocks = true}),
+              HasSubstr("one block may have"));
   EXPECT_EQ(likely_cause({700, false, {}, on}), "");
 }
 

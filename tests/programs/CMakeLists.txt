@@ -10,6 +10,10 @@ set_target_properties(driver_part PROPERTIES OUTPUT_NAME nvidia-part LIBRARY_OUT
 target_link_libraries(driver_part PRIVATE ${CMAKE_DL_LIBS})
 longhaul_warnings(driver_part)
 
+add_library(library_stand_in MODULE library_stand_in.cpp)
+set_target_properties(library_stand_in PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+longhaul_warnings(library_stand_in)
+
 # With no run path it takes whichever libcuda the loader finds, so the same file runs on a GPU.
 add_executable(scenarios scenarios.cpp)
 set_target_properties(scenarios PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests SKIP_BUILD_RPATH ON)

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <filesystem>
 #include <nlohmann/json.hpp>
 #include <string>
 #include <vector>
@@ -297,6 +298,29 @@ TEST_F(LonghaulRun, StrictFailsTheLaunchAndTheRunUnlessProvablyShort) {
 
   EXPECT_EQ(run({"--strict"}, {kScenarios, "stubborn_but_brief"}).status.code, 0);
   EXPECT_EQ(run({"--strict"}, {kScenarios, "stubborn_in_huge_grid"}).out, "800 ok\n");
+}
+
+TEST_F(LonghaulRun, LeavesClosedLibrariesAsTheyAre) {
+  environment_["ASAN_OPTIONS"] = "detect_leaks=0";  // Python's leaks are not ours.
+  const auto launch = [&](const char* how, const char* file, const char* symbol) {
+    const std::string library = folder_.path_of(file);
+    std::filesystem::copy(LONGHAUL_BINARY_DIR "/tests/liblibrary_stand_in.so", library);
+    const auto result = run(
+        {"--slice", "stress"},
+        {LONGHAUL_PYTHON, "-S", LONGHAUL_SOURCE_DIR "/tests/runtime/library_user.py", how, library, symbol});
+    EXPECT_EQ(result.out, "102\n") << result.err;
+    return kernels().at(0);
+  };
+  for (const auto& [entry, name] :
+       {std::pair(launch("holds", "libcusolver.so.12", "copy"), "cuSOLVER"),
+        {launch("loads", "libcudnn_engines_runtime_compiled.so.9", "copy"), "cuDNN"},
+        {launch("ignores", "libown.so", "ampere_sgemm_128x64_nn"), "cuBLAS"}}) {
+    EXPECT_EQ(entry.at("reason_code"), "closed-library");
+    EXPECT_THAT(entry.at("reason").get<std::string>(), HasSubstr(name));
+    EXPECT_EQ(entry.at("slices"), 1);
+  }
+  EXPECT_GT(launch("holds", "libcublas_user.so", "copy").at("suspensions"), 0);
+  EXPECT_GT(launch("ignores", "libcublas.so.13", "copy").at("suspensions"), 0);
 }
 
 TEST_F(LonghaulRun, GraphsAreSlicedInOrder) {

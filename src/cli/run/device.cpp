@@ -172,7 +172,8 @@ std::string explain_failure(const RunDevice& device, const DeviceFailure& failur
   doctor::KernelFailure known = {.code = failure.code,
                                  .sliced = failure.sliced,
                                  .launch_time = failure.launch_time,
-                                 .simulated = device.cpu};
+                                 .simulated = device.cpu,
+                                 .by_blocks = failure.by_blocks};
   if (device.cpu) {
     if (device.limit) known.watchdog.limit_s.value = in_seconds(*device.limit);
     return doctor::likely_cause(known);

@@ -44,6 +44,7 @@ ChosenGpu survey_gpu(const std::string& name, const std::string& uuid);
 struct DeviceFailure {
   int code = 0;                         // The CUresult.
   bool sliced = false;                  // Whether the kernel in flight was.
+  bool by_blocks = false;               // The `blocks` method sliced it.
   std::optional<Duration> launch_time;  // How long its last launch had run.
   std::string gpu_uuid;                 // Empty for the program's device 0.
 };

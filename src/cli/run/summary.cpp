@@ -43,7 +43,14 @@ Result<void> write_report(const control::Run& run, const run_folder::StatsConten
   return write_output("--report", path, run_folder::render_report(stats.rows));
 }
 
-void name_the_fault(int error, std::vector<run_folder::Incident> incidents, const RunDevice& device) {
+bool was_cut_by_blocks(const std::string& symbol, const std::vector<run_folder::StatsRow>& rows) {
+  return std::ranges::any_of(rows, [&](const run_folder::StatsRow& row) {
+    return row.symbol == symbol && row.counts.block_jobs > 0;
+  });
+}
+
+void name_the_fault(int error, const run_folder::StatsContents& stats, const RunDevice& device) {
+  std::vector<run_folder::Incident> incidents = stats.incidents;
   // A job that was queued behind a running kernel sees that one's fault too, and may see it first.
   std::ranges::stable_partition(incidents, [](const auto& one) { return !one.sliced && one.launch_time; });
   const auto fault = std::ranges::find(incidents, error, &run_folder::Incident::error);
@@ -53,7 +60,10 @@ void name_the_fault(int error, std::vector<run_folder::Incident> incidents, cons
   if (fault->later_suspects > 0)
     name += fmt::format(", or one of {} launched after it,", fault->later_suspects);
   const std::string cause =
-      explain_failure(device, {.code = error, .sliced = fault->sliced, .launch_time = fault->launch_time});
+      explain_failure(device, {.code = error,
+                               .sliced = fault->sliced,
+                               .by_blocks = fault->sliced && was_cut_by_blocks(fault->symbol, stats.rows),
+                               .launch_time = fault->launch_time});
   log_error("{} was in flight when the device failed with error {}{}", name, error,
             cause.empty() ? ", so the results may be wrong" : ". " + cause);
 }
@@ -98,7 +108,7 @@ bool sum_up(const control::Run& run, const RunArguments& arguments, const RunDev
   if (!arguments.trace.empty()) check(write_trace(run, arguments.trace));
 
   const run_folder::RunPage& page = run.page();
-  if (page.device_error != 0) name_the_fault(page.device_error, stats.incidents, device);
+  if (page.device_error != 0) name_the_fault(page.device_error, stats, device);
   name_the_cancelled(stats.incidents);
   if (status.signal != 0) name_the_killed(run.left_unfinished());
   if (page.stats_rows == 0 && !arguments.quiet)

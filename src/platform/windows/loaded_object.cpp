@@ -1,5 +1,6 @@
 #include "platform/loaded_object.h"
 
+#include <array>
 #include <memory>
 #include <span>
 
@@ -9,11 +10,13 @@
 namespace longhaul::platform {
 namespace {
 
+std::string file_name_of(HMODULE module) { return narrow(file_name(module_path(module))); }
+
 LoadedObject object_of(HMODULE module) {
   const auto* base = reinterpret_cast<const char*>(module);
   const auto* headers = reinterpret_cast<const IMAGE_NT_HEADERS*>(
       base + reinterpret_cast<const IMAGE_DOS_HEADER*>(base)->e_lfanew);
-  LoadedObject object;
+  LoadedObject object = {.file_name = file_name_of(module)};
   for (const auto& section : std::span(IMAGE_FIRST_SECTION(headers), headers->FileHeader.NumberOfSections)) {
     const DWORD flags = section.Characteristics;
     if ((flags & IMAGE_SCN_MEM_READ) == 0 || (flags & IMAGE_SCN_MEM_DISCARDABLE) != 0) continue;
@@ -24,6 +27,22 @@ LoadedObject object_of(HMODULE module) {
 }
 
 }  // namespace
+
+std::optional<std::string> file_name_at(const void* address) {
+  HMODULE module = nullptr;
+  if (!GetModuleHandleExW(
+          GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_UNCHANGED_REFCOUNT,
+          static_cast<LPCWSTR>(address), &module))
+    return std::nullopt;
+  return file_name_of(module);
+}
+
+std::vector<const void*> return_addresses() {
+  std::array<void*, 64> addresses{};
+  const WORD count =
+      RtlCaptureStackBackTrace(0, static_cast<DWORD>(addresses.size()), addresses.data(), nullptr);
+  return {addresses.begin(), addresses.begin() + count};
+}
 
 Result<LoadedObject> pin_object_at(const void* address) {
   HMODULE module = nullptr;

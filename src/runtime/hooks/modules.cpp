@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "platform/file.h"
 #include "runtime/hooks/releases.h"
+#include "runtime/modules/host_code.h"
 #include "runtime/modules/link_records.h"
 #include "store/origins.h"
 
@@ -15,12 +16,15 @@ namespace {
 
 Result<image::Image> image_in_memory(const void* pointer, bool preserved) {
   auto image = image::image_at(pointer);
+  if (image) image->closed_library = closed_library_loading(pointer);
   return image && !preserved ? image::copy_of(*image) : image;
 }
 
 Result<image::Image> image_in_file(const char* path) {
   return platform::read_file(path, image::kMaxImageBytes).and_then([](const std::string& bytes) {
-    return image::image_in(bytes).map(image::copy_of);
+    auto image = image::image_in(bytes);
+    if (image) image->closed_library = closed_library_loading(nullptr);
+    return image.map(image::copy_of);
   });
 }
 

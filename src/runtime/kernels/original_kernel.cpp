@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "image/closed_libraries.h"
 #include "runtime/device/passing.h"
 
 namespace longhaul::runtime {
@@ -12,6 +13,13 @@ namespace {
 constexpr std::size_t kMostRememberedShapes = 1024;
 
 }  // namespace
+
+OriginalKernel::OriginalKernel(KernelServices& services, std::shared_ptr<Context> context, CUfunction handle,
+                               std::shared_ptr<const Identity> identity)
+    : services_(services), context_(std::move(context)), handle_(handle), identity_(std::move(identity)) {
+  if (identity_->module) closed_library_ = identity_->module->closed_library();
+  if (!closed_library_) closed_library_ = image::closed_library_of_kernel(identity_->name);
+}
 
 bool OriginalKernel::is_relocated() const {
   return services_.checkpoints && identity_->module->relocated_in(context_->handle);

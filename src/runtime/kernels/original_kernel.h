@@ -57,8 +57,7 @@ class OriginalKernel {
   };
 
   OriginalKernel(KernelServices& services, std::shared_ptr<Context> context, CUfunction handle,
-                 std::shared_ptr<const Identity> identity)
-      : services_(services), context_(std::move(context)), handle_(handle), identity_(std::move(identity)) {}
+                 std::shared_ptr<const Identity> identity);
 
   const std::shared_ptr<Context>& context() const { return context_; }
   const std::shared_ptr<const Identity>& identity() const { return identity_; }
@@ -68,6 +67,8 @@ class OriginalKernel {
   bool is_foreign() const { return identity_->context && identity_->context != context_->handle; }
   // Returns whether checkpoints have moved the module's variables, so that only a companion can find them.
   bool is_relocated() const;
+  // Returns the name of the closed library that the kernel belongs to. Such a kernel must not be modified.
+  std::optional<std::string_view> closed_library() const { return closed_library_; }
   // Call this only if the kernel's module is known.
   slicing::OrRefusal<ModulePtx*> module_ptx() { return identity_->module->ptx_for(context_->target); }
 
@@ -130,6 +131,7 @@ class OriginalKernel {
   std::shared_ptr<Context> context_;
   CUfunction handle_;
   std::shared_ptr<const Identity> identity_;
+  std::optional<std::string_view> closed_library_;
 
   std::atomic<run_folder::KernelStats*> never_sliced_ = nullptr;
   std::atomic<std::uint64_t> jobs_ = 0;

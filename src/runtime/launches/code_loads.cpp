@@ -16,8 +16,8 @@ constexpr Duration kLongestPreload = std::chrono::seconds(1);
 void load_companion(Kernel& kernel) {
   OriginalKernel& original = kernel.original;
   const auto lock = original.lock();
-  if (!original.identity()->module || original.is_foreign() || !original.module_ptx() ||
-      !original.accepts({}))
+  if (!original.identity()->module || original.is_foreign() || original.closed_library() ||
+      !original.module_ptx() || !original.accepts({}))
     return;
   const auto& plain = kernel.companions.plain_form(false);
   if (plain && !plain->manifest.safepoints.empty()) kernel.companions.preload(plain->manifest);

@@ -7,6 +7,7 @@
 
 #include "base/demangle.h"
 #include "base/log.h"
+#include "image/closed_libraries.h"
 #include "runtime/device/stall_notice.h"
 #include "runtime/launches/first_launch.h"
 #include "runtime/ordering/rejection.h"
@@ -109,7 +110,11 @@ Route choose_method(Kernel& kernel, const Launch& launch, const LaunchTerms& ter
   if (const slicing::Reason* obstacle = obstacle_to(launch, terms)) return unsliced(original, *obstacle);
   if (!original.identity()->module) return never_sliced(original, slicing::reasons::kUnseenModule);
   if (original.is_foreign()) return {};
-  return cheapest_method(kernel, launch, terms, kernel.companions.adopt_saved_code());
+  const bool is_saved = kernel.companions.adopt_saved_code();
+  // Only a companion can resume a checkpoint's job, or find the variables that checkpoints have moved.
+  if (const auto library = original.closed_library(); library && !is_saved && !original.is_relocated())
+    return never_sliced(original, slicing::Reason::of(image::closed_library_refusal(*library)));
+  return cheapest_method(kernel, launch, terms, is_saved);
 }
 
 }  // namespace

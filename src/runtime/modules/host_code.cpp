@@ -4,6 +4,7 @@
 #include <iterator>
 
 #include "image/bytes.h"
+#include "image/closed_libraries.h"
 #include "image/cubin.h"
 #include "image/fatbin.h"
 #include "slicing/refusal_codes.h"
@@ -37,6 +38,7 @@ bool have_same_ptx(const image::Image& one, const image::Image& other, const ima
 std::vector<image::Image> registered_images(const platform::LoadedObject& object) {
   std::vector<image::Image> images;
   std::set<const char*> taken;
+  const auto closed_library = image::closed_library_of_file(object.file_name);
   // Linked images are read first, so that the files they were linked from are not listed by themselves.
   for (const std::uint64_t version : {image::FatbinWrapper::kLinkedVersion, 1U}) {
     const std::uint64_t start = image::load<std::uint32_t>(image::kWrapperMagic.data()) | version << 32;
@@ -49,11 +51,25 @@ std::vector<image::Image> registered_images(const platform::LoadedObject& object
         auto image = image::image_at(place);
         if (!image) continue;
         for (const std::string_view file : image->prelink) taken.insert(file.data());
+        image->closed_library = closed_library;
         images.push_back(std::move(*image));
       }
     }
   }
   return images;
+}
+
+std::optional<std::string_view> closed_library_loading(const void* image) {
+  if (const auto holder = platform::file_name_at(image)) return image::closed_library_of_file(*holder);
+  // Only the direct caller counts, because a closed library may call back the program, as TensorRT calls a
+  // plug-in.
+  const auto own = platform::file_name_at(reinterpret_cast<const void*>(&closed_library_loading));
+  for (const void* address : platform::return_addresses()) {
+    const auto caller = platform::file_name_at(address);
+    if (caller && caller != own && caller->find("cudart") == std::string::npos)
+      return image::closed_library_of_file(*caller);
+  }
+  return std::nullopt;
 }
 
 std::set<std::string> kernels_in(const image::Image& image, const image::Device& device) {

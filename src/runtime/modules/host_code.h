@@ -3,8 +3,10 @@
 
 #include <functional>
 #include <map>
+#include <optional>
 #include <set>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "image/selection.h"
@@ -24,6 +26,12 @@ using HasKernel = std::function<bool(const std::string&)>;
 
 // Returns the fatbins that an executable or a shared library registers with the CUDA runtime.
 std::vector<image::Image> registered_images(const platform::LoadedObject& object);
+
+// Call this inside the program's call that loads `image`, which is null if it loads a file. It returns the
+// closed library that holds the image. For an image that was unpacked or generated, it returns the closed
+// library that made the call.
+std::optional<std::string_view> closed_library_loading(const void* image);
+
 std::set<std::string> kernels_in(const image::Image& image, const image::Device& device);
 
 // Chooses which of the fatbins that define `kernel` a module was loaded from. Two files may define different

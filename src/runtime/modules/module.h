@@ -4,7 +4,9 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
+#include <string_view>
 
 #include "image/image.h"
 #include "runtime/modules/module_ptx.h"
@@ -34,6 +36,9 @@ class Module {
   Module(CUlibrary library, ModuleSource source) : library_(library), source_(std::move(source)) {}
 
   bool was_unseen() const { return source_.was_unseen; }
+  std::optional<std::string_view> closed_library() const {
+    return source_.image ? source_.image->closed_library : std::nullopt;
+  }
   CUlibrary library() const { return library_; }  // It is null for a CUmodule.
   CUcontext context() const { return context_; }  // It is null for a CUlibrary, which all contexts share.
 
