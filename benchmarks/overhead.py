@@ -27,16 +27,21 @@ from pathlib import Path
 from measures.bench import WORKLOADS, Bench, Part
 from measures.chart import draw
 from measures.launches import Overrun, Profile
+from measures.long_operations import LongOperations
 from measures.memory import Memory
+from measures.no_ptx import NoPtx
 from measures.process import Failure
 from measures.pytorch import PyTorch
 from measures.slowdown import HandSplit, ShortJobs, Slowdown
-from measures.start_up import StartUp
+from measures.start_up import PyTorchStartUp, StartUp
 
-# In running order. PyTorch is first because its processes stay on the GPU until it is done.
+# In running order. The first two parts have processes that stay on the GPU until they are done.
 PARTS: dict[str, type[Part]] = {
     "pytorch": PyTorch,
+    "long-operations": LongOperations,
+    "pytorch-start-up": PyTorchStartUp,
     "workloads": Slowdown,
+    "no-ptx": NoPtx,
     "hand-split": HandSplit,
     "short-jobs": ShortJobs,
     "start-up": StartUp,
@@ -44,7 +49,7 @@ PARTS: dict[str, type[Part]] = {
     "overrun": Overrun,
 }
 PROFILE: dict[str, type[Part]] = {"profile": Profile}
-BUDGET_S = 170
+BUDGET_S = 330
 BUDGET_FOR_A_SLICE_LENGTH_S = 40
 
 

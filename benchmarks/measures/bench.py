@@ -117,9 +117,11 @@ class Bench:
             print(f"  (a cache was cold for {' '.join(Path(word).name for word in command)})")
         raise Failure("every run adds to a cache")
 
-    def sliced(self, command: Command, slice_ms: float = DEFAULT_SLICE_MS) -> Command:
+    def sliced(
+        self, command: Command, slice_ms: float = DEFAULT_SLICE_MS, report: Path | None = None
+    ) -> Command:
         length = [] if slice_ms == DEFAULT_SLICE_MS else ["--slice", f"{slice_ms:g}ms"]
-        return [self.longhaul, "run", *length, "--", *command]
+        return [self.longhaul, "run", *length, *(["--report", str(report)] if report else []), "--", *command]
 
     def workload(self, name: str, scale: float | None = None) -> Command:
         return [self.program(WORKLOADS / f"{name}.cu"), f"{scale or self.scale:g}"]
@@ -128,14 +130,16 @@ class Bench:
         command = self.sliced(self.workload(name, min(self.scale, WARM_UP_SCALE)))
         self.once(("warm", name), lambda: self.run(command, WARM_UP_TIMEOUT_S))
 
-    def program(self, source: Path) -> Path:
+    def program(self, source: Path, has_ptx: bool = True) -> Path:
         """Builds a workload with the flags of referee/judge and in the same place, so the two share it."""
         own = source.parent != WORKLOADS
-        output = self.build_dir / self.arch / (source.parent.name if own else "") / source.stem
+        folder = self.build_dir / (self.arch if has_ptx else f"{self.arch}-no-ptx")
+        output = folder / (source.parent.name if own else "") / source.stem
         inputs = [source, WORKLOADS / "workload.cuh"]
         inputs += [*source.parent.glob("*.cuh"), *WORKLOADS.glob("*.cu")] if own else []
         extra = re.search(r"^// nvcc-flags:(.*)$", source.read_text(), re.M)
-        flags = ["-O3", "-std=c++17", f"-arch={self.arch}", f"-I{WORKLOADS}"]
+        machine_code = f"-gencode=arch={self.arch.replace('sm', 'compute')},code={self.arch}"
+        flags = ["-O3", "-std=c++17", f"-arch={self.arch}" if has_ptx else machine_code, f"-I{WORKLOADS}"]
         return self._build(output, inputs, ["nvcc", *flags, source, *shlex.split(extra[1] if extra else "")])
 
     def tracer(self) -> Path:

@@ -18,6 +18,8 @@ class Launch:
     registers: int
     local_bytes: int
     blocks: int
+    threads: int
+    shared_bytes: int
     name: str
 
     @property
@@ -33,9 +35,9 @@ def trace(bench: Bench, command: Command) -> tuple[Run, list[Launch]]:
         )
         launches = []
         for line in file:
-            *numbers, name = line.rstrip("\n").split(" ", 5)
-            start, end, registers, local_bytes, blocks = map(int, numbers)
-            launches.append(Launch(start, end, registers, local_bytes, blocks, name))
+            *numbers, name = line.rstrip("\n").split(" ", 7)
+            start, end, registers, local_bytes, blocks, threads, shared_bytes = map(int, numbers)
+            launches.append(Launch(start, end, registers, local_bytes, blocks, threads, shared_bytes, name))
     if not launches:
         raise Failure(f"CUPTI saw no launch: {tail(run.stderr)}")
     if untimed := sum(launch.start_ns == 0 or launch.end_ns == 0 for launch in launches):

@@ -1,7 +1,9 @@
 """What longhaul adds to the life of a tiny program, and whether it works on kernels never launched."""
 
+import sys
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
 from math import inf
 from pathlib import Path
@@ -10,7 +12,6 @@ from statistics import median
 from .bench import PROBES, WARM_UP_TIMEOUT_S, Part
 from .process import Command, Failure, Run, tail
 
-PAIRS = 7
 PHASES = ("before main", "context", "first kernel", "exit")
 
 
@@ -54,14 +55,14 @@ class StartUp(Part):
         value = f"{lines} log lines and {idle_entries} of {len(entries)} cache entries name any of {kernels}"
         return value, lines == idle_entries == 0
 
-    def added_time(self) -> tuple[str, bool]:
+    def added_time(self, name: str, pairs: int, target_ms: float) -> tuple[str, bool]:
         """Making and destroying a context varies by more than the target. So the sides take turns at going
         first, and each phase has its own median, which keeps one phase's outliers out of the others."""
         commands = {"native": self.command(), "sliced": self.bench.sliced(self.command())}
         times: dict[str, list[list[float]]] = {side: [] for side in commands}
-        self.bench.figures["start_up"] = {"phases": PHASES, "ms": times}
+        self.bench.figures[name] = {"phases": PHASES, "ms": times}
         outputs = set()
-        for pair in range(PAIRS):
+        for pair in range(pairs):
             for side in sorted(commands, reverse=pair % 2 == 1):
                 run = self.bench.run_warm(commands[side])
                 outputs.add(run.stdout)
@@ -81,8 +82,33 @@ class StartUp(Part):
                 f"{median(ms):.1f} ({min(ms):.1f} to {max(ms):.1f})".rjust(26) for ms in (native, sliced)
             )
             print(f"{phase:20}{''.join(cells)}{median(sliced) - median(native):8.1f}")
-        return f"{added:.0f} ms by each phase's median, {added_to_fastest:.0f} ms by its fastest", added <= 50
+        return (
+            f"{added:.0f} ms by each phase's median, {added_to_fastest:.0f} ms by its fastest",
+            added <= target_ms,
+        )
 
     def measure(self) -> None:
-        self.bench.judge("Added start-up", "at most 50 ms", self.added_time)
+        self.bench.judge("Added start-up", "at most 50 ms", partial(self.added_time, "start_up", 7, 50))
         self.bench.judge("Work for kernels never launched", "none", self.idle_work)
+
+
+class PyTorchStartUp(StartUp):
+    """The import counts as "before main", and one training step as the first kernel."""
+
+    def command(self) -> Command:
+        return [sys.executable, PROBES / "first_step.py"]
+
+    def preparations(self) -> list[Callable[[], object]]:
+        return [lambda: self.bench.run(self.bench.sliced(self.command()), WARM_UP_TIMEOUT_S)]
+
+    def measure(self) -> None:
+        added_time = partial(self.added_time, "pytorch_start_up", 3, 300)
+        self.bench.judge("Added start-up of PyTorch, with a warm cache", "at most 300 ms", added_time)
+        with tempfile.TemporaryDirectory() as cache:
+            command = self.bench.sliced(self.command())
+            cold = phases_ms(self.bench.run(command, WARM_UP_TIMEOUT_S, {"LONGHAUL_CACHE_DIR": cache}))
+        figures = self.bench.figures["pytorch_start_up"]
+        figures["cold_ms"] = cold
+        added = [ms - median(run[i] for run in figures["ms"]["native"]) for i, ms in enumerate(cold)]
+        by_phase = ", ".join(f"{phase} {ms:.0f}" for phase, ms in zip(PHASES, added, strict=True))
+        print(f"Added with a cold cache, in one run: {sum(added):.0f} ms ({by_phase})")

@@ -1,5 +1,6 @@
 // Loaded by the CUDA driver through CUDA_INJECTION64_PATH. Appends a line for each launch to $LAUNCH_TRACE:
-// "<start ns> <end ns> <registers> <local bytes> <blocks> <name>". A launch that CUPTI lost has times of 0.
+// "<start ns> <end ns> <registers> <local bytes> <blocks> <threads> <shared bytes> <name>". A launch that
+// CUPTI lost has times of 0.
 #include <cupti.h>
 
 #include <cinttypes>
@@ -24,14 +25,16 @@ void CUPTIAPI take_buffer(CUcontext context, std::uint32_t stream, std::uint8_t*
                           std::size_t used) {
   std::size_t dropped = 0;
   cuptiActivityGetNumDroppedRecords(context, stream, &dropped);
-  for (; dropped > 0; --dropped) std::fputs("0 0 0 0 0 dropped\n", trace);
+  for (; dropped > 0; --dropped) std::fputs("0 0 0 0 0 0 0 dropped\n", trace);
   CUpti_Activity* record = nullptr;
   while (cuptiActivityGetNextRecord(buffer, used, &record) == CUPTI_SUCCESS) {
     if (record->kind != CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) continue;
     const auto* kernel = reinterpret_cast<const CUpti_ActivityKernel10*>(record);
-    std::fprintf(trace, "%" PRIu64 " %" PRIu64 " %u %u %" PRId64 " %s\n", kernel->start, kernel->end,
+    std::fprintf(trace, "%" PRIu64 " %" PRIu64 " %u %u %" PRId64 " %d %d %s\n", kernel->start, kernel->end,
                  unsigned{kernel->registersPerThread}, kernel->localMemoryPerThread,
                  std::int64_t{kernel->gridX} * kernel->gridY * kernel->gridZ,
+                 kernel->blockX * kernel->blockY * kernel->blockZ,
+                 kernel->staticSharedMemory + kernel->dynamicSharedMemory,
                  kernel->name ? kernel->name : "unnamed");
   }
   std::fflush(trace);

@@ -41,7 +41,7 @@ class Process:
     """A started command. Its output goes to files, so that it can be read while the command runs."""
 
     def __init__(self, command, folder, environment=None):
-        self.folder = folder
+        self.folder, self.report = folder, folder / "report.json"
         with (folder / "stdout").open("w") as stdout, (folder / "stderr").open("w") as stderr:
             self.process = subprocess.Popen(
                 command,
@@ -72,6 +72,15 @@ class Process:
                 self.timed_out = True
         return self
 
+    def finish_unless_silent(self, start_s, silence_s, deadline):
+        """Ends the command if it takes `start_s` for its first output, or `silence_s` for more."""
+        size, limit = 0, time.monotonic() + start_s
+        while self.code is None and time.monotonic() < min(deadline, limit):
+            time.sleep(0.1)
+            if len(self.stdout) > size:
+                size, limit = len(self.stdout), time.monotonic() + silence_s
+        return self.finish(0)
+
     def wait_until(self, condition, seconds, otherwise):
         """Returns the first true value of `condition` while the command runs."""
         deadline = time.monotonic() + seconds
@@ -100,10 +109,12 @@ class Process:
     def stderr(self):
         return (self.folder / "stderr").read_text(errors="replace")
 
+    def has_report(self):
+        return self.report.exists() and self.report.stat().st_size > 0
+
     def kernels(self):
-        report = self.folder / "report.json"
-        expect(report.exists() and report.stat().st_size, f"there is no report; {self.ending()}")
-        return json.loads(report.read_text())["kernels"]
+        expect(self.has_report(), f"there is no report; {self.ending()}")
+        return json.loads(self.report.read_text())["kernels"]
 
 
 class Session:
@@ -147,6 +158,9 @@ class Session:
             passed, text = True, test()
         except Exception as error:
             passed, text = False, error if isinstance(error, Failure) else repr(error)
+        self.say(passed, name, text)
+
+    def say(self, passed, name, text):
         self.verdicts.append(passed)
         print(f"{'ok  ' if passed else 'FAIL'} {name}: {text}\n", end="", flush=True)
 
