@@ -11,6 +11,7 @@ from statistics import median
 
 from .bench import PROBES, WARM_UP_TIMEOUT_S, Part
 from .process import Command, Failure, Run, tail
+from .pytorch import START_TIMEOUT_S
 
 PHASES = ("before main", "context", "first kernel", "exit")
 
@@ -99,7 +100,7 @@ class PyTorchStartUp(StartUp):
         return [sys.executable, PROBES / "first_step.py"]
 
     def preparations(self) -> list[Callable[[], object]]:
-        return [lambda: self.bench.run(self.bench.sliced(self.command()), WARM_UP_TIMEOUT_S)]
+        return [lambda: self.bench.run(self.bench.sliced(self.command()), START_TIMEOUT_S)]
 
     def measure(self) -> None:
         added_time = partial(self.added_time, "pytorch_start_up", 3, 300)

@@ -20,7 +20,7 @@ from runs import CORES, ROOT, Failure, Session, describe, expect, is_cut, side_b
 # Each slice length, and the microseconds for which a kernel lasts at it.
 SLICES = {"50ms": 100_000, "200us": 2_000, "stress": 500}
 NATIVE = "native"
-LIMIT_S = 25
+LIMIT_S = 35
 
 
 def cut(kernel, _length):

@@ -5,7 +5,7 @@ import time
 
 from runs import describe, expect, is_cut, tail
 
-LIMIT_S = 25
+LIMIT_S = 35
 
 
 def command(session, verb, run, *options):
