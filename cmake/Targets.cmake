@@ -6,10 +6,15 @@ function(longhaul_warnings target)
                                            $<$<BOOL:${LONGHAUL_WERROR}>:-Werror>)
 endfunction()
 
-# longhaul_add_sources(TARGET FOLDER...): adds the .cpp files of these folders. A unity build compiles each folder as
-# one file. scripts/check_layers.py takes the order of the folders from these calls.
+# One file for a whole target instantiates its templates once, but takes longer to rebuild after an edit.
+option(LONGHAUL_UNITY_BY_TARGET "In a unity build, compile all folders of a target as one file" OFF)
+
+# longhaul_add_sources(TARGET FOLDER...): adds the .cpp files of these folders. scripts/check_layers.py takes the order
+# of the folders from these calls.
 function(longhaul_add_sources target)
-  set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE GROUP)
+  if(NOT LONGHAUL_UNITY_BY_TARGET)
+    set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE GROUP)
+  endif()
   foreach(folder IN LISTS ARGN)
     file(GLOB sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS ${folder}/*.cpp)
     string(MAKE_C_IDENTIFIER ${target}/${folder} group)

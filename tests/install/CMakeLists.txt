@@ -7,8 +7,9 @@ add_custom_target(install_test ALL)
 add_dependencies(install_test product workloads_sqrt_sum)
 add_test(NAME install.packages COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/packages.sh ${PROJECT_BINARY_DIR})
 
-# The user's project compiles longhaul again. A build type that has no flags makes that quick.
+# The user's project compiles longhaul again. A build type that has no flags, and fewer files, make that quick.
 add_test(NAME install.consumers
          COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/consumers.sh ${PROJECT_BINARY_DIR} -DCMAKE_BUILD_TYPE=None
+                 -DLONGHAUL_UNITY_BY_TARGET=ON
                  -DCMAKE_CUDA_COMPILER=${LONGHAUL_NVCC} -DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER})
 set_tests_properties(install.consumers PROPERTIES COST 20 TIMEOUT 1200)
