@@ -4,6 +4,10 @@
 set(LONGHAUL_TEST_ENVIRONMENT LONGHAUL_CACHE_DIR=${PROJECT_BINARY_DIR}/tests/cache RC_PARAMS=seed=1
                               UBSAN_OPTIONS=print_stacktrace=1)
 
+# The python3 on PATH may be a script, such as pyenv's, which takes longer to start than Python itself.
+execute_process(COMMAND ${Python3_EXECUTABLE} -c "import sys; print(sys.executable, end='')"
+                OUTPUT_VARIABLE LONGHAUL_PYTHON COMMAND_ERROR_IS_FATAL ANY)
+
 # longhaul_ctest_script(NAME CODE): ctest runs CODE when it collects the tests of this folder.
 function(longhaul_ctest_script name code)
   set(script ${CMAKE_CURRENT_BINARY_DIR}/${name}.cmake)
@@ -50,7 +54,7 @@ function(longhaul_python_test suite)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "ONLY;ENVIRONMENT")
   set(environment ${LONGHAUL_TEST_ENVIRONMENT} ${arg_ENVIRONMENT})
   longhaul_ctest_script(${suite}_python "
-    set(python [[${Python3_EXECUTABLE}]] -B)
+    set(python [[${LONGHAUL_PYTHON}]] -B)
     set(environment [[${environment}]])
     set(folder [[${CMAKE_CURRENT_SOURCE_DIR}]])
     execute_process(COMMAND [[${CMAKE_COMMAND}]] -E env \${environment}

@@ -139,6 +139,9 @@ find_or_install_nvcc() {
   install_own_toolkit
 }
 
+# with_huge_pages COMMAND...: for compilers and linters, whose large heaps then take fewer page faults.
+with_huge_pages() { GLIBC_TUNABLES=glibc.malloc.hugetlb=1:glibc.malloc.top_pad=67108864 "$@"; }
+
 # configure PRESET [CMAKE_OPTION...]
 configure() {
   local preset=$1 toolkit=()
