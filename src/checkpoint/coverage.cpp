@@ -25,7 +25,7 @@ constexpr std::string_view kHarmlessCalls[] = {
     "cuLaunchKernel", "cuLaunchKernelEx", "cuLaunchCooperativeKernel",
     "cuPointerGet*", "cuMemHostGetFlags", "cuMemHostGetDevicePointer", "cuMemGetAllocationGranularity",
     "cuMemPoolGet*", "cuMemPoolSetAttribute", "cuMemPoolTrimTo", "cuTexObjectGet*", "cuTexObjectDestroy",
-    "cuStreamCreate*", "cuStreamDestroy", "cuStreamGet*", "cuStreamSetAttribute", "cuStreamCopyAttributes",
+    "cuStreamDestroy", "cuStreamGet*", "cuStreamSetAttribute", "cuStreamCopyAttributes",
     "cuStreamIsCapturing", "cuStreamQuery", "cuStreamWaitEvent", "cuThreadExchangeStreamCaptureMode",
     "cuEventCreate", "cuEventQuery", "cuEventDestroy",
 };

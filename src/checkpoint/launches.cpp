@@ -4,7 +4,9 @@
 #include <utility>
 
 #include "base/demangle.h"
+#include "base/log.h"
 #include "checkpoint/device/generic_windows.h"
+#include "checkpoint/overlap.h"
 #include "runtime/runtime.h"
 
 namespace longhaul::checkpoint {
@@ -74,6 +76,7 @@ class Launches::CheckpointRunner : public runtime::SliceHooks {
 
   void between_slices(runtime::Slicer& slicer) {
     // These checks run after every slice, so that the user hears of a problem before the first checkpoint.
+    if (session_.is_covered()) launches_.check_for_spinning(watch_.spinning(), session_.elapsed() - began_);
     if (!session_.is_covered() || !launches_.windows() ||
         !session_.journal_has_room_for(session_.output().of_launch().size())) {
       return;
@@ -123,6 +126,7 @@ CUresult Launches::launch(const runtime::Launch& launch, const Pass& proceed) {
   const auto known = device.modules.describe(identity->module, identity->name, *device.context);
   if (!known) return step.give_up(proceed, fmt::format("{}: {}", name, known.error().message));
   const rewrite::Footprint& footprint = (*known)->footprint;
+  const bool may_spin = (*known)->may_spin;
   auto arguments = launch.pack_arguments(footprint.parameters, footprint.read_bytes.size());
   if (!arguments) return step.bypass(proceed, name + ", whose arguments cannot be read");
   for (std::size_t i = 0; i < arguments->size(); ++i) {
@@ -144,8 +148,11 @@ CUresult Launches::launch(const runtime::Launch& launch, const Pass& proceed) {
   }
   return step.perform(
       [&](std::string& output) {
-        under_way_ = {
-            .step = &step, .kernel = name, .uses_windows = footprint.uses_windows, .watched = watched};
+        under_way_ = {.step = &step,
+                      .kernel = name,
+                      .may_spin = may_spin,
+                      .uses_windows = footprint.uses_windows,
+                      .watched = watched};
         const CUresult result = run(proceed, output);
         under_way_.reset();
         return result;
@@ -172,13 +179,21 @@ std::optional<std::string> Launches::obstacle(const rewrite::Footprint& footprin
 
 CUresult Launches::run(const Pass& proceed, std::string& output) {
   session_.count_launch();
-  CUresult ended = CUDA_SUCCESS;
-  const CUresult result = under_way_->step->unlocked([&] {
+  Step& step = *under_way_->step;
+  CUcontext context = session_.device().context->handle;
+  // Once the session has given up, the launch returns at once, as it does natively.
+  const CUresult result = step.unlocked([&] {
     const CUresult launched = proceed();
-    runtime::Runtime::instance().scheduler().wait_for_all();
-    ended = session_.api().cuCtxSynchronize();
+    runtime::Runtime::instance().scheduler().wait_for(context, [&] { return session_.is_covered(); });
     return launched;
   });
+  if (session_.is_covered() && !under_way_->has_job && session_.device().has_streams &&
+      under_way_->may_spin && step.unlocked([&] {
+        return do_waiters_end(context) ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
+      }) != CUDA_SUCCESS)
+    check_for_spinning(runtime::Spinning::Perhaps, kOverlapPatience);
+  if (!session_.is_covered()) return result;
+  const CUresult ended = step.unlocked([&] { return session_.api().cuCtxSynchronize(); });
   if (result != CUDA_SUCCESS || session_.is_replaying()) return result;
   // The launch still returns success. The program learns of a failure from its next call, as it does
   // natively.
@@ -215,6 +230,22 @@ void Launches::note_streams(CUstream stream) {
   if (!first_stream_) first_stream_ = stream;
   if (stream != first_stream_ && !std::exchange(noted_streams_, true))
     session_.note("under --checkpoint each kernel ends before the next call, so streams do not overlap");
+}
+
+// Giving up costs a kernel that is merely long its checkpoints, so it takes strong evidence.
+void Launches::check_for_spinning(runtime::Spinning evidence, Duration elapsed) {
+  if (evidence == runtime::Spinning::No || !under_way_->may_spin) return;
+  const bool has_streams = session_.device().has_streams;
+  const bool is_likely = evidence == runtime::Spinning::Likely;
+  if (is_likely && has_streams)
+    return session_.give_up(under_way_->kernel + ", which seems to be waiting for work in another stream");
+  if (elapsed < kOverlapPatience || !(is_likely || has_streams) || std::exchange(warned_of_spinning_, true))
+    return;
+  log_warning(
+      "{} shows no progress. Under --checkpoint each kernel ends before the next call, so if it is waiting "
+      "for "
+      "a later call, the program cannot end. In that case, run without --checkpoint",
+      under_way_->kernel);
 }
 
 void Launches::on_kernel() {

@@ -9,6 +9,7 @@
 
 #include "checkpoint/step.h"
 #include "runtime/device/cached.h"
+#include "runtime/jobs/trend.h"
 #include "runtime/kernels/original_kernel.h"
 
 namespace longhaul::checkpoint {
@@ -36,6 +37,7 @@ class Launches {
   struct UnderWay {
     Step* step = nullptr;
     std::string kernel;  // This is the demangled name, for messages.
+    bool may_spin = false;
     bool uses_windows = false;
     ContentHash watched;  // This is the digest of watched host memory before the launch.
     std::optional<runtime::SlicerCode> saved;
@@ -53,12 +55,15 @@ class Launches {
   // and returns nullopt if a restart could not reproduce them.
   std::optional<std::vector<std::uint64_t>> windows();
   void note_streams(CUstream stream);
+  // Gives up or warns if the kernel, which has run for `elapsed`, may be waiting for a later call.
+  void check_for_spinning(runtime::Spinning evidence, Duration elapsed);
 
   Session& session_;
   std::optional<UnderWay> under_way_;
   runtime::Cached<std::vector<std::uint64_t>> windows_;  // The context's id serves as the version.
   CUstream first_stream_ = nullptr;
   bool noted_streams_ = false;
+  bool warned_of_spinning_ = false;
 };
 
 // Replaces the driver's address for the variable `name`, in `address`, with the variable's place in the heap.

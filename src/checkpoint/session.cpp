@@ -13,6 +13,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "checkpoint/device/generic_windows.h"
+#include "checkpoint/overlap.h"
 #include "platform/environment.h"
 #include "platform/process.h"
 #include "platform/restart.h"
@@ -138,10 +139,20 @@ bool Session::enter_step(CUstream stream) {
     give_up("several host threads that work on the device at the same time");
     return false;
   }
-  if (std::exchange(device_.has_callback_pending, false)) api_.cuCtxSynchronize();
+  if (std::exchange(device_.has_callback_pending, false)) await_callback(stream);
   consider_saving();
   in_step_ = is_covered();
   return in_step_;
+}
+
+// A callback may be waiting for the step that is about to begin, unless `stream` is ordered after it.
+void Session::await_callback(CUstream stream) {
+  const runtime::Stream next = runtime::Stream::describe(api_, stream, false);
+  const bool may_wait_for_step =
+      !is_replaying() && !runtime::Runtime::instance().scheduler().waiters().any_before(next);
+  if (may_wait_for_step && !do_waiters_end(next.context))
+    return give_up("a host callback that seems to be waiting for a later call");
+  api_.cuCtxSynchronize();
 }
 
 bool Session::enter_context(CUstream stream) {

@@ -36,7 +36,7 @@
 
 namespace longhaul::checkpoint {
 
-// Hold the lock for every call but instance(), lock(), is_forked() and api().
+// Hold the lock for every call but instance(), lock(), is_forked(), is_covered() and api().
 class Session {
  public:
   using Lock = std::unique_lock<std::recursive_mutex>;
@@ -119,6 +119,7 @@ class Session {
   void watch();
   void catch_signals();
   bool enter_context(CUstream stream);
+  void await_callback(CUstream stream);
   bool give_up_if_one_of_several_ranks();
 
   SavePolicy::Moment describe_moment(bool signalled, bool is_between_slices);
@@ -135,7 +136,7 @@ class Session {
   std::atomic<bool> forked_ = false;
 
   std::recursive_mutex mutex_;
-  Phase phase_ = Phase::Unclaimed;
+  std::atomic<Phase> phase_ = Phase::Unclaimed;
   bool is_owner_ = false;  // This was the first process of the run to use the device, so it is the one saved.
   bool in_step_ = false;
   bool has_faulted_ = false;

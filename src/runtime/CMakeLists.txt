@@ -1,7 +1,7 @@
 # A folder includes only the folders before it in this order:
-#   device modules jobs kernels waiters ordering slicers/threads launches graphs . hooks hooks/streams
+#   device modules jobs kernels waiters ordering operations slicers/threads launches graphs . hooks hooks/streams
 longhaul_library(runtime longhaul_driver longhaul_rewrite longhaul_image longhaul_store longhaul_run_folder)
-longhaul_add_sources(longhaul_runtime device modules jobs kernels waiters ordering slicers/threads launches graphs)
+longhaul_add_sources(longhaul_runtime device modules jobs kernels waiters ordering operations slicers/threads launches graphs)
 target_link_libraries(longhaul_runtime PRIVATE nlohmann_json::nlohmann_json)
 
 # It lives in other people's processes, so it shares no symbol with them, not even the C++ library's.

@@ -94,6 +94,10 @@ constexpr std::uint32_t kSkipped = ~0U;
 // around when the clocks of two multiprocessors differ by a tick.
 constexpr std::uint32_t kStartBias = 1 << 22;
 
+// No elapsed time is greater than this Parameters::time_limit. A kernel that is restored from a checkpoint
+// may also stop at a time equal to its limit, so it must not be given this one.
+constexpr std::uint32_t kNoTimeLimit = ~0U;
+
 // Each launched block has a Record, through which its threads agree on a slot and learn which is last to
 // exit.
 struct Record {

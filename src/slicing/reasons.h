@@ -18,6 +18,7 @@ struct Reason {
 
   static Reason of(const Refusal& refusal) { return {refusal.code, refusal.reason, refusal.cure}; }
 
+  Refusal refusal() const { return {std::string(code), std::string(reason), std::string(cure)}; }
   // Returns a Refusal in which `detail` follows the reason after a colon.
   tl::unexpected<Refusal> because(std::string_view detail) const {
     return tl::unexpected(
@@ -70,6 +71,9 @@ constexpr Reason kNoMemory = {codes::kNoMemory, "there is no room for its saved 
 constexpr Reason kLoadBlocked = {codes::kLoadBlocked,
                                  "its rewritten form cannot be loaded until all other work has ended",
                                  "launch it once before starting any work that waits for it or for the host"};
+constexpr Reason kStalledCall = {
+    codes::kStalledCall, "a call that longhaul cannot queue came behind work that may wait for the program",
+    "let the kernel end before that call"};
 constexpr Reason kDriverError = {codes::kDriverError, "a driver call failed", kReportIt};
 
 }  // namespace reasons

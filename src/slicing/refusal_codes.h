@@ -56,6 +56,7 @@ constexpr const char* kProgrammaticLaunch = "programmatic-launch";
 constexpr const char* kLaunchAttribute = "launch-attribute";
 constexpr const char* kDeprecatedLaunch = "deprecated-launch";
 constexpr const char* kLoadBlocked = "load-blocked";
+constexpr const char* kStalledCall = "stalled-call";
 constexpr const char* kUnusualLaunch = "unusual-launch";
 
 }  // namespace longhaul::slicing::codes

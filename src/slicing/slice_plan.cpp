@@ -203,6 +203,17 @@ SliceLaunch SlicePlan::next(std::uint64_t arena, nanoseconds length) {
   return launch;
 }
 
+SliceLaunch SlicePlan::next_without_limit(std::uint64_t arena) {
+  SliceLaunch launch = next(arena, kLongestSlice);
+  std::memcpy(&launch.parameters[launch.added_parameter + offsetof(protocol::Parameters, time_limit)],
+              &protocol::kNoTimeLimit, sizeof protocol::kNoTimeLimit);
+  last_tickets_ = launched_blocks_ - used_slots_;
+  next_ticket_ += last_tickets_;
+  used_slots_ = suspended_blocks_ = suspended_threads_ = 0;
+  ++slices_;
+  return launch;
+}
+
 bool SlicePlan::can_chain(nanoseconds length) const {
   return slices_ == 0 && !manifest_->needs_parameter_copy && !manifest_->needs_grid_workspace &&
          ticket_count_ <= std::uint64_t{wave_} + spare_blocks(length);

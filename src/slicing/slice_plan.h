@@ -104,6 +104,10 @@ class SlicePlan {
   // Describes the next slice to launch. A `length` of zero suspends every thread at its next safepoint.
   SliceLaunch next(std::uint64_t arena, std::chrono::nanoseconds length);
 
+  // Describes a next slice in which no thread suspends. Its outcome is known, so do not absorb its status. A
+  // very large grid needs several such slices.
+  SliceLaunch next_without_limit(std::uint64_t arena);
+
   // Returns true if the next slice is the first, could finish the job, and needs nothing written to the
   // arena.
   bool can_chain(std::chrono::nanoseconds length) const;

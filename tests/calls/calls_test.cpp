@@ -26,6 +26,7 @@ struct Settings {
   std::string patience = "30";  // The kernel ends by itself after this many seconds.
   std::string devices = "1";
   bool checkpoints = false;
+  bool watchdog = false;  // The device has a watchdog, with a limit that no case reaches.
 };
 
 // Runs the program with the arguments, and checks that it passes.
@@ -34,6 +35,7 @@ platform::CapturedRun run_program(const std::vector<std::string>& arguments, con
   platform::Command command = {
       {kLonghaul, "run", "--device", "cpu", "--slice", slice, "--report", report},
       {{"CALLS_PATIENCE_S", settings.patience}, {"LONGHAUL_CPU_GPUS", settings.devices}}};
+  if (settings.watchdog) command.arguments.insert(command.arguments.end(), {"--watchdog", "60s"});
   if (settings.checkpoints)
     command.arguments.insert(command.arguments.end(), {"--checkpoint", report + ".checkpoint"});
   command.arguments.insert(command.arguments.end(), {"--", kProgram});
@@ -50,9 +52,11 @@ class Calls : public testing::Test {
                          const Settings& settings = {}) {
     const platform::CapturedRun run = run_program(names, slice, report_, settings);
     for (const std::string& name : names) EXPECT_THAT(run.out, HasSubstr(name + " ok\n"));
-    EXPECT_THAT(platform::read_file(report_, 1 << 20).value(), ContainsRegex("\"suspensions\": [1-9]"));
+    EXPECT_THAT(report(), ContainsRegex("\"suspensions\": [1-9]"));
     return run.err;
   }
+
+  std::string report() const { return platform::read_file(report_, 1 << 20).value(); }
 
   std::vector<std::string> case_names() {
     std::istringstream list(run_program({"--list"}, "off", report_).out);
@@ -70,16 +74,29 @@ TEST_F(Calls, ReturnBehindAKernelThatWaitsForTheHost) {
 
 TEST_F(Calls, ReturnUnderStress) { run_sliced(case_names(), "stress"); }
 
-TEST_F(Calls, EachThatMustWaitIsNamed) {
-  const std::string printed = run_sliced({"stalls"}, "1ms", {.patience = "4", .devices = "2"});
+TEST_F(Calls, ThoseThatMustWaitAreFreedFromAKernelThatWaitsForTheHost) {
+  const std::string printed = run_sliced({"stalls_before_a_release"}, "1ms", {.devices = "2"});
+  EXPECT_THAT(printed, ContainsRegex("has waited for await_host.*run unsliced"));
+  EXPECT_THAT(report(), HasSubstr("stalled-call"));
+}
+
+TEST_F(Calls, UnderAWatchdogOneIsFreedFromAKernelThatKeepsStill) {
+  const std::string printed = run_sliced({"stall_behind_a_still_grid"}, "20ms", {.watchdog = true});
+  EXPECT_THAT(printed, ContainsRegex("has waited for keep_still.*run unsliced"));
+}
+
+TEST_F(Calls, UnderAWatchdogAKernelThatChangesStaysSlicedAndEachCallIsNamed) {
+  const std::string printed =
+      run_sliced({"stalls"}, "1ms", {.patience = "4", .devices = "2", .watchdog = true});
   for (const std::string call :
        {"cuMemcpyPeer", "a copy or other call on a stream", "a call that synchronises"})
     EXPECT_THAT(printed, HasSubstr(call + " is waiting for an earlier kernel"));
+  EXPECT_THAT(report(), Not(HasSubstr("stalled-call")));
 }
 
 TEST_F(Calls, OneThatWaitsNativelyIsNotNamed) {
-  const std::string printed =
-      run_sliced({"texture_and_native_waits"}, "1ms", {.patience = "4", .checkpoints = true});
+  const std::string printed = run_sliced({"texture_and_native_waits"}, "1ms",
+                                         {.patience = "4", .checkpoints = true, .watchdog = true});
   EXPECT_THAT(printed, HasSubstr("the destruction of a texture or surface is waiting for an earlier kernel"));
   EXPECT_EQ(printed.find("is waiting for"), printed.rfind("is waiting for")) << printed;
 }

@@ -66,6 +66,17 @@ __global__ void use_heap(uint32_t* words) {
   free(const_cast<uint32_t*>(own));
 }
 
+// It gives up after a minute.
+__global__ void consume(volatile uint32_t* flag, uint32_t* words) {
+  const auto now = [] {
+    uint64_t time;
+    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(time));
+    return time;
+  };
+  for (const uint64_t end = now() + 60'000'000'000; *flag == 0 && now() < end;) __nanosleep(500000);
+  words[0] = *flag;
+}
+
 // %gridid keeps them from being sliced.
 __device__ uint32_t grid_id() {
   uint64_t id;
@@ -136,6 +147,24 @@ void measure(DeviceBuffer<uint32_t>& words, int rounds) {
   }
 }
 
+// The work in the first stream waits for the work in the second.
+void overlap(bool in_callback, DeviceBuffer<uint32_t>& words) {
+  DeviceBuffer<uint32_t> flag(std::vector<uint32_t>(1));
+  static std::atomic<bool> has_returned, was_in_time;
+  cudaStream_t streams[2];
+  for (cudaStream_t& stream : streams) CUDA_CHECK(cudaStreamCreate(&stream));
+  const auto await_return = [](void*) {
+    for (int naps = 0; naps < 6000 && !has_returned; ++naps) usleep(10000);
+    was_in_time = has_returned.load();
+  };
+  if (in_callback) CUDA_CHECK(cudaLaunchHostFunc(streams[0], await_return, nullptr));
+  if (!in_callback) consume<<<1, 1, 0, streams[0]>>>(flag.data(), words.data());
+  CUDA_CHECK(cudaMemsetAsync(flag.data(), 1, flag.bytes(), streams[1]));
+  has_returned = true;
+  CUDA_CHECK(cudaDeviceSynchronize());
+  std::printf("callback in time: %d\n", was_in_time.load());
+}
+
 void use(const std::string& feature, DeviceBuffer<uint32_t>& words) {
   uint32_t* other = nullptr;
   if (feature == "managed") CUDA_CHECK(cudaMallocManaged(&other, words.bytes()));
@@ -151,6 +180,8 @@ void use(const std::string& feature, DeviceBuffer<uint32_t>& words) {
     use_heap<<<1, kThreads>>>(words.data());
   } else if (feature == "variable") {
     whole_with_variable<<<1, kThreads>>>(words.data());
+  } else if (feature == "consumer" || feature == "callback") {
+    overlap(feature == "callback", words);
   } else if (feature == "graph") {
     cudaGraph_t graph;
     CUDA_CHECK(cudaGraphCreate(&graph, 0));

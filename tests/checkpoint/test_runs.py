@@ -266,6 +266,13 @@ class CoverageTest(Case):
                 )
                 self.assertEqual(run.out, native(program))
 
+    def test_work_that_waits_for_a_later_call_ends_as_it_does_natively(self) -> None:
+        for feature, message in [("consumer", "consume.*waiting for work"), ("callback", "a host callback")]:
+            with self.subTest(feature):
+                program = [GUEST, feature, "100"]
+                run = self.expect(0, f"do not cover {message}.*NO MORE", program)
+                self.assertEqual(run.out, native(program))
+
     def test_a_host_address_in_a_copy_is_foretold(self):
         self.expect(0, "warning: .*seems to hold a host address", [GUEST, "address", "10"])
 

@@ -98,6 +98,25 @@ TEST(Waits, AJobThatCannotRunIsNamed) {
   EXPECT_THAT(run.err, ContainsRegex("produce has been unable to run a slice.*hardware queue"));
 }
 
+TEST(Waits, AFillingKernelWaitsForAJobThatAdvances) {
+  const WaitsRun run =
+      run_waits({"filling_kernel_behind_a_long_producer_that_could_spin"}, {"--slice", "20ms"});
+  EXPECT_EQ(run.status.code, 0) << run.err;
+  EXPECT_THAT(run.report, ContainsRegex(kSomeSuspensions));
+}
+
+TEST(Waits, AJobThatAFillingKernelKeepsOutIsNamed) {
+  const WaitsRun run = run_waits({"filling_kernel_starves_a_job_that_spins"}, {"--slice", "20ms"});
+  EXPECT_EQ(run.status.code, 0) << run.err;
+  EXPECT_THAT(run.err, ContainsRegex("consume has been unable to run a slice.*fills the GPU"));
+}
+
+TEST(Waits, AJobThatALoadInsideACallKeepsOutIsNamed) {
+  const WaitsRun run = run_waits({"launch_that_grows_local_memory_starves_a_job"}, {"--slice", "20ms"});
+  EXPECT_EQ(run.status.code, 0) << run.err;
+  EXPECT_THAT(run.err, ContainsRegex("consume has been unable to run a slice.*in a call that waits"));
+}
+
 // ORDERING_FIRST_SEED and ORDERING_LAST_SEED choose other programs.
 TEST(Waits, RandomProgramsEndSliced) {
   const WaitsRun run = run_waits({"--seeds", platform::get_environment("ORDERING_FIRST_SEED").value_or("1"),

@@ -34,6 +34,7 @@ struct DeviceState {
   unsigned long long context_id = 0;
   std::string name;
   bool is_simulated = false;
+  bool has_streams = false;  // The program has created a stream, so natively its work could overlap.
   Duration slice_length{};
   Heap heap;
   Modules modules;

@@ -15,7 +15,8 @@ Result<const Modules::KnownKernel*> Modules::describe(const Handle& module, cons
   const ptx::Function* function = parsed->function(kernel);
   if (!function || !function->is_kernel || !function->is_defined() || (*ptx)->is_ambiguous(kernel))
     return fail("its PTX cannot be found");
-  return &(kernels[kernel] = {rewrite::footprint_of(*parsed, kernel), (*ptx)->digest()});
+  return &(kernels[kernel] = {rewrite::footprint_of(*parsed, kernel), (*ptx)->digest(),
+                              (*ptx)->may_spin(kernel).value_or(false)});
 }
 
 Result<void> Modules::relocate(const Handle& module, const runtime::Context& context,

@@ -19,7 +19,8 @@ class Modules {
 
   struct KnownKernel {
     rewrite::Footprint footprint;
-    std::string code;  // This is the digest of the module's PTX.
+    std::string code;       // This is the digest of the module's PTX.
+    bool may_spin = false;  // It reads memory in a way that lets it wait for other work.
   };
 
   // Fails, with the reason, if the kernel has no readable PTX. The result is valid until the module is

@@ -129,6 +129,13 @@ CUresult call_back(const Pass& pass) {
   return pass();
 }
 
+CUresult create_stream(const Pass& pass) {
+  const CUresult result = pass();
+  const Session::Lock lock = session().lock();
+  session().device().has_streams = true;
+  return result;
+}
+
 CUresult wait(const Pass& pass) {
   const CUresult result = pass();
   const Session::Lock lock = session().lock();
@@ -157,6 +164,8 @@ std::span<const Wrapper> other_wrappers() {
       LONGHAUL_WRAP(cuEventElapsedTime, time_events),
       LONGHAUL_WRAP_STREAMS(cuLaunchHostFunc, call_back),
       LONGHAUL_WRAP_STREAMS(cuStreamAddCallback, call_back),
+      LONGHAUL_WRAP(cuStreamCreate, create_stream),
+      LONGHAUL_WRAP(cuStreamCreateWithPriority, create_stream),
       LONGHAUL_WRAP(cuCtxSynchronize, wait),
       LONGHAUL_WRAP_STREAMS(cuStreamSynchronize, wait),
       LONGHAUL_WRAP(cuEventSynchronize, wait),

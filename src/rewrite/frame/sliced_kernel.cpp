@@ -108,7 +108,7 @@ void SlicedKernel::change_work_counter(Builder& build, std::string_view operatio
 
 Value SlicedKernel::slice_is_over(Builder& build) const {
   const Value elapsed = build.sub(build.special("%globaltimer_lo"), frame.start);
-  return build.compare("ge", elapsed, LONGHAUL_PARAMETER(*this, build, time_limit));
+  return build.compare("gt", elapsed, LONGHAUL_PARAMETER(*this, build, time_limit));
 }
 
 }  // namespace longhaul::rewrite

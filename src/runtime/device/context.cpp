@@ -72,4 +72,15 @@ CUresult fault_in(const driver::Driver& api, CUcontext context) {
   return state == CUDA_ERROR_NOT_READY ? CUDA_SUCCESS : state;
 }
 
+// A Jetson may have a watchdog that the attribute does not show, and so may WSL2.
+bool Context::may_have_watchdog() const {
+  CUdevice device = 0;
+  const auto may_have = [&](CUdevice_attribute attribute) {
+    int value = 0;
+    return api.cuDeviceGetAttribute(&value, attribute, device) != CUDA_SUCCESS || value != 0;
+  };
+  return batches || api.cuCtxGetDevice(&device) != CUDA_SUCCESS ||
+         may_have(CU_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT) || may_have(CU_DEVICE_ATTRIBUTE_INTEGRATED);
+}
+
 }  // namespace longhaul::runtime

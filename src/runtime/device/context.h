@@ -43,6 +43,9 @@ struct Context {
   // After a kernel's fault every driver call fails. Ask this before blaming a failed call on the next kernel.
   bool has_faulted() const { return fault_in(api, handle) != CUDA_SUCCESS; }
 
+  // Returns false only if no watchdog limits a launch. The context must be current.
+  bool may_have_watchdog() const;
+
   const driver::Driver& api;
   CUcontext handle;
   DeviceLimits limits;

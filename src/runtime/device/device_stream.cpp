@@ -71,6 +71,12 @@ bool DeviceStream::has_passed_fence() const {
   return !stand_in_ || api_.cuEventQuery(stand_in_->fence.get()) != CUDA_ERROR_NOT_READY;
 }
 
+CUresult DeviceStream::order_program_behind_stand_in() {
+  if (!stand_in_) return CUDA_SUCCESS;
+  const CUresult result = api_.cuEventRecord(stand_in_->fence.get(), stand_in_->stream.get());
+  return result == CUDA_SUCCESS ? api_.cuStreamWaitEvent(program_.handle, stand_in_->fence.get(), 0) : result;
+}
+
 Result<void> DeviceStream::reserve(const std::shared_ptr<Context>& context, std::size_t state_bytes) {
   release();
   auto workspace = context->workspaces.acquire(state_bytes);

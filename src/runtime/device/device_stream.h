@@ -70,6 +70,9 @@ class DeviceStream {
   // an event there, the fence, to learn when the work before it has ended.
   void set_fence();
   bool has_passed_fence() const;
+  // Makes the program's stream wait for all that the stand-in stream holds so far. Only a thread that can
+  // name the program's stream may call this.
+  CUresult order_program_behind_stand_in();
 
   // Takes a workspace for a job that is issued while no other is in flight.
   Result<void> reserve(const std::shared_ptr<Context>& context, std::size_t state_bytes);

@@ -1,5 +1,6 @@
 // A few calls must wait for an earlier job although natively they would return at once. If that job is itself
-// waiting for the program, neither ends. A StallNotice tells the user which call it is.
+// waiting for the program, neither ends. A StallNotice marks such a call, so that the scheduler can free
+// it or name it.
 #pragma once
 
 #include <optional>
@@ -9,8 +10,8 @@
 
 namespace longhaul::runtime {
 
-// While this exists, a warning is logged if the thread waits for a queue for two seconds. If a thread has
-// several, the outermost counts. Each call is named only once in a process.
+// While this exists, the thread counts as *stalled* once it has waited for a queue for two seconds. If a
+// thread has several, the outermost counts. Each call is named only once in a process.
 class StallNotice {
  public:
   // `why` continues the words "It waits because". Both texts must last as long as the process.
@@ -22,9 +23,12 @@ class StallNotice {
   // Returns the calling thread's notice, or null if it has none.
   static StallNotice* current();
 
-  // A waiting thread calls this at each poll. It returns true once, when warn() should be called.
+  // A waiting thread calls this at each poll. It returns true a few times a second while the thread is
+  // stalled.
   bool has_come_due();
+  // Call one of these then. The second says that `kernel` is no longer sliced, so that the call can return.
   void warn() const;
+  void warn_of_unslicing(std::string_view kernel) const;
 
  private:
   std::string_view call_;

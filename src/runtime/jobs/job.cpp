@@ -40,6 +40,7 @@ Job::State Job::advance() {
 Result<Job::State> Job::go_on(TimePoint now) {
   const SliceDecision decision = watch_.before_slice(now, slicer_);
   resting_ = decision == SliceDecision::Wait;
+  if (decision == SliceDecision::Go && withdrawn_ && suspended_) return State::Withdrawn;
   if (decision == SliceDecision::Go) return launch_slice().map([] { return State::Running; });
   return resting_ ? State::Running : State::Cancelled;
 }

@@ -19,8 +19,9 @@ namespace longhaul::runtime {
 
 class Job {
  public:
-  // A job is Faulted if its kernel faulted, and Abandoned if longhaul itself could not go on with it.
-  enum class State : std::uint8_t { New, Running, Finished, Faulted, Abandoned, Cancelled };
+  // A job is Faulted if its kernel faulted, and Abandoned if longhaul itself could not go on with it. It is
+  // Withdrawn if it has stopped between two slices because of withdraw().
+  enum class State : std::uint8_t { New, Running, Finished, Faulted, Abandoned, Cancelled, Withdrawn };
 
   // Slicer::begin() must have been called. `slicer`, `observer` and `watch` must outlive the job.
   Job(Slicer& slicer, Duration slice_length, slicing::JobObserver& observer, JobWatch& watch, Clock clock);
@@ -37,6 +38,10 @@ class Job {
 
   // If the running slice has ended, this launches the next one or ends the job.
   State advance();
+
+  // Makes the job stop where it would next resume its threads. The caller then launches the rest of it.
+  void withdraw() { withdrawn_ = true; }
+  Spinning spinning() const { return watch_.spinning(); }
 
   // Returns whether the first slice has ended and left work. Until then the scheduler may discard the job and
   // start it again, which it does if that slice was chained and skipped itself.
@@ -72,6 +77,7 @@ class Job {
   bool chained_ = false;
   bool suspended_ = false;
   bool resting_ = false;
+  bool withdrawn_ = false;
   TimePoint started_;
   Duration last_slice_time_{};
   Duration job_time_{};

@@ -6,7 +6,6 @@
 #include "base/log.h"
 #include "runtime/jobs/job_owner.h"
 #include "runtime/jobs/run_control.h"
-#include "runtime/jobs/trend.h"
 
 namespace longhaul::runtime {
 namespace {
@@ -17,6 +16,8 @@ constexpr Duration kLongJob = std::chrono::milliseconds(10);
 constexpr Duration kLongAbsence = std::chrono::seconds(1);
 // This is how often a long job checks whether the program has installed a new signal handler.
 constexpr Duration kRenewalPeriod = std::chrono::milliseconds(1);
+// A job is not suspected of spinning until it has run for this long.
+constexpr Duration kShortestSpin = std::chrono::seconds(1);
 
 // The device is idle while a survey reads the job's progress. Surveys are spaced to keep that under 0.5% of
 // the time.
@@ -109,6 +110,12 @@ void JobWatch::after_fault(const slicing::SliceEnded& slice, TimePoint launched,
   stats_.on_fault(error, slice.time, later_suspects);
   if (owner_) owner_->after_fault(error);
   if (control_.trace()) trace(slice, launched, launched + slice.time, true);
+}
+
+Spinning JobWatch::spinning() const {
+  const bool is_suspect = long_ && long_->status.state == run_folder::JobStatus::State::Running &&
+                          long_->status.elapsed(control_.now()) >= kShortestSpin;
+  return is_suspect ? long_->trend.spinning() : Spinning::No;
 }
 
 void JobWatch::trace(const slicing::SliceEnded& slice, TimePoint start, TimePoint end, bool faulted) {

@@ -11,6 +11,7 @@
 #include "base/duration.h"
 #include "run_folder/run_stats.h"
 #include "runtime/jobs/slicer.h"
+#include "runtime/jobs/trend.h"
 
 namespace longhaul::runtime {
 
@@ -48,6 +49,10 @@ class JobWatch {
   void after_slice(const slicing::SliceEnded& slice, TimePoint launched, TimePoint now);
   void after_fault(const slicing::SliceEnded& slice, TimePoint launched, int error,
                    std::uint64_t later_suspects);
+
+  // Returns what the surveys suggest. A job that is paused, or has run for less than a second, is not
+  // spinning.
+  Spinning spinning() const;
 
  private:
   struct Long;

@@ -73,6 +73,12 @@ class Slicer {
   // Reads the job's progress from device memory. No slice may be running.
   virtual Result<slicing::Survey> survey() = 0;
 
+  // Returns whether the method implements launch_rest().
+  virtual bool can_launch_rest() const { return false; }
+  // Launches all that is left of the job with no time limit, so that it ends as an unsliced kernel would.
+  // Call this between two slices. The slicer may be destroyed at once, and its workspace released.
+  virtual Result<void> launch_rest() { return fail("the rest of this job cannot be launched at once"); }
+
   // The rest is for checkpoints. Between two slices, code(), save() and the job's state in device memory are
   // all that another process needs to carry the job on.
 

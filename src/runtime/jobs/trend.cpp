@@ -33,6 +33,7 @@ void TrendFinder::add(const slicing::Survey& survey, Duration elapsed, run_folde
   const bool seen_before = std::ranges::count(digests_, survey.digest) > 0;
   digests_[surveys_++ % digests_.size()] = survey.digest;
 
+  const bool was_unchanged = status.trend == run_folder::JobStatus::Trend::Unchanged;
   if (seen_before && !rose) {
     status.trend = run_folder::JobStatus::Trend::Unchanged;
   } else if (survey.fraction > 0 && elapsed - last_rise_ <= kStallFactor * longest_wait_) {
@@ -46,6 +47,13 @@ void TrendFinder::add(const slicing::Survey& survey, Duration elapsed, run_folde
   status.total_seconds.reset();
   if (status.trend == run_folder::JobStatus::Trend::Advancing)
     status.total_seconds = in_seconds(elapsed) / *survey.fraction;
+
+  if (was_unchanged && status.trend == run_folder::JobStatus::Trend::Unchanged) {
+    spinning_ = Spinning::Likely;
+  } else {
+    const bool has_an_end = status.total_seconds && !survey.may_end_sooner;
+    spinning_ = has_an_end ? Spinning::No : Spinning::Perhaps;
+  }
 
   status.places = {};
   for (std::size_t i = 0; i < std::min(survey.places.size(), status.places.size()); ++i)

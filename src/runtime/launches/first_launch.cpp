@@ -33,6 +33,20 @@ class FirstLaunch : public Operation {
   bool holds_back_waiters() const override { return steady_now() < holds_back_until_.load(); }
   Job* job() override { return sliced_ ? sliced_->job() : nullptr; }
 
+  bool can_run_unsliced() override {
+    return sliced_ ? sliced_->can_run_unsliced() : may_unslice(kernel_->original, terms_);
+  }
+
+  bool yields_to_stall() override {
+    return sliced_ ? sliced_->yields_to_stall()
+                   : should_unslice(kernel_->original, services_, Spinning::Perhaps);
+  }
+
+  CUresult issue_unsliced(DeviceStream& stream) override {
+    return sliced_ ? sliced_->issue_unsliced(stream)
+                   : fall_back(stream, slicing::reasons::kStalledCall.refusal());
+  }
+
   CUresult issue(DeviceStream& stream) override {
     if (sliced_) return sliced_->issue(stream);
     Route route = Launcher::route_again(*kernel_, launch_.shape(), terms_);

@@ -72,7 +72,7 @@ class SlicedLaunch : public Operation {
         forced_(services.settings.forces_suspensions && is_sampled(original_.number_job())) {}
 
   ~SlicedLaunch() override {
-    if (job_ && job_->has_suspended()) {
+    if (has_begun()) {
       original_.remember_time(Duration::max());
     } else if (job_ && job_->last_slice_time() > Slicer::kUntimed) {
       original_.remember_time(job_->last_slice_time());
@@ -102,7 +102,32 @@ class SlicedLaunch : public Operation {
 
   Job* job() override { return job_ ? &*job_ : nullptr; }
 
+  bool can_run_unsliced() override {
+    return may_unslice(original_, terms_) && !is_checkpointed_ &&
+           (!has_begun() || slicer_->can_launch_rest());
+  }
+
+  bool yields_to_stall() override {
+    return can_run_unsliced() &&
+           should_unslice(original_, services_, has_begun() ? job_->spinning() : Spinning::Perhaps) &&
+           (!has_begun() || original_.may_spin().value_or(true));
+  }
+
+  CUresult issue_unsliced(DeviceStream& stream) override {
+    const bool was_withdrawn = has_begun();
+    job_.reset();
+    if (!was_withdrawn)
+      return services_.launcher.fall_back(original_, terms_, launch_, stream,
+                                          slicing::reasons::kStalledCall.refusal());
+    original_.stats(&slicing::reasons::kStalledCall).count_time(std::nullopt);
+    const Result<void> launched = slicer_->launch_rest();
+    if (!launched) log_debug("{}: {}", original_.identity()->name, launched.error().message);
+    return launched ? CUDA_SUCCESS : CUDA_ERROR_LAUNCH_FAILED;
+  }
+
  private:
+  bool has_begun() const { return job_ && job_->has_suspended(); }
+
   // Chaining helps only jobs that end in their first slice. --slice stress chains all jobs, to test chains.
   bool is_worth_chaining() const {
     const auto& [mode, length] = terms_.slicing;
@@ -151,6 +176,15 @@ class SlicedLaunch : public Operation {
 };
 
 }  // namespace
+
+bool may_unslice(const OriginalKernel& kernel, const LaunchTerms& terms) {
+  return !terms.owner && !terms.strict && !kernel.is_relocated();
+}
+
+bool should_unslice(const OriginalKernel& kernel, const LaunchServices& services, Spinning evidence) {
+  if (evidence != Spinning::Perhaps) return evidence == Spinning::Likely;
+  return !services.settings.timeout && services.settings.duty >= 1 && !kernel.context()->may_have_watchdog();
+}
 
 std::unique_ptr<Operation> held_launch(const LaunchServices& services, std::shared_ptr<Kernel> kernel,
                                        Route route, const LaunchTerms& terms, SavedLaunch launch) {

@@ -22,6 +22,12 @@ struct LaunchServices {
   CheckpointHooks* checkpoints = nullptr;
 };
 
+// Returns whether a sliced launch may run unsliced after all, to free a stalled call.
+bool may_unslice(const OriginalKernel& kernel, const LaunchTerms& terms);
+// Returns whether it should, given that evidence. A kernel that is merely long must not be left to a
+// watchdog, or escape a limit that the user has set.
+bool should_unslice(const OriginalKernel& kernel, const LaunchServices& services, Spinning evidence);
+
 // `services` must outlive the operation. The route's method must not be Invalid.
 std::unique_ptr<Operation> held_launch(const LaunchServices& services, std::shared_ptr<Kernel> kernel,
                                        Route route, const LaunchTerms& terms, SavedLaunch launch);

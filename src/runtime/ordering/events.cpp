@@ -92,7 +92,8 @@ std::shared_ptr<EventRecord> Events::held_record(CUevent event) {
 
 std::shared_ptr<EventRecord> Events::await_record(CUevent event) {
   auto held = held_record(event);
-  if (held) scheduler_.wait_until([&] { return held->issued.load(); }, {.blocks = is_blocking(event)});
+  if (held)
+    scheduler_.wait_until_ready(HeldWait(held, scheduler_.waiters(), false), {.blocks = is_blocking(event)});
   return held;
 }
 
@@ -121,7 +122,7 @@ CUresult Events::make_stream_wait(CUevent event, const Stream& stream) {
 // if no held call refers to that one.
 std::shared_ptr<EventRecord> Events::replace(CUevent event, const std::shared_ptr<EventRecord>& newer) {
   const std::lock_guard lock(mutex_);
-  captured_.erase(event);
+  if (const auto found = flags_.find(event); found != flags_.end()) found->second.is_captured = false;
   record_contexts_.erase(event);
   std::shared_ptr<EventRecord> older;
   if (const auto found = latest_.find(event); found != latest_.end()) {
@@ -164,8 +165,8 @@ std::unique_ptr<Operation> Events::record(CUevent event, const Stream& stream) {
 }
 
 std::unique_ptr<Operation> Events::wait(CUevent event, const Stream& stream) {
+  const bool is_shared = flags_of(event).is_shared;
   std::unique_lock lock(mutex_);
-  const bool is_shared = shared_.contains(event);
   bool may_change_unseen = is_shared;
   std::shared_ptr<EventRecord> record = may_change_unseen ? nullptr : latest_[event].lock();
   // Another thread's record that is not queued yet is skipped. This wait could be queued ahead of it, and
@@ -185,14 +186,13 @@ void Events::before_record(CUevent event, bool captured) {
   if (const auto older = replace(event, nullptr)) hand_over(*older);
   if (!captured) return;
   const std::lock_guard lock(mutex_);
-  captured_.insert(event);
+  flags_[event].is_captured = true;
 }
 
 CUresult Events::destroy(CUevent event) {
   {
     const std::lock_guard lock(mutex_);
-    shared_.erase(event);
-    blocking_.erase(event);
+    flags_.erase(event);
   }
   const auto record = replace(event, nullptr);
   if (!record) return api_.cuEventDestroy_v2(event);
@@ -201,29 +201,20 @@ CUresult Events::destroy(CUevent event) {
   return CUDA_SUCCESS;
 }
 
-bool Events::is_captured(CUevent event) {
+Events::Flags Events::flags_of(CUevent event) {
   const std::lock_guard lock(mutex_);
-  return captured_.contains(event);
+  const auto found = flags_.find(event);
+  return found != flags_.end() ? found->second : Flags();
 }
 
 void Events::set_blocking(CUevent event) {
   const std::lock_guard lock(mutex_);
-  blocking_.insert(event);
-}
-
-bool Events::is_blocking(CUevent event) {
-  const std::lock_guard lock(mutex_);
-  return blocking_.contains(event);
+  flags_[event].is_blocking = true;
 }
 
 void Events::share(CUevent event) {
   const std::lock_guard lock(mutex_);
-  shared_.insert(event);
-}
-
-bool Events::is_shared(CUevent event) {
-  const std::lock_guard lock(mutex_);
-  return shared_.contains(event);
+  flags_[event].is_shared = true;
 }
 
 }  // namespace longhaul::runtime

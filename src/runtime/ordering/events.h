@@ -8,7 +8,6 @@
 #include <atomic>
 #include <memory>
 #include <mutex>
-#include <set>
 #include <string_view>
 #include <thread>
 #include <unordered_map>
@@ -70,16 +69,23 @@ class Events {
   CUresult destroy(CUevent event);
 
   // Returns whether the event was last recorded in a capture. A stream that waits for it joins that capture.
-  bool is_captured(CUevent event);
+  bool is_captured(CUevent event) { return flags_of(event).is_captured; }
   // Notes that the event is shared with another process. Its records cannot be held, because that process may
   // wait for it or record it at any time.
   void share(CUevent event);
-  bool is_shared(CUevent event);
+  bool is_shared(CUevent event) { return flags_of(event).is_shared; }
   // Notes that the event has CU_EVENT_BLOCKING_SYNC, which no driver call reads back.
   void set_blocking(CUevent event);
-  bool is_blocking(CUevent event);
+  bool is_blocking(CUevent event) { return flags_of(event).is_blocking; }
 
  private:
+  struct Flags {
+    bool is_captured = false;
+    bool is_shared = false;
+    bool is_blocking = false;
+  };
+
+  Flags flags_of(CUevent event);
   std::shared_ptr<EventRecord> replace(CUevent event, const std::shared_ptr<EventRecord>& newer);
   void hand_over(EventRecord& record);
 
@@ -88,9 +94,7 @@ class Events {
   std::mutex mutex_;
   std::unordered_map<CUevent, std::weak_ptr<EventRecord>> latest_;
   std::unordered_map<CUevent, CUcontext> record_contexts_;
-  std::set<CUevent> captured_;
-  std::set<CUevent> shared_;
-  std::set<CUevent> blocking_;
+  std::unordered_map<CUevent, Flags> flags_;
 };
 
 }  // namespace longhaul::runtime

@@ -59,6 +59,15 @@ class Operation {
   // This is called in place of issue() when work before it was cancelled, and after issue() has failed.
   virtual void drop(CUstream /*stream*/, CUresult /*why*/) {}
 
+  // These three let a sliced launch give way to a stalled call (scheduler.h). The first returns whether the
+  // launch may run unsliced at all.
+  virtual bool can_run_unsliced() { return false; }
+  // Returns whether it should, because it may be waiting for the program. This is called while its job is in
+  // flight, or while it is held behind a waiter.
+  virtual bool yields_to_stall() { return false; }
+  // Does as issue(), but starts no job. If a job was withdrawn, this launches the rest of it.
+  virtual CUresult issue_unsliced(DeviceStream& device_stream) { return issue(device_stream); }
+
   // The rest is called only for an operation that is guarded (scheduler.h).
   virtual Filling filling() { return Filling::LeavesRoom; }
   // Returns whether the operation would block its hardware queue if it were issued now.

@@ -56,15 +56,11 @@ bool Scheduler::is_passed(const Queue& queue, const Pass& pass) const {
   const JobNumber job = first.job();
   if (pass.covers(job, queue.stream) || (job != 0 && follows_covered_job(job, queue.stream, pass)))
     return true;
-  const auto is_awaited = [&](const Entry& entry) {
-    return entry.operation && first.operation->waits_for(*entry.operation);
-  };
   return std::ranges::any_of(queues_, [&](const auto& entry) {
     const Queue& other = entry.second;
     if (other.oldest() >= first.number) return false;
-    const bool is_ahead =
-        (are_ordered(other.stream, queue.stream) && !is_passed(other, queue.pass)) ||
-        (first.operation && !first.operation->is_ready() && std::ranges::any_of(other.entries, is_awaited));
+    const bool is_ahead = (are_ordered(other.stream, queue.stream) && !is_passed(other, queue.pass)) ||
+                          (first.operation && other.holds_up(*first.operation));
     return is_ahead && is_passed(other, pass);
   });
 }

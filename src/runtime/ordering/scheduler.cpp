@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "platform/interrupt_deferral.h"
-#include "runtime/device/stall_notice.h"
 #include "runtime/ordering/scheduler_pump.h"
 
 namespace longhaul::runtime {
@@ -25,7 +24,8 @@ constexpr Duration kBesideBlockedNap = 10ms;
 }  // namespace
 
 template <class Predicate>
-void Scheduler::drive_until(Lock& lock, const Predicate& done, const WaitPolicy& policy) {
+void Scheduler::drive_until(Lock& lock, const Predicate& done, const WaitPolicy& policy,
+                            const Awaited* awaited) {
   using Polled = WaitPolicy::Polled;
   if (done()) return;
   CountedIf waiter(drivers_);
@@ -33,8 +33,10 @@ void Scheduler::drive_until(Lock& lock, const Predicate& done, const WaitPolicy&
   platform::InterruptDeferral deferral;
   Pace pace(api_, policy.blocks);
   StallNotice* const notice = StallNotice::current();
+  CountedIf stall(stalls_);
+  stall.set(notice != nullptr);
   const auto poll_all = [&](bool sleeps) {
-    if (notice && notice->has_come_due()) unlocked(lock, [&] { notice->warn(); });
+    if (notice && notice->has_come_due()) review_stall(lock, *notice, awaited);
     waiter.set(!sleeps);  // A thread that sleeps leaves the queues to the background thread.
     blocked.set(!sleeps && pace.is_long_and_blocking());
     const bool moved = pump_all(lock, Effort::Waiting);
@@ -75,13 +77,15 @@ void Scheduler::wait_for_submitted(const Predicate& matters, Number through) {
   const Pass pass = passes_.of_caller();
   Lock lock(mutex_);
   const Number newest = std::min(last_number_, through);
-  drive_until(lock, [&] {
-    return std::ranges::none_of(queues_, [&](const auto& entry) {
-      const Stream& stream = entry.second.stream;
-      return entry.second.oldest() <= newest && !stream.of_library_jobs && matters(stream) &&
-             !is_passed(entry.second, pass);
-    });
-  });
+  const auto is_awaited = [&](const Queue& queue) {
+    return queue.oldest() <= newest && !queue.stream.of_library_jobs && matters(queue.stream) &&
+           !is_passed(queue, pass);
+  };
+  const auto done = [&] {
+    return std::ranges::none_of(queues_, [&](const auto& entry) { return is_awaited(entry.second); });
+  };
+  const Awaited awaited = {newest, std::cref(is_awaited)};
+  drive_until(lock, done, {}, &awaited);
 }
 
 Scheduler::DirectCall::DirectCall(Scheduler& scheduler, const Stream& stream, When when, Work work)
@@ -119,17 +123,31 @@ void Scheduler::DirectCall::wait_in_queue(Lock& lock, When when) {
   std::optional<StallNotice> notice;
   if (when == When::AfterWaiting)
     notice.emplace("a copy or other call on a stream", "longhaul cannot make it later for the program");
-  scheduler_.drive_until(lock, [&] {
+  const auto is_turn = [&] {
     if (when == When::AfterWaiting && scheduler_.clock_() - began > kWaiterPatience) {
       for (auto& [key, queue] : scheduler_.queues_) {
         if (are_ordered(queue.stream, stream_))
           queue.unguarded_through = std::max(queue.unguarded_through, number);
       }
     }
-    if (queue_->oldest() != number || !scheduler_.is_first_in_line(*queue_, number)) return false;
-    return !scheduler_.is_guarded(*queue_, number) ||
-           !unlocked(lock, [&] { return scheduler_.waiters_.any_before(stream_); });
-  });
+    if (queue_->entries.front().number != number || !scheduler_.is_first_in_line(*queue_, number))
+      return false;
+    if (scheduler_.is_guarded(*queue_, number) &&
+        unlocked(lock, [&] { return scheduler_.waiters_.any_before(stream_); }))
+      return false;
+    return queue_->oldest() == number || (when == When::AfterWaiting && follow_stand_in(lock));
+  };
+  const Awaited awaited = {number, [this](const Queue& queue) { return &queue == queue_; }};
+  scheduler_.drive_until(lock, is_turn, {}, &awaited);
+}
+
+// Tries to order the call behind the unconfirmed work of its own queue, so that the host need not wait for
+// that. Another kind of stream may have a stand-in because of a capture, which this would invalidate.
+bool Scheduler::DirectCall::follow_stand_in(Lock& lock) {
+  if (stream_.handle != CU_STREAM_PER_THREAD || queue_->claimed) return false;
+  const Claim claim(scheduler_, *queue_);
+  return unlocked(lock, [&] { return queue_->device_stream.order_program_behind_stand_in(); }) ==
+         CUDA_SUCCESS;
 }
 
 Scheduler::DirectCall::~DirectCall() {
@@ -143,12 +161,13 @@ Scheduler::DirectCall::~DirectCall() {
     const Claim claim(scheduler_, *queue_);
 
     // The direct call went to the program's stream, so later entries in the stand-in stream must wait for it.
-    if (queue_->device_stream.has_stand_in() && queue_->entries.size() > 1) {
+    if (queue_->device_stream.has_stand_in() &&
+        (queue_->entries.size() > 1 || queue_->unconfirmed != kNone)) {
       unlocked(lock, [&] {
         const driver::ContextScope scope(scheduler_.api_, stream_.context);
         queue_->device_stream.use_stand_in();
       });
-      queue_->unconfirmed = queue_->unfenced = queue_->entries.front().number;
+      queue_->unconfirmed = queue_->unfenced = queue_->oldest();
     }
     queue_->entries.pop_front();
   }
@@ -330,8 +349,9 @@ void Scheduler::wait_for(const Stream& stream) {
   wait_for_submitted([&](const Stream& other) { return are_ordered(other, stream); });
 }
 
-void Scheduler::wait_for(CUcontext context) {
-  wait_for_submitted([&](const Stream& other) { return other.context == context; });
+void Scheduler::wait_for(CUcontext context, const std::function<bool()>& is_wanted) {
+  wait_for_submitted(
+      [&](const Stream& other) { return other.context == context && (!is_wanted || is_wanted()); });
 }
 
 void Scheduler::wait_for_all() {
@@ -353,6 +373,12 @@ CUresult Scheduler::synchronise() {
 void Scheduler::wait_until(const std::function<bool()>& done, const WaitPolicy& policy) {
   Lock lock(mutex_);
   drive_until(lock, done, policy);
+}
+
+void Scheduler::wait_until_ready(const Operation& operation, const WaitPolicy& policy) {
+  Lock lock(mutex_);
+  const Awaited awaited = {last_number_, [&](const Queue& queue) { return queue.holds_up(operation); }};
+  drive_until(lock, [&] { return operation.is_ready(); }, policy, &awaited);
 }
 
 CUresult Scheduler::load_code(CUcontext context, Loads loads, const std::function<CUresult()>& call) {

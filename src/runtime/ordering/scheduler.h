@@ -20,6 +20,9 @@
 // - Any other waiter is issued with nothing behind it, and keeps its entry until it has ended.
 // - A kernel that could fill the device waits for the older jobs.
 //
+// Stalls (device/stall_notice.h). A stalled call may be waiting for a job that waits for the caller. If that
+// seems so, the work before the call is given to the driver unsliced, which is where it would be natively.
+//
 // Threads. The scheduler has no thread of its own. Whoever calls it moves the queues on, because handing over
 // to another thread would leave the device idle between slices. There are four kinds of caller:
 //
@@ -43,8 +46,10 @@
 #include <mutex>
 #include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
+#include "runtime/device/stall_notice.h"
 #include "runtime/device/wait_policy.h"
 #include "runtime/ordering/context_errors.h"
 #include "runtime/ordering/operation.h"
@@ -88,6 +93,7 @@ class Scheduler {
    private:
     bool is_free(std::unique_lock<std::mutex>& lock, const Pass& pass, Work work);
     void wait_in_queue(std::unique_lock<std::mutex>& lock, When when);
+    bool follow_stand_in(std::unique_lock<std::mutex>& lock);
 
     Scheduler& scheduler_;
     Stream stream_;
@@ -116,7 +122,8 @@ class Scheduler {
   // These wait only for work that was submitted before the call, so another thread's launches cannot prolong
   // the wait. They wait for a job of the library only through its place.
   void wait_for(const Stream& stream);
-  void wait_for(CUcontext context);
+  // This form also ends once `is_wanted`, which is called under the scheduler's lock, returns false.
+  void wait_for(CUcontext context, const std::function<bool()>& is_wanted = {});
   // The wait for contexts other than the current one has a StallNotice.
   void wait_for_all();
   // Does wait_for_all(), and returns the lasting error of the current context.
@@ -124,6 +131,8 @@ class Scheduler {
   // Moves all work on until `done` returns true. It and `policy.may_sleep` are called under the scheduler's
   // lock.
   void wait_until(const std::function<bool()>& done, const WaitPolicy& policy = {});
+  // Moves all work on until `operation`, which is in no queue, is ready.
+  void wait_until_ready(const Operation& operation, const WaitPolicy& policy);
 
   // Makes a call of the program's that loads code, or that does unless the code is loaded already. If there
   // are waiters, it first lets the older work end, which the load would block.
@@ -171,6 +180,9 @@ class Scheduler {
     bool ends_stream = false;              // The operation destroys the stream.
     bool is_running = false;     // It is a waiter that was issued bare, and has not been followed up.
     bool has_suspended = false;  // Its job has run a slice, so no waiter is before it.
+    bool is_advancing = false;   // Its job does not seem to be spinning.
+    bool yields = false;         // It yields to a stall. This is kept up to date only while one is possible.
+    bool runs_unsliced = false;  // It is a sliced launch that has given way to a stall.
     std::optional<TimePoint> awaited_since;  // This is when younger work first waited for its job.
 
     JobNumber job() const { return operation ? operation->job_in_place() : 0; }
@@ -186,6 +198,8 @@ class Scheduler {
 
     bool holds_back_waiters(Number number) const;
     bool is_older(CUcontext context, Number number) const;
+    bool holds_up(const Operation& operation) const;
+    bool holds_up(const Queue& other) const;
 
     Stream stream;
     Pass pass;  // The calls of all its entries were made with this pass.
@@ -204,9 +218,17 @@ class Scheduler {
     bool is_resting = false;  // Its job's next slice is being held back.
     bool has_first_launches = false;  // One of its entries may hold back waiters.
     Number unguarded_through = 0;     // The entries up to this one are not guarded.
+    Number unsliced_through = 0;      // The entries up to this one run unsliced if they can.
     TimePoint claimed_since;          // The standby thread first saw the current claim at this time.
     TimePoint stall_checked;          // notice_stall() last looked for the cause of a stall at this time.
     std::optional<TimePoint> due;     // Its job's running slice should end at this time.
+  };
+
+  // Names the work that a thread waits for: the entries up to `through`, in the queues that `includes`
+  // accepts.
+  struct Awaited {
+    Number through;
+    std::function<bool(const Queue&)> includes;
   };
 
   class Claim;
@@ -224,7 +246,8 @@ class Scheduler {
   bool are_all_jobs_resting() const;
   bool pump_all(Lock& lock, Effort effort);
   template <class Predicate>
-  void drive_until(Lock& lock, const Predicate& done, const WaitPolicy& policy = {});
+  void drive_until(Lock& lock, const Predicate& done, const WaitPolicy& policy = {},
+                   const Awaited* awaited = nullptr);
   template <class Predicate>
   void wait_for_submitted(const Predicate& matters, Number through = kNone);
   void cancel_dependents(Queue& queue, Number number);
@@ -232,6 +255,9 @@ class Scheduler {
   bool is_guarded(const Queue& queue, Number number) const;
   bool awaits_older_jobs(Lock& lock, CUcontext context, Number number, bool outlasts_patience);
   void notice_stall(Lock& lock, Queue& queue, TimePoint since, const char* cause);
+  std::vector<Queue*> queues_of(const Awaited& awaited);
+  std::string unslice(const Awaited& awaited);
+  void review_stall(Lock& lock, const StallNotice& notice, const Awaited* awaited);
 
   const driver::Driver& api_;
   Clock clock_;
@@ -247,8 +273,12 @@ class Scheduler {
   std::map<Number, Queue> queues_;
   std::vector<const Stream*> direct_calls_;  // These are the DirectCalls that hold no place in a queue.
   Number last_number_ = 0;
-  int drivers_ = 0;        // This many threads are moving every queue on, so the background thread need not.
-  int long_blocked_ = 0;   // This many of those are in a long blocking wait.
+  int drivers_ = 0;       // This many threads are moving every queue on, so the background thread need not.
+  int long_blocked_ = 0;  // This many of those are in a long blocking wait.
+  int stalls_ = 0;        // This many threads are waiting under a StallNotice.
+  // A stall has been ended by unslicing. From then on no job starts behind a waiter, because a job cannot be
+  // withdrawn before its first slice has ended.
+  bool has_unsliced_ = false;
   bool is_stuck_ = false;  // The standby thread saw a queue stay claimed from one look to the next.
 };
 

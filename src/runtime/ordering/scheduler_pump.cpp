@@ -76,6 +76,7 @@ void Scheduler::Pump::settle_jobs() {
   while (queue_.in_flight > 0) {
     Operation& operation = *queue_.entries.front().operation;
     Job* job = operation.job();
+    if (job && queue_.entries.front().has_suspended) review_job(queue_.entries.front(), *job);
     const Job::State state = unlocked(lock_, [&] {
       if (!job)
         return operation.has_left_chain(queue_.device_stream) ? Job::State::Finished : Job::State::Running;
@@ -96,6 +97,11 @@ void Scheduler::Pump::settle_jobs() {
       scheduler_.notice_stall(lock_, queue_, job->overdue(),
                               "other work fills the GPU or blocks its hardware queue");
     if (state == Job::State::Running) return;
+    if (state == Job::State::Withdrawn) {
+      queue_.in_flight = 0;
+      moved_ = issue(queue_.entries.front(), false);
+      return;
+    }
 
     if (state == Job::State::Abandoned)
       scheduler_.errors_.set_lasting(queue_.stream.context, CUDA_ERROR_LAUNCH_FAILED);
@@ -131,7 +137,7 @@ bool Scheduler::Pump::issue_next() {
     scheduler_.cancel_dependents(queue_, entry.number);
   }
   const bool is_guarded = !entry.is_dropped && scheduler_.is_guarded(queue_, entry.number);
-  must_retry_ = is_guarded && keeps_out(entry);
+  must_retry_ = is_behind_waiter(entry) || (is_guarded && keeps_out(entry));
   return !must_retry_ && issue(entry, is_guarded);
 }
 
@@ -143,7 +149,9 @@ CUresult Scheduler::Pump::give_to_driver(Entry& entry, bool is_waiter, bool is_b
     return CUDA_SUCCESS;
   }
   std::optional<Waiters::Issuing> issuing;
-  if (is_waiter) issuing.emplace(scheduler_.waiters_, device_stream.program_stream(), device_stream.handle());
+  if (is_waiter || entry.runs_unsliced)
+    issuing.emplace(scheduler_.waiters_, device_stream.program_stream(), device_stream.handle());
+  if (entry.runs_unsliced) return entry.operation->issue_unsliced(device_stream);
   return is_bare ? entry.operation->issue_bare(device_stream) : entry.operation->issue(device_stream);
 }
 

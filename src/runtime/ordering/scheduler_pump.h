@@ -68,7 +68,9 @@ class Scheduler::Pump {
 
  private:
   void settle_jobs();
+  void review_job(Entry& entry, Job& job);
   bool issue_next();
+  bool is_behind_waiter(Entry& entry);
   bool keeps_out(Entry& entry);
   bool issue(Entry& entry, bool is_guarded);
   CUresult give_to_driver(Entry& entry, bool is_waiter, bool is_bare);

@@ -54,6 +54,7 @@ bool Scheduler::awaits_older_jobs(Lock& lock, CUcontext context, Number number, 
     if (queue.is_resting && queue.stream.of_library_jobs) continue;
     if (!first.awaited_since) first.awaited_since = now;
     if (now - *first.awaited_since < kWaiterPatience) return true;
+    if (outlasts_patience && first.is_advancing) return true;
     if (kernel && outlasts_patience && first.has_suspended) overdue.push_back(std::move(kernel));
   }
   return !overdue.empty() && unlocked(lock, [&] {

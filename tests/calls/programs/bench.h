@@ -123,14 +123,18 @@ struct Bench {
     patience = static_cast<std::uint64_t>((seconds ? std::strtod(seconds, nullptr) : 30) * 1e9);
   }
 
+  // `address` is that of the kernel's Signals.
+  void launch(CUdeviceptr address, Input input = {}) {
+    std::array<void*, 4> arguments = {&address, &patience, &input.texture, &input.address};
+    OK(cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, stream, arguments.data(), nullptr));
+  }
+
   // Starts the kernel, and returns when it has run for long enough to have suspended.
   void start(Input input = {}) {
     signals->released = 0;
     signals->trips = 0;
     signals->was_released = 0;
-    CUdeviceptr address = address_of(signals);
-    std::array<void*, 4> arguments = {&address, &patience, &input.texture, &input.address};
-    OK(cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, stream, arguments.data(), nullptr));
+    launch(address_of(signals), input);
     REQUIRE(eventually([&] { return signals->trips > 100; }));
   }
 

@@ -1,7 +1,6 @@
 // Each case makes driver calls while a kernel waits for the host, and checks that they return and what they
 // did. The arguments name the cases to run. `--list` names those that run on the CPU device, and
 // `--list-gpu` names the others.
-#include <future>
 #include <iostream>
 #include <map>
 #include <sstream>
@@ -9,6 +8,7 @@
 #include "copy_cases.h"
 #include "graph_cases.h"
 #include "release_cases.h"
+#include "stall_cases.h"
 
 namespace calls {
 namespace {
@@ -46,50 +46,6 @@ void unshared_interprocess_event(Bench& bench) {
   OK(cuEventQuery(event));
 }
 
-// Makes each call in a thread of its own, behind a kernel that runs until its patience ends.
-void wait_behind_kernel(Bench& bench, const std::vector<std::function<void()>>& calls) {
-  bench.start();
-  std::vector<std::future<void>> threads;
-  threads.reserve(calls.size());
-  for (const auto& call : calls) {
-    threads.push_back(std::async(std::launch::async, [&] {
-      OK(cuCtxSetCurrent(bench.context));
-      call();
-    }));
-  }
-  for (auto& thread : threads) thread.get();
-}
-
-// These calls cannot be held. The case needs two devices.
-void stalls(Bench& bench) {
-  CUcontext other = nullptr;
-  CUdeviceptr elsewhere = 0;
-  OK(cuDevicePrimaryCtxRetain(&other, 1));
-  OK(cuCtxSetCurrent(other));
-  OK(cuMemAlloc(&elsewhere, 64));
-  OK(cuCtxSetCurrent(bench.context));
-  OK(cuMemsetD32(bench.memory, 41, 1));
-  const auto copy_to_peer = [&] {
-    OK(cuMemcpyPeer(bench.memory + 4, bench.context, bench.memory, bench.context, 4));
-  };
-  const auto copy_pageable_batch = [&] {
-    const Word source = 42;
-    CUdeviceptr to = bench.memory + 8;
-    CUdeviceptr from = address_of(&source);
-    std::size_t bytes = sizeof source;
-    std::size_t first = 0;
-    CUmemcpyAttributes attributes = {CU_MEMCPY_SRC_ACCESS_ORDER_STREAM};
-    OK(cuMemcpyBatchAsync(&to, &from, &bytes, 1, &attributes, &first, 1, bench.stream));
-    OK(cuStreamSynchronize(bench.stream));
-  };
-  const auto free_elsewhere = [&] {
-    OK(cuCtxSetCurrent(other));
-    OK(cuMemFree(elsewhere));
-  };
-  wait_behind_kernel(bench, {copy_to_peer, copy_pageable_batch, free_elsewhere});
-  REQUIRE(read(bench.memory + 4, 2) == Words({41, 42}));
-}
-
 // Under --checkpoint the destruction waits. The other calls wait natively too.
 void texture_and_native_waits(Bench& bench) {
   const CUtexObject texture = texture_of(bench, 43);
@@ -97,7 +53,8 @@ void texture_and_native_waits(Bench& bench) {
   OK(cuMemAlloc(&spare, 64));
   Word downloaded = 0;
   const Words large(Bench::kBytes / sizeof(Word), 43);
-  wait_behind_kernel(
+  bench.start();
+  call_side_by_side(
       bench, {[&] { OK(cuTexObjectDestroy(texture)); }, [&] { OK(cuMemFree(spare)); },
               [&] { REQUIRE(read(bench.memory, 1)[0] == 43); },
               [&] { OK(cuMemcpyDtoHAsync(&downloaded, bench.memory, 4, bench.stream)); },
@@ -155,7 +112,10 @@ const std::map<std::string, Case>& cases() {
       CASE(graph_that_allocates, Where::OnlyGpu),
       CASE(profiler_and_attributes, Where::OnlyGpu),
       CASE(unshared_interprocess_event, Where::OnlyGpu),
+      CASE(stall_of_a_shared_event, Where::OnlyGpu),
       CASE(stalls, Where::Unlisted),
+      CASE(stalls_before_a_release, Where::Unlisted),
+      CASE(stall_behind_a_still_grid, Where::Unlisted),
       CASE(texture_and_native_waits, Where::Unlisted),
       CASE(look_up, Where::Unlisted),
   };

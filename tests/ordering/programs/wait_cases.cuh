@@ -208,3 +208,58 @@ CASE(Alone, every_hardware_queue_is_blocked) {
   set(flag);
   OK(cudaDeviceSynchronize());
 }
+
+// Returns how many ticks last for `seconds`.
+inline unsigned ticks_of(double seconds) { return seconds * 1e9 / kTickNs; }
+
+// The producer's PTX could spin, and it outlasts longhaul's patience, but it can be seen to advance.
+CASE(Alone, filling_kernel_behind_a_long_producer_that_could_spin) {
+  const ManyStreams streams;
+  const TaskModule module;
+  Word *flag = host_words(), *open = host_words(), *word = host_words();
+  set(open);
+  const Task producer = {host_words(), 1, ticks_of(2.6), flag, open, open};
+  OK(launch(module.consume, producer, streams[0]));
+  AWAIT(peek(producer.started) != 0);
+  OK(launch(module.whole_consume, consumer_of(flag, word, 1), streams[1], module.filling_blocks));
+  sleep(2);
+  OK(cudaDeviceSynchronize());
+  EQUAL(peek(word), after_task(0, 1, 1));
+}
+
+// `obstruct` keeps a job from running until the flag is set, which happens after `seconds`.
+template <class Obstruct>
+void starve_a_job(double seconds, const Obstruct& obstruct) {
+  const ManyStreams streams;
+  const TaskModule module;
+  Word* flag = host_words();
+  OK(launch(module.consume, consumer_of(flag, host_words(), 1), streams[0]));
+  std::thread release([&] {
+    usleep(seconds * 1e6);
+    set(flag);
+  });
+  obstruct(module, streams[1], flag);
+  release.join();
+  OK(cudaDeviceSynchronize());
+}
+
+CASE(Alone, filling_kernel_starves_a_job_that_spins) {
+  starve_a_job(7, [](const TaskModule& module, cudaStream_t stream, Word* flag) {
+    OK(launch(module.whole_consume, consumer_of(flag, host_words(), 1), stream, module.filling_blocks));
+  });
+}
+
+// The driver waits for all work before it gives the threads more local memory.
+CASE(Alone, launch_that_grows_local_memory_starves_a_job) {
+  CUmodule large = nullptr;
+  CUfunction kernel = nullptr;
+  const std::string text = kEmptyModule + std::string(R"(.visible .entry large() {
+  .local .b8 room[8192]; .reg .u64 id; mov.u64 id, %gridid; st.volatile.local.u8 [room+8191], id; ret; })");
+  OK(DRIVER(cuModuleLoadData)(&large, text.c_str()));
+  OK(DRIVER(cuModuleGetFunction)(&kernel, large, "large"));
+  starve_a_job(7, [&](const TaskModule& module, cudaStream_t stream, Word* flag) {
+    const Stream other(cudaStreamNonBlocking);
+    OK(launch(module.whole_consume, consumer_of(flag, host_words(), 1), stream));
+    OK(DRIVER(cuLaunchKernel)(kernel, 1, 1, 1, 1, 1, 1, 0, other, nullptr, nullptr));
+  });
+}

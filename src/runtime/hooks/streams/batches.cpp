@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <utility>
 #include <vector>
 
@@ -40,6 +41,19 @@ bool stages_in_batch(Memory to, Memory from, std::size_t bytes, CUmemcpySrcAcces
 bool can_read_later(Memory to, Memory from, std::size_t bytes, CUmemcpySrcAccessOrder order) {
   return (order == CU_MEMCPY_SRC_ACCESS_ORDER_STREAM || order == CU_MEMCPY_SRC_ACCESS_ORDER_ANY) &&
          deferral_of_async(to, from, bytes) == Deferral::Hold;
+}
+
+// Holds a batch of copies. `issue` takes the held batch, the stream, and an index for each of `failed`.
+template <class Batch, class Issue, class... Index>
+std::unique_ptr<Operation> held_batch(Batch batch, Issue issue, Index*... failed) {
+  report_no_failure(failed...);
+  const bool reads_early = batch.reads_early;
+  return held_copy(
+      [own = std::move(batch), issue](CUstream stream) mutable {
+        [[maybe_unused]] std::size_t index = 0;
+        return issue(own, stream, static_cast<Index*>(&index)...);
+      },
+      reads_early);
 }
 
 // Holds the lists of cuMemcpyBatchAsync, with one set of attributes for each copy.
@@ -101,18 +115,11 @@ CUresult copy_batch_in(CUstream handle, CUdeviceptr* to, CUdeviceptr* from, std:
     }
     return Deferral::Hold;
   };
-  const auto hold = [&] {
-    report_no_failure(failed...);
-    const bool reads_early = batch.reads_early;
-    return held_copy(
-        [own = std::move(batch), count](CUstream stream) mutable {
-          [[maybe_unused]] std::size_t index = 0;
-          return (api().*Real)(own.targets.data(), own.sources.data(), own.sizes.data(), count,
-                               own.attributes.data(), own.firsts.data(), count,
-                               static_cast<Index*>(&index)..., stream);
-        },
-        reads_early);
+  const auto later = [count](CopyBatch& own, CUstream stream, Index*... index) {
+    return (api().*Real)(own.targets.data(), own.sources.data(), own.sizes.data(), count,
+                         own.attributes.data(), own.firsts.data(), count, index..., stream);
   };
+  const auto hold = [&] { return held_batch(std::move(batch), later, failed...); };
   return in_order(handle, PerThread, std::cref(call), std::cref(deferral), std::cref(hold));
 }
 
@@ -173,16 +180,10 @@ CUresult copy_boxes_in(CUstream handle, std::size_t count, CUDA_MEMCPY3D_BATCH_O
     const auto add = [&](const CUDA_MEMCPY3D_BATCH_OP& copy) { return batch.add(copy); };
     return is_valid && std::all_of(copies, copies + count, add) ? Deferral::Hold : Deferral::Wait;
   };
-  const auto hold = [&] {
-    report_no_failure(failed...);
-    const bool reads_early = batch.reads_early;
-    return held_copy(
-        [own = std::move(batch), count](CUstream stream) mutable {
-          [[maybe_unused]] std::size_t index = 0;
-          return (api().*Real)(count, own.copies.data(), static_cast<Index*>(&index)..., 0, stream);
-        },
-        reads_early);
+  const auto later = [count](BoxBatch& own, CUstream stream, Index*... index) {
+    return (api().*Real)(count, own.copies.data(), index..., 0, stream);
   };
+  const auto hold = [&] { return held_batch(std::move(batch), later, failed...); };
   return in_order(handle, PerThread, std::cref(call), std::cref(deferral), std::cref(hold));
 }
 

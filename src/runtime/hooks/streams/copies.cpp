@@ -6,7 +6,7 @@
 
 #include "runtime/device/stall_notice.h"
 #include "runtime/hooks/streams/held_copy.h"
-#include "runtime/ordering/held_fill.h"
+#include "runtime/operations/held_fill.h"
 
 namespace longhaul::runtime::hooks {
 namespace {

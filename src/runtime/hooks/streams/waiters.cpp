@@ -6,7 +6,7 @@
 #include <tuple>
 
 #include "runtime/hooks/streams/ordered.h"
-#include "runtime/ordering/held_memory_operations.h"
+#include "runtime/operations/held_memory_operations.h"
 
 namespace longhaul::runtime::hooks {
 namespace {

@@ -84,6 +84,17 @@ Result<std::uint32_t> ThreadSlicer::launch_in_chain(Duration length) {
   return slice.blocks;
 }
 
+Result<void> ThreadSlicer::launch_rest() {
+  Result<void> launched;
+  while (launched && !plan_->finished()) {
+    const slicing::SliceLaunch slice = plan_->next_without_limit(arena());
+    launched = prepare_arena(slice).and_then([&] { return launch(slice); });
+  }
+  stream_->workspace().drain(api_, stream_->handle());
+  if (context_.batches) api_.cuStreamQuery(stream_->handle());
+  return launched;
+}
+
 Result<void> ThreadSlicer::mirror_constants() {
   for (const ConstantCopy& copy : companion_->constants()) {
     const CUresult result = api_.cuMemcpyDtoDAsync_v2(copy.to, copy.from, copy.bytes, stream_->handle());

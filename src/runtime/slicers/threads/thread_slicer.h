@@ -38,6 +38,9 @@ class ThreadSlicer : public Slicer {
   Progress poll() override;
   Result<slicing::Survey> survey() override;
 
+  bool can_launch_rest() const override { return true; }
+  Result<void> launch_rest() override;
+
   void keep_state_at(CUdeviceptr address) override { own_arena_ = address; }
   SlicerCode code() const override;
   std::vector<std::uint64_t> save() const override { return plan_->save(); }

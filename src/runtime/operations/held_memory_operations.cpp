@@ -1,4 +1,4 @@
-#include "runtime/ordering/held_memory_operations.h"
+#include "runtime/operations/held_memory_operations.h"
 
 #include <algorithm>
 #include <utility>

@@ -1,4 +1,4 @@
-#include "runtime/ordering/held_fill.h"
+#include "runtime/operations/held_fill.h"
 
 #include <array>
 
