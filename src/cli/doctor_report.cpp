@@ -157,7 +157,7 @@ std::string settings_text(const doctor::Facts& facts, const doctor::Diagnosis& d
   for (const doctor::Finding& finding : diagnosis.findings) {
     text += fmt::format("{}: {}\n", severity_name(finding.severity), printable(finding.message));
   }
-  if (!facts.log_source.empty() && facts.events.empty())
+  if (!facts.log_source.empty() && facts.events.empty() && !facts.other_api_failure.value)
     text += fmt::format("There are no resets in {}.\n", printable(facts.log_source));
   return text.ends_with("\n\n") ? text : text + '\n';
 }

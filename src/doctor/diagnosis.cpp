@@ -97,6 +97,27 @@ std::string what_slicing_needs(const Facts& facts) {
       release ? fmt::format("Jetson Linux R{}", *release) : "an older one");
 }
 
+// No kernel that is meant to end is likely to meet a limit of this length.
+constexpr double kHarmlessLimitSeconds = 3600;
+
+bool is_other_api(const Facts& facts) {
+  const auto is_cuda = [](const LogEvent& event) { return event.kind == LogEvent::Kind::CudaError; };
+  return facts.other_api_failure.value && std::ranges::none_of(facts.events, is_cuda);
+}
+
+// Returns what must follow the advice to slice. A log does not show whether a kernel was slow or stuck.
+std::string stall_caveat(const Facts& facts) {
+  const auto is_switch_timeout = [](const LogEvent& event) {
+    return event.kind == LogEvent::Kind::Xid && event.number == 109;
+  };
+  if (std::ranges::any_of(facts.events, is_switch_timeout))
+    return " Xid 109 often means a stall, which slicing does not cure.";
+  if (std::ranges::none_of(facts.events, is_timeout)) return "";
+  if (!facts.gpus.empty() && facts.gpus.front().compute_preemption.value == true)
+    return " A timeout in spite of compute preemption often means a stall, which slicing does not cure.";
+  return " If the work that timed out is usually brief, it was a stall, which slicing does not cure.";
+}
+
 class Diagnostician {
  public:
   explicit Diagnostician(const Facts& facts) : facts_(facts) {}
@@ -118,6 +139,11 @@ class Diagnostician {
     }
     if (facts_.cuda_problem.empty()) result_.watchdog = watchdog_given(result_.active);
 
+    if (is_other_api(facts_)) {
+      findings_.push_back({Severity::Note, "not-cuda",
+                           fmt::format("The error at {} is not CUDA's: {}", facts_.other_api_failure.source,
+                                       quote(*facts_.other_api_failure.value))});
+    }
     if (is_too_old(facts_))
       findings_.push_back({Severity::Warning, "old-driver", what_slicing_needs(facts_)});
     for (const std::string& unread : facts_.unread)
@@ -195,6 +221,27 @@ class Diagnostician {
     return nullptr;
   }
 
+  bool has_harmless_limit() const { return result_.watchdog.limit_s.value >= kHarmlessLimitSeconds; }
+
+  std::string step_with_watchdog() const {
+    if (has_harmless_limit()) {
+      return "Nothing needs changing with so long a limit. If work fails sooner, restart so that the limit "
+             "applies, and then look for a fault in the program.";
+    }
+    if (is_other_api(facts_)) {
+      return "longhaul works only on CUDA, and not on OpenCL, Vulkan or Direct3D. Submit less work at a "
+             "time, or "
+             "see `longhaul watchdog --help`.";
+    }
+    if (is_too_old(facts_)) {
+      return "This driver is too old for slicing. Update it, keep each launch far below the limit, or see "
+             "`longhaul watchdog --help`.";
+    }
+    const bool can_lift = platform_of(facts_) != Platform::Wayland;
+    return fmt::format("Slice long kernels with `longhaul run -- PROGRAM`.{}{}", stall_caveat(facts_),
+                       can_lift ? " For one that cannot be sliced, see `longhaul watchdog --help`." : "");
+  }
+
   Verdict verdict_with_watchdog() const {
     const std::optional<double> limit = result_.watchdog.limit_s.value;
     Verdict verdict = {
@@ -202,15 +249,7 @@ class Diagnostician {
         fmt::format("{} has a watchdog, which can reset it when a kernel holds it for {}.", subject(),
                     limit ? fmt::format("{} s", *limit)
                           : "too long: by default 2 s on Windows and WSL2, and 7 s under X"),
-        "Slice long kernels: longhaul run -- PROGRAM. For one that cannot be sliced, see `longhaul watchdog "
-        "--help`."};
-    if (platform_of(facts_) == Platform::Wayland)
-      verdict.next_step = "Slice long kernels: longhaul run -- PROGRAM";
-    if (is_too_old(facts_)) {
-      verdict.next_step =
-          "This driver is too old for slicing. Update it, keep each launch far below the limit, or see "
-          "`longhaul watchdog --help`.";
-    }
+        step_with_watchdog()};
     if (platform_of(facts_) == Platform::Wsl2) verdict.text += " It is the Windows host's.";
     if (platform_of(facts_) == Platform::Wayland)
       verdict.text += " No supported way to turn it off under Wayland is known.";
@@ -223,8 +262,9 @@ class Diagnostician {
     }
     if (const Gpu* free = other_gpu(false)) {
       verdict.text += fmt::format(" {} has none.", gpu_label(*free));
-      verdict.next_step =
-          "Use a GPU with no watchdog, which `longhaul run --device best -- PROGRAM` prefers.";
+      if (!is_other_api(facts_) && !has_harmless_limit())
+        verdict.next_step =
+            "Use a GPU with no watchdog, which `longhaul run --device best -- PROGRAM` prefers.";
     }
     return verdict;
   }
@@ -242,8 +282,10 @@ class Diagnostician {
     }
     if (std::ranges::any_of(facts_.events, is_timeout)) verdict.text += " Yet the log shows a timeout.";
     if (!result_.findings.empty() && result_.findings.front().severity != Severity::Note) {
-      verdict.next_step =
-          "See the warnings above. Slicing keeps a display responsive with the watchdog left on.";
+      verdict.next_step = "See the warnings above.";
+      if (!is_other_api(facts_))
+        verdict.next_step +=
+            " Slicing keeps a display responsive with the watchdog left on." + stall_caveat(facts_);
     }
     return verdict;
   }

@@ -94,7 +94,8 @@ struct Facts {
   Fact<int> jetson_release;  // Of Jetson Linux: 32 for JetPack 4, 35 for JetPack 5.
   std::string log_source;    // Empty when no log was read.
   std::vector<LogEvent> events;
-  std::vector<std::string> unread;  // What could not be read, and why.
+  Fact<std::string> other_api_failure;  // The log's last line with an error of OpenCL, Vulkan or Direct3D.
+  std::vector<std::string> unread;      // What could not be read, and why.
 };
 
 }  // namespace longhaul::doctor

@@ -1,9 +1,12 @@
 #include "doctor/lines.h"
 
+#include <array>
 #include <charconv>
+#include <chrono>
 
 #include "base/text.h"
 #include "platform/file.h"
+#include "platform/standard_input.h"
 #include "platform/text_encoding.h"
 
 namespace longhaul::doctor {
@@ -18,13 +21,27 @@ bool looks_binary(std::string_view text) {
   return controls * 50 > text.size();
 }
 
+Result<std::string> read_whole_stdin(std::uint64_t max_bytes) {
+  std::string bytes;
+  std::array<char, 1 << 14> buffer{};
+  while (bytes.size() <= max_bytes) {
+    const auto count = platform::read_stdin(buffer.data(), buffer.size(), std::chrono::hours(1));
+    if (!count) return tl::unexpected(count.error());
+    if (*count == 0U) return bytes;
+    bytes.append(buffer.data(), count->value_or(0));
+  }
+  return fail("stdin has more than the limit of {} MiB; give only the part that matters", max_bytes >> 20);
+}
+
 }  // namespace
 
+std::string input_name(const std::string& path) { return path == kStdinPath ? "stdin" : path; }
+
 Result<std::string> read_text(const std::string& path, std::uint64_t max_bytes) {
-  auto text = platform::read_file(path, max_bytes);
+  auto text = path == kStdinPath ? read_whole_stdin(max_bytes) : platform::read_file(path, max_bytes);
   if (!text) return text;
   text = platform::decode_marked_text(std::move(*text));
-  if (!text) return fail("cannot read {}: {}", quote(path), text.error().message);
+  if (!text) return fail("cannot read {}: {}", quote(input_name(path)), text.error().message);
 
   // A crash leaves NULs in a log, and a web page puts no-break spaces in what is copied from it.
   char* const start = text->data();
@@ -38,7 +55,8 @@ Result<std::string> read_text(const std::string& path, std::uint64_t max_bytes) 
     }
   }
   text->resize(static_cast<size_t>(out - start));
-  if (looks_binary(*text)) return fail("{} is not text; unpack it, or export it as text", quote(path));
+  if (looks_binary(*text))
+    return fail("{} is not text; unpack it, or export it as text", quote(input_name(path)));
   return text;
 }
 

@@ -12,7 +12,12 @@ namespace longhaul::doctor {
 
 constexpr std::uint64_t kMaxLogBytes = 64 << 20;
 
-// Reads a file as UTF-8, and refuses one that is not text.
+constexpr std::string_view kStdinPath = "-";
+
+// Returns the name of a file, or of stdin, for messages and sources.
+std::string input_name(const std::string& path);
+
+// Reads a file or stdin as UTF-8, and refuses one that is not text.
 Result<std::string> read_text(const std::string& path, std::uint64_t max_bytes);
 
 // Each line without the space around it, whether it ends in LF, CRLF or CR.

@@ -4,6 +4,7 @@
 
 #include "doctor/lines.h"
 #include "doctor/windows_events.h"
+#include "doctor/wordings.h"
 
 namespace longhaul::doctor {
 namespace {
@@ -13,30 +14,8 @@ using EventKind = LogEvent::Kind;
 constexpr size_t kMaxLoggedGpus = 256;
 constexpr size_t kMaxQuotedLine = 300;
 
-struct Phrase {
-  std::string_view text;
-  EventKind kind;
-  int number;
-  std::string_view needs;  // Elsewhere in the line.
-};
-
-constexpr Phrase kPhrases[] = {
-    {"ctxsw timeout error", EventKind::JetsonTimeout, 0, ""},
-    {"job on channel", EventKind::JetsonTimeout, 0, "timed out"},
-    {"stopped responding and has", EventKind::WindowsReset, 0, ""},
-    {"video_tdr_", EventKind::WindowsReset, 0, ""},
-    {"launch timed out", EventKind::CudaError, 702, ""},
-    {"errorlaunchtimeout", EventKind::CudaError, 702, ""},
-    {"error_launch_timeout", EventKind::CudaError, 702, ""},
-    {"unspecified launch failure", EventKind::CudaError, 719, ""},
-    {"errorlaunchfailure", EventKind::CudaError, 719, ""},
-    {"error_launch_failed", EventKind::CudaError, 719, ""},
-    {"cudaerrorunknown", EventKind::CudaError, 999, ""},
-    {"cuda_error_unknown", EventKind::CudaError, 999, ""},
-    {"unknown error", EventKind::CudaError, 999, "cuda"},
-    {"unknown error", EventKind::CudaError, 999, "gpu"},
-    {"unknown error", EventKind::CudaError, 999, ".cu"},
-};
+// No wording is longer than this.
+constexpr size_t kLongestWording = 32;
 
 // The number, of up to three digits, that `text` starts with after any punctuation.
 std::optional<int> leading_number(std::string_view text) {
@@ -52,16 +31,43 @@ std::optional<int> xid_in(std::string_view line) {
   return end == std::string_view::npos ? std::nullopt : leading_number(line.substr(end + 2));
 }
 
-// "CUDA error 702", "cudaDeviceSynchronize failed, code=719"
+// "CUDA error 702", "cudaDeviceSynchronize failed, code=719", "cuCtxSynchronize failed: 702"
 std::optional<int> cuda_error_in(std::string_view line) {
-  if (!contains(line, "cuda")) return std::nullopt;
-  for (const std::string_view word : {"error", "code"}) {
+  const bool waits = contains(line, "synchronize");
+  if (!contains(line, "cuda") && !(waits && contains(line, "cu"))) return std::nullopt;
+  for (const std::string_view word : {"error", "code", "failed", "returned", "status"}) {
     for (size_t at = line.find(word); at != std::string_view::npos; at = line.find(word, at + 1)) {
       const int number = leading_number(line.substr(at + word.size(), 12)).value_or(0);
       if (number == 702 || number == 719 || number == 999) return number;
+      // Before CUDA 10.1 the runtime's number for a timeout was 6, which other libraries use as well.
+      if (number == 6 && (waits || line.substr(0, at).ends_with("cuda "))) return 702;
     }
   }
   return std::nullopt;
+}
+
+std::optional<bool> yes_or_no(std::string_view text) {
+  for (const std::string_view yes : {"yes", "1", "true", "enabled"}) {
+    if (text.starts_with(yes)) return true;
+  }
+  for (const std::string_view no : {"no", "0", "false", "disabled"}) {
+    if (text.starts_with(no)) return false;
+  }
+  return std::nullopt;
+}
+
+// `text` is squeezed, and follows the flag's name. That name may go on with OpenCL's "(NV)", or with
+// "Enabled".
+std::optional<bool> flag_in(std::string_view text) {
+  const auto skip = [&](std::string_view word) {
+    if (text.starts_with(word)) text.remove_prefix(word.size());
+    text.remove_prefix(std::min(text.find_first_not_of(":=?.()'\">"), text.size()));
+  };
+  skip("");
+  skip("nv");
+  const std::optional<bool> first = yes_or_no(text);
+  skip("enabled");
+  return yes_or_no(text) ? yes_or_no(text) : first;
 }
 
 class LogScanner {
@@ -73,20 +79,59 @@ class LogScanner {
   Facts scan() {
     while (const auto line = lines_.next()) {
       const std::string lower = lower_case(*line);
-      find_event(*line, lower);
+      find_wording(*line, lower);
       find_gpu(*line, lower);
     }
     return facts_;
   }
 
  private:
-  void find_event(std::string_view line, std::string_view lower) {
+  void find_wording(std::string_view line, std::string_view lower) {
+    const std::string text = squeezed(lower);
+    // A terminal or a mail may have wrapped a wording over two lines.
+    const std::string across = last_tail_ + text.substr(1, kLongestWording);
+    const size_t seam = last_tail_.size();
+    last_tail_.clear();
     if (const auto xid = xid_in(lower)) return count(EventKind::Xid, *xid, line);
-    for (const Phrase& phrase : kPhrases) {
-      if (contains(lower, phrase.text) && contains(lower, phrase.needs))
-        return count(phrase.kind, phrase.number, line);
+    for (const Wording& wording : kWordings) {
+      const size_t at = text.find(wording.text);
+      if (at != std::string::npos && contains(text, wording.needs))
+        return take(wording.sense, line, std::string_view(text).substr(at + wording.text.size()));
+      if (wording.sense != Sense::WatchdogFlag && wording.needs.empty() && across.find(wording.text) < seam)
+        return take(wording.sense, line, "");
     }
-    if (const auto error = cuda_error_in(lower)) count(EventKind::CudaError, *error, line);
+    if (const auto error = cuda_error_in(lower)) return count(EventKind::CudaError, *error, line);
+    last_tail_ = text.substr(text.size() - std::min(text.size(), kLongestWording));
+    last_tail_.pop_back();
+  }
+
+  // `rest` is what follows the wording.
+  void take(Sense sense, std::string_view line, std::string_view rest) {
+    switch (sense) {
+      case Sense::JetsonTimeout:
+        return count(EventKind::JetsonTimeout, 0, line);
+      case Sense::WindowsReset:
+        return count(EventKind::WindowsReset, 0, line);
+      case Sense::LaunchTimeout:
+        return count(EventKind::CudaError, 702, line);
+      case Sense::LaunchFailure:
+        return count(EventKind::CudaError, 719, line);
+      case Sense::UnknownError:
+        return count(EventKind::CudaError, 999, line);
+      case Sense::OtherApi:
+        facts_.other_api_failure = {std::string(line.substr(0, kMaxQuotedLine)), lines_.place()};
+        return;
+      case Sense::WatchdogFlag:
+        return note_flag(flag_in(rest));
+    }
+  }
+
+  void note_flag(std::optional<bool> flag) {
+    if (!flag) return;
+    // Someone may have kept only these lines, one for each GPU.
+    if (!named_ && !facts_.gpus.empty() && gpu().watchdog.value && facts_.gpus.size() < kMaxLoggedGpus)
+      facts_.gpus.emplace_back();
+    gpu().watchdog = {flag, lines_.place()};
   }
 
   void count(EventKind kind, int number, std::string_view line) {
@@ -116,13 +161,8 @@ class LogScanner {
       const size_t start = line.find('"', colon) + 1;
       if (index && *index < kMaxLoggedGpus)
         start_gpu(static_cast<int>(*index), line.substr(start, line.find('"', start) - start));
-    } else if (contains(lower, "run time limit on kernels") || contains(lower, "kernel execution timeout")) {
-      // Someone may have kept only these lines, one for each GPU.
-      if (!named_ && !facts_.gpus.empty() && gpu().watchdog.value && facts_.gpus.size() < kMaxLoggedGpus)
-        facts_.gpus.emplace_back();
-      gpu().watchdog = yes_or_no(answer);
     } else if (contains(lower, "supports compute preemption")) {
-      gpu().compute_preemption = yes_or_no(answer);
+      if (const auto has = yes_or_no(answer)) gpu().compute_preemption = {has, lines_.place()};
     } else if (contains(lower, "cuda device driver mode")) {
       for (const char* model : {"WDDM", "TCC", "MCDM"}) {
         if (answer.starts_with(lower_case(model))) gpu().driver_model = {model, lines_.place()};
@@ -149,18 +189,9 @@ class LogScanner {
     return named_ ? facts_.gpus[current_] : facts_.gpus.back();
   }
 
-  Fact<bool> yes_or_no(std::string_view answer) const {
-    for (const std::string_view yes : {"yes", "1", "true", "enabled"}) {
-      if (answer.starts_with(yes)) return {true, lines_.place()};
-    }
-    for (const std::string_view no : {"no", "0", "false", "disabled"}) {
-      if (answer.starts_with(no)) return {false, lines_.place()};
-    }
-    return {};
-  }
-
   Lines lines_;
   Facts facts_;
+  std::string last_tail_;  // This is the squeezed end of the line before, if that line had no sense.
   bool named_ = false;
   size_t current_ = 0;
 };

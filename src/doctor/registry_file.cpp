@@ -1,9 +1,12 @@
 #include "doctor/registry_file.h"
 
 #include <algorithm>
+#include <initializer_list>
+#include <utility>
 
 #include "base/text.h"
 #include "doctor/lines.h"
+#include "doctor/registry_command.h"
 
 namespace longhaul::doctor {
 namespace {
@@ -54,14 +57,23 @@ bool parse_registry_data(std::string_view text, RegistryValue& value) {
   return value.number.has_value();
 }
 
+// A .reg file, PowerShell and a batch file each have their own.
+bool is_comment(std::string_view line) {
+  const std::string start = lower_case(line.substr(0, 5));
+  return std::ranges::any_of(
+      std::initializer_list<std::string_view>{";", "#", "::", "rem ", "@rem ", "echo "},
+      [&](std::string_view mark) { return start.starts_with(mark); });
+}
+
 class RegistryReader {
  public:
   RegistryReader(std::string_view text, const std::string& name) : lines_(text, name), name_(name) {}
 
   Result<std::vector<RegistryValue>> read() {
     while (const auto line = lines_.next()) {
-      if (line->empty() || line->starts_with(';') || line->starts_with('#')) continue;
-      if (auto taken = take(*line); !taken) return tl::unexpected(taken.error());
+      if (line->empty()) first_listed_ = values_.size();
+      if (line->empty() || is_comment(*line)) continue;
+      if (auto taken = take(continued(*line)); !taken) return tl::unexpected(taken.error());
       if (values_.size() > kMaxRegistryValues) {
         return fail("{} has more than {} TDR values; export only the key GraphicsDrivers", quote(name_),
                     kMaxRegistryValues);
@@ -75,8 +87,19 @@ class RegistryReader {
   }
 
  private:
+  // A batch file continues a line with ^, and PowerShell with a backquote.
+  std::string continued(std::string_view line) {
+    std::string whole(line);
+    while (whole.ends_with(" ^") || whole.ends_with(" `")) {
+      whole.pop_back();
+      whole += lines_.next().value_or("");
+    }
+    return whole;
+  }
+
   Result<void> take(std::string_view line) {
     const std::string lower = lower_case(line);
+    if (auto command = read_registry_command(line)) return take_command(std::move(*command), line);
     if (lower.starts_with("windows registry editor") || lower.starts_with("regedit4")) {
       recognised_ = true;
     } else if (line.starts_with('[') && contains(line, "\\")) {
@@ -88,6 +111,8 @@ class RegistryReader {
     } else if (const size_t type = line.find("REG_");
                type != std::string_view::npos && bears_on_watchdog(line.substr(0, type))) {
       return take_query_row(trimmed(line.substr(0, type)), line.substr(type), line);
+    } else if (const size_t colon = line.find(" : "); colon != std::string_view::npos) {
+      return take_listed(trimmed(line.substr(0, colon)), trimmed(line.substr(colon + 3)), line);
     } else if (!line.starts_with('@') && seems_to_set_tdr_value(lower)) {
       // Other lines are titles, or the rest of values that do not matter here.
       return malformed(line);
@@ -120,6 +145,38 @@ class RegistryReader {
     return {};
   }
 
+  Result<void> take_command(RegistryValue value, std::string_view line) {
+    recognised_ = true;
+    if (!bears_on_watchdog(value.name)) return {};
+    if (value.type.ends_with("WORD") && !value.number) return not_a_number(line);
+    value.source = lines_.place();
+    values_.push_back(std::move(value));
+    return {};
+  }
+
+  // PowerShell lists "TdrDelay : 60", with no type, and then the key of those values as PSPath. The first row
+  // of Get-Item starts with the key's name.
+  Result<void> take_listed(std::string_view name, std::string_view data, std::string_view line) {
+    name.remove_prefix(name.find_last_of(" \t") + 1);
+    if (name == "PSPath") {
+      recognised_ = true;
+      const std::string key = std::string(data) + wrapped_rest();
+      for (size_t i = first_listed_; i < values_.size(); ++i) values_[i].key = key;
+    }
+    if (!bears_on_watchdog(name)) return {};
+    return take_command({.name = std::string(name), .type = "REG_DWORD", .number = whole_number(data)}, line);
+  }
+
+  // Takes the lines into which a narrow window has wrapped the end of a path.
+  std::string wrapped_rest() {
+    std::string rest;
+    for (Lines ahead = lines_; const auto line = ahead.next(); lines_ = ahead) {
+      if (line->empty() || contains(*line, ":")) break;
+      rest += *line;
+    }
+    return rest;
+  }
+
   // "TdrDelay    REG_DWORD    0x3c", to which regedit's window adds " (60)".
   Result<void> take_query_row(std::string_view name, std::string_view rest, std::string_view line) {
     recognised_ = true;
@@ -142,9 +199,15 @@ class RegistryReader {
         lines_.place(), quote(line, 100));
   }
 
+  tl::unexpected<Error> not_a_number(std::string_view line) const {
+    return fail("{}: cannot tell what {} sets; write its number in decimal, such as 60", lines_.place(),
+                quote(line, 200));
+  }
+
   Lines lines_;
   std::string name_;
   std::string key_;
+  size_t first_listed_ = 0;  // The values from this one on follow the last empty line.
   bool recognised_ = false;
   std::vector<RegistryValue> values_;
 };

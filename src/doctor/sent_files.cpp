@@ -24,29 +24,33 @@ Result<Facts> read_sent_files(const SentFiles& files) {
     return fail(
         "--registry describes Windows and --xorg describes Linux; give one machine's files at a time");
   }
+  if (files.log == kStdinPath && (files.registry == kStdinPath || files.xorg == kStdinPath))
+    return fail("stdin can be read only once; give - to one option, and a file to the other");
   Facts facts;
   if (files.log) {
     const auto text = read_text(*files.log, kMaxLogBytes);
     if (!text) return tl::unexpected(text.error());
-    facts = scan_log(*text, *files.log);
+    facts = scan_log(*text, input_name(*files.log));
     if (trimmed(*text).empty())
-      facts.unread.push_back(quote(*files.log) + " is empty; the command that made it may have failed");
+      facts.unread.push_back(quote(input_name(*files.log)) +
+                             " is empty; the command that made it may have failed");
   }
   if (files.registry) {
     const auto text = read_text(*files.registry, kMaxLogBytes);
     if (!text) return tl::unexpected(text.error());
-    auto values = parse_registry(*text, *files.registry);
+    auto values = parse_registry(*text, input_name(*files.registry));
     if (!values) return tl::unexpected(values.error());
     facts.registry = std::move(*values);
-    facts.platform = {Platform::Windows, *files.registry};
+    facts.platform = {Platform::Windows, input_name(*files.registry)};
   }
   if (files.xorg) {
     auto sections = read_sent_xorg(*files.xorg);
     if (!sections) return tl::unexpected(sections.error());
     if (sections->empty())
-      facts.unread.push_back(fmt::format("{} holds no section that X would read", quote(*files.xorg)));
+      facts.unread.push_back(
+          fmt::format("{} holds no section that X would read", quote(input_name(*files.xorg))));
     facts.xorg = std::move(*sections);
-    if (facts.platform.value != Platform::Jetson) facts.platform = {Platform::X11, *files.xorg};
+    if (facts.platform.value != Platform::Jetson) facts.platform = {Platform::X11, input_name(*files.xorg)};
   }
   return facts;
 }

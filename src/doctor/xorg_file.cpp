@@ -129,7 +129,7 @@ Result<std::vector<XorgSection>> read_xorg_files(const std::vector<std::string>&
   for (const std::string& path : paths) {
     const auto text = read_text(path, kMaxXorgBytes);
     if (!text) return tl::unexpected(text.error());
-    auto sections = parse_xorg(*text, path);
+    auto sections = parse_xorg(*text, input_name(path));
     if (!sections) return sections;
     all.insert(all.end(), sections->begin(), sections->end());
     for (const XorgSection& section : *sections) count += 1 + section.interactive.size();

@@ -65,6 +65,15 @@ null 0 false null {"enabled":null,"limit_s":null} GPU-cccc
   EXPECT_THAT(text, Not(HasSubstr("\x1b")));
 }
 
+TEST_F(Commands, DoctorReadsStdin) {
+  EXPECT_THAT(longhaul({"doctor", "--log", "-"}, "\nCUDA error 702").out, HasSubstr("at stdin:2"));
+  EXPECT_THAT(longhaul({"doctor", "--registry", "-"}, "TdrDelay : 44").out, HasSubstr("for 44 s"));
+  EXPECT_THAT(longhaul({"doctor", "--xorg", "-"}, R"(Option "Interactive" "0")").out, HasSubstr("stdin:1"));
+  EXPECT_THAT(longhaul({"doctor", "--xorg", "-"}, std::string(9, '\1')).err,
+              HasSubstr("'stdin' is not text"));
+  EXPECT_THAT(longhaul({"doctor", "--log", "-", "--registry", "-"}).err, HasSubstr("only once"));
+}
+
 TEST_F(Commands, DoctorSucceedsWithNoDriver) {
   root_.put("/libcuda.so.1");
   environment_["LD_LIBRARY_PATH"] = root_.path();

@@ -102,6 +102,35 @@ TEST(Registry, ReadsFilesAsPeopleSaveThem) {
       });
 }
 
+TEST(Registry, ReadsCommandsAndPowerShellsOutput) {
+  const std::string add = R"(reg add "HKLM\SYSTEM\CurrentControlSet\Control\GraphicsDrivers" )";
+  const std::string path = R"('HKLM:\SYSTEM\CurrentControlSet\Control\GraphicsDrivers')";
+  const std::string listed = "\nPSPath   : Microsoft.PowerShell.Core\\Registry::" + kDriversKey;
+  expect_summaries(
+      &SentFiles::registry,
+      {
+          {"@echo off\r\nREM TdrDelay=9\r\n" + add + "/v TdrDelay /t REG_DWORD /d 4 /f\r\npause", "on 4"},
+          {"C:\\Windows\\system32>REG.EXE ADD " + kDriversKey + " /f /D 0x4 ^\n /T reg_dword /V \"TdrDelay\"",
+           "on 4"},
+          {add + "/v TdrDelay /d 4", "on wrong-type"},
+          {add + "/v HwSchMode /t REG_DWORD /d 2", "on 2"},
+          {"reg add HKCU\\Software /v TdrDelay /t REG_DWORD /d 4", "on 2 no-effect"},
+          {add + "/v TdrDelay /t REG_DWORD /d 4\nreg delete " + kDriversKey + " /v TdrDelay",
+           "on 2 overridden"},
+          {add + "/v TdrDelay /t REG_DWORD /d %DELAY%", "error: sent:1: cannot tell what"},
+          {add + "/v TdrDelay /t REG_DWORD /d 4294967296", "error: in decimal"},
+          {"PS C:\\> Set-ItemProperty -Path " + path + " -Name TdrDelay -Value 4", "on 4"},
+          {"New-ItemProperty " + path + " TdrLevel `\n -PropertyType DWord -Value 0", "off dangerous-value"},
+          {"\nDxgKrnlVersion : 69639\nTdrDelay       : 4" + listed, "on 4"},
+          {"TdrDelay : 4" + listed.substr(0, 80) + "\n    " + listed.substr(80) + "\nPSDrive  : HKLM",
+           "on 4"},
+          {"TdrDelay : 4" + listed + "\n\nTdrDelay : 3" + listed + "\\DCI", "on 4 no-effect"},
+          {"DxgKrnlVersion : 69639" + listed, "on 2"},
+          {"Name  Property\n----  --------\nGraphicsDrivers  TdrDelay : 4", "on 4"},
+          {"TdrDelay : {60, 0}", "error: in decimal"},
+      });
+}
+
 std::string section(const std::string& kind, const std::string& lines) {
   return fmt::format("Section \"{}\"\n{}\nEndSection\n", kind, lines);
 }
@@ -187,6 +216,49 @@ TEST(Log, FindsResetsAndDevices) {
           {device_query("No", "TCC (Tesla Compute Cluster Driver)"), "off"},
           {device_query("Yes") + "Device 1: \"Tesla\"\n  Run time limit on kernels: No\n", "on"},
       });
+}
+
+TEST(Log, KnowsTheCommonWordings) {
+  expect_summaries(
+      &SentFiles::log,
+      {
+          {"CUDA error: Launch exceeded timeout in cuCtxSynchronize()", "on timeout"},
+          {"pycuda._driver.LaunchError: cuMemcpyDtoH failed: launch timeout", "on timeout"},
+          {"Cuda error in a.cu: the launch timed\r\nout and was terminated.", "on timeout"},
+          {"cuStreamSynchronize failed: 702", "on timeout"},
+          {"cudaDeviceSynchronize returned error code 6 after launching addKernel!", "on timeout"},
+          {"Event ID: 153\nDescription: Resetting TDR occurred on GPUID:100", "on 2 timeout"},
+          {"  Kernel execution timeout (NV)     Yes", "on"},
+          {"CL_DEVICE_KERNEL_EXEC_TIMEOUT_NV: 0", "off"},
+          {"{'kernelExecTimeoutEnabled': 0, 'integrated': 1}", "off"},
+          {"Kernel execition timeout : Enabled", "on"},
+          {"    KernelExecutionTimeout: 1", "on"},
+          {"Execution Timeout:    No", "off"},
+          {"Compute Capability: 5.2\n    Watchdog: Enabled", "on"},
+          {"    Watchdog: Disabled", "off"},
+          {"NMI watchdog: Enabled. Permanently consumes one hw-PMU counter.", "unknown"},
+          {"Activity launch timeout\ncuda: cufft error 6\nbackup failed: 702", "unknown"},
+      });
+}
+
+TEST(Diagnosis, AdvisesSlicingOnlyWhereItCanHelp) {
+  const TemporaryRoot root;
+  const auto step = [&](const std::string& log, const std::string& values = "") {
+    const SentFiles files = {.registry = root.put("/reg", exported(values)), .log = root.put("/log", log)};
+    return diagnose(read_sent_files(files).value()).verdict.next_step;
+  };
+  const auto advises_slicing = testing::AnyOf(HasSubstr("longhaul run"), HasSubstr("Slic"));
+  const std::string reset = "Display driver nvlddmkm stopped responding and has recovered.\n";
+  for (const char* failure : {"clFinish failed: -36", "vkQueueSubmit: VK_ERROR_DEVICE_LOST"}) {
+    EXPECT_THAT(step(reset + failure), Not(advises_slicing));
+    EXPECT_THAT(step(device_query("No") + failure, R"("TdrLevel"=dword:0)"), Not(advises_slicing));
+    EXPECT_THAT(step(reset + failure + "\nCUDA error 702"), advises_slicing);
+  }
+  EXPECT_THAT(step(reset, R"("TdrDelay"=dword:0007ef00)"), Not(advises_slicing));
+  EXPECT_THAT(step(device_query("Yes")), testing::AllOf(advises_slicing, Not(HasSubstr("stall"))));
+  EXPECT_THAT(step(reset), testing::AllOf(advises_slicing, HasSubstr("it was a stall")));
+  EXPECT_THAT(step(reset + "Supports Compute Preemption: Yes"), HasSubstr("often means a stall"));
+  EXPECT_THAT(step("NVRM: Xid (PCI:0000:01:00): 109, CTX SWITCH TIMEOUT"), HasSubstr("often means a stall"));
 }
 
 TEST(Diagnosis, KeepsConfiguredAndActiveApart) {
