@@ -96,8 +96,8 @@ CUresult api::cuGetExportTable(const void** table, const CUuuid* /*id*/) {
     log_error(
         "this program uses NVIDIA's own CUDA runtime or libraries, which the CPU device cannot serve "
         "(cuGetExportTable); "
-        "if it fails, rebuild it with `nvcc -cudart shared`, from CUDA {}",
-        CUDA_VERSION / 1000);
+        "if it fails, {}, from CUDA {}",
+        kRuntimeCure, CUDA_VERSION / 1000);
   });
   answer_if_asked(table, nullptr);
   return CUDA_ERROR_NOT_SUPPORTED;

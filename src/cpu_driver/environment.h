@@ -7,6 +7,14 @@
 
 namespace longhaul::cpu_driver {
 
+// This is how a program comes to use the CPU device's runtime. On Windows, the cudart.lib of CUDA 13 never
+// imports cudart64_13.dll: it is a loader for a runtime that comes with NVIDIA's driver.
+#ifdef _WIN32
+constexpr const char* kRuntimeCure = "link it with nvcc -cudart none and longhaul's lib\\cudart64_13.lib";
+#else
+constexpr const char* kRuntimeCure = "rebuild it with nvcc -cudart shared";
+#endif
+
 constexpr const char* kDeviceName = "longhaul CPU device";
 
 // The folder of the stand-in libraries, under lib/longhaul. It goes first on the library search path.

@@ -13,9 +13,6 @@ std::thread start_quiet_thread(const char* name, std::function<void()> body);
 // Returns whether the address is in the calling thread's stack.
 bool is_on_own_stack(std::uint64_t address);
 
-// Windows rounds a sleep up to its tick of 15.6 ms, and between these calls to 1 ms. They must come in pairs.
-void set_fine_timers(bool fine);
-
 // `handler` runs in the child of every later fork, which has lost all other threads.
 void on_fork_in_child(void (*handler)());
 

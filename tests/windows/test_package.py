@@ -30,13 +30,11 @@ class Package(WineTest):
         self.assertIn("%globaltimer", (self.folder / "出力.ptx").read_text())
 
     def test_the_cmake_package_a_job_and_protect(self):
-        calls = "cudaMalloc cudaMemcpy cudaGetFuncBySymbol cudaGetLastError cudaGetErrorString"
-        calls += " __cudaRegisterFatBinary __cudaRegisterFatBinaryEnd __cudaRegisterFunction"
         settings = {
             "CMAKE_TOOLCHAIN_FILE": ROOT / "cmake/windows/toolchain.cmake",
             "CMAKE_PREFIX_PATH": TREE,
             "CUDA_INCLUDE": CUDA_INCLUDE,
-            "CUDART": import_library("cudart64_13", calls),
+            "CUDART": TREE / "lib/cudart64_13.lib",
         }
         options = [f"-D{name}={value}" for name, value in settings.items()]
         output_of("cmake", "-S", HERE / "consumer", "-B", self.folder, "-G", "Ninja", *options)

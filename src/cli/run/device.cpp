@@ -100,10 +100,8 @@ Result<void> use_cpu_device(platform::Command& command, const std::string& progr
                             const std::string& watchdog) {
   const auto file = platform::read_file(program, image::kMaxImageBytes);
   if (file && image::runtime_linkage(*file) == image::RuntimeLinkage::Static) {
-    return fail(
-        "{} has the CUDA runtime linked in, which the CPU device cannot stand in for; rebuild it with "
-        "nvcc -cudart shared",
-        quote(program));
+    return fail("{} has the CUDA runtime linked in, which the CPU device cannot stand in for; {}",
+                quote(program), cpu_driver::kRuntimeCure);
   }
   std::vector<std::string> libraries;
   libraries.reserve(cpu_driver::kPreloadedLibraries.size());

@@ -45,8 +45,6 @@ bool is_on_own_stack(std::uint64_t address) {
   return address - reinterpret_cast<std::uintptr_t>(start) < bytes;
 }
 
-void set_fine_timers(bool /*fine*/) {}
-
 void on_fork_in_child(void (*handler)()) { pthread_atfork(nullptr, nullptr, handler); }
 
 void at_exit(void (*handler)()) { std::atexit(handler); }

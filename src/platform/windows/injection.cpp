@@ -38,6 +38,20 @@ char* image_base(HANDLE process) {
   return base;
 }
 
+// Only Windows 11 runs x64 programs on Arm, and only it answers this question. An Arm64EC program, which can
+// load an x64 DLL, counts as x64.
+bool is_arm64(HANDLE process) {
+  constexpr int kProcessMachineTypeInfo = 9;
+  constexpr USHORT kArm64 = 0xAA64;
+  struct {
+    USHORT machine, reserved;
+    DWORD attributes;
+  } answer{};
+  auto* ask =
+      loaded_function<BOOL WINAPI(HANDLE, int, void*, DWORD)>(L"kernel32.dll", "GetProcessInformation");
+  return ask && ask(process, kProcessMachineTypeInfo, &answer, sizeof answer) && answer.machine == kArm64;
+}
+
 // Empty if even the short name is not ASCII.
 std::string import_name(const std::wstring& path) {
   const auto is_ascii = [](const std::wstring& text) {
@@ -135,6 +149,7 @@ Result<void> inject_libraries(HANDLE process, HANDLE thread, const std::vector<s
   if (paths.empty()) return {};
   if (BOOL is_32_bit = FALSE; ::IsWow64Process(process, &is_32_bit) && is_32_bit)
     return fail("it is a 32-bit program; build it for x64");
+  if (is_arm64(process)) return fail("it is an ARM64 program; build it for x64");
   for (const std::wstring& path : paths) {
     // The program would not start at all.
     if (::GetFileAttributesW(path.c_str()) == INVALID_FILE_ATTRIBUTES)

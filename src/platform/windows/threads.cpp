@@ -73,14 +73,6 @@ bool is_on_own_stack(std::uint64_t address) {
          region.AllocationBase == stack.AllocationBase;
 }
 
-void set_fine_timers(bool fine) {
-  static const HMODULE kLoaded = ::LoadLibraryExW(L"winmm.dll", nullptr, LOAD_LIBRARY_SEARCH_SYSTEM32);
-  if (!kLoaded) return;
-  if (auto* set =
-          loaded_function<UINT WINAPI(UINT)>(L"winmm.dll", fine ? "timeBeginPeriod" : "timeEndPeriod"))
-    set(1);
-}
-
 void on_fork_in_child(void (* /*handler*/)()) {}
 
 // A DLL's own atexit() list runs too late. So the handler joins the lists of the shared C libraries, and for

@@ -5,6 +5,8 @@
 #include <thread>
 #include <utility>
 
+#include "platform/timer.h"
+
 namespace longhaul::runtime {
 namespace {
 
@@ -45,7 +47,7 @@ bool Pace::is_long_and_blocking() const {
 
 void Pace::pause(bool is_device_idle) {
   const Duration nap = next_nap(is_device_idle);
-  nap > Duration::zero() ? std::this_thread::sleep_for(nap) : std::this_thread::yield();
+  nap > Duration::zero() ? platform::sleep_precisely(nap) : std::this_thread::yield();
 }
 
 }  // namespace longhaul::runtime

@@ -22,20 +22,18 @@ void Background::wake() {
   if (parked_) changed_.notify_one();
   if (thread_.joinable()) return;
   thread_ = platform::start_quiet_thread("longhaul", [this] {
-    platform::set_fine_timers(true);
     try {
       run();
     } catch (const std::exception& error) {
       log_line("warning: kernels now advance only while the program waits for them: ", error.what());
     }
-    platform::set_fine_timers(false);
   });
 }
 
 void Background::wake_now() {
   wake();
   const std::lock_guard lock(mutex_);
-  if (std::exchange(dozing_, false)) changed_.notify_one();
+  if (std::exchange(dozing_, false)) nap_.interrupt();
 }
 
 void Background::stop() {
@@ -44,6 +42,7 @@ void Background::stop() {
     stopped_ = true;
   }
   changed_.notify_one();
+  nap_.interrupt();
   if (thread_.joinable()) thread_.join();
 }
 
@@ -58,13 +57,13 @@ void Background::run() {
     idle_naps = nap || woken ? 0 : idle_naps + 1;
     if (idle_naps > kIdleNapsBeforeParking) {
       parked_ = true;
-      platform::set_fine_timers(false);
       changed_.wait(lock, [this] { return woken_ || stopped_; });
-      platform::set_fine_timers(true);
       parked_ = false;
     } else if (nap != Duration::zero()) {
       dozing_ = nap.value_or(kIdleNap) >= kIdleNap;
-      changed_.wait_for(lock, nap.value_or(kIdleNap));
+      lock.unlock();
+      nap_.sleep_for(nap.value_or(kIdleNap));
+      lock.lock();
       dozing_ = false;
     }
   }

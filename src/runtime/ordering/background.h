@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "base/duration.h"
+#include "platform/timer.h"
 
 namespace longhaul::runtime {
 
@@ -37,6 +38,7 @@ class Background {
   Step step_;
   std::mutex mutex_;
   std::condition_variable changed_;
+  platform::InterruptibleSleep nap_;
   std::thread thread_;
   bool woken_ = false;
   bool parked_ = false;
