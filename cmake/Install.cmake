@@ -39,5 +39,6 @@ endif()
 include(CMakePackageConfigHelpers)
 set(version_file ${PROJECT_BINARY_DIR}/package/longhaul-config-version.cmake)
 write_basic_package_version_file(${version_file} VERSION ${PROJECT_VERSION} COMPATIBILITY SameMinorVersion)
-install(FILES cmake/longhaul-config.cmake ${version_file} DESTINATION lib/cmake/longhaul)
+install(FILES cmake/longhaul-config.cmake cmake/longhaul-check-ptx.cmake ${version_file}
+        DESTINATION lib/cmake/longhaul)
 install(EXPORT longhaul NAMESPACE longhaul:: FILE longhaul-targets.cmake DESTINATION lib/cmake/longhaul)

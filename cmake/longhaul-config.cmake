@@ -1,5 +1,6 @@
 # find_package(longhaul [COMPONENTS mpi]) gives longhaul::longhaul, longhaul::protect and the program longhaul::cli.
 include("${CMAKE_CURRENT_LIST_DIR}/longhaul-targets.cmake")
+include("${CMAKE_CURRENT_LIST_DIR}/longhaul-check-ptx.cmake")
 
 # The linker drops a DLL from which nothing is imported.
 if(MINGW)

@@ -24,6 +24,7 @@ endif()
 
 add_library(longhaul_protect INTERFACE)
 longhaul_public(longhaul_protect protect)
+include(${PROJECT_SOURCE_DIR}/cmake/longhaul-check-ptx.cmake)
 target_link_libraries(longhaul_protect INTERFACE longhaul_longhaul)
 target_link_libraries(longhaul_protect INTERFACE longhaul_interpose)
 if(WIN32)

@@ -1,0 +1,25 @@
+# Each target whose name starts with "warned" lacks PTX, and no other does. Nothing is compiled.
+cmake_minimum_required(VERSION 3.22)
+project(architectures LANGUAGES NONE)
+add_library(longhaul::protect INTERFACE IMPORTED)
+include(../../../cmake/longhaul-check-ptx.cmake)
+include(../../../cmake/longhaul-check-ptx.cmake)
+
+function(add_kernels name architectures)
+  add_library(${name} STATIC ../consumer/protected.cu)
+  set_target_properties(${name} PROPERTIES CUDA_ARCHITECTURES "${architectures}" LINKER_LANGUAGE CXX)
+  target_link_libraries(${name} PRIVATE ${ARGN})
+endfunction()
+# With no compiler, CMake has no rule of its own to make a library.
+set(CMAKE_CXX_CREATE_STATIC_LIBRARY true)
+
+add_kernels(plain "75;90" longhaul::protect)
+add_kernels(both_halves "90-real;90-virtual" longhaul::protect)
+add_kernels(unprotected 90-real)
+add_kernels(own_flags 90-real longhaul::protect)
+target_compile_options(own_flags PRIVATE -gencode=arch=compute_90,code=compute_90)
+add_kernels(warned_real "75-real;90" longhaul::protect)
+add_kernels(warned_native native longhaul::protect)
+add_kernels(warned_library all-major stdc++)
+add_kernels(user 90 longhaul::protect warned_library)
+add_kernels(second_user 90 longhaul::protect warned_library)
