@@ -1,4 +1,5 @@
 // Whatever parses must print as text that parses, and settle on one spelling.
+#include <algorithm>
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
@@ -27,6 +28,12 @@ void check(std::string_view text) {
   const auto module = parse(text);
   if (!module) {
     require(module.error().message.starts_with("line "), module.error().message);
+    return;
+  }
+  // Text that could not be read is printed as it came, and may be read in another way afterwards.
+  if (std::ranges::any_of(module->functions,
+                          [](const Function& each) { return each.unreadable.has_value(); })) {
+    if (const auto linked = link({*module, *module})) print(linked->module);
     return;
   }
   // The first printing may still hold registers that nothing uses.

@@ -332,7 +332,7 @@ void JobControl::fail(longhaul_status status, std::string_view what, int cuda_er
 
 void JobControl::record(longhaul_status status, std::string_view what, int cuda_error) {
   if (failure_ || over_) return;
-  failure_ = {status, fmt::format("{} {}", demangle(symbol_), what), cuda_error};
+  failure_ = {status, fmt::format("{} {}", short_name(symbol_), what), cuda_error};
   spoil_later_work(cuda_error);
 }
 

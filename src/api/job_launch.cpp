@@ -43,10 +43,10 @@ Outcome<std::vector<Parameter>> check_config(const longhaul_launch_config& confi
 Outcome<> check_arguments(const std::vector<Parameter>& given, const std::vector<Parameter>& wanted,
                           const std::string& symbol) {
   if (given.size() != wanted.size())
-    return invalid("{} takes {} arguments, not {}", demangle(symbol), wanted.size(), given.size());
+    return invalid("{} takes {} arguments, not {}", short_name(symbol), wanted.size(), given.size());
   for (std::size_t i = 0; i < given.size(); ++i) {
     if (given[i].bytes >= wanted[i].bytes) continue;
-    return invalid("argument {} of {} has {} bytes, not {}", i + 1, demangle(symbol), wanted[i].bytes,
+    return invalid("argument {} of {} has {} bytes, not {}", i + 1, short_name(symbol), wanted[i].bytes,
                    given[i].bytes);
   }
   return {};
@@ -86,14 +86,14 @@ Outcome<runtime::Route> route_of(runtime::Runtime& runtime, const JobContext::Fo
         LONGHAUL_ERROR_INVALID,
         fmt::format("this device cannot launch {} as {}x{}x{} {}blocks of {}x{}x{} threads, with {} bytes of "
                     "dynamic shared memory",
-                    demangle(symbol), x, y, z, launch.cooperative ? "cooperating " : "", width, height, depth,
-                    launch.dynamic_shared_bytes),
+                    short_name(symbol), x, y, z, launch.cooperative ? "cooperating " : "", width, height,
+                    depth, launch.dynamic_shared_bytes),
         CUDA_ERROR_INVALID_VALUE});
   }
   if (!route.is_forbidden) return route;
   runtime.launcher().refuse(*route.stats, terms);
   return tl::unexpected(
-      Failure{LONGHAUL_ERROR_NOT_SLICED, demangle(symbol) + " " + describe_forbidden(*route.stats)});
+      Failure{LONGHAUL_ERROR_NOT_SLICED, short_name(symbol) + " " + describe_forbidden(*route.stats)});
 }
 
 }  // namespace

@@ -23,7 +23,30 @@ std::string_view without_file_id(std::string_view symbol) {
   return fits && rest[0] == '_' && rest[length + 1] == '_' ? rest.substr(length + 2) : symbol;
 }
 
+// Replaces by "..." whatever stands inside more than `most` pairs of brackets.
+std::string without_nesting_beyond(std::string_view name, int most) {
+  constexpr std::string_view kAnonymous = "(anonymous namespace)";
+  std::string kept;
+  for (int depth = 0; !name.empty();) {
+    const std::string_view piece = name.substr(0, name.starts_with(kAnonymous) ? kAnonymous.size() : 1);
+    name.remove_prefix(piece.size());
+    if (piece == ">" || piece == ")") --depth;
+    if (depth <= most) kept += piece;
+    if ((piece == "<" || piece == "(") && depth++ == most && !name.starts_with(')')) kept += "...";
+  }
+  return kept;
+}
+
 }  // namespace
+
+std::string short_name(std::string_view symbol) {
+  constexpr std::size_t kLongest = 100;
+  constexpr int kDeepest = 4;
+  std::string name = demangle(symbol);
+  for (int most = kDeepest; most >= 0 && name.size() > kLongest; --most)
+    name = without_nesting_beyond(name, most);
+  return name;
+}
 
 std::string demangle(std::string_view symbol) {
   std::string name(without_file_id(symbol));

@@ -26,7 +26,7 @@ std::string danger_in(const FinishedRun& run, RunKind kind, Duration limit) {
     return fmt::format(
         "{} {}, so nothing says that it would end within the watchdog's limit of {}. Find the "
         "cause with `longhaul run`",
-        demangle(incident.symbol),
+        short_name(incident.symbol),
         incident.error == 0 ? "was cancelled" : fmt::format("failed with error {}", incident.error),
         format_duration(limit));
   }
@@ -37,7 +37,7 @@ std::string danger_in(const FinishedRun& run, RunKind kind, Duration limit) {
     return fmt::format(
         "a launch of {} takes {}, and the watchdog's limit is {}. Check the program with a "
         "smaller input, whose launches take under {}",
-        demangle(row.symbol), format_duration(longest), format_duration(limit),
+        short_name(row.symbol), format_duration(longest), format_duration(limit),
         format_duration(limit / kWatchdogMargin));
   }
   if (!run.lost_work && !run.left_kernel_running) return "";

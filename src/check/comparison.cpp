@@ -123,11 +123,11 @@ std::string excuse_for(const Recording& run, const Observation& result, bool is_
   for (const auto& [symbol, kernel] : run.kernels) {
     if (kernel.first_time > result.time) continue;
     if (kernel.traits.adds_floats_atomically)
-      return demangle(symbol) + " adds floating-point numbers atomically, in no fixed order";
+      return short_name(symbol) + " adds floating-point numbers atomically, in no fixed order";
     if (kernel.traits.reads_clock_or_place)
-      return demangle(symbol) + " reads a clock, or asks where on the GPU it runs";
+      return short_name(symbol) + " reads a clock, or asks where on the GPU it runs";
     if (kernel.traits.uses_atomics && is_reordered)
-      return "it holds the same values in another order, and " + demangle(symbol) + " uses atomics";
+      return "it holds the same values in another order, and " + short_name(symbol) + " uses atomics";
   }
   return "";
 }

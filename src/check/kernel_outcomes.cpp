@@ -82,7 +82,7 @@ std::string why_nothing_was_sliced(const Rows& rows) {
     return "The program launched no CUDA kernel, so there was nothing to check. OpenCL and OptiX are not "
            "covered.";
   return fmt::format("No kernel was sliced, so there was nothing to check. For {}: {}. To fix: {}.",
-                     demangle(refused->symbol), refused->refusal->reason, refused->refusal->cure);
+                     short_name(refused->symbol), refused->refusal->reason, refused->refusal->cure);
 }
 
 }  // namespace longhaul::check

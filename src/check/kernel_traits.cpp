@@ -11,7 +11,7 @@ using Kind = ptx::Operand::Kind;
 
 bool is_clock_or_place(std::string_view name) {
   return name.starts_with("%clock") || name.starts_with("%globaltimer") || name == "%smid" ||
-         name == "%warpid" || name == "%gridid";
+         name == "%warpid" || name == "%gridid" || name.starts_with("%locality_domain_");
 }
 
 bool is_float_type(std::string_view modifier) {

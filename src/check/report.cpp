@@ -31,7 +31,7 @@ std::string kernel_table(const Outcome& outcome) {
   std::string text = fmt::format("{:7} {:>9} {:>9} {:>12} {:>9} {:>9} {:>9}  kernel\n", "method", "launches",
                                  "slices", "suspensions", "unsliced", "sliced", "slowdown");
   for (const KernelOutcome& kernel : outcome.kernels) {
-    std::string name = demangle(kernel.symbol);
+    std::string name = short_name(kernel.symbol);
     if (kernel.verdict) name += fmt::format(": {}", verdict_name(*kernel.verdict));
     if (!kernel.unsliced_because.empty())
       name += fmt::format(" ({} sliced: {})", kernel.method.empty() ? "not" : "not always",
@@ -46,7 +46,7 @@ std::string kernel_table(const Outcome& outcome) {
 std::string difference_text(const Difference& difference) {
   std::string text = fmt::format("The first to differ is {}.\n", difference.description);
   if (!difference.kernels.empty()) text += "The kernels before it, the latest last:\n";
-  for (const std::string& symbol : difference.kernels) text += "  " + printable(demangle(symbol)) + "\n";
+  for (const std::string& symbol : difference.kernels) text += "  " + printable(short_name(symbol)) + "\n";
   return text;
 }
 

@@ -117,7 +117,7 @@ CUresult Launches::launch(const runtime::Launch& launch, const Pass& proceed) {
   is_launching = true;
   const std::unique_ptr<bool, void (*)(bool*)> done(&is_launching, [](bool* flag) { *flag = false; });
   const auto identity = runtime::Runtime::instance().registry().identify(launch.function);
-  const std::string name = identity ? demangle(identity->name) : "an unknown kernel";
+  const std::string name = identity ? short_name(identity->name) : "an unknown kernel";
   Step step(session_, "a launch of " + (identity ? identity->name : name), launch.stream);
   if (!step) return step.bypass(proceed);
   if (!identity || !identity->module) return step.bypass(proceed, name + ", whose loading was not seen");
@@ -164,7 +164,7 @@ std::optional<std::string> Launches::obstacle(const rewrite::Footprint& footprin
                                               std::span<const std::byte> arguments) {
   if (footprint.uses_heap) return ", which uses the device heap (malloc or new in a kernel)";
   if (!footprint.external_call.empty())
-    return fmt::format(", which calls {}", demangle(footprint.external_call));
+    return fmt::format(", which calls {}", short_name(footprint.external_call));
   if (footprint.prints && !session_.output().can_capture())
     return ", whose printf this driver gives no way to keep";
   std::uint64_t word = 0;
@@ -270,7 +270,7 @@ void Launches::on_unreadable_code(const Error& cause) {
 void Launches::on_unsliced(const runtime::OriginalKernel& kernel, const slicing::Reason& why) {
   const Session::Lock lock = session_.lock();
   const runtime::Identity& identity = *kernel.identity();
-  const std::string name = demangle(identity.name);
+  const std::string name = short_name(identity.name);
   // The runtime launches a kernel unsliced if its job cannot start. That would run a restored kernel again
   // from its beginning, over memory that it has already changed.
   if (session_.is_replaying() || (under_way_ && under_way_->saved && under_way_->kernel == name))

@@ -36,7 +36,7 @@ class Launches {
 
   struct UnderWay {
     Step* step = nullptr;
-    std::string kernel;  // This is the demangled name, for messages.
+    std::string kernel;  // This is the short name, for messages.
     bool may_spin = false;
     bool uses_windows = false;
     ContentHash watched;  // This is the digest of watched host memory before the launch.

@@ -74,7 +74,7 @@ std::string Summary::describe_progress() const {
     const double fraction = static_cast<double>(job.done) / SavedJob::kWhole;
     place = fmt::format("{} {}, launch {}",
                         job.done ? run_folder::format_percentage(fraction) + " through" : "in",
-                        demangle(job.kernel), launches);
+                        short_name(job.kernel), launches);
   }
   return fmt::format("{}, after {}", place, format_duration(elapsed));
 }

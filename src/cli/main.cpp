@@ -3,11 +3,16 @@
 #include <exception>
 #include <new>
 #include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
 
 #include "base/log.h"
 #include "base/text.h"
 #include "base/version.h"
 #include "cli/commands.h"
+#include "platform/file.h"
+#include "platform/paths.h"
 #include "platform/utf8_program.h"
 
 namespace longhaul::cli {
@@ -101,10 +106,10 @@ CLI::App* add_doctor(CLI::App& app, DoctorArguments& arguments) {
   CLI::App* doctor = app.add_subcommand("doctor", "Find each GPU's watchdog, and say what to do about it");
   doctor->add_flag("--json", arguments.json, "Print JSON");
   add_text_option(*doctor, "--registry", "FILE.reg", arguments.registry,
-                  "Read another machine's exported registry key");
+                  "Read another machine's registry values, as exported or pasted; - is stdin");
   add_text_option(*doctor, "--xorg", "FILE_OR_DIR", arguments.xorg, "Read another machine's X configuration");
   add_text_option(*doctor, "--log", "FILE", arguments.log,
-                  "Read the output of dmesg, deviceQuery or a program");
+                  "Read the output of dmesg, deviceQuery or a program; - is stdin");
   add_text_option(*doctor, "--root", "DIR", arguments.root, "Read the system's files under this folder");
   return doctor;
 }
@@ -159,11 +164,47 @@ CLI::App* add_control(CLI::App& app, const char* name, const char* purpose, Cont
   return command;
 }
 
+// A command inherits the footer that its parent has when it is added, so this comes after them all.
+void add_examples(CLI::App& app) {
+  constexpr std::pair<const char*, const char*> kExamples[] = {
+      {"run",
+       "  longhaul run -- ./render scene.json\n"
+       "  longhaul run --slice 10ms --report report.json -- python3 train.py\n"
+       "  longhaul run --checkpoint saved -- ./simulate"},
+      {"check", "  longhaul check -- ./render scene.json"},
+      {"inspect", "  longhaul inspect ./render"},
+      {"rewrite", "  longhaul rewrite kernel.ptx -o sliced.ptx"},
+      {"doctor",
+       "  longhaul doctor\n  longhaul doctor --registry tdr.reg\n  dmesg | longhaul doctor --log -"},
+      {"watchdog", "  longhaul watchdog set --limit 60s --dry-run\n  longhaul watchdog restore"}};
+  for (const auto& [command, lines] : kExamples)
+    app.get_subcommand(command)->footer(std::string("Examples:\n") + lines);
+  app.footer(
+      "Examples:\n"
+      "  longhaul doctor             Is there a watchdog, and has it fired?\n"
+      "  longhaul inspect ./render   Can its kernels be sliced?\n"
+      "  longhaul run -- ./render    Run it as short launches\n"
+      "  longhaul help run           The options of one command");
+}
+
 std::string command_names(const CLI::App& app) {
   std::string names;
   for (const CLI::App* command : app.get_subcommands([](const CLI::App* /*unused*/) { return true; }))
     names += (names.empty() ? "" : ", ") + command->get_name();
   return names;
+}
+
+bool is_program(const std::string& word) {
+  return word.find_first_of("/\\") != std::string::npos || platform::file_info(word) ||
+         platform::find_program(word);
+}
+
+// `longhaul help` and `longhaul help COMMAND` mean the same as with --help.
+std::vector<const char*> with_help_as_option(int argc, char** argv) {
+  std::vector<const char*> words(argv, argv + argc);
+  if (argc < 2 || std::string_view(argv[1]) != "help") return words;
+  if (argc == 2) return {argv[0], "--help"};
+  return {argv[0], argv[2], "--help"};
 }
 
 int report_usage_error(const CLI::App& app, const CLI::ParseError& error) {
@@ -173,6 +214,9 @@ int report_usage_error(const CLI::App& app, const CLI::ParseError& error) {
     log_error("{}; see `longhaul {} --help`", error.what(), chosen.front()->get_name());
   } else if (app.remaining().empty()) {
     log_error("name a command: {}; see `longhaul --help`", command_names(app));
+  } else if (is_program(app.remaining().front())) {
+    log_error("{0} is not a command; to run it, write: longhaul run -- {1}", quote(app.remaining().front()),
+              printable(app.remaining().front()));
   } else {
     log_error("{} is not a command; use one of {}, or see `longhaul --help`", quote(app.remaining().front()),
               command_names(app));
@@ -203,8 +247,10 @@ Result<int> dispatch(int argc, char** argv) {
   WatchdogArguments watchdog_arguments;
   const CLI::App* doctor = add_doctor(app, doctor_arguments);
   const CLI::App* watchdog = add_watchdog(app, watchdog_arguments);
+  add_examples(app);
   try {
-    app.parse(argc, argv);
+    const std::vector<const char*> words = with_help_as_option(argc, argv);
+    app.parse(static_cast<int>(words.size()), words.data());
   } catch (const CLI::ParseError& error) {
     return report_usage_error(app, error);
   }

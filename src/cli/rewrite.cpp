@@ -127,7 +127,8 @@ Result<int> rewrite_command(const RewriteArguments& arguments) {
   }
   for (const std::string& kernel : input->kernels) {
     if (const auto found = refused.find(kernel); found != refused.end())
-      log_warning("{} is left as it was: {}; {}", demangle(kernel), found->second.reason, found->second.cure);
+      log_warning("{} is left as it was: {}; {}", short_name(kernel), found->second.reason,
+                  found->second.cure);
   }
   return 0;
 }

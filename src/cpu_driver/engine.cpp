@@ -79,7 +79,7 @@ interpreter::DeviceOptions printing_to(interpreter::DeviceOptions options,
 
 void report_fault(const interpreter::Fault& fault, const Conditions& conditions) {
   interpreter::Fault readable = fault;
-  readable.kernel = demangle(fault.kernel);
+  readable.kernel = short_name(fault.kernel);
   if (fault.kind == FaultKind::TimedOut && conditions.batch_time.count() != 0) {
     log_error("the watchdog killed a batch of launches after {}, in {}; nothing had flushed the batch",
               format_duration(conditions.watchdog), readable.kernel);

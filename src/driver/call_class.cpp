@@ -160,14 +160,42 @@ constexpr std::string_view kIndependentCalls[] = {
     "cuThreadExchangeStreamCaptureMode", "cuUserObjectCreate", "cuUserObjectRelease", "cuUserObjectRetain",
     "cuVDPAUCtxCreate", "cuVDPAUGetDevice", "cuWGLGetDevice",
 };
+
+// CUDA 13.1 to 13.5 added these. A build with older headers has no hook for them, so there the independent
+// ones go straight to the driver, and the others wait for all jobs.
+constexpr int kNewestCuda = 13050;
+constexpr std::string_view kNewCustomCalls[] = {"cuStreamBeginRecaptureToGraph"};
+constexpr std::string_view kNewStreamOrderedCalls[] = {
+    "cuFabricCpyBatchAsync", "cuMemcpy3DWithAttributesAsync", "cuMemcpyWithAttributesAsync",
+};
+constexpr std::string_view kNewSynchronisingCalls[] = {"cuLogicalEndpointDestroy", "cuLogicalEndpointUnbind"};
+constexpr std::string_view kNewStallingCalls[] = {"cuStreamBeginCaptureToCig", "cuStreamEndCaptureToCig"};
+constexpr std::string_view kNewIndependentCalls[] = {
+    "cuCheckpointOperationComplete", "cuCoredumpDeregisterCompleteCallback",
+    "cuCoredumpDeregisterStartCallback", "cuCoredumpRegisterCompleteCallback",
+    "cuCoredumpRegisterStartCallback", "cuDevSmResourceSplit", "cuDeviceGetCliqueCount",
+    "cuDeviceGetCliqueInfo", "cuDeviceGetFabricClusterUuid", "cuFuncGetParamCount", "cuGraphExecGetId",
+    "cuGraphGetId", "cuGraphNodeGetContainingGraph", "cuGraphNodeGetLocalId", "cuGraphNodeGetParams",
+    "cuGraphNodeGetToolsId", "cuKernelGetParamCount", "cuLogicalEndpointAddDevice",
+    "cuLogicalEndpointBindAddr", "cuLogicalEndpointBindMem", "cuLogicalEndpointCreate",
+    "cuLogicalEndpointExport", "cuLogicalEndpointGetLimits", "cuLogicalEndpointIdRelease",
+    "cuLogicalEndpointIdReserve", "cuLogicalEndpointImport", "cuLogicalEndpointQuery", "cuMemGetLocationInfo",
+    "cuStreamGetDevResource", "cuTensorMapSetAllocationClass",
+};
 // clang-format on
 
-constexpr ClassifiedCalls kClassifiedCalls[] = {{CallClass::Custom, kCustomCalls},
-                                                {CallClass::StreamOrdered, kStreamOrderedCalls},
-                                                {CallClass::Synchronising, kSynchronisingCalls},
-                                                {CallClass::Stalling, kStallingCalls},
-                                                {CallClass::Allocating, kAllocatingCalls},
-                                                {CallClass::Independent, kIndependentCalls}};
+constexpr ClassifiedCalls kClassifiedCalls[] = {
+    {CallClass::Custom, kCustomCalls},
+    {CallClass::StreamOrdered, kStreamOrderedCalls},
+    {CallClass::Synchronising, kSynchronisingCalls},
+    {CallClass::Stalling, kStallingCalls},
+    {CallClass::Allocating, kAllocatingCalls},
+    {CallClass::Independent, kIndependentCalls},
+    {CallClass::Custom, kNewCustomCalls, kNewestCuda},
+    {CallClass::StreamOrdered, kNewStreamOrderedCalls, kNewestCuda},
+    {CallClass::Synchronising, kNewSynchronisingCalls, kNewestCuda},
+    {CallClass::Stalling, kNewStallingCalls, kNewestCuda},
+    {CallClass::Independent, kNewIndependentCalls, kNewestCuda}};
 
 }  // namespace
 

@@ -23,6 +23,7 @@ enum class CallClass : std::uint8_t {
 struct ClassifiedCalls {
   CallClass call_class;
   std::span<const std::string_view> names;
+  int cuda_version = 13000;  // The headers of this toolkit declare them all.
 };
 
 // Each call of the toolkit's headers is in exactly one list, under its whole name. A test checks that.
@@ -32,8 +33,9 @@ std::span<const ClassifiedCalls> classified_calls();
 // result.
 CallClass classify(std::string_view name);
 
-// Returns whether `symbol` is an independent call of the headers for OpenGL, EGL, VDPAU or the profiler.
-// Those calls have no EntryPoint. `symbol` may also be the name that cuGetProcAddress takes.
+// Returns whether `symbol` is an independent call of the headers for OpenGL, EGL, VDPAU or the profiler, or
+// of a newer toolkit. Those calls have no EntryPoint. `symbol` may also be the name that cuGetProcAddress
+// takes.
 bool is_independent_extension(std::string_view symbol);
 
 }  // namespace longhaul::driver

@@ -105,6 +105,7 @@ Result<std::string> contents_of(const Entry& entry) {
       entry.compression == Compression::None ? std::string(entry.payload) : decompress(entry);
   if (!bytes)
     return fail("the compressed code for {} is damaged; copy or build it again", target_name(entry));
+  if (entry.part) bytes = bytes->substr(entry.part->offset, entry.part->bytes);
   while (entry.kind == EntryKind::Ptx && bytes->ends_with('\0')) bytes->pop_back();
   return std::move(*bytes);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -33,6 +34,12 @@ struct Entry {
   Compression compression = Compression::None;
   std::string_view payload;  // As stored.
   std::uint64_t decompressed_bytes = 0;
+  // Under `nvcc --concat` several entries share one payload. This entry is then this part of what it
+  // decompresses to.
+  struct Part {
+    std::uint64_t offset, bytes;
+  };
+  std::optional<Part> part;
 };
 
 // Decompresses nothing, and leaves Image::prelink out. PTX text and a cubin are one entry each.

@@ -29,6 +29,13 @@ struct OptionsRecord {
   std::uint32_t offset, bytes;
 };
 
+// In the header of an entry of `nvcc --concat`, this record is followed by an EntryHeader for each part. A
+// part's `header_bytes` is its offset in the decompressed payload, and `padded_bytes` is its size there.
+struct PartsRecord {
+  std::uint32_t count, bytes;
+};
+constexpr std::uint16_t kConcatenatedKind = 0x100;
+
 static_assert(sizeof(FatbinHeader) == 16 && sizeof(EntryHeader) == 64 && sizeof(FatbinWrapper) == 24);
 
 constexpr std::uint64_t kLz4Flag = 0x2000;
@@ -56,33 +63,77 @@ std::optional<std::string_view> options_text(const EntryHeader& header, std::str
   return record->bytes == 0 ? std::string_view() : slice(header_bytes, record->offset, record->bytes);
 }
 
-// Takes the entry off the front of `rest`.
-std::optional<Entry> take_entry(std::string_view& rest) {
-  const auto header = read_record<EntryHeader>(rest);
-  if (!header || header->header_bytes < sizeof(EntryHeader)) return std::nullopt;
-  const auto payload = slice(rest, header->header_bytes, header->padded_bytes);
-  if (!payload) return std::nullopt;
+// Returns what the header says of the code, with no payload. `bytes` starts with the header.
+std::optional<Entry> describe_entry(const EntryHeader& header, std::string_view bytes) {
+  Entry entry{.kind = kind_numbered(header.kind),
+              .sm = header.sm,
+              .version = header.code_major * 10U + header.code_minor};
+  if ((header.flags & kFamilyFlag) != 0) entry.suffix = 'f';
+  if ((header.flags & kArchitectureFlag) != 0) entry.suffix = 'a';
+  if (entry.kind != EntryKind::Ptx) return entry;
+  const auto options = options_text(header, bytes);
+  if (!options) return std::nullopt;
+  entry.options = parse_assembler_options(text_at(*options, 0));
+  return entry;
+}
 
-  Entry entry{.kind = kind_numbered(header->kind),
-              .sm = header->sm,
-              .version = header->code_major * 10U + header->code_minor,
-              .payload = *payload,
-              .decompressed_bytes = payload->size()};
-  if ((header->flags & kFamilyFlag) != 0) entry.suffix = 'f';
-  if ((header->flags & kArchitectureFlag) != 0) entry.suffix = 'a';
-  if ((header->flags & (kLz4Flag | kZstdFlag)) != 0) {
-    if (header->compressed_bytes > payload->size()) return std::nullopt;
-    entry.compression = (header->flags & kZstdFlag) != 0 ? Compression::Zstd : Compression::Lz4;
-    entry.payload = payload->substr(0, header->compressed_bytes);
-    entry.decompressed_bytes = header->decompressed_bytes;
+// A part's header does not state its own length. It ends after its last string, with a NUL and padding.
+std::uint64_t length_of_part_header(const EntryHeader& header, std::string_view bytes) {
+  std::uint64_t end = sizeof header;
+  if (header.name_offset != 0) end = std::max(end, std::uint64_t{header.name_offset} + header.name_bytes + 1);
+  const auto record = read_record<OptionsRecord>(bytes, header.options_offset);
+  if (header.options_offset != 0 && record)
+    end = std::max(end, std::uint64_t{record->offset} + record->bytes + 1);
+  return (end + 7) / 8 * 8;
+}
+
+// Appends the parts of `whole`. `table` starts with its PartsRecord.
+bool add_parts(const Entry& whole, std::string_view table, std::vector<Entry>& entries) {
+  const auto parts = read_record<PartsRecord>(table);
+  if (!parts) return false;
+  table.remove_prefix(sizeof(PartsRecord));
+  for (std::uint32_t i = 0; i < parts->count && entries.size() <= kMaxFatbinEntries; ++i) {
+    const auto header = read_record<EntryHeader>(table);
+    const auto bytes = header ? slice(table, 0, length_of_part_header(*header, table)) : std::nullopt;
+    auto entry = bytes ? describe_entry(*header, *bytes) : std::nullopt;
+    if (!entry || header->header_bytes > whole.decompressed_bytes ||
+        header->padded_bytes > whole.decompressed_bytes - header->header_bytes) {
+      return false;
+    }
+    entry->compression = whole.compression;
+    entry->payload = whole.payload;
+    entry->decompressed_bytes = whole.decompressed_bytes;
+    entry->part = Entry::Part{header->header_bytes, header->padded_bytes};
+    entries.push_back(std::move(*entry));
+    table.remove_prefix(bytes->size());
   }
-  if (entry.kind == EntryKind::Ptx) {
-    const auto options = options_text(*header, rest.substr(0, header->header_bytes));
-    if (!options) return std::nullopt;
-    entry.options = parse_assembler_options(text_at(*options, 0));
+  return true;
+}
+
+// Takes the entry off the front of `rest`, and appends it or its parts. Returns false if it is damaged.
+bool take_entry(std::string_view& rest, std::vector<Entry>& entries) {
+  const auto header = read_record<EntryHeader>(rest);
+  if (!header || header->header_bytes < sizeof(EntryHeader)) return false;
+  const auto payload = slice(rest, header->header_bytes, header->padded_bytes);
+  const std::string_view header_bytes = rest.substr(0, header->header_bytes);
+  auto entry = describe_entry(*header, header_bytes);
+  if (!payload || !entry) return false;
+
+  entry->payload = *payload;
+  entry->decompressed_bytes = payload->size();
+  if ((header->flags & (kLz4Flag | kZstdFlag)) != 0) {
+    if (header->compressed_bytes > payload->size()) return false;
+    entry->compression = (header->flags & kZstdFlag) != 0 ? Compression::Zstd : Compression::Lz4;
+    entry->payload = payload->substr(0, header->compressed_bytes);
+    entry->decompressed_bytes = header->decompressed_bytes;
   }
   rest.remove_prefix(header->header_bytes + payload->size());
-  return entry;
+  if (header->kind == kConcatenatedKind) {
+    return header->options_offset <= header_bytes.size() &&
+           add_parts(*entry, header_bytes.substr(header->options_offset), entries);
+  }
+  entries.push_back(std::move(*entry));
+  return true;
 }
 
 }  // namespace
@@ -127,14 +178,12 @@ Result<std::vector<Entry>> fatbin_entries(std::string_view fatbin) {
   std::string_view rest = whole->substr(load<FatbinHeader>(whole->data()).header_bytes);
   std::vector<Entry> entries;
   while (!rest.empty()) {
-    if (entries.size() == kMaxFatbinEntries) {
-      return fail("a fatbin has more than the limit of {} entries", kMaxFatbinEntries);
-    }
-    std::optional<Entry> entry = take_entry(rest);
-    if (!entry) {
+    if (!take_entry(rest, entries)) {
       return fail("entry {} of a fatbin is truncated or damaged; copy or build it again", entries.size() + 1);
     }
-    entries.push_back(std::move(*entry));
+    if (entries.size() > kMaxFatbinEntries) {
+      return fail("a fatbin has more than the limit of {} entries", kMaxFatbinEntries);
+    }
   }
   return entries;
 }

@@ -65,7 +65,7 @@ Result<SelectedPtx> link_ptx(const std::vector<SelectedPtx>& files,
   const AssemblerOptions options = joint_options(files);
   std::vector<ptx::Module> modules;
   for (const SelectedPtx& file : files) {
-    auto module = ptx::parse(file.text);
+    auto module = ptx::parse_for_linking(file.text);
     if (!module) return fail("linked file {}: {}", modules.size() + 1, module.error().message);
     if (options.fuse_multiply_add && !file.options.fuse_multiply_add) forbid_fusing(*module);
     modules.push_back(std::move(*module));
@@ -78,6 +78,7 @@ Result<SelectedPtx> link_ptx(const std::vector<SelectedPtx>& files,
                      .target = "compute" + target.substr(target.find('_')),
                      .options = options,
                      .linked = true,
+                     .lowered = std::ranges::any_of(files, &SelectedPtx::lowered),
                      .renamings = std::move(linked->renamings)};
 }
 

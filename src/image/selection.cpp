@@ -8,7 +8,9 @@
 #include <utility>
 
 #include "image/cubin.h"
+#include "image/cures.h"
 #include "image/linked_ptx.h"
+#include "ptx/parser.h"
 #include "slicing/refusal_codes.h"
 
 namespace longhaul::image {
@@ -19,12 +21,17 @@ using Selection = tl::expected<SelectedPtx, NoPtx>;
 
 tl::unexpected<NoPtx> unreadable(const Error& error) { return tl::unexpected(NoPtx::unreadable(error)); }
 
-std::string add_ptx_cure(const std::string& target) {
-  return fmt::format("rebuild it with PTX: add -gencode arch={0},code={0} to nvcc", target);
+tl::unexpected<NoPtx> lacks_ptx(const char* code, std::string reason, const std::string& target) {
+  return tl::unexpected(NoPtx{code, std::move(reason), add_ptx_cure(target), target});
 }
 
+// These are the GPUs of the TX1 and Nano, the TX2, Xavier, Orin, and Thor under CUDA 12.
+bool is_tegra(std::uint32_t sm) { return sm == 53 || sm == 62 || sm == 72 || sm == 87 || sm == 101; }
+
 bool runs_on(const Entry& entry, std::uint32_t sm) {
-  if (entry.suffix == 'a') return entry.sm == sm;
+  // CUDA's programming guide promises no binary compatibility among Tegra GPUs, nor with desktop GPUs.
+  const bool is_tegra_code = entry.kind == EntryKind::Cubin && (is_tegra(entry.sm) || is_tegra(sm));
+  if (entry.suffix == 'a' || is_tegra_code) return entry.sm == sm;
   const bool bound_to_generation = entry.kind == EntryKind::Cubin || entry.suffix == 'f';
   return entry.sm <= sm && (!bound_to_generation || entry.sm / 10 == sm / 10);
 }
@@ -54,23 +61,21 @@ std::string ptx_targets(const Entries& entries) {
 }
 
 Selection take_ptx(const Entry& entry, const Device& device) {
-  if (entry.version > device.ptx_version) {
-    return tl::unexpected(NoPtx{
-        slicing::codes::kPtxTooNew,
-        fmt::format("its PTX has version {}.{}, and the driver compiles none newer than {}.{}",
-                    entry.version / 10, entry.version % 10, device.ptx_version / 10, device.ptx_version % 10),
-        "update the NVIDIA driver, or rebuild it with the driver's version of CUDA"});
-  }
   auto text = contents_of(entry);
   if (!text) return unreadable(text.error());
   const auto as_written = entries_of({Format::Ptx, *text});
   if (!as_written) return unreadable(as_written.error());
   // `.target debug` has the effect of the option.
   const bool implies_debug = as_written->front().options.debug && !entry.options.debug;
+  const bool lowered = as_written->front().version > device.ptx_version;
+  if (lowered) {
+    if (const auto set = ptx::set_version(*text, device.ptx_version); !set) return unreadable(set.error());
+  }
   return SelectedPtx{
       .text = std::move(*text),
       .target = target_name(entry),
-      .options = implies_debug ? parse_assembler_options(entry.options.text + " -g") : entry.options};
+      .options = implies_debug ? parse_assembler_options(entry.options.text + " -g") : entry.options,
+      .lowered = lowered};
 }
 
 Result<Cubin> open_cubin(const Entry& entry) {
@@ -90,16 +95,15 @@ Selection source_of(const Entry& machine_code, const Entries& entries, const Dev
   }
   if (!cubin->ptx.empty()) return select_assembled_ptx(cubin->ptx, cubin->assembler_options, device);
 
-  const std::string cure = add_ptx_cure(target_name(wanted));
   if (!has_kind(entries, EntryKind::Ptx)) {
-    return tl::unexpected(NoPtx{slicing::codes::kNoPtx,
-                                "it has machine code (" + target_name(machine_code) + ") but no PTX", cure});
+    return lacks_ptx(slicing::codes::kNoPtx,
+                     "it has machine code (" + target_name(machine_code) + ") but no PTX",
+                     target_name(wanted));
   }
-  return tl::unexpected(
-      NoPtx{slicing::codes::kPtxOfOtherArchitecture,
-            fmt::format("its machine code for {} was compiled from {}, but it has PTX only for {}",
-                        target_name(machine_code), target_name(wanted), ptx_targets(entries)),
-            cure});
+  return lacks_ptx(slicing::codes::kPtxOfOtherArchitecture,
+                   fmt::format("its machine code for {} was compiled from {}, but it has PTX only for {}",
+                               target_name(machine_code), target_name(wanted), ptx_targets(entries)),
+                   target_name(wanted));
 }
 
 // The linker compiles LTO-IR anew, and may fuse other arithmetic than the PTX beside it does.
@@ -119,9 +123,9 @@ Selection select_among(const Entries& entries, const Device& device) {
   if (may_be_optimised_again(entries, device)) return optimised_at_link_time();
   if (const Entry* text = best_entry(entries, EntryKind::Ptx, device.sm)) return take_ptx(*text, device);
   if (machine_code != nullptr) return source_of(*machine_code, entries, device);
-  return tl::unexpected(NoPtx{slicing::codes::kNoCodeForDevice,
-                              fmt::format("it has no code that runs on sm_{}", device.sm),
-                              add_ptx_cure(fmt::format("compute_{}", device.sm))});
+  return lacks_ptx(slicing::codes::kNoCodeForDevice,
+                   fmt::format("it has no code that runs on sm_{}", device.sm),
+                   fmt::format("compute_{}", device.sm));
 }
 
 // A file with no usable PTX, such as a vendor's library, is left out: only the kernels that need it suffer.
@@ -176,18 +180,11 @@ NoPtx NoPtx::unreadable(const Error& error) {
           "report it as a bug in longhaul if the program runs on its own"};
 }
 
-Selection select_assembled_ptx(std::string text, std::string_view options, const Device& device) {
+Selection select_assembled_ptx(std::string_view text, std::string_view options, const Device& device) {
   auto entries = entries_of({Format::Ptx, text});
   if (!entries) return unreadable(entries.error());
   Entry& entry = entries->front();
   entry.options = parse_assembler_options(options);
-  if (entry.version > device.ptx_version && entry.version / 10 == device.ptx_version / 10) {
-    const std::string directive = fmt::format("\n.version {}.{}", entry.version / 10, entry.version % 10);
-    if (const std::size_t at = ("\n" + text).find(directive); at != std::string::npos) {
-      text[at + directive.size() - 2] = static_cast<char>('0' + device.ptx_version % 10);
-      entry.version = device.ptx_version;
-    }
-  }
   return take_ptx(entry, device);
 }
 

@@ -32,6 +32,7 @@ struct NoPtx {
   std::string code;    // This is one of slicing/refusal_codes.h.
   std::string reason;  // Worded as slicing::Refusal is: "it was compiled without PTX".
   std::string cure;
+  std::string missing_target;  // This is "compute_90" if adding that PTX to the build is the cure.
 
   static NoPtx unreadable(const Error& error);
 };
@@ -41,14 +42,16 @@ struct SelectedPtx {
   std::string target;  // "compute_90".
   AssemblerOptions options;
   bool linked = false;
+  // The toolkit was newer than the driver, so `.version` was set to the driver's. The driver then rejects
+  // only a kernel that uses something that it lacks.
+  bool lowered = false;
   std::vector<ptx::Renaming> renamings;  // File-local names that linking had to change.
 };
 
 tl::expected<SelectedPtx, NoPtx> select_ptx(const Image& image, const Device& device);
 
-// For PTX that ptxas has already made a cubin of, with `options`. pip installs compilers that are newer than
-// the driver, so a minor version that is too new is lowered: the driver then rejects only what it lacks.
-tl::expected<SelectedPtx, NoPtx> select_assembled_ptx(std::string text, std::string_view options,
+// For PTX that ptxas has already made a cubin of, with `options`.
+tl::expected<SelectedPtx, NoPtx> select_assembled_ptx(std::string_view text, std::string_view options,
                                                       const Device& device);
 
 // The cubin that the driver would run. It fails where the driver would compile PTX instead.

@@ -21,6 +21,8 @@ void run_unsupported(Context& context, const Op& op, LaneMask lanes) {
 }
 
 std::string unsupported_message(const ptx::Instruction& instruction, const std::string& reason) {
+  if (instruction.opcode == ptx::kUnreadableOpcode)
+    return "the CPU device cannot read the PTX of this function; `longhaul inspect` says why";
   std::string name = instruction.opcode;
   for (const std::string& modifier : instruction.modifiers) name += "." + modifier;
   return fmt::format("the CPU device cannot run `{}`{}{}; run this kernel on a GPU", name,

@@ -14,13 +14,14 @@ namespace {
 
 class BodyParser {
  public:
-  BodyParser(Lexer& lexer, Scopes& scopes, Function& function)
+  BodyParser(Lexer& lexer, Scopes& scopes, Function& function, std::vector<Function>& declared)
       : lexer_(lexer),
         scopes_(scopes),
         function_(function),
+        declared_functions_(declared),
         instructions_(lexer, scopes, labels_, function.registers) {}
 
-  std::vector<Function> parse() {
+  void parse() {
     scopes_.open();
     declare_parameters();
     if (!lexer_.at("{")) lexer_.fail_expected("`{` or `;`");
@@ -28,7 +29,6 @@ class BodyParser {
     while (scopes_.depth() > 1) parse_statement();
     scopes_.close();
     function_.blocks = labels_.cut_into_blocks(std::move(code_));
-    return std::move(declared_functions_);
   }
 
  private:
@@ -83,6 +83,8 @@ class BodyParser {
     const std::uint32_t line = lexer_.peek().line;
     if (lexer_.accept(".loc")) {
       parse_location();
+    } else if (lexer_.accept(".loc_intermediate")) {
+      parse_position();
     } else if (lexer_.accept(".pragma")) {
       code_.push_back({.opcode = ".pragma", .modifiers = parse_pragma(lexer_), .line = line});
     } else {
@@ -150,8 +152,9 @@ class BodyParser {
     lexer_.expect(Token::Kind::Name, "`_`");
     signature.parameters = parse_parameters(lexer_);
     signature.no_return = lexer_.accept(".noreturn");
-    if (lexer_.at(Token::Kind::Dotted)) {
-      lexer_.fail(cite(lexer_.peek().text) + " on a .callprototype is not supported");
+    while (lexer_.at(".abi_preserve") || lexer_.at(".abi_preserve_control")) {
+      signature.convention.append(" ").append(lexer_.take().text);
+      signature.convention.append(" ").append(lexer_.expect(Token::Kind::Integer, "a number").text);
     }
     lexer_.expect(";");
     split_register_parameters(signature);
@@ -193,10 +196,10 @@ class BodyParser {
   Lexer& lexer_;
   Scopes& scopes_;
   Function& function_;
+  std::vector<Function>& declared_functions_;
   Labels labels_;
   InstructionParser instructions_;
   std::vector<Instruction> code_;
-  std::vector<Function> declared_functions_;
   SourceLocation source_;
   SourceLocation outer_source_;
   std::map<std::array<std::uint32_t, 3>, SourceLocation> outer_sources_;
@@ -204,8 +207,8 @@ class BodyParser {
 
 }  // namespace
 
-std::vector<Function> parse_body(Lexer& lexer, Scopes& scopes, Function& function) {
-  return BodyParser(lexer, scopes, function).parse();
+void parse_body(Lexer& lexer, Scopes& scopes, Function& function, std::vector<Function>& declared) {
+  BodyParser(lexer, scopes, function, declared).parse();
 }
 
 }  // namespace longhaul::ptx::syntax

@@ -10,7 +10,7 @@ namespace longhaul::ptx::syntax {
 
 // Reads from `{` to its `}`. The function's signature must be as written, with its `.reg` parameters whole.
 // Its variables keep their scope marks, because module-level names that they must avoid may still follow.
-// Returns the functions that the body declares, as inline PTX may; they belong to the module.
-std::vector<Function> parse_body(Lexer& lexer, Scopes& scopes, Function& function);
+// The functions that the body declares, as inline PTX may, go into `declared`; they belong to the module.
+void parse_body(Lexer& lexer, Scopes& scopes, Function& function, std::vector<Function>& declared);
 
 }  // namespace longhaul::ptx::syntax

@@ -145,6 +145,15 @@ void parse_function_directives(Lexer& lexer, Function& function) {
       function.signature.no_return = true;
       continue;
     }
+    // The language of the source has no effect on the code, and a driver before CUDA 13.3 would reject it.
+    if (lexer.accept(".language")) {
+      for (bool more = true; more; more = lexer.accept(",")) {
+        if (!lexer.at(Token::Kind::String) && !lexer.at(Token::Kind::Integer))
+          lexer.fail_expected("a language");
+        lexer.take();
+      }
+      continue;
+    }
     Directive directive{.name = std::string(lexer.take().text.substr(1))};
     if (directive.name == "pragma") {
       for (const std::string& text : parse_pragma(lexer)) directive.arguments.push_back('"' + text + '"');

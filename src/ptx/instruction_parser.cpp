@@ -20,7 +20,8 @@ bool is_special_register(std::string_view name) {
       "%clock", "%clock_hi", "%clock64", "%globaltimer", "%globaltimer_lo", "%globaltimer_hi",
       "%total_smem_size", "%aggr_smem_size", "%dynamic_smem_size", "%current_graph_exec",
       "%reserved_smem_offset_begin", "%reserved_smem_offset_end", "%reserved_smem_offset_cap",
-      "%reserved_smem_offset_0", "%reserved_smem_offset_1"});
+      "%reserved_smem_offset_0", "%reserved_smem_offset_1", "%perctamemoryoffset", "%perctamemorysize",
+      "%locality_domain_id", "%locality_domain_supplemental_sm"});
   // clang-format on
   if (std::find(kNames.begin(), kNames.end(), name) != kNames.end()) return true;
   for (int number = 0; number < 32; ++number) {
@@ -77,7 +78,8 @@ Instruction InstructionParser::parse() {
     // A forgotten semicolon is noticed on the next line, but belongs to this one.
     throw SyntaxError{instruction.line,
                       "expected `,` or `;` in this " + cite(instruction.opcode) + ", found " +
-                          (lexer_.at(Token::Kind::End) ? "the end of the text" : cite(lexer_.peek().text))};
+                          (lexer_.at(Token::Kind::End) ? "the end of the text" : cite(lexer_.peek().text)),
+                      lexer_.peek().line > instruction.line && lexer_.at(Token::Kind::Name)};
   }
   lexer_.take();
   return instruction;
@@ -246,6 +248,10 @@ Operand InstructionParser::parse_named() {
   const Scopes::Found found = scopes_.find(name.text);
   if (found.meaning == nullptr) return parse_special(name);
   if (found.meaning->kind == Meaning::Kind::Register) return parse_register(found);
+  if (found.meaning->kind == Meaning::Kind::Unreadable) {
+    throw SyntaxError{name.line,
+                      "the declaration of " + cite(name.text) + " has a form that is not supported"};
+  }
   if (found.meaning->symbol.empty()) {
     throw SyntaxError{name.line, cite(name.text) + " is a label, which cannot be used here"};
   }

@@ -120,7 +120,7 @@ void add_computation(OpcodeTable& table) {
                    "setp",     "shf", "shl",  "shr",  "slct",  "szext", "testp", "xor"},
            kPure);
   add_rows(table, {"cvta", "isspacep"}, kPure, refine_address);
-  add_rows(table, {"div", "rem", "rcp", "sqrt", "fns"},
+  add_rows(table, {"div", "rem", "rcp", "sqrt", "fns", "clmad"},
            {.writes_first_operand = true, .cost = kLongArithmeticCost});
   add_rows(table, {"rsqrt", "sin", "cos", "lg2", "ex2", "tanh", "createpolicy", "istypep"},
            {.writes_first_operand = true, .cost = kOnChipCost});
@@ -136,7 +136,8 @@ void add_memory(OpcodeTable& table) {
   add_rows(table, {"atom"}, {.writes_first_operand = true, .cost = kAtomicCost}, refine_memory);
   add_rows(table, {"red"}, {.cost = kAtomicCost}, refine_memory);
   add_rows(table, {"tex", "tld4", "txq", "suld", "suq"}, {.writes_first_operand = true, .cost = kMemoryCost});
-  add_rows(table, {"sust", "prefetch", "prefetchu", "applypriority", "discard"}, {.cost = kMemoryCost});
+  add_rows(table, {"sust", "prefetch", "prefetchu", "discard"}, {.cost = kMemoryCost});
+  add_rows(table, {"applypriority"}, {.cost = kMemoryCost}, refine_copy);
   add_rows(table, {"sured", "membar", "fence"}, {.cost = kAtomicCost});
   add_rows(table, {"cp"}, {.feature = Feature::AsyncCopy, .cost = kMemoryCost}, refine_copy);
   add_rows(table, {"alloca", "stacksave"}, {.writes_first_operand = true, .feature = Feature::Stack});
@@ -152,7 +153,7 @@ void add_synchronisation(OpcodeTable& table) {
            refine_wmma);
   add_rows(table, {"stmatrix"}, {.synchronises = Synchronises::WholeWarp, .cost = kMemoryCost});
   add_rows(table, {"mbarrier"}, {.feature = Feature::Mbarrier});
-  add_rows(table, {"tensormap"}, {.feature = Feature::BulkCopy});
+  add_rows(table, {"tensormap", "fabric"}, {.feature = Feature::BulkCopy});
   add_rows(table, {"wgmma", "setmaxnreg"}, {.feature = Feature::Warpgroup});
   add_rows(table, {"tcgen05"}, {.feature = Feature::TensorMemory});
   add_rows(table, {"mapa", "getctarank", "clusterlaunchcontrol"}, {.feature = Feature::Cluster});
@@ -196,7 +197,8 @@ SpecialRegister classify_special(std::string_view name) {
   }
   if (name == "%reserved_smem_offset_1") return SpecialRegister::GroupScratch;
   if (name.starts_with("%clock")) return SpecialRegister::Cycles;
-  if (starts_with_any({"%globaltimer", "%smid", "%warpid", "%pm"})) return SpecialRegister::Varying;
+  if (starts_with_any({"%globaltimer", "%smid", "%warpid", "%pm", "%locality_domain_"}))
+    return SpecialRegister::Varying;
   if (starts_with_any({"%cluster", "%ncluster", "%is_explicit_cluster", "%aggr_smem_size"})) {
     return SpecialRegister::Cluster;
   }

@@ -127,6 +127,7 @@ struct Signature {
   std::vector<Variable> results;
   std::vector<Variable> parameters;
   bool no_return = false;
+  std::string convention;  // A prototype's " .abi_preserve 16", or empty.
 };
 
 // Between a function's parameters and its body: `.maxntid 256, 1, 1` is {"maxntid", {"256", "1", "1"}}.
@@ -134,6 +135,19 @@ struct Directive {
   std::string name;
   std::vector<std::string> arguments;  // As written; a string keeps its quotes.
 };
+
+// The text of a function that the parser could not read, or of another such statement of the module.
+//
+// Its Function has no signature, and one instruction, whose opcode is kUnreadableOpcode and whose operands
+// are the module's symbols that the text names. A statement that is no function gets a made-up name.
+struct Unreadable {
+  std::uint32_t line = 0;
+  std::string error;
+  std::string before_name;        // This is empty if the statement is no function.
+  std::string after_name;         // This ends before the body.
+  std::vector<std::string> body;  // The instruction's operands stand between these pieces.
+};
+constexpr std::string_view kUnreadableOpcode = ".unreadable";
 
 struct Function {
   std::string name;
@@ -147,6 +161,7 @@ struct Function {
   std::vector<Variable> variables;    // Local, shared, call parameters; rarely global or constant.
   std::vector<Signature> prototypes;  // From `.callprototype`.
   std::vector<Block> blocks;          // Empty when the function is only declared. The first is the entry.
+  std::optional<Unreadable> unreadable;
 
   bool is_defined() const { return !blocks.empty(); }
   const Directive* directive(std::string_view wanted) const;

@@ -28,7 +28,7 @@ void Labels::close_scope() {
     if (const auto found = scope.positions.find(use.name); found != scope.positions.end()) {
       use.position = found->second;
     } else if (scopes_.size() == 1) {
-      throw SyntaxError{use.line, "the label " + cite(use.name) + " is not defined in this scope"};
+      fail_for_mistake(use.line, "the label " + cite(use.name) + " is not defined in this scope");
     } else {
       unresolved_[kept++] = unresolved_[i];
     }
@@ -39,7 +39,7 @@ void Labels::close_scope() {
 
 void Labels::define(const Token& name, std::size_t position) {
   if (!scopes_.back().positions.emplace(name.text, position).second) {
-    throw SyntaxError{name.line, "the label " + cite(name.text) + " is defined twice in one scope"};
+    fail_for_mistake(name.line, "the label " + cite(name.text) + " is defined twice in one scope");
   }
 }
 

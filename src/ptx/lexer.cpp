@@ -61,6 +61,10 @@ bool decode_number(std::string_view text, Token& token) {
 
 }  // namespace
 
+void fail_for_mistake(std::uint32_t line, std::string message) {
+  throw SyntaxError{line, std::move(message), true};
+}
+
 std::string cite(std::string_view text) {
   constexpr std::size_t kLongest = 80;
   constexpr std::string_view kHex = "0123456789abcdef";
@@ -104,6 +108,13 @@ std::uint32_t Lexer::expect_u32(std::string_view what) {
   return static_cast<std::uint32_t>(expect(Token::Kind::Integer, what).bits);
 }
 
+void Lexer::rewind(const Token& earlier) {
+  position_ = static_cast<std::size_t>(earlier.text.data() - source_.data());
+  line_ = earlier.line;
+  has_second_ = false;
+  current_ = scan();
+}
+
 void Lexer::fail(std::string message) const { throw SyntaxError{current_.line, std::move(message)}; }
 
 void Lexer::fail_expected(std::string_view what) const {
@@ -124,19 +135,21 @@ void Lexer::skip_blanks() {
     } else if (c == '/' && ahead(1) == '/') {
       position_ = std::min(source_.find('\n', position_), source_.size());
     } else if (c == '/' && ahead(1) == '*') {
-      skip_block_comment();
+      position_ += 2;
+      skip_past("*/", "`/*` comment");
     } else {
       return;
     }
   }
 }
 
-void Lexer::skip_block_comment() {
-  const std::size_t end = source_.find("*/", position_ + 2);
-  if (end == std::string_view::npos) throw SyntaxError{line_, "this `/*` comment is never closed"};
-  const std::string_view comment = source_.substr(position_, end - position_);
-  line_ += static_cast<std::uint32_t>(std::count(comment.begin(), comment.end(), '\n'));
-  position_ = end + 2;
+void Lexer::skip_past(std::string_view closing, std::string_view what) {
+  const std::size_t end = source_.find(closing, position_);
+  if (end == std::string_view::npos)
+    throw SyntaxError{line_, "this " + std::string(what) + " is never closed"};
+  const std::string_view skipped = source_.substr(position_, end - position_);
+  line_ += static_cast<std::uint32_t>(std::count(skipped.begin(), skipped.end(), '\n'));
+  position_ = end + closing.size();
 }
 
 void Lexer::skip_name() {
@@ -165,6 +178,8 @@ Token Lexer::scan() {
     token.kind = Token::Kind::Name;
   } else if (c == '.' && continues_name(ahead(1))) {
     token.kind = scan_dotted();
+    if (loose_ && source_.substr(start, position_ - start) == ".source_begin")
+      skip_past(".source_end", "`.source_begin`");
   } else if (c == '"') {
     scan_string();
     token.kind = Token::Kind::String;
@@ -199,7 +214,7 @@ void Lexer::scan_number(Token& token) {
     skip_name();
   }
   const std::string_view text = source_.substr(start, position_ - start);
-  if (!decode_number(text, token)) {
+  if (!decode_number(text, token) && !loose_) {
     throw SyntaxError{line_, cite(text) + " is not a number that fits in 64 bits"};
   }
 }
@@ -223,13 +238,16 @@ void Lexer::scan_punctuation() {
         std::find(kPairs.begin(), kPairs.end(), source_.substr(position_, 2)) != kPairs.end() ? 2 : 1;
   } else if (ahead() == '#') {
     throw SyntaxError{line_, "unexpected `#`; run the file through a C preprocessor first"};
+  } else if (loose_) {
+    ++position_;
   } else {
     throw SyntaxError{line_, "unexpected character " + cite(source_.substr(position_, 1))};
   }
 }
 
 void check_nesting(const Lexer& lexer, std::uint32_t depth) {
-  if (depth > kMaxNesting) lexer.fail("nesting is deeper than the limit of " + std::to_string(kMaxNesting));
+  if (depth > kMaxNesting)
+    fail_for_mistake(lexer.peek().line, "nesting is deeper than the limit of " + std::to_string(kMaxNesting));
 }
 
 }  // namespace longhaul::ptx::syntax

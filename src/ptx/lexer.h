@@ -12,7 +12,12 @@ namespace longhaul::ptx::syntax {
 struct SyntaxError {
   std::uint32_t line = 0;
   std::string message;
+  // A mistake is wrong in any version of PTX, or passes a limit. Any other error may come from a new
+  // construct.
+  bool is_mistake = false;
 };
+
+[[noreturn]] void fail_for_mistake(std::uint32_t line, std::string message);
 
 struct Token {
   enum class Kind : std::uint8_t {
@@ -58,13 +63,19 @@ class Lexer {
   Token expect(Token::Kind kind, std::string_view what);
   std::uint32_t expect_u32(std::string_view what);
 
+  // Makes `earlier`, a token that this lexer has returned, the next one again.
+  void rewind(const Token& earlier);
+  // While the lexer is loose, a bad number or character is a token, and so is all from `.source_begin` to
+  // `.source_end`. That suits text that is only passed over.
+  void set_loose(bool loose) { loose_ = loose; }
+
   [[noreturn]] void fail(std::string message) const;
   [[noreturn]] void fail_expected(std::string_view what) const;
 
  private:
   char ahead(std::size_t distance = 0) const;
   void skip_blanks();
-  void skip_block_comment();
+  void skip_past(std::string_view closing, std::string_view what);
   void skip_name();
   Token scan();
   Token::Kind scan_dotted();
@@ -78,6 +89,7 @@ class Lexer {
   Token current_;
   Token second_;
   bool has_second_ = false;
+  bool loose_ = false;
 };
 
 // Refuses to go deeper than kMaxNesting, which keeps the parser's recursion off the end of the stack.

@@ -55,7 +55,11 @@ Strength strength_of(Linkage linkage, bool defined) {
 Strength strength_of(const Variable& item) {
   return strength_of(item.linkage, item.linkage != Linkage::Extern);
 }
-Strength strength_of(const Function& item) { return strength_of(item.linkage, item.is_defined()); }
+Strength strength_of(const Function& item) {
+  // Even a declaration has an instruction if it is unreadable.
+  const bool has_body = item.unreadable ? item.unreadable->body.front() != ";" : item.is_defined();
+  return strength_of(item.linkage, has_body);
+}
 
 void merge_equals(Function& /*kept*/, const Function& /*other*/) {}
 void merge_equals(Variable& kept, const Variable& other) {

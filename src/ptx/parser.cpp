@@ -1,6 +1,7 @@
 #include "ptx/parser.h"
 
 #include <charconv>
+#include <optional>
 #include <unordered_map>
 #include <utility>
 
@@ -11,6 +12,7 @@
 #include "ptx/scopes.h"
 #include "ptx/string_literal.h"
 #include "ptx/symbols.h"
+#include "ptx/unreadable.h"
 
 namespace longhaul::ptx {
 namespace syntax {
@@ -104,13 +106,49 @@ class ModuleParser {
       for (std::string& text : parse_pragma(lexer_)) module_.pragmas.push_back(std::move(text));
     } else if (lexer_.accept(".alias")) {
       parse_alias();
+    } else if (lexer_.at(".nv_intermediate_source_section")) {
+      const Token first = lexer_.peek();
+      skip_statement(lexer_, scopes_, first, {first.line, "this section is never closed"});
     } else if (!lexer_.accept(";")) {
+      parse_or_skip_declaration();
+    }
+  }
+
+  void parse_or_skip_declaration() {
+    const Token first = lexer_.peek();
+    if (!first.is(Token::Kind::Dotted)) lexer_.fail_expected("a declaration");
+    std::optional<Function> function;
+    std::vector<Function> declared_inside;
+    std::vector<Declaration> variables;
+    try {
       const Linkage linkage = parse_linkage(lexer_);
       if (lexer_.at(".entry") || lexer_.at(".func")) {
-        parse_function(linkage);
+        function = parse_function(linkage, declared_inside);
       } else {
-        parse_variables(linkage);
+        variables = parse_variables(linkage);
       }
+    } catch (const SyntaxError& error) {
+      if (error.is_mistake) throw;
+      while (scopes_.depth() > 0) scopes_.close();
+      add_unreadable(skip_statement(lexer_, scopes_, first, error));
+    }
+    for (Declaration& declaration : variables) add_variable(std::move(declaration.variable));
+    if (function && !function->is_defined()) return add_declaration(std::move(*function));
+    if (function) add_definition(std::move(*function));
+    for (Function& declared : declared_inside) add_declaration(std::move(declared));
+  }
+
+  void add_unreadable(SkippedStatement skipped) {
+    Function& function = skipped.function;
+    if (function.unreadable->before_name.empty()) {
+      if (!function.name.empty())
+        scopes_.declare_in_module(function.name, {.kind = Meaning::Kind::Unreadable});
+      function.name = "$unreadable" + std::to_string(module_.functions.size());
+      module_.functions.push_back(std::move(function));
+    } else if (skipped.has_body) {
+      add_definition(std::move(function));
+    } else {
+      add_declaration(std::move(function));
     }
   }
 
@@ -130,32 +168,36 @@ class ModuleParser {
     lexer_.expect(";");
   }
 
-  void parse_variables(Linkage linkage) {
-    for (Declaration& declaration : parse_declarations(lexer_, scopes_, linkage)) {
-      Variable& variable = declaration.variable;
+  std::vector<Declaration> parse_variables(Linkage linkage) {
+    std::vector<Declaration> declarations = parse_declarations(lexer_, scopes_, linkage);
+    for (const auto& [variable, count] : declarations) {
       if (variable.space == Space::Reg) {
         throw SyntaxError{variable.line, "the register " + cite(variable.name) + " is outside any function"};
       }
-      const Place place{false, linkage != Linkage::Extern, module_.variables.size()};
-      if (!record(variable.name, variable.line, place)) continue;
-      scopes_.declare_in_module(variable.name, meaning_of(variable));
-      module_.variables.push_back(std::move(variable));
     }
+    return declarations;
   }
 
-  void parse_function(Linkage linkage) {
+  Function parse_function(Linkage linkage, std::vector<Function>& declared_inside) {
     Function function = parse_function_head(lexer_, linkage);
-    const bool is_definition = lexer_.at("{");
-    if (!is_definition && !lexer_.accept(";")) lexer_.fail_expected("`{` or `;`");
-    if (!is_definition) {
-      add_declaration(std::move(function));
-      return;
-    }
+    if (lexer_.accept(";")) return function;
+    if (!lexer_.at("{")) lexer_.fail_expected("`{` or `;`");
+    scopes_.declare_function(function.name);
+    parse_body(lexer_, scopes_, function, declared_inside);
+    return function;
+  }
+
+  void add_variable(Variable variable) {
+    const Place place{false, variable.linkage != Linkage::Extern, module_.variables.size()};
+    if (!record(variable.name, variable.line, place)) return;
+    scopes_.declare_in_module(variable.name, meaning_of(variable));
+    module_.variables.push_back(std::move(variable));
+  }
+
+  void add_definition(Function function) {
     record(function.name, function.line, {true, true, module_.functions.size()});
     scopes_.declare_function(function.name);
-    std::vector<Function> declared_inside = parse_body(lexer_, scopes_, function);
     module_.functions.push_back(std::move(function));
-    for (Function& declared : declared_inside) add_declaration(std::move(declared));
   }
 
   void add_declaration(Function function) {
@@ -213,7 +255,7 @@ class ModuleParser {
 };
 
 template <class Reader>
-Result<Module> read_text(std::string_view text, const Reader& reader) {
+auto read_text(std::string_view text, const Reader& reader) -> Result<decltype(reader(text))> {
   if (text.size() > kMaxTextBytes) {
     return fail("line 1: the PTX is {} bytes, over the limit of {}; split the module", text.size(),
                 kMaxTextBytes);
@@ -234,6 +276,18 @@ Result<Module> read_text(std::string_view text, const Reader& reader) {
 }  // namespace syntax
 
 Result<Module> parse(std::string_view text) {
+  Result<Module> module = parse_for_linking(text);
+  if (!module) return module;
+  const Unreadable* first = nullptr;
+  for (const Function& function : module->functions) {
+    if (function.is_defined() && !function.unreadable) return module;
+    if (first == nullptr && function.unreadable) first = &*function.unreadable;
+  }
+  if (first != nullptr) return fail("line {}: {}", first->line, first->error);
+  return module;
+}
+
+Result<Module> parse_for_linking(std::string_view text) {
   return syntax::read_text(text,
                            [](std::string_view source) { return syntax::ModuleParser(source).parse(); });
 }
@@ -242,6 +296,18 @@ Result<Module> parse_header(std::string_view text) {
   return syntax::read_text(text, [](std::string_view source) {
     syntax::Lexer lexer(source);
     return syntax::parse_preamble(lexer);
+  });
+}
+
+Result<void> set_version(std::string& text, std::uint32_t version) {
+  const auto number = syntax::read_text(text, [](std::string_view source) {
+    syntax::Lexer lexer(source);
+    lexer.expect(".version");
+    return lexer.expect(syntax::Token::Kind::Float64, "a version such as 8.0").text;
+  });
+  return number.map([&](std::string_view old) {
+    text.replace(static_cast<std::size_t>(old.data() - text.data()), old.size(),
+                 fmt::format("{}.{}", version / 10, version % 10));
   });
 }
 

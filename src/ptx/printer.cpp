@@ -61,6 +61,7 @@ void append_signature(std::string& out, const Signature& signature, std::string_
   out += name;
   append_parameters(out, signature.parameters, false, spelling);
   if (signature.no_return) out += " .noreturn";
+  out += signature.convention;
 }
 
 void append_directive(std::string& out, const Directive& directive) {
@@ -95,6 +96,7 @@ class FunctionPrinter {
   void print_definition() {
     out_ += '\n';
     print_head();
+    if (function_.unreadable) return print_unreadable_body();
     for (const Directive& directive : function_.directives) append_directive(out_, directive);
     out_ += "\n{\n";
     print_registers();
@@ -113,7 +115,20 @@ class FunctionPrinter {
   }
 
  private:
+  void print_unreadable_body() {
+    const std::vector<std::string>& pieces = function_.unreadable->body;
+    const std::vector<Operand>& symbols = function_.blocks[0].code[0].operands;
+    for (std::size_t i = 0; i < symbols.size(); ++i) out_.append(pieces[i]).append(symbols[i].name);
+    out_.append(pieces.back()).append("\n");
+  }
+
   void print_head() {
+    if (const std::optional<Unreadable>& text = function_.unreadable) {
+      if (text->before_name.empty()) return;
+      out_.append(linkage_prefix(function_.linkage)).append(text->before_name);
+      out_.append(function_.name).append(text->after_name);
+      return;
+    }
     out_.append(linkage_prefix(function_.linkage)).append(function_.is_kernel ? ".entry " : ".func ");
     append_signature(out_, function_.signature, function_.name, &spelling_);
   }

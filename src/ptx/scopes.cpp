@@ -43,7 +43,7 @@ void Scopes::declare(const std::string& name, Meaning meaning, std::uint32_t lin
                      std::optional<std::uint32_t> count) {
   std::size_t& latest = (count ? ranges_ : names_).try_emplace(name, kNone).first->second;
   if (latest != kNone && latest >= scope_starts_.back()) {
-    throw SyntaxError{line, cite(name) + " is declared twice in one scope"};
+    fail_for_mistake(line, cite(name) + " is declared twice in one scope");
   }
   entries_.push_back({name, std::move(meaning), count, latest, ++serial_});
   latest = entries_.size() - 1;
@@ -82,8 +82,8 @@ std::string Scopes::mark(const std::string& name) { return name + kScopeMark + s
 void Scopes::charge_expansion(std::string_view name, std::uint64_t copies, std::uint32_t line) {
   expanded_ += copies * (1 + name.size() / 256);
   if (expanded_ > kMaxExpandedItems) {
-    throw SyntaxError{line, "the module's target lists and numbered variables pass the limit of " +
-                                std::to_string(kMaxExpandedItems) + " items"};
+    fail_for_mistake(line, "the module's target lists and numbered variables pass the limit of " +
+                               std::to_string(kMaxExpandedItems) + " items");
   }
 }
 

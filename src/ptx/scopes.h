@@ -14,7 +14,15 @@
 namespace longhaul::ptx::syntax {
 
 struct Meaning {
-  enum class Kind : std::uint8_t { Register, Variable, Function, Prototype, CallTargets, BranchTargets };
+  enum class Kind : std::uint8_t {
+    Register,
+    Variable,
+    Function,
+    Prototype,
+    CallTargets,
+    BranchTargets,
+    Unreadable
+  };
 
   Kind kind = Kind::Variable;
   Type type = Type::B8;  // Of a register, or of a variable's elements.

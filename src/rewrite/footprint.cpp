@@ -56,7 +56,7 @@ Footprint footprint_of(const ptx::Module& module, std::string_view kernel) {
       (is_literal(variable) ? footprint.uses_literals : footprint.uses_module_state) = true;
   }
   for (const Function& function : reached.functions) {
-    if (!function.is_defined()) {
+    if (!function.is_defined() || function.unreadable) {
       footprint.prints |= function.name == "vprintf";
       footprint.uses_heap |= function.name == "malloc" || function.name == "free";
       if (!is_system_call(function.name)) footprint.external_call = function.name;

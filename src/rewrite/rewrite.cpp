@@ -200,7 +200,7 @@ std::vector<std::string> pass_names() {
 bool has_bounded_threads(const ptx::Module& module, std::string_view kernel) {
   ptx::Module extracted = extract_kernel(module, kernel);
   for (const Function& function : extracted.functions) {
-    if (!function.is_defined() && !is_system_call(function.name)) return false;
+    if (function.unreadable || (!function.is_defined() && !is_system_call(function.name))) return false;
   }
   normalise_functions(extracted);
   const std::optional<std::uint64_t> cost = CallPlan(extracted, kPollBudget).of(std::string(kernel)).cost;

@@ -142,7 +142,7 @@ void KernelStats::on_slice(const slicing::SliceEnded& slice) {
 }
 
 void KernelStats::on_abandoned(const Error& cause) {
-  log_error("{} stopped halfway, so its results are incomplete: {}", demangle(symbol_), cause.message);
+  log_error("{} stopped halfway, so its results are incomplete: {}", short_name(symbol_), cause.message);
   run_stats_.mark_failed();
 }
 

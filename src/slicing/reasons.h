@@ -58,6 +58,8 @@ constexpr Reason kAmbiguousName = {codes::kAmbiguousName,
                                    "several of the linked files define a name that it needs",
                                    "give each static variable and kernel a name of its own"};
 constexpr Reason kJitFailed = {codes::kJitFailed, "the driver rejected its rewritten form", kReportIt};
+constexpr Reason kPtxTooNew = {codes::kPtxTooNew, "the driver rejected its PTX, which is of a newer CUDA",
+                               "update the NVIDIA driver, or rebuild it with the driver's version of CUDA"};
 constexpr Reason kMissingSymbol = {codes::kMissingSymbol, "the driver cannot find a variable that it uses",
                                    "pass the variable's address to the kernel as an argument"};
 constexpr Reason kFunctionPointers = {

@@ -7,6 +7,9 @@
 
 #include "base/log.h"
 #include "image/cubin.h"
+#include "image/cures.h"
+#include "platform/environment.h"
+#include "platform/paths.h"
 #include "slicing/refusal_codes.h"
 #include "store/cache.h"
 
@@ -30,6 +33,17 @@ Cache origin_cache() { return Cache::for_user("origins"); }
 ContentHash origin_key(std::string_view cubin) {
   cubin = cubin.substr(0, image::length_of_elf(cubin));
   return hash_parts({"origin 1", cubin.substr(0, cubin.find_last_not_of('\0') + 1)});
+}
+
+bool is_python() {
+  const std::string path = platform::executable_path().value_or("");
+  return path.substr(path.find_last_of("/\\") + 1).starts_with("python");
+}
+
+// With line information, ptxas puts the PTX into the cubin.
+std::string cure_for_cubin() {
+  if (platform::get_environment("TRITON_DISABLE_LINE_INFO")) return "unset TRITON_DISABLE_LINE_INFO";
+  return "compile it with -lineinfo, or if a framework cached it, empty that cache";
 }
 
 }  // namespace
@@ -62,19 +76,15 @@ tl::expected<image::SelectedPtx, image::NoPtx> find_ptx(const image::Image& imag
   if (const auto origin = is_cubin ? find_origin(image.bytes) : std::nullopt)
     return image::select_ptx(*origin, device);
   auto selected = image::select_ptx(image, device);
-  if (selected || (selected.error().code != slicing::codes::kNoPtx &&
-                   selected.error().code != slicing::codes::kPtxOfOtherArchitecture)) {
-    return selected;
-  }
-  if (is_cubin) {
+  if (selected || selected.error().missing_target.empty()) return selected;
+  image::NoPtx& why = selected.error();
+  if (is_cubin && why.code == slicing::codes::kNoPtx) {
     log_debug("cubin {} of {} bytes has no recorded origin", origin_key(image.bytes).hex(),
               image.bytes.size());
-    selected.error().cure =
-        "if a framework cached it, empty that cache, so that it is compiled under longhaul; for Triton, "
-        "unset "
-        "TRITON_DISABLE_LINE_INFO; for nvcc -cubin, add -lineinfo";
+    why.cure = cure_for_cubin();
+  } else if (is_python()) {
+    why.cure = image::add_ptx_cure(why.missing_target, image::Builder::PyTorch);
   }
-  selected.error().cure += "; if it is a library's own, such as PyTorch's, give each call less work";
   return selected;
 }
 

@@ -53,6 +53,15 @@ TEST(Demangle, ChangesOnlyMangledNames) {
   EXPECT_EQ(demangle("_ZN2ns4fillILi4EEEvPf"), "void ns::fill<4>(float*)");
   EXPECT_EQ(demangle("__nv_static_23__b1d4fc78_4_m_cu__Z1kPi__Z2skv"), "sk()");
   EXPECT_EQ(demangle("__nv_static_99__short"), "__nv_static_99__short");
+}
+
+TEST(Text, AShortNameLosesItsDeepestArgumentsFirst) {
+  const std::string word(100, 'w');
+  EXPECT_EQ(short_name("_ZN2ns4fillILi4EEEvPf"), "void ns::fill<4>(float*)");
+  EXPECT_EQ(short_name("_Z4scanI6PolicyI100" + word + "EEvPf"), "void scan<Policy<...> >(float*)");
+  EXPECT_EQ(short_name("_ZN12_GLOBAL__N_14scanI100" + word + "EEvv"),
+            "void (anonymous namespace)::scan<...>()");
+  EXPECT_EQ(short_name(word + word), word + word);
   for (const char* name : {"", "f", "i", "saxpy", "_Z", "_Z99short"}) EXPECT_EQ(demangle(name), name);
   const std::string deep = "_Z1f" + std::string(1'000'000, 'P') + "i";
   EXPECT_TRUE(demangle(deep) == deep);

@@ -115,7 +115,9 @@ TEST_F(Files, InspectNamesKernelsThatHaveNoUsablePtx) {
   const auto kernel = kernels_of(cubin).at(0);
   EXPECT_EQ(kernel.at("name"), "count(unsigned int*)");
   EXPECT_EQ(kernel.at("reason_code"), "no-ptx");
-  EXPECT_EQ(kernel.at("cure"), "rebuild it with PTX: add -gencode arch=compute_90,code=compute_90 to nvcc");
+  EXPECT_EQ(kernel.at("cure"),
+            "rebuild it with -gencode arch=compute_90,code=compute_90 in NVCC_APPEND_FLAGS, or "
+            "90-virtual in CMAKE_CUDA_ARCHITECTURES");
 
   const std::string fatbin =
       image::make_fatbin({{image::TestEntry::kCubin, 90, read(cubin)}, {.code = kOneKernel + "?"}});
@@ -148,6 +150,32 @@ TEST_F(Files, RewriteWarnsOfAKernelThatItLeaves) {
   expect_one_line(longhaul({"rewrite", write("in.ptx", kOneKernel + kUnknownKernel), "-o", path("out.ptx")}),
                   0, "odd is left as it was");
   EXPECT_NE(read(path("out.ptx")).find("frobnicate.b32"), std::string::npos);
+}
+
+TEST_F(Files, UnknownSyntaxCostsOnlyTheKernelsThatReachIt) {
+  const std::string file = write("in.ptx", kOneKernel + R"(
+      .func helper(.reg .b32 n) { .reg .b32 a; add.u32 a, a + 1, 1; ret; }
+      .global .u64 table = helper;
+      .visible .entry direct() { call helper, (1); }
+      .visible .entry indirect() {
+        .reg .b64 f; ld.global.u64 f, [table]; p: .callprototype _ (.reg .b32 _); call f, (1), p; })");
+  const auto kernels = kernels_of(file);
+  ASSERT_EQ(kernels.size(), 3U);
+  EXPECT_EQ(kernels[0].at("sliceable"), true);
+  for (const auto& kernel : {kernels[1], kernels[2]}) {
+    EXPECT_EQ(kernel.at("reason_code"), "unreadable-ptx");
+    EXPECT_EQ(kernel.at("reason_ptx_line"), 18);
+  }
+  EXPECT_EQ(longhaul({"rewrite", file, "-o", path("out.ptx")}).status.code, 0);
+  assemble(path("out.ptx"));
+}
+
+TEST_F(Files, ACompanionDoesNotSpillToSharedMemory) {
+  std::string text = kOneKernel;
+  text.replace(text.find("8.0"), 3, "9.0")
+      .insert(text.find("ld.param"), R"(.pragma "enable_smem_spilling";)");
+  EXPECT_EQ(longhaul({"rewrite", write("in.ptx", text), "-o", path("out.ptx")}).err, "");
+  assemble(path("out.ptx"));
 }
 
 TEST_F(Files, HowAFileWasSavedChangesNothing) {
@@ -203,6 +231,23 @@ TEST_F(Files, BadCommandLinesGetOneLine) {
   expect_one_line(longhaul({"inspect", "a.ptx", "--jsno"}), 2, "--jsno");
   expect_one_line(longhaul({"rewrite", "a.ptx"}), 2, "--output is required");
   EXPECT_EQ(longhaul({"--version"}).out, "longhaul " + std::string(version()) + "\n");
+}
+
+TEST_F(Files, CommonSlipsGetAHint) {
+  const auto run = [](const std::string& file) { return longhaul({"run", "--device", "cpu", file}); };
+  expect_one_line(run(write("app.cu", "")), 126, "compile it with nvcc");
+  expect_one_line(run(write("script.py", "print(1)")), 126, "'python " + path("script.py"));
+  std::filesystem::permissions(path("script.py"), std::filesystem::perms::owner_all);
+  expect_one_line(run(path("script.py")), 126, "'python " + path("script.py"));
+  expect_one_line(run(path("missing.py")), 127, "no such file");
+  expect_one_line(longhaul({"./app", "--size", "9"}), 2, "longhaul run -- ./app");
+}
+
+TEST_F(Files, HelpIsACommandAndHasExamples) {
+  EXPECT_EQ(longhaul({"help"}).out, longhaul({"--help"}).out);
+  EXPECT_NE(longhaul({"help"}).out.find("  longhaul run -- "), std::string::npos);
+  for (const std::string command : {"run", "check", "inspect", "rewrite", "doctor", "watchdog"})
+    EXPECT_NE(longhaul({"help", command}).out.find("Examples:\n  longhaul " + command), std::string::npos);
 }
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include <set>
 #include <string>
 
+#include "driver/cuda_api.h"
 #include "driver/entry_points.h"
 
 namespace longhaul::driver {
@@ -50,7 +51,15 @@ TEST(CallClasses, EveryCallOfTheToolkitIsListedOnceByItsWholeName) {
 
 TEST(CallClasses, EveryListedCallExists) {
   const std::set<std::string> declared = calls_of_the_toolkit();
-  for (const std::string& name : classed_calls()) EXPECT_TRUE(declared.contains(name)) << name;
+  for (const ClassifiedCalls& calls : classified_calls()) {
+    if (calls.cuda_version > CUDA_VERSION) continue;
+    for (const std::string_view name : calls.names) EXPECT_TRUE(declared.contains(std::string(name))) << name;
+  }
+}
+
+TEST(CallClasses, AHarmlessCallOfANewerToolkitDoesNotWait) {
+  EXPECT_TRUE(find_entry_point("cuGraphGetId") != nullptr || is_independent_extension("cuGraphGetId"));
+  EXPECT_FALSE(is_independent_extension("cuMemcpyWithAttributesAsync"));
 }
 
 TEST(CallClasses, AnUnknownCallWaits) {

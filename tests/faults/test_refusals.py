@@ -104,6 +104,14 @@ class RefusalTest(unittest.TestCase):
     def test_a_companion_that_the_driver_rejects(self):
         self.expect_fallback("jit-failed", "sliced", "cuModuleLoadDataEx:1", INVALID_PTX)
 
+    def test_ptx_that_is_newer_than_the_driver_is_sliced_unless_the_driver_rejects_it(self):
+        unknown = ".visible .entry other() { .novel 1; ret; }"
+        self.file.write_text(ptx(unknown).replace(".version 8.0", ".version 10.1"))
+        self.expect_reported(None, self.launch(), "--strict")
+        self.assertRegex(self.file.with_name("report.json").read_text(), r'"suspensions": [1-9]')
+        failure = {"fail_call": "cuModuleLoadDataEx:1", "fail_with": INVALID_PTX}
+        self.expect_reported("ptx-too-new", self.launch(), **failure)
+
     def test_a_variable_that_the_driver_cannot_find(self):
         self.expect_fallback("missing-symbol", "sliced", "cuModuleGetGlobal:1", NOT_FOUND)
 

@@ -64,6 +64,22 @@ inline std::string make_fatbin(const std::vector<TestEntry>& entries) {
   return fatbin;
 }
 
+// As `nvcc --concat` of CUDA 13.5 writes it: one entry, whose header lists the parts of its payload.
+inline std::string make_concatenated_fatbin(const std::vector<TestEntry>& parts, std::uint64_t compression) {
+  TestEntry whole = {.kind = 0x100, .flags = compression};
+  for (const TestEntry& part : parts) {
+    std::string header = make_fatbin({{part.kind, part.sm, "", part.flags, part.options}}).substr(16);
+    header.resize(header.size() - 8);
+    poke(header, 4, static_cast<std::uint32_t>(whole.code.size()));
+    poke(header, 8, std::uint64_t{part.code.size()});
+    whole.options += header;
+    whole.code += part.code;
+  }
+  std::string fatbin = make_fatbin({whole});
+  poke(fatbin, 16 + 64, static_cast<std::uint32_t>(parts.size()));
+  return fatbin;
+}
+
 // An ELF header alone, as CUDA 12 writes it: the flags hold both targets.
 inline std::string make_empty_cubin(std::uint32_t sm, std::uint32_t virtual_sm) {
   std::string cubin = "\177ELF\2\1\1\x33\7";

@@ -6,6 +6,7 @@
 #include <tuple>
 
 #include "image/coff_builder.h"
+#include "image/cures.h"
 #include "image/fatbin_builder.h"
 #include "image/host_file.h"
 #include "image/selection.h"
@@ -120,7 +121,12 @@ TEST(Image, SelectsThePtxOfTheCodeThatWouldRun) {
       {{cubin_entry(90, 90), ptx_entry(75)}, {90}, "ptx-of-other-architecture"},
       {{cubin_entry(90, 90, kA), ptx_entry(90)}, {90}, "ptx-of-other-architecture"},
       {{cubin_entry(90, 90)}, {90}, "no-ptx"},
-      {{cubin_entry(90, 90), ptx_entry(90)}, {90, 78}, "ptx-too-new"},
+      {{cubin_entry(90, 90), ptx_entry(90)}, {90, 78}, "compute_90"},
+      {{cubin_entry(80, 80), ptx_entry(80), ptx_entry(86)}, {87}, "compute_86"},
+      {{cubin_entry(70, 70), ptx_entry(60)}, {72}, "compute_60"},
+      {{cubin_entry(87, 80), ptx_entry(80), ptx_entry(87)}, {87}, "compute_80"},
+      {{cubin_entry(80, 80), cubin_entry(87, 87), ptx_entry(80)}, {89}, "compute_80"},
+      {{cubin_entry(86, 86)}, {87}, "no-code-for-device"},
       {{cubin_entry(86, 86), ptx_entry(90)}, {80}, "no-code-for-device"},
       {{{TestEntry::kLtoIr, 90, "ir"}, ptx_entry(90)}, {90}, "link-time-optimised"},
       {{{TestEntry::kCubin, 90, "junk"}, ptx_entry(90)}, {90}, "unreadable-image"},
@@ -130,6 +136,50 @@ TEST(Image, SelectsThePtxOfTheCodeThatWouldRun) {
     const std::string fatbin = make_fatbin(entries);
     EXPECT_EQ(outcome(select_ptx(image_in(fatbin).value(), device)), expected) << "case " << i;
   }
+}
+
+TEST(Image, LowersTheVersionToTheDriversOnEveryRoute) {
+  const std::string text = "// Not .version 9.5\n.version\t10.1\n.target sm_90\n";
+  const std::string fatbin = make_fatbin({cubin_entry(90, 90), {TestEntry::kPtx, 90, text}});
+  for (const Image& image : {Image{Format::Ptx, text}, Image{Format::Fatbin, fatbin}}) {
+    const SelectedPtx selected = select_ptx(image, {90, 88}).value();
+    EXPECT_EQ(selected.text, "// Not .version 9.5\n.version\t8.8\n.target sm_90\n");
+    EXPECT_TRUE(selected.lowered);
+    EXPECT_FALSE(select_ptx(image, {90, 101}).value().lowered);
+  }
+  const SelectedPtx linked = select_ptx({Format::Fatbin, fatbin, {fatbin, fatbin}}, {90, 88}).value();
+  EXPECT_TRUE(linked.lowered && linked.text.starts_with(".version 8.8\n"));
+}
+
+TEST(Image, ReadsConcatenatedEntries) {
+  const std::string older = ptx_for("80", std::string(500, ' '));
+  for (const std::uint64_t flags : {TestEntry::kLz4, TestEntry::kZstd}) {
+    const std::string fatbin = make_concatenated_fatbin({{TestEntry::kPtx, 80, older, 0, "-O 3 -g "},
+                                                         ptx_entry(90, TestEntry::kOnlyThisSm),
+                                                         cubin_entry(80, 80)},
+                                                        flags);
+    const Image image = image_in(fatbin).value();
+    EXPECT_EQ(select_ptx(image, {86}).value().text, older);
+    EXPECT_TRUE(select_ptx(image, {86}).value().options.debug);
+    EXPECT_EQ(select_machine_code(image, {86}).value(), make_empty_cubin(80, 80));
+    EXPECT_EQ(outcome(select_ptx(image, {90})), "compute_90a");
+    // These are the number of parts, and the first part's offset and size.
+    for (const std::size_t offset : {16 + 64, 16 + 72 + 4, 16 + 72 + 8}) {
+      std::string bad = fatbin;
+      poke(bad, offset, std::uint32_t{1} << 30);
+      EXPECT_EQ(outcome(select_ptx(image_in(bad).value(), {86})), "unreadable-image") << offset;
+    }
+  }
+}
+
+TEST(Image, ACureNamesTheBuildersOwnSetting) {
+  const auto says = [](Builder builder, std::string_view part) {
+    return add_ptx_cure("compute_100a", builder).find(part) != std::string::npos;
+  };
+  EXPECT_TRUE(says(Builder::Nvcc, "arch=compute_100a,code=compute_100a in NVCC_APPEND_FLAGS"));
+  EXPECT_TRUE(says(Builder::Nvcc, " 100a-virtual in CMAKE_CUDA_ARCHITECTURES"));
+  EXPECT_TRUE(says(Builder::VisualStudio, " compute_100a,compute_100a in Visual Studio"));
+  EXPECT_TRUE(says(Builder::PyTorch, "TORCH_CUDA_ARCH_LIST=10.0a+PTX"));
 }
 
 TEST(Image, DistrustsALinkedFileThatHoldsLtoIr) {

@@ -7,6 +7,7 @@
 
 #include "image/bytes.h"
 #include "image/cubin.h"
+#include "image/cures.h"
 #include "image/elf.h"
 #include "image/function_table.h"
 #include "image/host_file.h"
@@ -67,8 +68,7 @@ TEST(Toolkit, ReadsCubins) {
     EXPECT_EQ(cubin.virtual_sm, 80U);
     EXPECT_EQ(cubin.kernels, std::vector<std::string>{"fill"});
     EXPECT_EQ(image_at(bytes.data()).value().bytes.size(), bytes.size());
-    EXPECT_EQ(select_ptx(image_in(bytes).value(), {86}).error().cure,
-              "rebuild it with PTX: add -gencode arch=compute_80,code=compute_80 to nvcc");
+    EXPECT_EQ(select_ptx(image_in(bytes).value(), {86}).error().cure, add_ptx_cure("compute_80"));
   }
 }
 

@@ -103,6 +103,8 @@ TEST(Instructions, Bits) {
       {"clz.b32 r, 0", 32},
       {"clz.b64 r, 0x100", 55},
       {"brev.b32 r, 0x13", 0xC8000000},
+      {"clmad.lo.u64 d, 7, 3, 0x10", 0x19},
+      {"clmad.hi.u64 d, 0xC000000000000000, 6, 0x10", 0x12},
       {"bfind.u32 r, 0", 0xFFFFFFFF},
       {"bfind.s32 r, -5", 2},
       {"bfind.shiftamt.u64 r, 0x10", 59},

@@ -21,6 +21,16 @@ std::string first_instruction(const Module& module, std::string_view name) {
   return print(function, function.blocks.at(0).code.at(0));
 }
 
+TEST(Link, KeepsAnUnreadableFunctionAndRenamesWhatItUses) {
+  const std::string odd = ".global .u8 v; .visible .func f() {\n.loc 1 2 3\n.novel v+1; }";
+  const std::string user = ".global .u8 v; .extern .func f(.param .novel x); .entry k() { call f; }";
+  const Module module =
+      link({parsed(with_preamble(user)), parse_for_linking(with_preamble(odd)).value()}).value().module;
+  EXPECT_NE(print(module).find(".visible .func f() {\n\n.novel v$2+1; }"), std::string::npos)
+      << print(module);
+  EXPECT_TRUE(parsed(print(module)).function("f")->unreadable);
+}
+
 TEST(Link, PrefersStrongToWeakToDeclared) {
   const Module module =
       link_texts({".extern .func f(); .weak .func g() { first; } .weak .func h() { weak; }"

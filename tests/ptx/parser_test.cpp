@@ -226,6 +226,61 @@ TEST(Parser, NamesTheLineAndTheCauseOfAnError) {
   }
 }
 
+TEST(Parser, ReadsWhatPtx95Added) {
+  const Module module = parsed(with_preamble(R"(
+      .entry k() .language "cuda c++", 3 .minperctamemory 64 { .reg .b64 f;
+        .loc 1 1 1
+        .loc_intermediate 2 3 4
+        op %perctamemorysize, %locality_domain_id;
+        p: .callprototype _ () .abi_preserve 16 .abi_preserve_control 2; call f, p; }
+      .nv_intermediate_source_section { .code_block { .ir_name: "TileIR" .sourceFileName: 2
+        .source_begin #loc = "} ' .source_end } })"));
+  ASSERT_EQ(module.functions.size(), 1U);
+  EXPECT_EQ(code_of(module.functions[0]),
+            "op %perctamemorysize, %locality_domain_id; call %rd0, (), $Lprototype0;");
+  EXPECT_NE(print(module).find("k()\n.minperctamemory 64\n{"), std::string::npos);
+  EXPECT_NE(print(module).find("() .abi_preserve 16 .abi_preserve_control 2;"), std::string::npos);
+}
+
+// The names of the functions that could not be read, with "-" for any other statement.
+std::string unreadable_names(const Module& module) {
+  std::string names;
+  for (const Function& function : module.functions) {
+    if (function.unreadable) names += function.name.starts_with('$') ? "-" : function.name;
+  }
+  return names;
+}
+
+TEST(Parser, UnknownSyntaxCostsOneFunction) {
+  const std::vector<std::pair<std::string, std::string>> cases = {
+      {".entry a() { { .novel 1; } op v; }", "a"},
+      {".entry a() { op %novel; }", "a"},
+      {".entry a() { op 0h3c00, 'x', \"}\"; /* } */ }", "a"},
+      {".visible .entry a(.param .novel x) .pragma \"p\"; { ret; }", "a"},
+      {".weak .func .attribute(.unified(1, 2)) (.param .b32 r) a() { ret; }", "a"},
+      {".extern .func a(.param .novel x); .entry b() { call a, (1); }", "a"},
+      {".func a(.param .novel x); .func a(.param .novel x) { ret; }", "a"},
+      {".global .novel w[2] = {1, {2}}; .global .u64 p = w; .entry a() { op p; } .entry b() { op w; }",
+       "--ab"},
+      {".novel 1, \"two\"", "-"},
+      {".novel { .more { 1 } }", "-"},
+  };
+  for (const auto& [text, names] : cases) {
+    const Module module = parsed(with_preamble(".global .u32 v;\n" + text + "\n.entry k() { op v; }"));
+    for (const Module& each : {module, parsed(print(module))}) {
+      EXPECT_EQ(unreadable_names(each), names) << text;
+      EXPECT_EQ(code_of(*each.function("k")), "op v;") << text;
+    }
+  }
+}
+
+TEST(Parser, AMistakeCostsTheModule) {
+  for (const char* text :
+       {".entry a() { bra nowhere; }", ".entry a() { op 1\nret; }", ".entry a() { .novel {",
+        ".entry a() { .novel; #if }", ".entry k() { .novel; }", ".novel )", "}"})
+    EXPECT_FALSE(parse(with_preamble(".entry k() { ret; }\n" + std::string(text)))) << text;
+}
+
 TEST(Parser, AcceptsNestingUpToTheLimit) {
   const std::string body = repeated("{", kMaxNesting - 1) + "ret;" + repeated("}", kMaxNesting - 1);
   EXPECT_EQ(code_of(parsed(with_kernel(body)).functions.back()), "ret;");

@@ -179,13 +179,13 @@ TEST_F(Compilers, AnOriginSurvivesACacheThatCannotBeWritten) {
     EXPECT_FALSE(image::parse_origin(damaged));
 }
 
-TEST(CompilerOptions, APtxVersionIsLoweredOnlyWithinItsMajorVersion) {
+TEST(CompilerOptions, APtxVersionIsLoweredToTheDrivers) {
   const auto select = [](std::uint32_t newest) {
-    return image::select_assembled_ptx(std::string(kEmptyKernel), "", {.sm = 90, .ptx_version = newest});
+    return image::select_assembled_ptx(kEmptyKernel, "", {.sm = 90, .ptx_version = newest});
   };
   EXPECT_THAT(select(90).value().text, testing::StartsWith(".version 8.5\n"));
   EXPECT_THAT(select(82).value().text, testing::StartsWith(".version 8.2\n"));
-  EXPECT_EQ(select(78).error().code, "ptx-too-new");
+  EXPECT_THAT(select(78).value().text, testing::StartsWith(".version 7.8\n"));
 }
 
 TEST(CompilerOptions, EverySpellingReachesPtxas) {

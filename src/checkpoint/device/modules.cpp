@@ -15,6 +15,7 @@ Result<const Modules::KnownKernel*> Modules::describe(const Handle& module, cons
   const ptx::Function* function = parsed->function(kernel);
   if (!function || !function->is_kernel || !function->is_defined() || (*ptx)->is_ambiguous(kernel))
     return fail("its PTX cannot be found");
+  if (function->unreadable) return fail("its PTX cannot be read: {}", function->unreadable->error);
   return &(kernels[kernel] = {rewrite::footprint_of(*parsed, kernel), (*ptx)->digest(),
                               (*ptx)->may_spin(kernel).value_or(false)});
 }

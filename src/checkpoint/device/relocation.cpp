@@ -32,7 +32,7 @@ Result<std::vector<std::uint8_t>> initial_value(const ptx::Variable& variable, c
   std::vector<std::uint8_t> bytes = variable.initial_bytes;
   for (const ptx::Relocation& relocation : variable.relocations) {
     const auto target = values.find(relocation.symbol);
-    if (target == values.end()) return fail("a pointer to {}", demangle(relocation.symbol));
+    if (target == values.end()) return fail("a pointer to {}", short_name(relocation.symbol));
     const std::uint64_t pointer = (target->second + relocation.addend) >> (8 * relocation.byte.value_or(0));
     const std::size_t size = relocation.byte ? 1 : sizeof pointer;
     bytes.resize(std::max<std::size_t>(bytes.size(), relocation.offset + size));
@@ -56,11 +56,11 @@ Result<Relocation> relocate(const driver::Driver& api, runtime::ModulePtx& ptx, 
   for (const ptx::Variable* variable : variables) {
     const std::uint64_t alignment = std::max<std::uint64_t>(variable->effective_alignment(), 16);
     bytes = (bytes + alignment - 1) / alignment * alignment;
-    if (variable->managed) return fail("the managed variable {}", demangle(variable->name));
+    if (variable->managed) return fail("the managed variable {}", short_name(variable->name));
     if (variable->linkage == ptx::Linkage::Extern || alignment > Heap::kAlignment ||
         !values.emplace(variable->name, bytes).second ||
         ((was_unseen || ptx.is_ambiguous(variable->name)) && !rewrite::is_literal(*variable))) {
-      return fail("the variable {}, which longhaul cannot move", demangle(variable->name));
+      return fail("the variable {}, which longhaul cannot move", short_name(variable->name));
     }
     bytes += std::max<std::uint64_t>(variable->bytes(), 1);
   }

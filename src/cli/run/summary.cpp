@@ -56,7 +56,7 @@ void name_the_fault(int error, const run_folder::StatsContents& stats, const Run
   const auto fault = std::ranges::find(incidents, error, &run_folder::Incident::error);
   if (fault == incidents.end())
     return log_error("the device failed with error {}, so the results may be wrong", error);
-  std::string name = demangle(fault->symbol);
+  std::string name = short_name(fault->symbol);
   if (fault->later_suspects > 0)
     name += fmt::format(", or one of {} launched after it,", fault->later_suspects);
   const std::string cause =
@@ -71,7 +71,7 @@ void name_the_fault(int error, const run_folder::StatsContents& stats, const Run
 void name_the_cancelled(std::vector<run_folder::Incident> incidents) {
   std::erase_if(incidents, [](const run_folder::Incident& incident) { return incident.error != 0; });
   if (incidents.empty()) return;
-  log_error("the results are incomplete, because {} {} cancelled", demangle(incidents.front().symbol),
+  log_error("the results are incomplete, because {} {} cancelled", short_name(incidents.front().symbol),
             incidents.size() == 1 ? "was" : fmt::format("and {} more were", incidents.size() - 1));
 }
 

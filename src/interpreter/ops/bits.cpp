@@ -133,6 +133,21 @@ void decode_find_top_bit(Decoder& decoder) {
   decoder.emit(std::move(op), lanewise<find_top_bit>, 1);
 }
 
+// `mode` is 1 for the high half of the carry-less product.
+std::uint64_t carry_less_multiply_add(const Op& op, Inputs x) {
+  std::uint64_t sum = x.c;
+  for (unsigned bit = op.mode; bit < 64; ++bit) {
+    if (is_true(x.b >> bit)) sum ^= op.mode == 0 ? x.a << bit : x.a >> (64 - bit);
+  }
+  return sum;
+}
+
+void decode_carry_less(Decoder& decoder) {
+  Op op = take_integer_op(decoder);
+  op.mode = decoder.require_one_of({"lo", "hi"});
+  decoder.emit(std::move(op), lanewise<carry_less_multiply_add>, 3);
+}
+
 void decode_permute(Decoder& decoder) {
   Op op = take_integer_op(decoder);
   if (const auto mode = decoder.take_one_of({"f4e", "b4e", "rc8", "ecl", "ecr", "rc16"})) op.mode = *mode + 1;
@@ -160,6 +175,7 @@ Opcodes bit_opcodes() {
       {"bfe", decode_integer<extract_field, 3>},
       {"bfi", decode_integer<insert_field, 4>},
       {"prmt", decode_permute},
+      {"clmad", decode_carry_less},
       {"bmsk", [](Decoder& decoder) { emit_clamping(decoder, lanewise<bit_mask>, 2); }},
       {"szext", [](Decoder& decoder) { emit_clamping(decoder, lanewise<extend_from>, 2); }},
   };

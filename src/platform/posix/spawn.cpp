@@ -9,6 +9,7 @@
 #include "platform/environment.h"
 #include "platform/file.h"
 #include "platform/paths.h"
+#include "platform/source_files.h"
 
 namespace longhaul::platform {
 namespace {
@@ -23,7 +24,9 @@ tl::expected<std::string, StartError> check_program(const std::string& path) {
     return cannot_run(path, "it is a folder or a device; name a program", kNotRunnable);
   }
   if (::access(path.c_str(), X_OK) != 0) {
-    return cannot_run(path, "it is not executable; if it is a program, use chmod +x", kNotRunnable);
+    return cannot_run(path,
+                      explain_source_file(path, "it is not executable; if it is a program, use chmod +x"),
+                      kNotRunnable);
   }
   return path;
 }
@@ -46,14 +49,16 @@ tl::expected<std::string, StartError> locate_program(const std::string& name) {
   }
   if (!not_executable.empty()) return check_program(not_executable);
   if (is_file(name)) {
-    return cannot_run(name, "it is not on PATH; for the one in this folder, write " + quote("./" + name),
-                      kNotFound);
+    const std::string cause = "it is not on PATH; for the one in this folder, write " + quote("./" + name);
+    return cannot_run(name, explain_source_file(name, cause), kNotFound);
   }
   return cannot_run(name, "it is not on PATH; check the name, or give its path", kNotFound);
 }
 
-std::string describe_exec_failure(int code) {
-  if (code == ENOEXEC) return "it is not a program for this machine, nor a script that starts with #!";
+std::string describe_exec_failure(const std::string& path, int code) {
+  if (code == ENOEXEC)
+    return explain_source_file(path,
+                               "it is not a program for this machine, nor a script that starts with #!");
   // The file itself was there a moment ago.
   if (code == ENOENT) return "its interpreter is missing; check a script's #! line, also for a CRLF line end";
   return std::generic_category().message(code);
@@ -119,7 +124,7 @@ tl::expected<pid_t, StartError> spawn(const Command& command, const std::functio
   if (retry_if_interrupted([&] { return ::read(failure->reader.get(), &cause, sizeof cause); }) <= 0)
     return child;
   retry_if_interrupted([&] { return ::waitpid(child, nullptr, 0); });
-  return cannot_run(*program, describe_exec_failure(cause), kNotRunnable);
+  return cannot_run(*program, describe_exec_failure(*program, cause), kNotRunnable);
 }
 
 ExitStatus decode_wait_status(int status) {

@@ -8,6 +8,7 @@
 #include "platform/environment.h"
 #include "platform/file.h"
 #include "platform/paths.h"
+#include "platform/source_files.h"
 #include "platform/windows/command_line.h"
 #include "platform/windows/injection.h"
 
@@ -81,9 +82,11 @@ tl::expected<Child, StartError> spawn(const Command& command, STARTUPINFOW& star
                         flags | CREATE_SUSPENDED | CREATE_UNICODE_ENVIRONMENT, environment.data(), nullptr,
                         &startup, &made)) {
     const DWORD cause = ::GetLastError();
-    return cannot_run(
-        *program, cause == ERROR_BAD_EXE_FORMAT ? "it is not a program for this machine" : error_text(cause),
-        kNotRunnable);
+    return cannot_run(*program,
+                      cause == ERROR_BAD_EXE_FORMAT
+                          ? explain_source_file(*program, "it is not a program for this machine")
+                          : error_text(cause),
+                      kNotRunnable);
   }
   const Handle thread(made.hThread);
   Child child = {Handle(made.hProcess), Handle(::CreateJobObjectW(nullptr, nullptr))};

@@ -17,6 +17,15 @@ bool same_sizes(const std::vector<ptx::Variable>& a, const std::vector<ptx::Vari
                     [](const ptx::Variable& x, const ptx::Variable& y) { return x.bytes() == y.bytes(); });
 }
 
+// The pragma only tunes speed, and ptxas rejects it in a kernel that is built as a companion is.
+void drop_spilling_to_shared(Function& function) {
+  for (ptx::Block& block : function.blocks) {
+    std::erase_if(block.code, [](const Instruction& instruction) {
+      return instruction.opcode == ".pragma" && instruction.has("enable_smem_spilling");
+    });
+  }
+}
+
 class Extractor {
  public:
   explicit Extractor(const ptx::Module& module) : module_(module) {
@@ -35,6 +44,7 @@ class Extractor {
     while (!pending_.empty()) {
       Function function = *pending_.back();
       pending_.pop_back();
+      drop_spilling_to_shared(function);
       lift_static_variables(function, result.variables);
       for_each_instruction(function, [&](Instruction& instruction) { scan(function, instruction); });
       result.functions.push_back(std::move(function));
@@ -93,10 +103,10 @@ class Extractor {
     Operand targets = group_operand(Operand::Kind::List, {});
     for (const std::string& name : *address_taken_) {
       const Function& function = *functions_.at(name);
-      if (!function.is_kernel && same_sizes(function.signature.parameters, prototype.parameters) &&
-          same_sizes(function.signature.results, prototype.results)) {
+      const bool fits = same_sizes(function.signature.parameters, prototype.parameters) &&
+                        same_sizes(function.signature.results, prototype.results);
+      if (!function.is_kernel && (fits || function.unreadable))
         targets.elements.push_back(symbol_operand(name));
-      }
     }
     return targets;
   }

@@ -123,6 +123,11 @@ std::optional<Refusal> check_declared_only(const Function& function) {
 }
 
 std::optional<Refusal> check_function(const Function& function) {
+  if (const std::optional<ptx::Unreadable>& text = function.unreadable) {
+    return Refusal{codes::kUnreadablePtx,
+                   fmt::format("its PTX cannot be read: line {}: {}", text->line, text->error),
+                   "update longhaul, or report it if ptxas accepts that line", text->line};
+  }
   if (!function.is_defined()) return check_declared_only(function);
   for (const ptx::Directive& directive : function.directives) {
     if (directive.name.find("cluster") != std::string::npos)

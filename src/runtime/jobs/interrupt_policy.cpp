@@ -17,7 +17,7 @@ bool InterruptPolicy::cancel_job(const run_folder::StatusPage& page, std::uint32
     if (first_cancels_ || page.interrupted_twice_through >= id) return true;
     is_news = told_through_.exchange(through) != through;
   }
-  if (is_news) log_note("{} goes on; a second Ctrl-C cancels it", demangle(symbol));
+  if (is_news) log_note("{} goes on; a second Ctrl-C cancels it", short_name(symbol));
   return false;
 }
 

@@ -267,9 +267,9 @@ void LaunchTimer::warn(const Watched& launch) {
     if (is_certain || !launch.is_group) warned_.insert(kernel->symbol());
   }
   if (fresh.empty()) return;
-  std::string names = demangle(fresh[0]->symbol());
+  std::string names = short_name(fresh[0]->symbol());
   for (std::size_t i = 1; i < std::min(fresh.size(), kMostNamesInWarning); ++i) {
-    names += ", " + demangle(fresh[i]->symbol());
+    names += ", " + short_name(fresh[i]->symbol());
   }
   if (fresh.size() > kMostNamesInWarning)
     names += fmt::format(" and {} more", fresh.size() - kMostNamesInWarning);

@@ -151,7 +151,7 @@ CUresult Launcher::refuse(const run_folder::KernelStats& stats, const LaunchTerm
   if (terms.owner) terms.owner->on_forbidden(stats);
   // A job of the library may be strict in a run without --strict. Then only its owner is told.
   if (is_forbidden(default_terms()) && is_first_mention(stats)) {
-    log_error("--strict forbids launching {}, which cannot be sliced: {}", demangle(stats.symbol()),
+    log_error("--strict forbids launching {}, which cannot be sliced: {}", short_name(stats.symbol()),
               stats.explanation());
     run_stats_.mark_failed();
   }
@@ -277,7 +277,7 @@ CUresult Launcher::launch_deprecated(std::span<const CUfunction> functions, cons
     stats->count_time(std::nullopt);
     // Nothing times these launches, so the warning cannot wait for a long one.
     if (terms.slicing.patience() && is_first_mention(*stats))
-      log_warning("{} is not sliced: {}", demangle(stats->symbol()), stats->explanation());
+      log_warning("{} is not sliced: {}", short_name(stats->symbol()), stats->explanation());
   }
   return result;
 }
@@ -296,7 +296,7 @@ CUresult Launcher::fall_back(OriginalKernel& kernel, const LaunchTerms& terms, S
   const CUresult result = services_.timer.run_suspect(stream.destination(), original,
                                                       [&] { return stats = &kernel.stats(&why); });
   if (stats && why.code == slicing::reasons::kLoadBlocked.code && is_first_mention(*stats))
-    log_warning("a launch of {} is not sliced: {}", demangle(stats->symbol()), stats->explanation());
+    log_warning("a launch of {} is not sliced: {}", short_name(stats->symbol()), stats->explanation());
   return stats && forbidden ? refuse(*stats, terms) : result;
 }
 

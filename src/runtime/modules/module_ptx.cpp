@@ -116,6 +116,7 @@ std::optional<bool> ModulePtx::may_spin(const std::string& kernel) {
   if (!function || !function->is_defined() || is_ambiguous(kernel)) return std::nullopt;
   bool spins = false;
   for (const ptx::Function& reached : rewrite::extract_kernel(*module, kernel).functions) {
+    if (reached.unreadable) return std::nullopt;
     rewrite::for_each_instruction(reached, [&](const ptx::Instruction& each) {
       const bool can_poll = (each.opcode == "ld" || each.opcode == "atom") && rewrite::can_wait_on(each);
       spins = spins || (can_poll && !each.has("shared") && !each.has("local"));

@@ -31,6 +31,7 @@ class ModulePtx {
   const std::string& digest() const { return digest_; }
   const Result<ptx::Module>& parsed();
   bool is_linked() const { return selected_.linked; }
+  bool is_newer_than_driver() const { return selected_.lowered; }
   bool has_managed_variables() const { return has_managed_variables_; }
   // Returns whether several linked files define the name. The driver then cannot be asked for one of them.
   bool is_ambiguous(std::string_view name) const;

@@ -75,7 +75,7 @@ std::string Scheduler::unslice(const Awaited& awaited) {
 // `awaited` is null if the thread cannot say what it waits for.
 void Scheduler::review_stall(Lock& lock, const StallNotice& notice, const Awaited* awaited) {
   const std::string kernel = awaited ? unslice(*awaited) : std::string();
-  unlocked(lock, [&] { kernel.empty() ? notice.warn() : notice.warn_of_unslicing(demangle(kernel)); });
+  unlocked(lock, [&] { kernel.empty() ? notice.warn() : notice.warn_of_unslicing(short_name(kernel)); });
 }
 
 // Notes how a job that has suspended is doing, and withdraws it if it is to run unsliced.

@@ -70,7 +70,7 @@ void Scheduler::notice_stall(Lock& lock, Queue& queue, TimePoint since, const ch
   if (now - std::max(since, queue.stall_checked) < kLongestStall) return;
   queue.stall_checked = now;
   auto kernel = queue.entries.front().operation->sliced_kernel();
-  const std::string name = kernel ? demangle(kernel->identity()->name) : "a job";
+  const std::string name = kernel ? short_name(kernel->identity()->name) : "a job";
   const Stream stream = queue.stream;
   unlocked(lock, [&] {
     kernel.reset();

@@ -251,6 +251,9 @@ void* find_stream_hook(std::string_view symbol) {
 #if CUDA_VERSION >= 12080
       LONGHAUL_HOOK_OF(cuEventElapsedTime_v2, time_between),
 #endif
+#if CUDA_VERSION >= 13030
+      LONGHAUL_BOTH_STREAMS(cuStreamBeginRecaptureToGraph, begin_capture),
+#endif
 #if CUDA_VERSION >= 13000
       LONGHAUL_HOOK(cuCtxSynchronize_v2,
                     [](CUcontext context) {

@@ -1,0 +1,147 @@
+#include "ptx/unreadable.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "ptx/declaration_parser.h"
+
+namespace longhaul::ptx::syntax {
+namespace {
+
+constexpr auto kStatementStarts =
+    std::to_array<std::string_view>({".visible", ".extern", ".weak", ".common", ".entry", ".func", ".global",
+                                     ".const", ".shared", ".file", ".section", ".alias", ".address_size"});
+
+class StatementSkipper {
+ public:
+  StatementSkipper(Lexer& lexer, const Scopes& scopes, const SyntaxError& error)
+      : lexer_(lexer), scopes_(scopes), error_(error), text_{.line = error.line, .error = error.message} {}
+
+  SkippedStatement skip(const Token& first) {
+    lexer_.set_loose(true);
+    lexer_.rewind(first);
+    function_.line = first.line;
+    const Linkage linkage = parse_linkage(lexer_);
+    is_function_ = lexer_.at(".entry") || lexer_.at(".func");
+    if (is_function_) {
+      function_.linkage = linkage;
+      skip_head();
+    } else {
+      lexer_.rewind(first);
+    }
+    const bool has_body = is_function_ && lexer_.at("{");
+    skip_body();
+    function_.blocks.emplace_back().code.push_back(
+        {.opcode = std::string(kUnreadableOpcode), .operands = std::move(symbols_), .line = error_.line});
+    function_.unreadable = std::move(text_);
+    return {std::move(function_), has_body};
+  }
+
+ private:
+  void advance() {
+    if (lexer_.at(Token::Kind::End)) throw SyntaxError(error_);
+    if (lexer_.at("{") || lexer_.at("(")) ++depth_;
+    if (lexer_.at("}") || lexer_.at(")")) --depth_;
+    if (depth_ < 0) throw SyntaxError(error_);
+    last_ = lexer_.take();
+  }
+
+  // Returns the source from `start_` up to the next token, and starts the next piece there.
+  std::string cut() {
+    if (lexer_.at(Token::Kind::End)) throw SyntaxError(error_);
+    const char* const start = std::exchange(start_, lexer_.peek().text.data());
+    return {start, start_};
+  }
+
+  void drop_token() {
+    advance();
+    start_ = last_.text.data() + last_.text.size();
+  }
+
+  void skip_head() {
+    function_.is_kernel = lexer_.at(".entry");
+    start_ = lexer_.peek().text.data();
+    while (depth_ > 0 || !lexer_.at(Token::Kind::Name)) advance();
+    text_.before_name = cut();
+    function_.name = lexer_.peek().text;
+    drop_token();
+    // The `;` after a string ends only a `.pragma`.
+    while (depth_ > 0 || !(lexer_.at("{") || (lexer_.at(";") && !last_.is(Token::Kind::String)))) advance();
+    text_.after_name = cut();
+  }
+
+  // A directive need not end in `;`. It then ends where a line starts another statement.
+  bool at_next_statement() const {
+    const Token& next = lexer_.peek();
+    return depth_ == 0 && next.line > last_.line && !last_.text.empty() &&
+           std::ranges::count(kStatementStarts, next.text) != 0;
+  }
+
+  bool at_last_token() const {
+    if (lexer_.at(";")) return depth_ == 0;
+    return lexer_.at("}") && depth_ == 1 && !has_initializer_;
+  }
+
+  void skip_body() {
+    start_ = lexer_.peek().text.data();
+    text_.body.emplace_back();
+    while (!at_last_token()) {
+      if (!is_function_ && at_next_statement()) {
+        lexer_.set_loose(false);
+        text_.body.back() += cut();
+        return;
+      }
+      skip_token();
+    }
+    lexer_.set_loose(false);
+    text_.body.back() += cut();
+    text_.body.back() += lexer_.take().text;
+  }
+
+  void skip_token() {
+    const Token token = lexer_.peek();
+    if (token.text == ".loc" || token.text == ".loc_intermediate") return drop_location();
+    if (depth_ == 0 && token.text == "=") has_initializer_ = true;
+    const bool is_name = token.is(Token::Kind::Name);
+    const bool is_own_name = is_name && depth_ == 0 && function_.name.empty();
+    if (is_own_name) function_.name = token.text;
+    const Meaning* meaning = is_name && !is_own_name ? scopes_.find(token.text).meaning : nullptr;
+    if (meaning == nullptr || meaning->symbol.empty()) {
+      advance();
+      return;
+    }
+    text_.body.back() += cut();
+    text_.body.emplace_back();
+    symbols_.push_back({.kind = Operand::Kind::Symbol, .name = meaning->symbol});
+    drop_token();
+  }
+
+  // A location may name a label of a debug section, and those sections are dropped.
+  void drop_location() {
+    text_.body.back() += cut();
+    const std::uint32_t line = lexer_.peek().line;
+    while (lexer_.peek().line == line && !lexer_.at("{") && !lexer_.at("}")) drop_token();
+  }
+
+  Lexer& lexer_;
+  const Scopes& scopes_;
+  const SyntaxError& error_;
+  Unreadable text_;
+  Function function_;
+  std::vector<Operand> symbols_;
+  Token last_;
+  const char* start_ = nullptr;
+  int depth_ = 0;
+  bool is_function_ = false;
+  bool has_initializer_ = false;
+};
+
+}  // namespace
+
+SkippedStatement skip_statement(Lexer& lexer, const Scopes& scopes, const Token& first,
+                                const SyntaxError& error) {
+  return StatementSkipper(lexer, scopes, error).skip(first);
+}
+
+}  // namespace longhaul::ptx::syntax
