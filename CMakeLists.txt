@@ -12,10 +12,10 @@ include(cmake/PrecompiledHeaders.cmake)
 include(cmake/Targets.cmake)
 
 # Lowest layer first: a folder depends only on the ones before it. scripts/check_layers.py reads this list.
-set(LONGHAUL_LAYERS base platform slicing ptx image store interpreter rewrite)
+set(LONGHAUL_LAYERS base platform slicing ptx image machine_code store interpreter rewrite)
 if(LONGHAUL_CUDA)
   list(APPEND LONGHAUL_LAYERS driver cpu_driver cpu_cudart run_folder runtime control checkpoint doctor check
-                              interpose api ranges cli)
+                              interpose api ranges gate_test cli)
 endif()
 
 set(LONGHAUL_TARGETS "")

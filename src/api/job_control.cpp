@@ -317,6 +317,10 @@ void JobControl::on_forbidden(const run_folder::KernelStats& stats) {
   fail(LONGHAUL_ERROR_NOT_SLICED, describe_forbidden(stats), 0);
 }
 
+void JobControl::on_long_block(std::string_view what) {
+  fail(LONGHAUL_ERROR_NOT_SLICED, fmt::format("is strict, but {}", what), 0);
+}
+
 void JobControl::finish_unsliced() {
   const std::lock_guard lock(mutex_);
   set_ticking(false);

@@ -63,6 +63,7 @@ class JobControl : public runtime::JobOwner {
   void after_fault(int error) override;
   void on_unsliced(const slicing::Refusal& refusal) override;
   void on_forbidden(const run_folder::KernelStats& stats) override;
+  void on_long_block(std::string_view what) override;
 
  private:
   using Lock = std::unique_lock<std::mutex>;

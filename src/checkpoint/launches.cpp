@@ -30,7 +30,8 @@ class Launches::CheckpointRunner : public runtime::SliceHooks {
   CheckpointRunner(Launches& launches, runtime::JobWatch& watch)
       : launches_(launches), session_(launches.session_), watch_(watch) {}
 
-  Result<void> before_slice(runtime::Slicer& slicer) override {
+  Result<void> before_slice(runtime::Slicer& any) override {
+    auto& slicer = dynamic_cast<runtime::SavableSlicer&>(any);
     const Session::Lock lock = session_.lock();
     if (!std::exchange(has_begun_, true)) return begin(slicer);
     between_slices(slicer);
@@ -44,7 +45,7 @@ class Launches::CheckpointRunner : public runtime::SliceHooks {
   }
 
  private:
-  Result<void> begin(runtime::Slicer& slicer) {
+  Result<void> begin(runtime::SavableSlicer& slicer) {
     const auto room = session_.with_room([&] { return session_.device().heap.arena(slicer.state_bytes()); });
     if (!room) return session_.api().check(room.error(), "allocating room for suspended threads");
     state_ = *room;
@@ -58,7 +59,7 @@ class Launches::CheckpointRunner : public runtime::SliceHooks {
     return {};
   }
 
-  void restore(runtime::Slicer& slicer, const SavedJob& job) {
+  void restore(runtime::SavableSlicer& slicer, const SavedJob& job) {
     session_.check_device();
     const std::string& compiler = session_.device().context->compiler;
     // Suspended threads hold addresses in local and shared memory, which the driver's compiler lays out.
@@ -74,7 +75,7 @@ class Launches::CheckpointRunner : public runtime::SliceHooks {
     session_.restore(state_);
   }
 
-  void between_slices(runtime::Slicer& slicer) {
+  void between_slices(runtime::SavableSlicer& slicer) {
     // These checks run after every slice, so that the user hears of a problem before the first checkpoint.
     if (session_.is_covered()) launches_.check_for_spinning(watch_.spinning(), session_.elapsed() - began_);
     if (!session_.is_covered() || !launches_.windows() ||
@@ -84,7 +85,7 @@ class Launches::CheckpointRunner : public runtime::SliceHooks {
     session_.consider_saving([&](Snapshot& snapshot) { return add_to(snapshot, slicer); });
   }
 
-  bool add_to(Snapshot& snapshot, runtime::Slicer& slicer) {
+  bool add_to(Snapshot& snapshot, runtime::SavableSlicer& slicer) {
     session_.api().cuCtxSynchronize();  // This makes the driver flush the kernel's printf output.
     if (!launches_.has_left_host_memory_alone()) return false;
     const auto survey = slicer.survey();
@@ -290,6 +291,11 @@ void Launches::on_unsliced(const runtime::OriginalKernel& kernel, const slicing:
   if ((*known)->footprint.uses_literals)
     session_.give_up(
         fmt::format("{}, which cannot be sliced ({}) and uses its module's data", name, why.code));
+}
+
+bool Launches::is_covering() {
+  const Session::Lock lock = session_.lock();
+  return session_.is_covered();
 }
 
 bool Launches::wants_job() {

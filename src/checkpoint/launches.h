@@ -28,6 +28,7 @@ class Launches {
   const runtime::SlicerCode* saved_code();
   void on_unreadable_code(const Error& cause);
   void on_unsliced(const runtime::OriginalKernel& kernel, const slicing::Reason& why);
+  bool is_covering();
   bool wants_job();
   std::unique_ptr<runtime::SliceHooks> hooks_for_job(runtime::JobWatch& watch);
 

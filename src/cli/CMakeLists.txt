@@ -11,7 +11,7 @@ set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0)
 target_link_libraries(longhaul PRIVATE longhaul_check longhaul_doctor longhaul_checkpoint)
 longhaul_warnings(longhaul)
 # `run` needs them beside it.
-add_dependencies(longhaul longhaul_interpose)
+add_dependencies(longhaul longhaul_interpose longhaul_gate_test)
 if(NOT WIN32)
   add_dependencies(longhaul longhaul_signal_witness)
 endif()

@@ -4,50 +4,15 @@
 #include <array>
 
 #include "image/bytes.h"
+#include "image/elf_records.h"
 #include "image/image.h"
 
 namespace longhaul::image {
 namespace {
 
-struct ElfHeader {
-  std::array<std::uint8_t, 16> identity;
-  std::uint16_t type, machine;
-  std::uint32_t version;
-  std::uint64_t entry, segment_table, section_table;
-  std::uint32_t flags;
-  std::uint16_t header_bytes, segment_bytes, segment_count, section_bytes, section_count, names_section;
-
-  bool is_64_bit_little_endian() const { return identity[4] == 2 && identity[5] == 1; }
-};
-
-struct SectionRecord {
-  std::uint32_t name, type;
-  std::uint64_t flags, address, offset, size;
-  std::uint32_t link, info;
-  std::uint64_t alignment, entry_bytes;
-};
-
-struct SymbolRecord {
-  std::uint32_t name;
-  std::uint8_t info, other;
-  std::uint16_t section;
-  std::uint64_t value, size;
-};
-
 struct DynamicRecord {
   std::uint64_t tag, value;
 };
-
-static_assert(sizeof(ElfHeader) == 64 && sizeof(SectionRecord) == 64 && sizeof(SymbolRecord) == 24);
-
-bool has_file_bytes(const SectionRecord& section, std::uint16_t machine) {
-  constexpr std::uint32_t kNoBits = 8;
-  // Relocatable cubins have their own types for global, local, shared and reserved shared memory.
-  constexpr std::array<std::uint32_t, 4> kCudaNoBits = {0x70000007, 0x70000009, 0x7000000A, 0x70000015};
-  if (section.type == 0 || section.type == kNoBits) return false;
-  return machine != ElfFile::kCudaMachine ||
-         std::find(kCudaNoBits.begin(), kCudaNoBits.end(), section.type) == kCudaNoBits.end();
-}
 
 tl::unexpected<Error> unsupported_elf() {
   return fail("the ELF file is not 64-bit little-endian; use a 64-bit build");
@@ -79,6 +44,15 @@ std::string_view linked_bytes(const ElfFile& file, const ElfSection& section) {
 }
 
 }  // namespace
+
+bool has_file_bytes(const SectionRecord& section, std::uint16_t machine) {
+  constexpr std::uint32_t kNoBits = 8;
+  // Relocatable cubins have their own types for global, local, shared and reserved shared memory.
+  constexpr std::array<std::uint32_t, 4> kCudaNoBits = {0x70000007, 0x70000009, 0x7000000A, 0x70000015};
+  if (section.type == 0 || section.type == kNoBits) return false;
+  return machine != ElfFile::kCudaMachine ||
+         std::find(kCudaNoBits.begin(), kCudaNoBits.end(), section.type) == kCudaNoBits.end();
+}
 
 const ElfSection* ElfFile::section(std::string_view name) const {
   const auto found = std::find_if(sections.begin(), sections.end(),

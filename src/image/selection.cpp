@@ -203,13 +203,17 @@ Selection select_ptx(const Image& image, const Device& device) {
   return image.prelink.empty() ? select_among(files->front(), device) : select_and_link(*files, device);
 }
 
-Result<std::string> select_machine_code(const Image& image, const Device& device) {
-  return entries_of(image).and_then([&](const Entries& entries) -> Result<std::string> {
+Result<Entry> select_cubin(const Image& image, const Device& device) {
+  return entries_of(image).and_then([&](const Entries& entries) -> Result<Entry> {
     const Entry* machine_code = best_entry(entries, EntryKind::Cubin, device.sm);
     if (machine_code == nullptr || !device.runs_cubins)
       return fail("it has no machine code for sm_{}", device.sm);
-    return contents_of(*machine_code);
+    return *machine_code;
   });
+}
+
+Result<std::string> select_machine_code(const Image& image, const Device& device) {
+  return select_cubin(image, device).and_then(contents_of);
 }
 
 Selection select_newest_ptx(const Image& image) {

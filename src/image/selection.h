@@ -55,6 +55,8 @@ tl::expected<SelectedPtx, NoPtx> select_assembled_ptx(std::string_view text, std
                                                       const Device& device);
 
 // The cubin that the driver would run. It fails where the driver would compile PTX instead.
+Result<Entry> select_cubin(const Image& image, const Device& device);
+// Returns the bytes of that cubin.
 Result<std::string> select_machine_code(const Image& image, const Device& device);
 
 // With no device at hand: as select_ptx() for the newest device that the image has usable PTX for.

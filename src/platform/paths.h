@@ -19,6 +19,8 @@ Result<std::string> absolute_path(std::string_view path);
 Result<std::string> executable_path();
 // The shared library, or else the executable, that this code was linked into.
 Result<std::string> own_module_path();
+// The one that holds `address`.
+Result<std::string> path_of_module_at(void* address);
 // lib/longhaul beside the executable's bin/, in the build folder and in an installed tree alike. On Windows,
 // bin/ itself.
 Result<std::string> library_folder();

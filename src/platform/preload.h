@@ -16,6 +16,9 @@ Result<std::string> loader_safe_folder(const std::string& folder);
 // After those that the user preloads: a sanitizer's runtime insists on being first.
 void add_preloaded_libraries(Command& command, const std::vector<std::string>& paths);
 
+// Keeps the libraries that were preloaded into this process out of the program.
+void remove_preloaded_libraries(Command& command);
+
 void prepend_library_folder(Command& command, const std::string& folder);
 
 }  // namespace longhaul::platform

@@ -79,7 +79,8 @@ tl::expected<ExitStatus, StartError> run_in_foreground(const Command& command,
 int mirror_exit_status(ExitStatus status);
 
 struct CapturedRun {
-  ExitStatus status;
+  ExitStatus
+      status;  // Its code is -1 if this process ignores SIGCHLD, or has waited for the child elsewhere.
   std::string out;
   std::string err;
 };

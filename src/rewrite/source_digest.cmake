@@ -1,10 +1,10 @@
 # Cached kernels must not outlive the code that made them, so a digest of that code is part of their key.
 # The build includes this file, and also runs it: cmake -DROOT=src -DOUTPUT=file.cpp -P source_digest.cmake
 
-# Lists the sources under ROOT that decide what a rewrite gives. Further arguments go to file(GLOB_RECURSE).
+# Lists the sources under ROOT that decide what a companion or a gated copy is. Further arguments go to file(GLOB_RECURSE).
 function(longhaul_digested_sources variable root)
   set(patterns "")
-  foreach(folder IN ITEMS ptx rewrite slicing)
+  foreach(folder IN ITEMS machine_code ptx rewrite slicing)
     list(APPEND patterns ${root}/${folder}/*.cpp ${root}/${folder}/*.h)
   endforeach()
   file(GLOB_RECURSE sources ${ARGN} ${patterns})

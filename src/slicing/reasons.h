@@ -35,9 +35,6 @@ constexpr Reason kInGraph = {codes::kGraph, "it is launched from a CUDA graph th
                              "launch it directly on a stream"};
 constexpr Reason kCluster = {codes::kClusterLaunch, "it is launched in clusters",
                              "launch it without clusters"};
-constexpr Reason kProgrammatic = {codes::kProgrammaticLaunch,
-                                  "its launch may overlap with, or signal, other work",
-                                  "launch it without programmatic serialization and launch events"};
 constexpr Reason kLaunchAttribute = {codes::kLaunchAttribute,
                                      "its launch has an attribute that longhaul cannot honour",
                                      "launch it without attributes"};
@@ -77,6 +74,20 @@ constexpr Reason kStalledCall = {
     codes::kStalledCall, "a call that longhaul cannot queue came behind work that may wait for the program",
     "let the kernel end before that call"};
 constexpr Reason kDriverError = {codes::kDriverError, "a driver call failed", kReportIt};
+
+// These say why the `blocks` method cannot stand in for `threads`. The cure is always to make `threads`
+// possible.
+constexpr Reason kUnknownMachineCode = {codes::kUnknownMachineCode, "its machine code is not recognised"};
+constexpr Reason kDeviceRuntime = {codes::kDynamicParallelism, "its module uses the device runtime"};
+constexpr Reason kTextureReference = {codes::kTextureReference,
+                                      "its module has a texture or surface reference"};
+constexpr Reason kLinkedFunctionPointer = {codes::kFunctionPointers,
+                                           "its linked code takes a function's address"};
+constexpr Reason kNoRoomForGate = {codes::kParameterSpace, "its parameters leave no room for the gate's"};
+constexpr Reason kGridId = {codes::kGridId, "its machine code reads the launch's identity"};
+constexpr Reason kGateTestFailed = {codes::kGateTestFailed, "the gate has not passed its test on this GPU"};
+constexpr Reason kGridTooLarge = {codes::kGridTooLarge,
+                                  "its grid is too large to be launched again for each slice"};
 
 }  // namespace reasons
 }  // namespace longhaul::slicing

@@ -48,11 +48,15 @@ constexpr const char* kBlockTooLarge = "block-too-large";
 constexpr const char* kNoMemory = "no-memory";
 constexpr const char* kDriverError = "driver-error";
 
+// These say that the kernel's machine code cannot be gated. So may some of the above.
+constexpr const char* kUnknownMachineCode = "unknown-machine-code";
+constexpr const char* kGateTestFailed = "gate-test-failed";
+constexpr const char* kGridTooLarge = "grid-too-large";
+
 // These concern one launch, and not its kernel.
 constexpr const char* kOff = "off";
 constexpr const char* kGraph = "graph";
 constexpr const char* kClusterLaunch = "cluster-launch";
-constexpr const char* kProgrammaticLaunch = "programmatic-launch";
 constexpr const char* kLaunchAttribute = "launch-attribute";
 constexpr const char* kDeprecatedLaunch = "deprecated-launch";
 constexpr const char* kLoadBlocked = "load-blocked";

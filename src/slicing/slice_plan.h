@@ -29,6 +29,11 @@ constexpr std::size_t kStatusBytes = 32;
 // No slice is given more time than this, because the kernel measures time in 32 bits of nanoseconds.
 constexpr std::chrono::nanoseconds kLongestSlice = std::chrono::seconds(2);
 
+// Returns how long the contract lets a slice of this length take.
+constexpr std::chrono::nanoseconds longest_allowed(std::chrono::nanoseconds length) {
+  return length + length / 4 + std::chrono::milliseconds(1);
+}
+
 struct JobShape {
   std::array<std::uint32_t, 3> grid = {1, 1, 1};
   std::array<std::uint32_t, 3> block = {1, 1, 1};

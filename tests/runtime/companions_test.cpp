@@ -161,7 +161,7 @@ TEST_F(Companions, SlicesKeepTheLaunchsPriority) {
   launch.arguments = arguments;
   launch.take_attributes(attributes);
   Route chosen = route();
-  const SavedLaunch saved = chosen.save(launch).value();
+  SavedLaunch saved = chosen.save(launch).value();
   const std::shared_ptr<Context> known = kernel()->original.context();
   const std::unique_ptr<Slicer> slicer = chosen.take_slicer(*known, saved);
   StandInPool stand_ins(api);

@@ -147,9 +147,10 @@ TEST(Launch, AnAttributeThatCannotBeHonouredIsAnObstacle) {
     std::string_view code;
   } cases[] = {{CU_LAUNCH_ATTRIBUTE_PRIORITY, -1, ""},
                {CU_LAUNCH_ATTRIBUTE_COOPERATIVE, 1, ""},
-               {CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, 2, "cluster-launch"},
+               {CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, 2, ""},
+               {11, 2, "cluster-launch"},  // This is the preferred size of cluster.
                {CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, 0, ""},
-               {CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, 1, "programmatic-launch"},
+               {CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, 1, ""},
                {CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN, 1, "launch-attribute"}};
   for (const auto& [id, value, code] : cases) {
     const CUlaunchAttribute attributes[] = {
@@ -158,6 +159,7 @@ TEST(Launch, AnAttributeThatCannotBeHonouredIsAnObstacle) {
     Launch launch;
     launch.take_attributes(attributes);
     EXPECT_EQ(launch.obstacle ? launch.obstacle->code : "", code) << id;
+    EXPECT_EQ(launch.cluster.has_value(), id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION);
     EXPECT_EQ(launch.cooperative, id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE);
   }
 }

@@ -62,10 +62,6 @@ struct Scripted : slicing::JobObserver {
     bool can_chain(Duration length) const override { return plan.can_chain(length); }
     void begin(DeviceStream&, FirstSlice, Duration) override {}
     Result<slicing::Survey> survey() override { return fail("no arena"); }
-    void keep_state_at(CUdeviceptr) override {}
-    SlicerCode code() const override { return {}; }
-    std::vector<std::uint64_t> save() const override { return plan.save(); }
-    bool restore(std::span<const std::uint64_t> words) override { return plan.restore(words); }
 
     Scripted& device;
     slicing::SlicePlan plan;

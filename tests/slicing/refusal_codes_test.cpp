@@ -29,7 +29,7 @@ std::vector<std::string> all_codes() {
 std::string refusal_tests() {
   std::string text;
   for (const char* suite : {"api", "cli", "compat", "differential/fixtures", "faults", "image", "ordering",
-                            "python", "rewrite", "runtime"}) {
+                            "machine_code", "python", "rewrite", "runtime"}) {
     for (const auto& entry :
          std::filesystem::directory_iterator(std::filesystem::path(LONGHAUL_SOURCE_DIR "/tests") / suite)) {
       if (entry.is_regular_file()) text += platform::read_file(entry.path().string(), 1 << 24).value();

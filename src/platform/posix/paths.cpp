@@ -26,19 +26,6 @@ Result<std::string> resolved_path(const std::string& path) {
   return resolved.data();
 }
 
-Result<std::string> path_of_module_at(void* address) {
-  Dl_info info{};
-  void* handle = nullptr;
-  if (::dladdr1(address, &info, &handle, RTLD_DL_LINKMAP) == 0)
-    return fail("cannot find longhaul's own files");
-  const std::string_view name = static_cast<const link_map*>(handle)->l_name;
-  if (name.empty()) return executable_path();
-  // The name may be relative to a working folder that has changed since. The origin is absolute.
-  PathBuffer origin{};
-  if (::dlinfo(handle, RTLD_DI_ORIGIN, origin.data()) != 0) return fail("cannot find {}", quote(name));
-  return resolved_path(join_path(origin.data(), name.substr(name.rfind('/') + 1)));
-}
-
 // Services and batch jobs often run with no HOME.
 std::string home_folder() {
   std::string home = get_environment("HOME").value_or("");
@@ -73,6 +60,19 @@ Result<std::string> absolute_path(std::string_view path) {
 }
 
 Result<std::string> executable_path() { return resolved_path("/proc/self/exe"); }
+
+Result<std::string> path_of_module_at(void* address) {
+  Dl_info info{};
+  void* handle = nullptr;
+  if (::dladdr1(address, &info, &handle, RTLD_DL_LINKMAP) == 0)
+    return fail("no executable or library holds {}", address);
+  const std::string_view name = static_cast<const link_map*>(handle)->l_name;
+  if (name.empty()) return executable_path();
+  // The name may be relative to a working folder that has changed since. The origin is absolute.
+  PathBuffer origin{};
+  if (::dlinfo(handle, RTLD_DI_ORIGIN, origin.data()) != 0) return fail("cannot find {}", quote(name));
+  return resolved_path(join_path(origin.data(), name.substr(name.rfind('/') + 1)));
+}
 
 Result<std::string> own_module_path() { return path_of_module_at(reinterpret_cast<void*>(&home_folder)); }
 

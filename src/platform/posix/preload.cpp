@@ -37,6 +37,8 @@ void add_preloaded_libraries(Command& command, const std::vector<std::string>& p
   command.environment[kOptions] = "verify_asan_link_order=0" + (options ? ":" + *options : "");
 }
 
+void remove_preloaded_libraries(Command& command) { command.environment["LD_PRELOAD"] = std::nullopt; }
+
 void prepend_library_folder(Command& command, const std::string& folder) {
   const std::string list = get_environment("LD_LIBRARY_PATH").value_or("");
   command.environment["LD_LIBRARY_PATH"] = list.empty() ? folder : folder + ":" + list;

@@ -54,10 +54,8 @@ Result<CapturedRun> run_and_capture(const Command& command) {
   CapturedRun run;
   read_both_to_end(out->reader, err->reader, run);
   int status = 0;
-  if (retry_if_interrupted([&] { return ::waitpid(*child, &status, 0); }) < 0) {
-    return os_failure("wait for", command.arguments.front());
-  }
-  run.status = decode_wait_status(status);
+  const bool has_status = retry_if_interrupted([&] { return ::waitpid(*child, &status, 0); }) >= 0;
+  run.status = has_status ? decode_wait_status(status) : ExitStatus{.code = -1};
   return run;
 }
 

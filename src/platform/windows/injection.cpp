@@ -171,6 +171,8 @@ void add_preloaded_libraries(Command& command, const std::vector<std::string>& p
   command.environment[kPreloadVariable] = list;
 }
 
+void remove_preloaded_libraries(Command& command) { command.environment[kPreloadVariable] = std::nullopt; }
+
 void prepend_library_folder(Command& command, const std::string& folder) {
   command.environment["PATH"] = folder + ';' + get_environment("PATH").value_or("");
 }

@@ -57,6 +57,15 @@ Result<std::string> absolute_path(std::string_view path) {
 
 Result<std::string> executable_path() { return narrow(module_path(nullptr)); }
 
+Result<std::string> path_of_module_at(void* address) {
+  HMODULE module = nullptr;
+  if (!::GetModuleHandleExW(
+          GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_UNCHANGED_REFCOUNT,
+          static_cast<LPCWSTR>(address), &module))
+    return fail("no executable or library holds {}", address);
+  return narrow(module_path(module));
+}
+
 Result<std::string> own_module_path() { return narrow(module_path(own_module())); }
 
 Result<std::string> library_folder() { return executable_path().map(parent_path); }

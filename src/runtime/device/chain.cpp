@@ -6,7 +6,9 @@ Result<void> Chain::create(const driver::Driver& api, std::byte* mirror) {
   api_ = &api;
   mirror_ = mirror;
   Result<void> made;
-  if (!cells_) made = api.check(cells_.create(api, api.cuMemAlloc_v2, kBytes), "cuMemAlloc");
+  if (!cells_)
+    made = api.check(cells_.create(api, api.cuMemAlloc_v2, kBytes + (kSpareCells * slicing::kStatusBytes)),
+                     "cuMemAlloc");
   for (Fetch& fetch : fetches_) {
     if (made && !fetch.done) made = api.check(create_event(api, fetch.done), "cuEventCreate");
   }

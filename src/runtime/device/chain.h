@@ -26,11 +26,18 @@ class Chain {
   static constexpr std::uint64_t kCells = 2 * kLongest;
   static constexpr std::size_t kBytes = kCells * slicing::kStatusBytes;
 
+  // These cells follow the ring, for slices that are not chained and have no arena.
+  static constexpr std::size_t kSpareCells = 3;
+
   // Creates the ring and the events, or those that an earlier call failed to. `mirror` must be kBytes of
   // pinned memory.
   Result<void> create(const driver::Driver& api, std::byte* mirror);
   // Gives up the ring and the events without destroying them.
   void disown();
+
+  CUdeviceptr spare_cell(std::size_t index) const {
+    return cells_.get() + kBytes + (index * slicing::kStatusBytes);
+  }
 
   bool has_room(std::uint64_t longest) const {
     return next_ - known_ < longest && launched_time_ - known_time_ < kLongestTime;

@@ -70,6 +70,7 @@ struct JitCall {
     add(CU_JIT_INFO_LOG_BUFFER_SIZE_BYTES, kJitLogBytes);
     if (options.max_registers) add(CU_JIT_MAX_REGISTERS, options.max_registers);
     if (options.optimization_level) add(CU_JIT_OPTIMIZATION_LEVEL, *options.optimization_level);
+    if (options.target_sm) add(CU_JIT_TARGET, options.target_sm);
     if (options.cache_mode) add(CU_JIT_CACHE_MODE, *options.cache_mode);
   }
   JitCall(const JitCall&) = delete;

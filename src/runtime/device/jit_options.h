@@ -16,7 +16,8 @@ struct JitOptions {
   std::optional<std::uint32_t> optimization_level;
   std::optional<std::uint32_t> cache_mode;  // The value is a CUjit_cacheMode.
   bool fuse_multiply_add = true;
-  bool complete = true;  // This is false if the program gave other options that may change the code.
+  std::uint32_t target_sm = 0;  // Zero means the architecture of the current context.
+  bool complete = true;         // This is false if the program gave other options that may change the code.
 
   // Reads the options of a driver call. The result holds no pointer into the program's memory.
   static JitOptions from_call(unsigned count, const CUjit_option* names, void* const* values);

@@ -12,8 +12,7 @@
 namespace longhaul::runtime {
 namespace {
 
-constexpr std::size_t kStatusRoom = 256;
-static_assert(kStatusRoom >= slicing::kStatusBytes);
+constexpr std::size_t kStatusRoom = Workspace::kStatuses * slicing::kStatusBytes;
 
 }  // namespace
 
@@ -36,6 +35,7 @@ void Workspace::disown() {
   ended.disown();
   pinned.disown();
   chain.disown();
+  for (OwnedStream& side : side_streams) side.disown();
 }
 
 Result<void> Workspace::finish(const driver::Driver& api) const {

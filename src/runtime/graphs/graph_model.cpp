@@ -137,6 +137,7 @@ Result<KernelNode> KernelNode::read(const driver::Driver& api, CUgraphNode node)
 }
 
 Launch KernelNode::launch() const {
+  const auto [x, y, z] = cluster.clusterDim;
   return {.function = parameters.func ? parameters.func : reinterpret_cast<CUfunction>(parameters.kern),
           .grid = {parameters.gridDimX, parameters.gridDimY, parameters.gridDimZ},
           .block = {parameters.blockDimX, parameters.blockDimY, parameters.blockDimZ},
@@ -144,9 +145,7 @@ Launch KernelNode::launch() const {
           .cooperative = cooperative.cooperative != 0,
           .arguments = parameters.kernelParams,
           .extra = parameters.kernelParams ? nullptr : parameters.extra,
-          .obstacle = cluster.clusterDim.x * cluster.clusterDim.y * cluster.clusterDim.z > 1
-                          ? &slicing::reasons::kCluster
-                          : nullptr};
+          .cluster = x * y * z > 1 ? std::optional(std::array{x, y, z}) : std::nullopt};
 }
 
 Result<std::shared_ptr<GraphModel>> GraphModel::clone(const driver::Driver& api, CUgraph graph,

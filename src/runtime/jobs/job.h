@@ -62,7 +62,7 @@ class Job {
   State fault(const Slicer::Progress& progress, TimePoint now);
   State end_slice(const Slicer::Progress& progress, TimePoint now);
   State abandon(const Error& cause);
-  Duration longest_allowed() const { return length_ + length_ / 4 + std::chrono::milliseconds(1); }
+  Duration longest_allowed() const { return slicing::longest_allowed(length_); }
 
   Slicer& slicer_;
   std::unique_ptr<SliceHooks> hooks_;

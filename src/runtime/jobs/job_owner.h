@@ -1,6 +1,8 @@
 // The interface through which a job of longhaul's library is paused, cancelled and reported to its caller.
 #pragma once
 
+#include <string_view>
+
 #include "run_folder/status_page.h"
 #include "runtime/jobs/job_watch.h"
 #include "slicing/reasons.h"
@@ -25,6 +27,8 @@ class JobOwner {
   virtual void on_unsliced(const slicing::Refusal& refusal) = 0;
   // The kernel cannot be sliced, and its launch is strict, so the launch fails.
   virtual void on_forbidden(const run_folder::KernelStats& stats) = 0;
+  // The launch is strict, and one of its blocks has outlasted a slice, so the job fails.
+  virtual void on_long_block(std::string_view what) = 0;
 };
 
 }  // namespace longhaul::runtime

@@ -78,10 +78,12 @@ class Slicer {
   // Launches all that is left of the job with no time limit, so that it ends as an unsliced kernel would.
   // Call this between two slices. The slicer may be destroyed at once, and its workspace released.
   virtual Result<void> launch_rest() { return fail("the rest of this job cannot be launched at once"); }
+};
 
-  // The rest is for checkpoints. Between two slices, code(), save() and the job's state in device memory are
-  // all that another process needs to carry the job on.
-
+// The slicer of a job that checkpoints can save. Between two slices, code(), save() and the job's state in
+// device memory are all that another process needs to carry the job on.
+class SavableSlicer : public Slicer {
+ public:
   // Makes the job keep its state in the state_bytes() bytes at `address`, and not in the workspace. Call this
   // before the first slice, which must not be chained.
   virtual void keep_state_at(CUdeviceptr address) = 0;
@@ -92,7 +94,7 @@ class Slicer {
   virtual bool restore(std::span<const std::uint64_t> words) = 0;
 };
 
-// Lets checkpoints act between the slices of one job.
+// Lets checkpoints act between the slices of one job, whose slicer is a SavableSlicer.
 class SliceHooks {
  public:
   virtual ~SliceHooks() = default;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <iterator>
 
 namespace longhaul::runtime {
 namespace {
@@ -27,19 +28,16 @@ const slicing::Reason* obstacle_in(const CUlaunchAttribute& attribute) {
     case CU_LAUNCH_ATTRIBUTE_COOPERATIVE:
     case CU_LAUNCH_ATTRIBUTE_ACCESS_POLICY_WINDOW:
     case CU_LAUNCH_ATTRIBUTE_PRIORITY:
+    case CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION:
     case CU_LAUNCH_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE:
+    case CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION:
+    case CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_EVENT:
+    case kLaunchCompletionEventAttribute:
     case kCarveoutAttribute:
     case kNvlinkSchedulingAttribute:
       return nullptr;
-    case CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION:
     case kPreferredClusterAttribute:
       return &slicing::reasons::kCluster;
-    case CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION:
-      return attribute.value.programmaticStreamSerializationAllowed ? &slicing::reasons::kProgrammatic
-                                                                    : nullptr;
-    case CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_EVENT:
-    case kLaunchCompletionEventAttribute:
-      return &slicing::reasons::kProgrammatic;
     default:
       return &slicing::reasons::kLaunchAttribute;
   }
@@ -67,6 +65,8 @@ void Launch::take_attributes(std::span<const CUlaunchAttribute> given) {
   attributes = given;
   for (const CUlaunchAttribute& attribute : given) {
     if (attribute.id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE) cooperative = attribute.value.cooperative != 0;
+    if (attribute.id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION)
+      cluster = {attribute.value.clusterDim.x, attribute.value.clusterDim.y, attribute.value.clusterDim.z};
     if (!obstacle) obstacle = obstacle_in(attribute);
   }
 }
@@ -76,10 +76,44 @@ std::vector<CUlaunchAttribute> Launch::slice_attributes() const {
   for (const CUlaunchAttribute& attribute : attributes) {
     if (attribute.id == CU_LAUNCH_ATTRIBUTE_PRIORITY ||
         attribute.id == CU_LAUNCH_ATTRIBUTE_ACCESS_POLICY_WINDOW ||
+        attribute.id == CU_LAUNCH_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE ||
         static_cast<int>(attribute.id) == kCarveoutAttribute)
       kept.push_back(attribute);
   }
+  if (cluster) {
+    kept.push_back({.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION});
+    kept.back().value.clusterDim = {(*cluster)[0], (*cluster)[1], (*cluster)[2]};
+  }
   return kept;
+}
+
+std::vector<CUlaunchAttribute> Launch::attributes_without_events() const {
+  std::vector<CUlaunchAttribute> kept;
+  std::ranges::remove_copy_if(attributes, std::back_inserter(kept), records_event);
+  return kept;
+}
+
+CUresult Launch::issue(const driver::Driver& api) const {
+  if (!attributes.empty()) {
+    const CUlaunchConfig config = {
+        .gridDimX = grid[0],
+        .gridDimY = grid[1],
+        .gridDimZ = grid[2],
+        .blockDimX = block[0],
+        .blockDimY = block[1],
+        .blockDimZ = block[2],
+        .sharedMemBytes = dynamic_shared_bytes,
+        .hStream = stream,
+        .attrs = const_cast<CUlaunchAttribute*>(attributes.data()),  // They are only read.
+        .numAttrs = static_cast<unsigned>(attributes.size())};
+    return api.cuLaunchKernelEx(&config, function, arguments, nullptr);
+  }
+  if (cooperative) {
+    return api.cuLaunchCooperativeKernel(function, grid[0], grid[1], grid[2], block[0], block[1], block[2],
+                                         dynamic_shared_bytes, stream, arguments);
+  }
+  return api.cuLaunchKernel(function, grid[0], grid[1], grid[2], block[0], block[1], block[2],
+                            dynamic_shared_bytes, stream, arguments, nullptr);
 }
 
 std::vector<CUevent> Launch::events() const {

@@ -77,7 +77,7 @@ bool OriginalKernel::breaks_a_limit(const Launch& launch) {
   const std::lock_guard lock(mutex_);
   const driver::ContextScope scope(context_->api, context_->handle);
   // Launch attributes, such as a cluster's size, change what the limits mean.
-  if (launch.obstacle || !read_attributes() || attributes().needs_clusters) return false;
+  if (launch.obstacle || launch.cluster || !read_attributes() || attributes().needs_clusters) return false;
   return !is_within_limits(launch) || !blocks_fit_together(launch);
 }
 
@@ -161,12 +161,19 @@ Result<void> OriginalKernel::read_attributes() {
                                                                                              : otherwise;
   };
   fresh.registers = ask(CU_FUNC_ATTRIBUTE_NUM_REGS);
-  const std::uint32_t local_bytes = ask(CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES);
+  fresh.local_bytes = ask(CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES);
   fresh.max_threads = ask(CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK);
   fresh.max_dynamic_shared_bytes = ask(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
-  fresh.needs_clusters =
-      context_->target.sm >= 90 && (ask_or(CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH, 0) > 0 ||
-                                    ask_or(CU_FUNC_ATTRIBUTE_CLUSTER_SIZE_MUST_BE_SET, 0) > 0);
+  if (context_->target.sm >= 90) {
+    fresh.required_cluster = {
+        static_cast<std::uint32_t>(ask_or(CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH, 0)),
+        static_cast<std::uint32_t>(ask_or(CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT, 0)),
+        static_cast<std::uint32_t>(ask_or(CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH, 0))};
+    fresh.needs_clusters =
+        fresh.required_cluster[0] > 0 || ask_or(CU_FUNC_ATTRIBUTE_CLUSTER_SIZE_MUST_BE_SET, 0) > 0;
+    fresh.hints.allows_large_clusters = ask_or(CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 0);
+    fresh.hints.cluster_policy = ask_or(CU_FUNC_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE, 0);
+  }
   fresh.hints.carveout =
       ask_or(CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT, CU_SHAREDMEM_CARVEOUT_DEFAULT);
   Registry& registry = services_.registry;
@@ -174,13 +181,13 @@ Result<void> OriginalKernel::read_attributes() {
                            .value_or(registry.cache_config(handle_).value_or(CU_FUNC_CACHE_PREFER_NONE));
   if (!read) return read;
 
-  context_->stack.on_kernel(local_bytes);
+  context_->stack.on_kernel(fresh.local_bytes);
   const Attributes* earlier = attributes_.last();
   if (!earlier && debug_log_enabled()) {
     log_debug(
         "{}: the original has {} registers, {} local and {} shared bytes, up to {} threads, carve-out {}; "
         "sm_{} from compute_{}",
-        identity_->name, fresh.registers, local_bytes, ask_or(CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, -1),
+        identity_->name, fresh.registers, fresh.local_bytes, ask_or(CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, -1),
         fresh.max_threads, fresh.hints.carveout, ask_or(CU_FUNC_ATTRIBUTE_BINARY_VERSION, -1),
         ask_or(CU_FUNC_ATTRIBUTE_PTX_VERSION, -1));
   }

@@ -2,6 +2,7 @@
 // and occupancy, so that a repeated launch is checked without a driver call.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <cstdint>
 #include <functional>
@@ -23,10 +24,13 @@
 
 namespace longhaul::runtime {
 
-// The program's preferences for a kernel's split between shared memory and the L1 cache.
+// The program's preferences for a kernel's split between shared memory and the L1 cache, and for its
+// clusters.
 struct CacheHints {
   int carveout = CU_SHAREDMEM_CARVEOUT_DEFAULT;
   CUfunc_cache config = CU_FUNC_CACHE_PREFER_NONE;
+  int allows_large_clusters = 0;
+  int cluster_policy = CU_CLUSTER_SCHEDULING_POLICY_DEFAULT;
 
   bool operator==(const CacheHints&) const = default;
 };
@@ -52,7 +56,9 @@ class OriginalKernel {
     std::uint32_t registers = 0;
     std::uint32_t max_threads = 0;
     std::uint32_t max_dynamic_shared_bytes = 0;
+    std::uint32_t local_bytes = 0;
     bool needs_clusters = false;
+    std::array<std::uint32_t, 3> required_cluster{};  // These are zero if the launch chooses.
     CacheHints hints;
   };
 
@@ -69,7 +75,11 @@ class OriginalKernel {
   bool is_relocated() const;
   // Returns the name of the closed library that the kernel belongs to. Such a kernel must not be modified.
   std::optional<std::string_view> closed_library() const { return closed_library_; }
-  // Call this only if the kernel's module is known.
+  bool has_checkpoints() const { return services_.checkpoints != nullptr; }
+  // Returns whether checkpoints cover the program. The caller must not hold lock().
+  bool is_checkpointed() const { return services_.checkpoints && services_.checkpoints->is_covering(); }
+  // Call these two only if the kernel's module is known.
+  ModuleCubin* module_cubin() { return identity_->module->cubin_for(context_->target); }
   slicing::OrRefusal<ModulePtx*> module_ptx() { return identity_->module->ptx_for(context_->target); }
 
   // Returns the report's row for launches that are unsliced because of `why`. With null, it returns the row

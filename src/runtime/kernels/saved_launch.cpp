@@ -4,42 +4,31 @@
 
 namespace longhaul::runtime {
 
+// A graph's node has a cluster but no list of attributes.
 SavedLaunch::SavedLaunch(const Launch& launch, const std::vector<slicing::Parameter>& layout,
                          std::vector<std::byte> packed)
     : shape_(launch),
-      attributes_(launch.attributes.begin(), launch.attributes.end()),
+      attributes_(launch.attributes.empty() ? launch.slice_attributes() : launch.attributes_without_events()),
       layout_(&layout),
       packed_(std::move(packed)) {
   shape_.arguments = shape_.extra = nullptr;
   shape_.attributes = {};
 }
 
+std::vector<void*> SavedLaunch::arguments() {
+  std::vector<void*> pointers;
+  pointers.reserve(layout_->size() + 1);
+  for (const slicing::Parameter& parameter : *layout_) pointers.push_back(packed_.data() + parameter.offset);
+  return pointers;
+}
+
 CUresult SavedLaunch::launch(const driver::Driver& api, CUstream stream) {
-  std::vector<void*> arguments;
-  arguments.reserve(layout_->size());
-  for (const slicing::Parameter& parameter : *layout_) arguments.push_back(packed_.data() + parameter.offset);
-  const auto& [grid_x, grid_y, grid_z] = shape_.grid;
-  const auto& [block_x, block_y, block_z] = shape_.block;
-  const unsigned shared = shape_.dynamic_shared_bytes;
-  if (!attributes_.empty()) {
-    const CUlaunchConfig config = {grid_x,
-                                   grid_y,
-                                   grid_z,
-                                   block_x,
-                                   block_y,
-                                   block_z,
-                                   shared,
-                                   stream,
-                                   attributes_.data(),
-                                   static_cast<unsigned>(attributes_.size())};
-    return api.cuLaunchKernelEx(&config, shape_.function, arguments.data(), nullptr);
-  }
-  if (shape_.cooperative) {
-    return api.cuLaunchCooperativeKernel(shape_.function, grid_x, grid_y, grid_z, block_x, block_y, block_z,
-                                         shared, stream, arguments.data());
-  }
-  return api.cuLaunchKernel(shape_.function, grid_x, grid_y, grid_z, block_x, block_y, block_z, shared,
-                            stream, arguments.data(), nullptr);
+  std::vector<void*> pointers = arguments();
+  Launch launch = shape_;
+  launch.stream = stream;
+  launch.arguments = pointers.data();
+  launch.attributes = attributes_;
+  return launch.issue(api);
 }
 
 }  // namespace longhaul::runtime

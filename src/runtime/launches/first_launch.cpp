@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "runtime/launches/launcher.h"
+#include "runtime/launches/method_choice.h"
 
 namespace longhaul::runtime {
 namespace {
@@ -49,7 +50,7 @@ class FirstLaunch : public Operation {
 
   CUresult issue(DeviceStream& stream) override {
     if (sliced_) return sliced_->issue(stream);
-    Route route = Launcher::route_again(*kernel_, launch_.shape(), terms_);
+    Route route = choose_method_again(*kernel_, launch_.shape(), terms_, route_);
     if (route.awaits_load())
       return is_out_of_patience(stream.program_stream()) ? give_up(stream) : CUDA_ERROR_NOT_READY;
     holds_back_until_ = TimePoint();

@@ -67,8 +67,10 @@ class SlicedLaunch : public Operation {
         stats_(*route.stats),
         terms_(terms),
         launch_(std::move(launch)),
-        slicer_(route.take_slicer(*original_.context(), launch_)),
-        watch_(services.control, stats_, run_folder::SlicingMethod::Threads, terms.owner),
+        method_(route.slicing_method()),
+        why_not_threads_(route.why_not_threads),
+        slicer_(route.take_slicer(*original_.context(), launch_, block_terms())),
+        watch_(services.control, stats_, method_, terms.owner),
         forced_(services.settings.forces_suspensions && is_sampled(original_.number_job())) {}
 
   ~SlicedLaunch() override {
@@ -89,7 +91,8 @@ class SlicedLaunch : public Operation {
 
   CUresult issue(DeviceStream& stream) override {
     job_.reset();
-    is_checkpointed_ = services_.checkpoints && !terms_.owner && services_.checkpoints->wants_job();
+    is_checkpointed_ = services_.checkpoints && !terms_.owner &&
+                       method_ == run_folder::SlicingMethod::Threads && services_.checkpoints->wants_job();
     const auto reserved = stream.reserve(original_.context(), is_checkpointed_ ? 0 : slicer_->state_bytes());
     if (!reserved) return fall_back(stream, slicing::reasons::kNoMemory, reserved.error());
     const auto started = start(stream, !is_checkpointed_ && is_worth_chaining());
@@ -128,6 +131,13 @@ class SlicedLaunch : public Operation {
  private:
   bool has_begun() const { return job_ && job_->has_suspended(); }
 
+  BlockSlicer::Terms block_terms() {
+    const run_folder::Settings& settings = services_.settings;
+    return {.patience = terms_.slicing.patience(),
+            .on_long_block = [this] { services_.launcher.name_long_block(stats_, why_not_threads_, terms_); },
+            .needs_times = (settings.reports || settings.trace) && !settings.checked};
+  }
+
   // Chaining helps only jobs that end in their first slice. --slice stress chains all jobs, to test chains.
   bool is_worth_chaining() const {
     const auto& [mode, length] = terms_.slicing;
@@ -152,7 +162,7 @@ class SlicedLaunch : public Operation {
       launch();
     }
     if (!started) job_.reset();
-    if (started && !std::exchange(is_counted_, true)) stats_.count_launch(run_folder::SlicingMethod::Threads);
+    if (started && !std::exchange(is_counted_, true)) stats_.count_launch(method_);
     return started;
   }
 
@@ -167,6 +177,8 @@ class SlicedLaunch : public Operation {
   run_folder::KernelStats& stats_;
   LaunchTerms terms_;
   SavedLaunch launch_;
+  run_folder::SlicingMethod method_;
+  slicing::Reason why_not_threads_;
   std::unique_ptr<Slicer> slicer_;
   JobWatch watch_;
   bool forced_;

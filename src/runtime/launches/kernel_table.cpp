@@ -117,7 +117,10 @@ CUresult KernelTable::unload(const void* handle, const std::function<CUresult()>
   const std::shared_ptr<Module> module = services_.registry.find(handle);
   const CUresult result = services_.registry.unload(handle, original);
   if (result != CUDA_SUCCESS) return result;
-  for (const auto& kernel : take_orphans(module.get())) kernel->companions.unload();
+  for (const auto& kernel : take_orphans(module.get())) {
+    kernel->companions.unload();
+    kernel->gated.unload();
+  }
   return result;
 }
 

@@ -12,19 +12,23 @@
 #include <vector>
 
 #include "runtime/kernels/original_kernel.h"
+#include "runtime/slicers/blocks/gated_copies.h"
 #include "runtime/slicers/threads/companion_cache.h"
 
 namespace longhaul::runtime {
 
-// One of the program's kernels in one context: the original, and the companions made from it.
+// One of the program's kernels in one context: the original, and the companions and gated copies made from
+// it.
 struct Kernel {
   Kernel(KernelServices& services, std::shared_ptr<Context> context, CUfunction handle,
          std::shared_ptr<const Identity> identity, bool stress)
       : original(services, std::move(context), handle, std::move(identity)),
-        companions(original, services.checkpoints, stress) {}
+        companions(original, services.checkpoints, stress),
+        gated(original) {}
 
   OriginalKernel original;
   CompanionCache companions;
+  GatedCopies gated;
   std::atomic<bool> was_launched = false;
 };
 

@@ -1,15 +1,14 @@
 #include "runtime/launches/launcher.h"
 
-#include <algorithm>
 #include <atomic>
 #include <utility>
 #include <vector>
 
 #include "base/demangle.h"
 #include "base/log.h"
-#include "image/closed_libraries.h"
 #include "runtime/device/stall_notice.h"
 #include "runtime/launches/first_launch.h"
+#include "runtime/launches/method_choice.h"
 #include "runtime/ordering/rejection.h"
 
 namespace longhaul::runtime {
@@ -18,103 +17,12 @@ namespace {
 using When = Scheduler::DirectCall::When;
 using Mode = run_folder::Slicing::Mode;
 
-// One wave of blocks of a kernel with no safepoint takes at most this long. That is several times what
-// rewrite::kLongestUnpolled takes on a full GPU.
-constexpr Duration kLongestBoundedWave = std::chrono::milliseconds(3);
-
 std::atomic<bool> slices_plain_launches = true;
 
 // This is the rule of --strict: a launch that is not sliced is forbidden unless it is provably short.
 // `kernel` is null for a launch whose shape is unknown or wrong, of which nothing can be proved.
 bool is_forbidden(const LaunchTerms& terms, OriginalKernel* kernel = nullptr, const Launch& launch = {}) {
   return terms.strict && !(kernel && kernel->is_provably_short(launch));
-}
-
-// Returns why the launch cannot be sliced whatever its kernel is, or null.
-const slicing::Reason* obstacle_to(const Launch& launch, const LaunchTerms& terms) {
-  return terms.slicing.mode == Mode::Off ? &slicing::reasons::kOff : launch.obstacle;
-}
-
-Route unsliced(OriginalKernel& kernel, const slicing::Reason& why) {
-  return {.method = Method::Unsliced, .stats = &kernel.stats(&why)};
-}
-
-// Does as unsliced(), and remembers that the reason holds for every launch of the kernel.
-Route never_sliced(OriginalKernel& kernel, const slicing::Reason& why) {
-  Route route = unsliced(kernel, why);
-  kernel.set_never_sliced(*route.stats);
-  return route;
-}
-
-// After a fault every driver call fails, which does not show that this kernel cannot be sliced. So the launch
-// is then routed as invalid, and the program gets the driver's error.
-Route unsliced_unless_faulted(OriginalKernel& kernel, const slicing::Refusal& refusal) {
-  if (!kernel.has_stats(refusal.code) && kernel.context()->has_faulted()) return {};
-  return unsliced(kernel, slicing::Reason::of(refusal));
-}
-
-// Returns how many waves of a kernel with no safepoint are sure to end within a slice. It is at least one,
-// since slicing cannot shorten the first wave.
-std::uint64_t short_waves(const slicing::Manifest& manifest, const run_folder::KernelStats& stats,
-                          Duration slice) {
-  const bool is_bounded = !manifest.may_contend && stats.is_bound_trusted();
-  return std::clamp<std::uint64_t>(slice / kLongestBoundedWave, 1,
-                                   is_bounded ? OriginalKernel::kSmallGridWaves : 1);
-}
-
-// Tries the methods in order, cheapest first. `is_saved` says that the launch resumes a checkpoint's job.
-Route cheapest_method(Kernel& kernel, const Launch& launch, const LaunchTerms& terms, bool is_saved) {
-  OriginalKernel& original = kernel.original;
-  auto lock = original.lock();
-  // Checkpoints are told of each unsliced launch, and their lock comes before the kernel's.
-  const auto unlocked = [&]() -> OriginalKernel& {
-    lock.unlock();
-    return original;
-  };
-  const driver::ContextScope scope(original.context()->api, original.context()->handle);
-  if (!original.accepts(launch)) return {};
-  if (original.attributes().needs_clusters) return unsliced(unlocked(), slicing::reasons::kCluster);
-  const slicing::OrRefusal<RewrittenPtx>& plain = kernel.companions.plain_form(is_saved);
-  if (!plain) return never_sliced(unlocked(), slicing::Reason::of(plain.error()));
-
-  const auto resident = original.resident_blocks(launch);
-  if (!resident)
-    return unsliced_unless_faulted(unlocked(),
-                                   slicing::reasons::kDriverError.because(resident.error().message).value());
-  if (*resident == 0 || (launch.cooperative && launch.block_count() > *resident)) return {};
-
-  if (terms.may_run_whole && plain->manifest.safepoints.empty() && !is_saved && !original.is_relocated()) {
-    run_folder::KernelStats& stats = original.stats(nullptr);
-    if (launch.block_count() <= short_waves(plain->manifest, stats, terms.slicing.length) * *resident)
-      return {.method = Method::Whole, .stats = &stats};
-  }
-
-  std::optional<Waiters::Loading> loading;
-  const auto may_load = [&] {
-    return static_cast<bool>(loading.emplace(*terms.waiters, original.context()->handle));
-  };
-  auto companion =
-      kernel.companions.prepare(launch, *resident, plain->manifest, is_saved, std::cref(may_load));
-  loading.reset();
-  if (!companion && !companion.error()) {
-    return {.method = Method::Threads,
-            .stats = &original.stats(nullptr),
-            .unloaded = std::make_shared<slicing::Manifest>(plain->manifest)};
-  }
-  if (!companion) return unsliced_unless_faulted(unlocked(), *companion.error());
-  return {.method = Method::Threads, .stats = &original.stats(nullptr), .threads = std::move(*companion)};
-}
-
-Route choose_method(Kernel& kernel, const Launch& launch, const LaunchTerms& terms) {
-  OriginalKernel& original = kernel.original;
-  if (const slicing::Reason* obstacle = obstacle_to(launch, terms)) return unsliced(original, *obstacle);
-  if (!original.identity()->module) return never_sliced(original, slicing::reasons::kUnseenModule);
-  if (original.is_foreign()) return {};
-  const bool is_saved = kernel.companions.adopt_saved_code();
-  // Only a companion can resume a checkpoint's job, or find the variables that checkpoints have moved.
-  if (const auto library = original.closed_library(); library && !is_saved && !original.is_relocated())
-    return never_sliced(original, slicing::Reason::of(image::closed_library_refusal(*library)));
-  return cheapest_method(kernel, launch, terms, is_saved);
 }
 
 }  // namespace
@@ -133,11 +41,6 @@ Route Launcher::route(Kernel& kernel, const Launch& launch, const LaunchTerms& t
   Route chosen = choose_method(kernel, launch, terms);
   chosen.is_forbidden = chosen.method == Method::Unsliced && is_forbidden(terms, &kernel.original, launch);
   return chosen;
-}
-
-Route Launcher::route_again(Kernel& kernel, const Launch& launch, LaunchTerms terms) {
-  terms.may_run_whole = false;
-  return cheapest_method(kernel, launch, terms, false);
 }
 
 std::unique_ptr<Operation> Launcher::hold(std::shared_ptr<Kernel> kernel, Route route,
@@ -196,6 +99,9 @@ CUresult Launcher::launch_kernel(const std::shared_ptr<Kernel>& kernel, const La
   if (chosen.method == Method::Whole) {
     if (const auto result = try_direct(chosen, launch, stream, original)) return *result;
     // The launch must wait behind other work, and only as a job can it join a chain.
+    // That is not worth a gated copy, since the kernels around it are seldom jobs.
+    if (chosen.facts || !launch.can_be_held())
+      return launch_unsliced(kernel, chosen, launch, stream, original);
     terms.may_run_whole = false;
     chosen = route(*kernel, launch, terms);
     if (chosen.awaits_load()) chosen.method = Method::Whole;
@@ -206,7 +112,13 @@ CUresult Launcher::launch_kernel(const std::shared_ptr<Kernel>& kernel, const La
   services_.timer.end_group();
   auto saved = chosen.method != Method::Invalid ? chosen.save(launch) : std::nullopt;
   if (!saved) return launch_invalid(kernel->original, launch, stream, original);
-  return scheduler_.submit(stream, hold(kernel, std::move(chosen), terms, std::move(*saved)));
+  auto held = hold(kernel, std::move(chosen), terms, std::move(*saved));
+  if (launch.can_be_held()) return scheduler_.submit(stream, std::move(held));
+  // An event that the launch would have signalled early is recorded after the whole kernel.
+  Operations operations;
+  operations.push_back(std::move(held));
+  for (CUevent event : launch.events()) operations.push_back(events_.record(event, stream));
+  return scheduler_.submit(stream, operations);
 }
 
 // The driver loads a CUkernel when it is first used. That load is made here, where jobs can go on meanwhile.
@@ -298,6 +210,19 @@ CUresult Launcher::fall_back(OriginalKernel& kernel, const LaunchTerms& terms, S
   if (stats && why.code == slicing::reasons::kLoadBlocked.code && is_first_mention(*stats))
     log_warning("a launch of {} is not sliced: {}", short_name(stats->symbol()), stats->explanation());
   return stats && forbidden ? refuse(*stats, terms) : result;
+}
+
+void Launcher::name_long_block(run_folder::KernelStats& stats, const slicing::Reason& why,
+                               const LaunchTerms& terms) {
+  stats.count_long_block();
+  const std::string what =
+      fmt::format("a block of {} has run for more than {}, and only its grid can be cut: {}. To fix: {}",
+                  demangle(stats.symbol()), format_duration(terms.slicing.length), why.reason, why.cure);
+  if (terms.strict && terms.owner) terms.owner->on_long_block(what);
+  const bool fails_run = is_forbidden(default_terms());
+  if (fails_run) run_stats_.mark_failed();
+  if (!is_first_mention(stats)) return;
+  fails_run ? log_error("--strict fails the run, because {}", what) : log_warning("{}", what);
 }
 
 bool Launcher::is_first_mention(const run_folder::KernelStats& stats) {

@@ -45,13 +45,14 @@ class Launcher {
   LaunchTerms default_terms() const;
   // Chooses the cheapest method that keeps the contract, and rewrites and loads what that method needs.
   static Route route(Kernel& kernel, const Launch& launch, const LaunchTerms& terms);
-  // Does the same for a launch whose route awaited a load. The result is never Method::Whole.
-  static Route route_again(Kernel& kernel, const Launch& launch, LaunchTerms terms);
   // Returns the operation that makes a routed launch when the scheduler issues it.
   std::unique_ptr<Operation> hold(std::shared_ptr<Kernel> kernel, Route route, const LaunchTerms& terms,
                                   SavedLaunch launch) const;
   // Reports a launch that is forbidden, and returns the error for the program.
   CUresult refuse(const run_folder::KernelStats& stats, const LaunchTerms& terms);
+  // Reports that a single block of a gated copy has outlasted its slice. `why` says why its threads cannot
+  // suspend.
+  void name_long_block(run_folder::KernelStats& stats, const slicing::Reason& why, const LaunchTerms& terms);
 
   CUresult launch(const Launch& launch, const OriginalCall& original);
   // Makes a launch through cuLaunch, cuLaunchGrid or the multi-device call. These are never sliced.

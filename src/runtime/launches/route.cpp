@@ -6,15 +6,24 @@
 
 namespace longhaul::runtime {
 
-const std::vector<slicing::Parameter>& Route::parameters() const { return manifest().parameters; }
+run_folder::SlicingMethod Route::slicing_method() const {
+  return facts ? run_folder::SlicingMethod::Blocks : run_folder::SlicingMethod::Threads;
+}
+
+const std::vector<slicing::Parameter>& Route::parameters() const {
+  return facts ? facts->parameters : manifest().parameters;
+}
 
 std::optional<SavedLaunch> Route::save(const Launch& launch) const {
-  auto packed = launch.pack_arguments(manifest());
+  auto packed = facts ? launch.pack_arguments(facts->parameters, facts->parameter_bytes)
+                      : launch.pack_arguments(manifest());
   if (!packed) return std::nullopt;
   return SavedLaunch(launch, parameters(), std::move(*packed));
 }
 
-std::unique_ptr<Slicer> Route::take_slicer(const Context& context, const SavedLaunch& launch) {
+std::unique_ptr<Slicer> Route::take_slicer(const Context& context, SavedLaunch& launch,
+                                           BlockSlicer::Terms block_terms) {
+  if (facts) return std::make_unique<BlockSlicer>(context, std::move(blocks), launch, std::move(block_terms));
   return std::make_unique<ThreadSlicer>(context, std::move(threads), launch.packed());
 }
 

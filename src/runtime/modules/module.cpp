@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/log.h"
+#include "machine_code/instruction.h"
 #include "runtime/device/passing.h"
 #include "store/origins.h"
 
@@ -39,6 +40,16 @@ slicing::OrRefusal<ModulePtx*> Module::ptx_for(const image::Device& device) {
   return known->second->get();
 }
 
+ModuleCubin* Module::cubin_for(const image::Device& device) {
+  const std::lock_guard lock(mutex_);
+  const auto [known, is_new] = cubin_by_sm_.try_emplace(device.sm);
+  if (!is_new || !source_.image) return known->second.get();
+  if (const auto entry = image::select_cubin(*source_.image, device);
+      entry && entry->sm >= machine_code::kOldestSm)
+    known->second = std::make_unique<ModuleCubin>(*entry, store::Cache::for_user("kernels"));
+  return known->second.get();
+}
+
 void Module::relocate(std::shared_ptr<const Relocated> relocated) {
   const std::lock_guard lock(mutex_);
   relocated_ = std::move(relocated);
@@ -67,13 +78,17 @@ slicing::OrRefusal<OwnedModule> Module::load_fresh_copy(const driver::Driver& ap
 slicing::OrRefusal<Module::Variable> Module::find_variable(const driver::Driver& api, const ModulePtx& ptx,
                                                            const std::string& name) const {
   if (ptx.is_ambiguous(name)) return slicing::reasons::kAmbiguousName.because(name);
+  return find_variable(api, name, ptx.has_managed_variables());
+}
+
+slicing::OrRefusal<Module::Variable> Module::find_variable(const driver::Driver& api, const std::string& name,
+                                                           bool may_be_managed) const {
   Variable found;
   CUresult result = CUDA_ERROR_NOT_FOUND;
   CUmodule module = module_;
   if (library_) {
-    if (ptx.has_managed_variables()) {
+    if (may_be_managed)
       result = api.cuLibraryGetManaged(&found.address, &found.bytes, library_, name.c_str());
-    }
     if (result != CUDA_SUCCESS)
       result = api.cuLibraryGetGlobal(&found.address, &found.bytes, library_, name.c_str());
     if (result == CUDA_ERROR_OUT_OF_MEMORY) return slicing::reasons::kNoMemory.because(api.describe(result));

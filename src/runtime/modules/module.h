@@ -9,6 +9,7 @@
 #include <string_view>
 
 #include "image/image.h"
+#include "runtime/modules/module_cubin.h"
 #include "runtime/modules/module_ptx.h"
 
 namespace longhaul::runtime {
@@ -45,6 +46,10 @@ class Module {
   // Returns the PTX that corresponds to the code which `device` runs. It lives as long as the module.
   slicing::OrRefusal<ModulePtx*> ptx_for(const image::Device& device);
 
+  // Returns the cubin that `device` runs, which lives as long as the module. Returns null if the driver
+  // compiled the module from PTX instead, or if the cubin is too old to be gated.
+  ModuleCubin* cubin_for(const image::Device& device);
+
   struct Variable {
     CUdeviceptr address = 0;
     std::size_t bytes = 0;
@@ -52,8 +57,11 @@ class Module {
   // Finds the original module's variable in the current context.
   slicing::OrRefusal<Variable> find_variable(const driver::Driver& api, const ModulePtx& ptx,
                                              const std::string& name) const;
+  slicing::OrRefusal<Variable> find_variable(const driver::Driver& api, const std::string& name,
+                                             bool may_be_managed) const;
 
-  // Returns the cubin that `device` runs. It fails if the driver compiled the module from PTX instead.
+  // Returns the bytes of the cubin that `device` runs. It fails if the driver compiled the module from PTX
+  // instead.
   Result<std::string> machine_code_for(const image::Device& device) const;
 
   // Loads the module a second time, so that its variables have their initial values. A refusal means that
@@ -74,6 +82,7 @@ class Module {
   mutable std::mutex mutex_;
   std::shared_ptr<const Relocated> relocated_;
   std::map<std::uint32_t, slicing::OrRefusal<std::unique_ptr<ModulePtx>>> ptx_by_sm_;
+  std::map<std::uint32_t, std::unique_ptr<ModuleCubin>> cubin_by_sm_;
 };
 
 }  // namespace longhaul::runtime

@@ -6,14 +6,9 @@
 
 #include "runtime/device/context.h"
 #include "runtime/modules/module.h"
+#include "runtime/slicers/slice_runner.h"
 
 namespace longhaul::runtime {
-
-struct ConstantCopy {
-  CUdeviceptr from = 0;
-  CUdeviceptr to = 0;
-  std::size_t bytes = 0;
-};
 
 // Fills the binding table of `companion`. Returns the copies of __constant__ variables, from the original to
 // the companion, that each job must start with. The context must be current.

@@ -55,7 +55,7 @@ CUresult Companion::read_attributes() {
   };
   local_bytes_ = ask(CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES);
   max_threads_ = ask(CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK);
-  max_dynamic_shared_bytes_ = ask(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
+  settings_ = {api_, function_, ask(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES)};
   if (debug_log_enabled()) {
     log_debug(
         "{}: the {}companion has {} registers, {} local and {} shared bytes, up to {} threads; {} "
@@ -68,39 +68,16 @@ CUresult Companion::read_attributes() {
   return read;
 }
 
-Result<void> Companion::apply(const CacheHints& hints) {
-  if (hints.carveout != hints_.carveout) {
-    const CUresult result = api_.cuFuncSetAttribute(
-        function_, CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT, hints.carveout);
-    if (result != CUDA_SUCCESS) return api_.check(result, "cuFuncSetAttribute");
-    hints_.carveout = hints.carveout;
-  }
-  if (hints.config != hints_.config) {
-    const CUresult result = api_.cuFuncSetCacheConfig(function_, hints.config);
-    if (result != CUDA_SUCCESS) return api_.check(result, "cuFuncSetCacheConfig");
-    hints_.config = hints.config;
-  }
-  return {};
-}
-
 slicing::OrRefusal<Occupancy> Companion::fit(std::uint32_t threads, std::uint32_t dynamic_shared_bytes,
                                              const CacheHints& hints) {
   if (std::cmp_greater(threads, max_threads_)) {
     return slicing::reasons::kBlockTooLarge.because(
         fmt::format("it takes {} threads a block, not {}", max_threads_, threads));
   }
-  // The limit is never lowered, since a job that needs more may still be running.
-  if (const int bytes = static_cast<int>(dynamic_shared_bytes); bytes > max_dynamic_shared_bytes_) {
-    const CUresult result =
-        api_.cuFuncSetAttribute(function_, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, bytes);
-    if (result != CUDA_SUCCESS) {
-      return reason_for(result, slicing::reasons::kBlockTooLarge)
-          .because(fmt::format("it needs {} bytes of dynamic shared memory", bytes));
-    }
-    max_dynamic_shared_bytes_ = bytes;
-  }
+  if (const auto allowed = settings_.allow_shared(dynamic_shared_bytes); !allowed)
+    return tl::unexpected(allowed.error());
 
-  auto asked = apply({});
+  auto asked = settings_.apply({});
   const auto blocks_of = [&](std::uint32_t size) {
     int blocks = 0;
     if (asked) {
@@ -111,7 +88,7 @@ slicing::OrRefusal<Occupancy> Companion::fit(std::uint32_t threads, std::uint32_
     return static_cast<std::uint32_t>(blocks);
   };
   const Occupancy occupancy = {blocks_of(threads), blocks_of(std::min(threads, kWarpThreads))};
-  if (asked) asked = apply(hints);
+  if (asked) asked = settings_.apply(hints);
   if (!asked) return slicing::reasons::kDriverError.because(asked.error().message);
   if (occupancy.blocks == 0) {
     return slicing::reasons::kBlockTooLarge.because(fmt::format("not one block of {} threads fits", threads));

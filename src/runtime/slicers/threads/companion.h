@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "runtime/kernels/original_kernel.h"
+#include "runtime/slicers/function_settings.h"
 #include "runtime/slicers/threads/bindings.h"
 
 namespace longhaul::runtime {
@@ -53,7 +54,6 @@ class Companion {
 
  private:
   CUresult read_attributes();
-  Result<void> apply(const CacheHints& hints);
 
   const driver::Driver& api_;
   OwnedModule module_;
@@ -64,8 +64,7 @@ class Companion {
 
   int local_bytes_ = 0;
   int max_threads_ = 0;
-  int max_dynamic_shared_bytes_ = 0;
-  CacheHints hints_;
+  FunctionSettings settings_;
 };
 
 }  // namespace longhaul::runtime

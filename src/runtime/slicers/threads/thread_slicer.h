@@ -18,7 +18,7 @@ namespace longhaul::runtime {
 Slicer::Progress absorb_status(slicing::SlicePlan& plan,
                                std::span<const std::byte, slicing::kStatusBytes> status, Duration time);
 
-class ThreadSlicer : public Slicer {
+class ThreadSlicer : public SavableSlicer {
  public:
   // `parameters` is the original kernel's parameter buffer. `context` must outlive the slicer.
   ThreadSlicer(const Context& context, CompanionLaunch launch, std::span<const std::byte> parameters)
@@ -27,7 +27,8 @@ class ThreadSlicer : public Slicer {
         companion_(std::move(launch.companion)),
         block_(launch.shape.block),
         attributes_(std::move(launch.attributes)),
-        unstarted_(companion_->manifest(), launch.shape, parameters) {}
+        unstarted_(companion_->manifest(), launch.shape, parameters),
+        runner_(context, companion_->manifest().kernel, companion_->constants()) {}
 
   std::size_t state_bytes() const override { return unstarted_.arena_bytes(); }
   Duration longest_slice() const override { return slicing::kLongestSlice; }
@@ -47,14 +48,9 @@ class ThreadSlicer : public Slicer {
   bool restore(std::span<const std::uint64_t> words) override { return plan_->restore(words); }
 
  private:
-  CUdeviceptr arena() const { return own_arena_.value_or(stream_->workspace().arena); }
-  Result<std::uint32_t> launch_in_chain(Duration length);
-  Result<void> mirror_constants();
+  CUdeviceptr arena() const { return own_arena_.value_or(runner_.workspace().arena); }
   Result<void> prepare_arena(const slicing::SliceLaunch& slice);
   Result<void> launch(const slicing::SliceLaunch& slice);
-  Progress poll_chain(std::uint64_t number);
-  bool is_slice_running();
-  Progress failure(CUresult result, Error cause);
 
   const Context& context_;
   const driver::Driver& api_;
@@ -62,17 +58,11 @@ class ThreadSlicer : public Slicer {
   std::array<std::uint32_t, 3> block_;
   std::vector<CUlaunchAttribute> attributes_;
   slicing::SlicePlan unstarted_;
+  SliceRunner runner_;
 
   // begin() sets the rest afresh.
-  DeviceStream* stream_ = nullptr;
   std::optional<slicing::SlicePlan> plan_;
-  FirstSlice how_ = FirstSlice::Alone;
-  Duration expected_time_{};
-  bool is_first_ = true;
   std::optional<CUdeviceptr> own_arena_;
-  std::optional<std::uint64_t> number_in_chain_;  // It is set while the running slice is chained.
-  bool is_draining_ = false;                      // After `late_error_`, an event marks the end of the slice.
-  Result<void> late_error_;                       // It holds an error that poll() must report.
 };
 
 }  // namespace longhaul::runtime

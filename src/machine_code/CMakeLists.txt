@@ -1,0 +1,1 @@
+longhaul_library(machine_code longhaul_image longhaul_slicing)
