@@ -8,13 +8,16 @@ function(longhaul_precompile target)
   target_sources(${target} PRIVATE ${empty})
   longhaul_warnings(${target})
   target_link_libraries(${target} PRIVATE longhaul::fmt tl::expected nlohmann_json::nlohmann_json)
-  target_precompile_headers(${target} PRIVATE ${ARGN} <algorithm> <chrono> <condition_variable> <deque> <set> <span>
-                                              <thread> <unordered_set> <variant> <fmt/core.h> <tl/expected.hpp>
-                                              <nlohmann/json.hpp>)
+  target_precompile_headers(
+    ${target} PRIVATE ${ARGN} <algorithm> <array> <atomic> <bit> <charconv> <chrono> <cmath> <condition_variable>
+                      <cstring> <deque> <functional> <map> <memory> <mutex> <optional> <set> <span> <string> <thread>
+                      <unordered_map> <unordered_set> <variant> <vector> <fmt/core.h> <tl/expected.hpp>)
 endfunction()
 
 if(CMAKE_UNITY_BUILD AND NOT CMAKE_DISABLE_PRECOMPILE_HEADERS)
   set(LONGHAUL_PRECOMPILE ON)
+  # With its default of 128 MiB, g++ collects garbage several times in each unity file.
+  add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:--param=ggc-min-heapsize=524288>)
 else()
   set(LONGHAUL_PRECOMPILE OFF)
 endif()
@@ -26,7 +29,8 @@ function(longhaul_reuse_product_headers)
   endif()
   if(NOT TARGET longhaul_headers)
     add_library(longhaul_headers STATIC EXCLUDE_FROM_ALL)
-    longhaul_precompile(longhaul_headers)
+    # Few layers read JSON, and g++ would instantiate that header's templates again in every file.
+    longhaul_precompile(longhaul_headers $<$<NOT:$<CXX_COMPILER_ID:GNU>>:<nlohmann/json.hpp$<ANGLE-R>>)
   endif()
   get_target_property(shared_options longhaul_headers COMPILE_OPTIONS)
   foreach(target IN LISTS ARGN)
@@ -51,7 +55,7 @@ function(longhaul_reuse_test_headers target)
     set_target_properties(test_headers PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
     target_compile_options(test_headers PRIVATE -O0)
     target_link_libraries(test_headers PRIVATE GTest::gmock GTest::gtest_main)
-    longhaul_precompile(test_headers <gmock/gmock.h> <gtest/gtest.h> <random>)
+    longhaul_precompile(test_headers <gmock/gmock.h> <gtest/gtest.h> <random> <nlohmann/json.hpp>)
   endif()
   target_precompile_headers(${target} REUSE_FROM test_headers)
 endfunction()
