@@ -15,9 +15,9 @@ constexpr std::uint32_t kSmallParameterBytes = 4096;
 // All the lanes of a warp do the same, so they reach the kernel together. The gate uses no collective, since
 // ptxas makes a call of that before sm_90.
 //
-// An admitted warp must have no write in flight, since the kernel would overwrite the registers that it reads.
-// So each write on the way to the marker is followed by a load of the same word, whose result is used. If that
-// load ever missed the write, the gate would trap, and not lose a warp.
+// An admitted warp must have no write in flight, since the kernel would overwrite the registers that it
+// reads. So each write on the way to the marker is followed by a load of the same word, whose result is used.
+// If that load ever missed the write, the gate would trap, and not lose a warp.
 //
 // A step admits at most 4 waves, or an eighth of the waves so far, and never more than 16. That bounds the
 // overrun when short blocks are followed by long ones.

@@ -65,8 +65,11 @@ struct Architectures : testing::TestWithParam<Target> {
     for (std::size_t i = target(gated[0]); i < gated.size(); ++i) {
       EXPECT_THAT(gated[i], Not(testing::ContainsRegex("PMTRIG|INVALID|\\?")));
       // A load or an exit follows each write, since the kernel must not inherit one that is in flight.
-      if (gated[i].find("STG.") == std::string::npos && gated[i].find(".E.MAX") == std::string::npos) continue;
-      const auto next = std::find_if(gated.begin() + static_cast<std::ptrdiff_t>(i), back, [](const std::string& each) { return each == "EXIT" || each.starts_with("LDG"); });
+      if (gated[i].find("STG.") == std::string::npos && gated[i].find(".E.MAX") == std::string::npos)
+        continue;
+      const auto next =
+          std::find_if(gated.begin() + static_cast<std::ptrdiff_t>(i), back,
+                       [](const std::string& each) { return each == "EXIT" || each.starts_with("LDG"); });
       EXPECT_LT(next - gated.begin(), i + 8) << gated[i];
     }
   }
