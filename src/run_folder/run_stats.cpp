@@ -125,7 +125,7 @@ void KernelStats::count_chained_time(std::optional<Duration> time) {
 void KernelStats::count_graph_time(Duration time) { add_to(counts_->graph_ns, in_ns(time)); }
 
 void KernelStats::on_slice(const slicing::SliceEnded& slice) {
-  add_to(counts_->slices, 1);
+  add_to(counts_->slices, slice.launches);
   add_to(counts_->suspensions, slice.suspensions);
   count_slice_time(slice.time);
   if (!slice.chained) add_to(counts_->event_ns, in_ns(slice.time));

@@ -117,11 +117,13 @@ bool BlockPlan::covers_the_rest(Duration length) const {
   return next_box(std::min(length, kLongestSlice)).count == total_ - done_;
 }
 
-bool BlockPlan::has_started(Status status) { return gate_status(status).start != 0; }
+bool BlockPlan::has_started(const BlockSlice& slice, Status status) {
+  return gate_status(status).start != 0 && std::memcmp(&status[kSerialOffset], &slice.gate.serial, sizeof slice.gate.serial) == 0;
+}
 
 bool BlockPlan::is_settled(const BlockSlice& slice, Status bytes) {
   const protocol::Status status = gate_status(bytes);
-  return status.start != 0 && ((status.later_work_indices & protocol::kClosed) != 0 ||
+  return has_started(slice, bytes) && ((status.later_work_indices & protocol::kClosed) != 0 ||
                                admitted_keys(slice.gate, status) == slice.gate.count);
 }
 
@@ -134,6 +136,20 @@ Result<void> BlockPlan::absorb(const BlockSlice& slice, Status bytes, Duration t
   last_time_ = time;
   done_ += last_count_;
   return {};
+}
+
+BlockSlice BlockPlan::rest_of(BlockSlice slice) {
+  slice.gate.previous_status = slice.gate.status;
+  slice.gate.previous_work_indices = kRunTheRest;
+  done_ += slice.gate.count;
+  return slice;
+}
+
+BlockSlice BlockPlan::next_without_limit(std::uint64_t status) {
+  BlockSlice slice = next(kLongestSlice, status);
+  slice.gate.sure = slice.gate.count;
+  done_ += slice.gate.count;
+  return slice;
 }
 
 }  // namespace longhaul::slicing

@@ -60,12 +60,18 @@ class BlockPlan {
   bool covers_the_rest(Duration length) const;
 
   // The next two take the status of a slice that may still be running.
-  static bool has_started(Status status);
+  static bool has_started(const BlockSlice& slice, Status status);
   // Returns whether it is settled which blocks the slice runs.
   static bool is_settled(const BlockSlice& slice, Status status);
   // Counts the blocks of a slice that is settled or has ended, and that took `time`. It fails if the status
   // cannot be the gate's.
   Result<void> absorb(const BlockSlice& slice, Status status, Duration time);
+
+  // These two end the job without the host. The first returns a launch that runs what `slice`, which has not been
+  // absorbed, turns away. It must come after that slice. The second returns the next box with no time limit. Both
+  // count all their blocks at once.
+  BlockSlice rest_of(BlockSlice slice);
+  BlockSlice next_without_limit(std::uint64_t status);
 
   bool finished() const { return done_ == total_; }
   double fraction() const { return static_cast<double>(done_) / static_cast<double>(total_); }

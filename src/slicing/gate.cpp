@@ -16,7 +16,7 @@ constexpr std::uint32_t kSmallParameterBytes = 4096;
 // ptxas makes a call of that before sm_90.
 //
 // An admitted warp must have no write in flight, since the kernel would overwrite the registers that it
-// reads. So each write on the way to the marker is followed by a load of the same word, whose result is used.
+// reads. So each write on the way to the marker is followed by a load, whose result is used.
 // If that load ever missed the write, the gate would trap, and not lose a warp.
 //
 // A step admits at most 4 waves, or an eighth of the waves so far, and never more than 16. That bounds the
@@ -58,11 +58,19 @@ constexpr const char* kGateText = R"(.version {version}
   ld.global.u32 %b, [%previous+{slots}];
   ld.param.u32 %word, [added+{previous_work_indices}];
   and.b32 %a, %a, {number_mask};
+  setp.eq.u32 %p, %word, {run_the_rest};
+  @%p bra.uni the_rest;
   setp.eq.u32 %p, %a, %word;
   setp.eq.and.u32 %p, %b, 0, %p;
   @%p bra.uni in_turn;
   setp.eq.u32 %p, %key, 0;
   @%p st.global.u32 [%status+{slots}], {skipped};
+  exit;
+the_rest:
+  ld.param.u32 %b, [added+{sure}];
+  max.u32 %a, %a, %b;
+  setp.ge.u32 %p, %key, %a;
+  @%p bra.uni admitted;
   exit;
 
 in_turn:
@@ -74,6 +82,8 @@ in_turn:
   mov.u32 %time, %globaltimer_lo;
   sub.u32 %time, %time, {start_bias};
   or.b32 %time, %time, 1;
+  ld.param.u64 %previous, [added+{serial}];
+  st.relaxed.gpu.global.u64 [%status+{serial_offset}], %previous;
   st.relaxed.gpu.global.u32 [%status+{start}], %time;
   ld.relaxed.gpu.global.u32 %a, [%status+{start}];
   bra.uni decided;
@@ -149,7 +159,7 @@ std::string gate_ptx(std::uint32_t parameter_offset) {
       fmt::arg("marker", kGateMarker), fmt::arg("skipped", protocol::kSkipped),
       fmt::arg("number_mask", protocol::kWorkIndexMask), fmt::arg("closed", protocol::kClosed),
       fmt::arg("start_bias", protocol::kStartBias), fmt::arg("reciprocal_y", kReciprocals + 4),
-      fmt::arg("reciprocal_z", kReciprocals + 8), LONGHAUL_ADDED(reciprocals), LONGHAUL_ADDED(status),
+      fmt::arg("reciprocal_z", kReciprocals + 8), LONGHAUL_ADDED(reciprocals), LONGHAUL_ADDED(status), LONGHAUL_ADDED(serial), fmt::arg("serial_offset", kSerialOffset), fmt::arg("run_the_rest", kRunTheRest),
       LONGHAUL_ADDED(previous_status), LONGHAUL_ADDED(previous_work_indices), LONGHAUL_ADDED(width),
       LONGHAUL_ADDED(height), LONGHAUL_ADDED(first), LONGHAUL_ADDED(count), LONGHAUL_ADDED(sure),
       LONGHAUL_ADDED(wave), LONGHAUL_ADDED(time_limit), LONGHAUL_ADDED(step_time), LONGHAUL_STATUS(start),

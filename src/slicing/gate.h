@@ -31,6 +31,9 @@ struct GateParameters {
   std::array<std::uint32_t, 3> origin;
 
   std::uint64_t status;
+  // The gate writes this at kSerialOffset in the status. A host that reads the status of a running slice can
+  // then tell it from an older one that has not been cleared yet.
+  std::uint64_t serial;
   std::uint64_t previous_status;  // These two are as in protocol::Parameters.
   std::uint32_t previous_work_indices;
   // Each of these is 2^31 divided by the cluster's size on that axis, and rounded up.
@@ -45,6 +48,12 @@ struct GateParameters {
   // The gate admits up to this many nanoseconds of work at once, because admitting costs about a microsecond.
   std::uint32_t step_time;
 };
+
+constexpr std::uint32_t kSerialOffset = 24;
+
+// With this as its `previous_work_indices`, a launch repeats the previous slice. It runs all the blocks that this
+// turned away, and reports nothing.
+constexpr std::uint32_t kRunTheRest = ~0U;
 
 // The reciprocals are exact in a launch of up to this many blocks.
 constexpr std::uint64_t kMostGatedBlocks = 1 << 27;

@@ -11,6 +11,7 @@ namespace longhaul::slicing {
 struct SliceEnded {
   std::uint64_t index = 0;
   std::uint32_t blocks = 0;
+  std::uint32_t launches = 1;  // Slices that overlap are reported as one.
   Duration time{};
   std::uint64_t suspensions = 0;
   std::uint64_t state_bytes = 0;  // This is what the slice restored or what it saved, whichever is more.

@@ -89,8 +89,8 @@ GROUPS = [
         kernels={f"parameters_{size}": f"parameters<{size}" for size in (4096, 4348, 20000, 32764)},
     ),
     Group("modules", MODULES, each(cut, f"{IN_MODULES} failed_assert"), faults=True),
-    Group("rdc", MODULES.plus("-rdc=true"), each(cut_or_refused, IN_MODULES)),
-    Group("debug", MODULES.plus("-G"), each(cut_or_refused, IN_MODULES)),
+    Group("rdc", MODULES.plus("-rdc=true"), each(cut, IN_MODULES)),
+    Group("debug", MODULES.plus("-G"), each(cut_by_either_method, IN_MODULES)),
     Group("hopper", HOPPER, each(cut, IN_HOPPER)),
     Group("hopper-ptx", HOPPER.plus("-gencode=arch=compute_90a,code=compute_90a"), each(cut, IN_HOPPER)),
     Group(
@@ -100,7 +100,7 @@ GROUPS = [
         kernels={"scan": "DeviceScanKernel", "sort": "DeviceRadixSortOnesweepKernel"},
     ),
     Group("waits", WAITS, each(whole, "persistent cooperative") | each(cut, "last_block earlier_neighbour")),
-    Group("hazard", WAITS, each(cut_or_refused, "later_neighbour"), may_spin=True),
+    Group("hazard", WAITS, each(cut, "later_neighbour"), may_spin=True),
     Group("ordering", ORDERING, each(cut, f"chains streams graph {PROGRAMMATIC}")),
     Group(
         "ordering-ptx",

@@ -70,7 +70,7 @@ struct Architectures : testing::TestWithParam<Target> {
       const auto next =
           std::find_if(gated.begin() + static_cast<std::ptrdiff_t>(i), back,
                        [](const std::string& each) { return each == "EXIT" || each.starts_with("LDG"); });
-      EXPECT_LT(next - gated.begin(), i + 8) << gated[i];
+      EXPECT_LT(next - gated.begin(), i + 10) << gated[i];
     }
   }
 

@@ -61,6 +61,7 @@ struct Scripted : slicing::JobObserver {
     Duration longest_slice() const override { return slicing::kLongestSlice; }
     bool can_chain(Duration length) const override { return plan.can_chain(length); }
     void begin(DeviceStream&, FirstSlice, Duration) override {}
+    Result<void> launch_rest() override { return fail("no device"); }
     Result<slicing::Survey> survey() override { return fail("no arena"); }
 
     Scripted& device;

@@ -31,6 +31,10 @@ Job::State Job::advance() {
   const Slicer::Progress progress = slicer_.poll();
   const TimePoint now = clock_();
   watch_.during_slice(now);
+  if (progress.kind == Kind::Running && slicer_.is_stuck()) {
+    suspended_ = true;
+    if (withdrawn_) state_ = State::Withdrawn;
+  }
   if (progress.kind == Kind::Ended) state_ = end_slice(progress, now);
   if (progress.kind == Kind::Failed) state_ = abandon(progress.cause);
   if (progress.kind == Kind::Faulted) state_ = fault(progress, now);
@@ -59,6 +63,7 @@ Job::State Job::end_slice(const Slicer::Progress& progress, TimePoint now) {
   job_time_ += time;
   const slicing::SliceEnded ended = {.index = slices_++,
                                      .blocks = blocks_,
+ .launches = progress.launches,
                                      .time = time,
                                      .suspensions = progress.suspensions,
                                      .state_bytes = progress.state_bytes,

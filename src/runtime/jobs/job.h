@@ -20,7 +20,7 @@ namespace longhaul::runtime {
 class Job {
  public:
   // A job is Faulted if its kernel faulted, and Abandoned if longhaul itself could not go on with it. It is
-  // Withdrawn if it has stopped between two slices because of withdraw().
+  // Withdrawn if it has stopped because of withdraw().
   enum class State : std::uint8_t { New, Running, Finished, Faulted, Abandoned, Cancelled, Withdrawn };
 
   // Slicer::begin() must have been called. `slicer`, `observer` and `watch` must outlive the job.
@@ -39,11 +39,11 @@ class Job {
   // If the running slice has ended, this launches the next one or ends the job.
   State advance();
 
-  // Makes the job stop where it would next resume its threads. The caller then launches the rest of it.
+  // Makes the job stop where it would next resume its threads, or in a slice that is stuck. The caller then launches the rest of it.
   void withdraw() { withdrawn_ = true; }
-  Spinning spinning() const { return watch_.spinning(); }
+  Spinning spinning() const { return slicer_.is_stuck() ? Spinning::Likely : watch_.spinning(); }
 
-  // Returns whether the first slice has ended and left work. Until then the scheduler may discard the job and
+  // Returns whether the first slice has ended and left work, or is stuck. Until then the scheduler may discard the job and
   // start it again, which it does if that slice was chained and skipped itself.
   bool has_suspended() const { return suspended_; }
 

@@ -47,6 +47,7 @@ class Slicer {
     // This is the larger of the state that the slice restored and that it saved.
     std::uint64_t state_bytes = 0;
     bool is_last = false;
+    std::uint32_t launches = 1;
 
     // These describe a fault or a failure.
     Error cause;
@@ -73,11 +74,12 @@ class Slicer {
   // Reads the job's progress from device memory. No slice may be running.
   virtual Result<slicing::Survey> survey() = 0;
 
-  // Returns whether the method implements launch_rest().
-  virtual bool can_launch_rest() const { return false; }
+  // Returns whether the running slice has lasted for seconds, as one of the `blocks` method does if it spins.
+  virtual bool is_stuck() const { return false; }
   // Launches all that is left of the job with no time limit, so that it ends as an unsliced kernel would.
-  // Call this between two slices. The slicer may be destroyed at once, and its workspace released.
-  virtual Result<void> launch_rest() { return fail("the rest of this job cannot be launched at once"); }
+  // Call this between two slices, or while is_stuck(). The slicer may be destroyed at once, and its workspace
+  // released.
+  virtual Result<void> launch_rest() = 0;
 };
 
 // The slicer of a job that checkpoints can save. Between two slices, code(), save() and the job's state in

@@ -217,7 +217,7 @@ void Launcher::name_long_block(run_folder::KernelStats& stats, const slicing::Re
   stats.count_long_block();
   const std::string what =
       fmt::format("a block of {} has run for more than {}, and only its grid can be cut: {}. To fix: {}",
-                  demangle(stats.symbol()), format_duration(terms.slicing.length), why.reason, why.cure);
+                  short_name(stats.symbol()), format_duration(terms.slicing.length), why.reason, why.cure);
   if (terms.strict && terms.owner) terms.owner->on_long_block(what);
   const bool fails_run = is_forbidden(default_terms());
   if (fails_run) run_stats_.mark_failed();

@@ -1,6 +1,7 @@
 #include "runtime/slicers/blocks/block_slicer.h"
 
 #include <algorithm>
+#include <atomic>
 #include <utility>
 
 #include "base/log.h"
@@ -12,6 +13,11 @@ namespace {
 constexpr Duration kFirstOverlapAfter = std::chrono::seconds(1);
 // The host may notice the end of a slice this much later than the device ended it.
 constexpr Duration kNoticeDelay = std::chrono::milliseconds(20);
+
+// A slice that has run for this long shows that no watchdog is at work.
+constexpr Duration kStuckAfter = std::chrono::seconds(2);
+
+std::atomic<std::uint64_t> last_serial = 0;
 
 static_assert(1 + (2 * Chain::kSpareCells) <= Workspace::kStatuses);
 
@@ -42,6 +48,7 @@ void BlockSlicer::begin(DeviceStream& stream, FirstSlice first, Duration expecte
 
 Result<std::uint32_t> BlockSlicer::launch_slice(Duration length) {
   length_ = length;
+  launches_ = 0;
   outcome_ = {.kind = Progress::Kind::Ended, .time = kUntimed};
   if (plan_.finished()) return 0;  // The last blocks ran beside a chained slice.
   slicing::BlockSlice slice = plan_.next(length, runner_.workspace().chain.spare_cell(0));
@@ -67,6 +74,7 @@ Result<void> BlockSlicer::clear_status(const slicing::BlockSlice& slice, CUstrea
 }
 
 Result<void> BlockSlicer::launch(slicing::BlockSlice& slice, CUstream stream) {
+  slice.gate.serial = ++last_serial;
   arguments_.back() = &slice.gate;
   const Launch launch = {.function = gated_.copy->function(),
                          .grid = slice.grid,
@@ -81,6 +89,7 @@ Result<void> BlockSlicer::launch(slicing::BlockSlice& slice, CUstream stream) {
 void BlockSlicer::add_running(const slicing::BlockSlice& slice, std::size_t place,
                               std::optional<std::size_t> stream) {
   const TimePoint now = terms_.clock();
+  ++launches_;
   running_.push_back({.slice = slice,
                       .place = place,
                       .stream = stream,
@@ -110,12 +119,12 @@ Slicer::Progress BlockSlicer::poll() {
   std::erase_if(running_, [](const Running& each) { return each.has_ended && each.probe.pending().none(); });
   if (!running_.empty()) return {};
   outcome_.is_last = !std::exchange(must_report_cut_, false) && plan_.finished();
+  outcome_.launches = launches_;
   return outcome_;
 }
 
 Slicer::Progress BlockSlicer::poll_side_stream(Running& running) {
-  const CUresult state =
-      api_.cuStreamQuery(runner_.workspace().side_streams.at(running.stream.value_or(0)).get());
+  const CUresult state = api_.cuStreamQuery(stream_of(running));
   if (state == CUDA_ERROR_NOT_READY) return {};
   if (state != CUDA_SUCCESS) return runner_.failure(state, api_.check(state, "cuStreamQuery").error());
   return absorb(running, SliceRunner::Status(mirror(running.place, false), slicing::kStatusBytes), {});
@@ -132,17 +141,17 @@ Slicer::Progress BlockSlicer::absorb(Running& running, SliceRunner::Status statu
 
 void BlockSlicer::watch(Running& running, TimePoint now) {
   const auto reading = running.probe.poll();
-  if (reading && !running.seen_started && slicing::BlockPlan::has_started(reading->status))
+  if (reading && !running.seen_started && slicing::BlockPlan::has_started(running.slice, reading->status))
     running.seen_started = now;
   const Duration age = now - running.seen_started.value_or(now);
   if (terms_.patience && age > std::max(overdue_after(), *terms_.patience) &&
       !std::exchange(running.is_named, true))
     terms_.on_long_block();
 
-  const bool is_stuck = running.seen_started && age >= overlap_after_ && !running.is_counted;
-  if (is_stuck && reading && slicing::BlockPlan::is_settled(running.slice, reading->status))
+  const bool wants_overlap = running.seen_started && age >= overlap_after_ && !plan_.finished();
+  if (wants_overlap && reading && slicing::BlockPlan::is_settled(running.slice, reading->status))
     return launch_beside(*reading);
-  if (now < running.next_probe || (running.seen_started && !is_stuck)) return;
+  if (now < running.next_probe || (running.seen_started && !wants_overlap)) return;
   running.probe.request(taken_streams());
   running.next_probe = now + overdue_after();
 }
@@ -152,7 +161,8 @@ void BlockSlicer::launch_beside(const StatusProbe::Reading& reading) {
   std::size_t place = 0;
   while (std::ranges::count(running_, place, &Running::place) > 0) ++place;
   slicing::BlockPlan plan = plan_;
-  if (place == Chain::kSpareCells || !plan.absorb(running_.back().slice, reading.status, length_)) return;
+  Running& stuck = running_.back();
+  if (place == Chain::kSpareCells || (!stuck.is_counted && !plan.absorb(stuck.slice, reading.status, length_))) return;
 
   Workspace& workspace = runner_.workspace();
   CUstream stream = workspace.side_streams.at(reading.stream).get();
@@ -160,11 +170,10 @@ void BlockSlicer::launch_beside(const StatusProbe::Reading& reading) {
   if (!plan.finished()) slice = plan.next(length_, workspace.chain.spare_cell(place));
   if (slice && !clear_status(*slice, stream).and_then([&] { return launch(*slice, stream); })) return;
   plan_ = plan;
-  running_.back().is_counted = true;
+  stuck.is_counted = true;
   if (!slice) return;
   log_debug("{}: a slice has not ended, so the next runs beside it", gated_.copy->kernel());
-  must_report_cut_ = must_report_cut_ ||
-                     running_.back().slice.gate.status != workspace.chain.spare_cell(running_.back().place);
+  must_report_cut_ = must_report_cut_ || is_chained(stuck);
   // If this copy fails, the mirror keeps its zeros, and the job fails when the slice has ended.
   std::fill_n(mirror(place, false), slicing::kStatusBytes, std::byte{0});
   api_.cuMemcpyDtoHAsync_v2(mirror(place, false), slice->gate.status, slicing::kStatusBytes, stream);
@@ -176,6 +185,46 @@ void BlockSlicer::launch_beside(const StatusProbe::Reading& reading) {
 void BlockSlicer::learn_from_end(const Running& older, TimePoint now) {
   const bool was_waiting = now - running_.back().launched < overdue_after() + kNoticeDelay;
   overlap_after_ = was_waiting ? Duration::zero() : std::max(kFirstOverlapAfter, 2 * (now - older.launched));
+}
+
+// Nobody knows yet whether the launches behind a chained slice will skip themselves, so it never counts.
+bool BlockSlicer::is_stuck() const {
+  const auto has_lasted = [&](const Running& each) {
+    return !each.has_ended && each.seen_started && terms_.clock() - *each.seen_started >= kStuckAfter;
+  };
+  return std::ranges::any_of(running_, has_lasted) && outcome_.kind != Progress::Kind::Failed &&
+         std::ranges::none_of(running_, [&](const Running& each) { return is_chained(each); });
+}
+
+Result<void> BlockSlicer::launch_rest() {
+  Workspace& workspace = runner_.workspace();
+  Result<void> done;
+  for (const Running& running : running_) {
+    if (running.is_counted) continue;
+    slicing::BlockSlice rest = plan_.rest_of(running.slice);
+    done = launch(rest, stream_of(running));
+  }
+  while (done && !plan_.finished()) {
+    slicing::BlockSlice slice = plan_.next_without_limit(workspace.chain.spare_cell(0));
+    done = launch(slice, runner_.stream());
+  }
+  const SideStreams taken = taken_streams();
+  for (std::size_t i = 0; i < taken.size() && done; ++i) {
+    if (!taken[i]) continue;
+    done = api_.check(api_.cuEventRecord(workspace.begun.get(), workspace.side_streams.at(i).get()), "cuEventRecord");
+    if (done) done = api_.check(api_.cuStreamWaitEvent(runner_.stream(), workspace.begun.get(), 0), "cuStreamWaitEvent");
+  }
+  workspace.drain(api_, runner_.stream());
+  running_.clear();
+  return done;
+}
+
+CUstream BlockSlicer::stream_of(const Running& running) const {
+  return running.stream ? runner_.workspace().side_streams.at(*running.stream).get() : runner_.stream();
+}
+
+bool BlockSlicer::is_chained(const Running& running) const {
+  return running.slice.gate.status != runner_.workspace().chain.spare_cell(running.place);
 }
 
 SideStreams BlockSlicer::taken_streams() const {

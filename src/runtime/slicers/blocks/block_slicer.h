@@ -40,6 +40,9 @@ class BlockSlicer : public Slicer {
   Progress poll() override;
   Result<slicing::Survey> survey() override;
 
+  bool is_stuck() const override;
+  Result<void> launch_rest() override;
+
  private:
   struct Running {
     slicing::BlockSlice slice;
@@ -55,6 +58,8 @@ class BlockSlicer : public Slicer {
   };
 
   Result<void> launch(slicing::BlockSlice& slice, CUstream stream);
+  CUstream stream_of(const Running& running) const;
+  bool is_chained(const Running& running) const;
   Result<void> clear_status(const slicing::BlockSlice& slice, CUstream stream) const;
   void add_running(const slicing::BlockSlice& slice, std::size_t place, std::optional<std::size_t> stream);
   Progress poll_side_stream(Running& running);
@@ -78,6 +83,7 @@ class BlockSlicer : public Slicer {
   Duration length_{};
   std::vector<Running> running_;  // The newest is last.
   Progress outcome_;              // This is reported when all of those have ended.
+  std::uint32_t launches_ = 0;
   Duration overlap_after_{};
   bool must_report_cut_ =
       false;  // The slice is chained, and was cut. So the launches behind it skipped themselves.

@@ -27,6 +27,8 @@ class GatedCopy {
   // hold the original's lock.
   static slicing::OrRefusal<std::shared_ptr<GatedCopy>> load(OriginalKernel& original,
                                                              const std::string& cubin);
+  // Looks the kernel up in the module, which makes the driver load it.
+  slicing::OrRefusal<void> find_function();
 
   const std::string& kernel() const { return kernel_; }
   CUfunction function() const { return function_; }
@@ -37,7 +39,6 @@ class GatedCopy {
   void unload();
 
  private:
-  slicing::OrRefusal<void> find_function();
   slicing::OrRefusal<void> check_against(const OriginalKernel::Attributes& original) const;
   slicing::OrRefusal<void> find_constants(const Module& original,
                                           const std::vector<slicing::MirroredConstant>& constants);

@@ -39,7 +39,6 @@ class ThreadSlicer : public SavableSlicer {
   Progress poll() override;
   Result<slicing::Survey> survey() override;
 
-  bool can_launch_rest() const override { return true; }
   Result<void> launch_rest() override;
 
   void keep_state_at(CUdeviceptr address) override { own_arena_ = address; }
