@@ -118,13 +118,14 @@ bool BlockPlan::covers_the_rest(Duration length) const {
 }
 
 bool BlockPlan::has_started(const BlockSlice& slice, Status status) {
-  return gate_status(status).start != 0 && std::memcmp(&status[kSerialOffset], &slice.gate.serial, sizeof slice.gate.serial) == 0;
+  return gate_status(status).start != 0 &&
+         std::memcmp(&status[kSerialOffset], &slice.gate.serial, sizeof slice.gate.serial) == 0;
 }
 
 bool BlockPlan::is_settled(const BlockSlice& slice, Status bytes) {
   const protocol::Status status = gate_status(bytes);
   return has_started(slice, bytes) && ((status.later_work_indices & protocol::kClosed) != 0 ||
-                               admitted_keys(slice.gate, status) == slice.gate.count);
+                                       admitted_keys(slice.gate, status) == slice.gate.count);
 }
 
 Result<void> BlockPlan::absorb(const BlockSlice& slice, Status bytes, Duration time) {

@@ -67,9 +67,9 @@ class BlockPlan {
   // cannot be the gate's.
   Result<void> absorb(const BlockSlice& slice, Status status, Duration time);
 
-  // These two end the job without the host. The first returns a launch that runs what `slice`, which has not been
-  // absorbed, turns away. It must come after that slice. The second returns the next box with no time limit. Both
-  // count all their blocks at once.
+  // These two end the job without the host. The first returns a launch that runs what `slice`, which has not
+  // been absorbed, turns away. It must come after that slice. The second returns the next box with no time
+  // limit. Both count all their blocks at once.
   BlockSlice rest_of(BlockSlice slice);
   BlockSlice next_without_limit(std::uint64_t status);
 

@@ -51,8 +51,8 @@ struct GateParameters {
 
 constexpr std::uint32_t kSerialOffset = 24;
 
-// With this as its `previous_work_indices`, a launch repeats the previous slice. It runs all the blocks that this
-// turned away, and reports nothing.
+// With this as its `previous_work_indices`, a launch repeats the previous slice. It runs all the blocks that
+// this turned away, and reports nothing.
 constexpr std::uint32_t kRunTheRest = ~0U;
 
 // The reciprocals are exact in a launch of up to this many blocks.

@@ -23,7 +23,8 @@ TimePoint posed_time;
 std::string wait_for(const std::string& address) {
   return R"({ .reg .b64 %now, %end; mov.u64 %end, %globaltimer; add.u64 %end, %end, 20000000000;
     @!%first bra waited;
-    spin: ld.volatile.global.u32 %j, [)" + address + R"(]; mov.u64 %now, %globaltimer;
+    spin: ld.volatile.global.u32 %j, [)" +
+         address + R"(]; mov.u64 %now, %globaltimer;
     setp.eq.u32 %more, %j, 0; setp.lt.and.u64 %more, %now, %end, %more; @%more nanosleep.u32 1000; @%more bra spin;
     waited: })";
 }
@@ -36,7 +37,9 @@ struct BlockJobs : testing::Test {
     EXPECT_EQ(api.cuDevicePrimaryCtxRetain(&handle, 0), CUDA_SUCCESS);
     EXPECT_EQ(api.cuCtxSetCurrent(handle), CUDA_SUCCESS);
     context = Context::inspect(api, handle, {}).value();
-    EXPECT_EQ(api.cuMemHostAlloc(reinterpret_cast<void**>(&words), 4 * (kBlocks + 1), CU_MEMHOSTALLOC_DEVICEMAP), CUDA_SUCCESS);
+    EXPECT_EQ(
+        api.cuMemHostAlloc(reinterpret_cast<void**>(&words), 4 * (kBlocks + 1), CU_MEMHOSTALLOC_DEVICEMAP),
+        CUDA_SUCCESS);
     std::fill_n(words, kBlocks + 1, 0);
     stream.emplace(api, stand_ins, Stream::describe(api, nullptr, false));
     EXPECT_TRUE(stream->reserve(context, 0));
@@ -47,20 +50,24 @@ struct BlockJobs : testing::Test {
   }
 
   BlockSlicer& start(const std::string& body, Slicer::FirstSlice first = Slicer::FirstSlice::Alone) {
-    auto copy = std::make_shared<GatedCopy>(api, "gate", jit_compile(api, slicing::gated_body(body).c_str(), {}).value());
+    auto copy = std::make_shared<GatedCopy>(api, "gate",
+                                            jit_compile(api, slicing::gated_body(body).c_str(), {}).value());
     EXPECT_TRUE(copy->find_function());
     const auto bytes = std::as_bytes(std::span(&words, 1));
     saved.emplace(Launch{}, layout, std::vector(bytes.begin(), bytes.end()));
     const slicing::GridShape shape = {.grid = {kBlocks, 1, 1}, .block = {32, 1, 1}, .resident_blocks = kWave};
     slicer.emplace(*context, GatedLaunch{copy, shape}, *saved,
-                   BlockSlicer::Terms{.patience = 50ms, .on_long_block = [this] { ++long_blocks; }, .clock = [] { return posed_time; }});
+                   BlockSlicer::Terms{.patience = 50ms,
+                                      .on_long_block = [this] { ++long_blocks; },
+                                      .clock = [] { return posed_time; }});
     slicer->begin(*stream, first, {});
     return *slicer;
   }
 
   // Polls until the slice ends or `until` holds. Each poll moves the clock on by `step`.
   Slicer::Progress poll(Duration step, const std::function<bool()>& until = [] { return false; }) {
-    for (const TimePoint end = steady_now() + 15s; steady_now() < end && !until(); std::this_thread::sleep_for(200us)) {
+    for (const TimePoint end = steady_now() + 15s; steady_now() < end && !until();
+         std::this_thread::sleep_for(200us)) {
       posed_time += step;
       stream->fetch_statuses(false);
       if (const Slicer::Progress progress = slicer->poll(); progress.kind != Kind::Running) return progress;
@@ -105,13 +112,15 @@ TEST_F(BlockJobs, RunEachBlockOnceAndShowTheirProgress) {
 }
 
 TEST_F(BlockJobs, ABlockThatWaitsForTheLastOneIsFreed) {
-  const std::string body = "setp.eq.and.u32 %first, %block, 0, %first;" + wait_for("%out+44") + slicing::kCountThreads;
+  const std::string body =
+      "setp.eq.and.u32 %first, %block, 0, %first;" + wait_for("%out+44") + slicing::kCountThreads;
   start(body);
   EXPECT_THAT(finish(100ms), testing::ElementsAre(4));
   EXPECT_THAT(counts(), testing::Each(32));
   EXPECT_GE(long_blocks, 1);
 
-  // The launches behind a chained slice have skipped themselves, so the job must not seem to end in that slice.
+  // The launches behind a chained slice have skipped themselves, so the job must not seem to end in that
+  // slice.
   std::fill_n(words, kBlocks, 0);
   start(body, Slicer::FirstSlice::Chained);
   EXPECT_THAT(finish(100ms), testing::ElementsAre(4, 0));
@@ -121,13 +130,14 @@ TEST_F(BlockJobs, ABlockThatWaitsForTheLastOneIsFreed) {
 TEST_F(BlockJobs, TheStatusOfAnEarlierSliceIsNotTakenForThatOfOneWhichHasNotStarted) {
   ASSERT_TRUE(start(slicing::kCountThreads).launch_slice(0ns));
   ASSERT_EQ(poll(0ns).kind, Kind::Ended);
-  ASSERT_EQ(api.cuStreamWaitValue32_v2(nullptr, reinterpret_cast<CUdeviceptr>(&words[kBlocks]), 1, 0), CUDA_SUCCESS);
+  ASSERT_EQ(api.cuStreamWaitValue32_v2(nullptr, reinterpret_cast<CUdeviceptr>(&words[kBlocks]), 1, 0),
+            CUDA_SUCCESS);
   ASSERT_TRUE(slicer->launch_slice(0ns));
   int polls = 0;
   poll(100ms, [&] { return ++polls > 100; });
   EXPECT_EQ(words[2 * kWave], 0);
   EXPECT_EQ(long_blocks, 0);
-  std::atomic_ref(words[kBlocks]) = 1;
+  std::atomic_ref<std::uint32_t>{words[kBlocks]}.store(1);
   EXPECT_EQ(poll(0ns).launches, 1);
   EXPECT_THAT(finish(0ns), testing::ElementsAre(1, 1));
   EXPECT_THAT(counts(), testing::Each(32));
@@ -140,7 +150,7 @@ TEST_F(BlockJobs, AJobThatWaitsForTheHostCanBeLeftToTheDriver) {
   ASSERT_TRUE(slicer->launch_rest());
   slicer.reset();
   EXPECT_THAT(counts(), testing::Each(0));
-  std::atomic_ref(words[kBlocks]) = 1;
+  std::atomic_ref<std::uint32_t>{words[kBlocks]}.store(1);
   ASSERT_EQ(api.cuStreamSynchronize(nullptr), CUDA_SUCCESS);
   EXPECT_THAT(counts(), testing::Each(32));
 }

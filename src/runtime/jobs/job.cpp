@@ -63,7 +63,7 @@ Job::State Job::end_slice(const Slicer::Progress& progress, TimePoint now) {
   job_time_ += time;
   const slicing::SliceEnded ended = {.index = slices_++,
                                      .blocks = blocks_,
- .launches = progress.launches,
+                                     .launches = progress.launches,
                                      .time = time,
                                      .suspensions = progress.suspensions,
                                      .state_bytes = progress.state_bytes,

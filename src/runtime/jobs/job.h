@@ -39,12 +39,13 @@ class Job {
   // If the running slice has ended, this launches the next one or ends the job.
   State advance();
 
-  // Makes the job stop where it would next resume its threads, or in a slice that is stuck. The caller then launches the rest of it.
+  // Makes the job stop where it would next resume its threads, or in a slice that is stuck. The caller then
+  // launches the rest of it.
   void withdraw() { withdrawn_ = true; }
   Spinning spinning() const { return slicer_.is_stuck() ? Spinning::Likely : watch_.spinning(); }
 
-  // Returns whether the first slice has ended and left work, or is stuck. Until then the scheduler may discard the job and
-  // start it again, which it does if that slice was chained and skipped itself.
+  // Returns whether the first slice has ended and left work, or is stuck. Until then the scheduler may
+  // discard the job and start it again, which it does if that slice was chained and skipped itself.
   bool has_suspended() const { return suspended_; }
 
   // Returns whether the next slice is being held back, so that a waiting thread need not spin.

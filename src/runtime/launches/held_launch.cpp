@@ -105,9 +105,7 @@ class SlicedLaunch : public Operation {
 
   Job* job() override { return job_ ? &*job_ : nullptr; }
 
-  bool can_run_unsliced() override {
-    return may_unslice(original_, terms_) && !is_checkpointed_;
-  }
+  bool can_run_unsliced() override { return may_unslice(original_, terms_) && !is_checkpointed_; }
 
   bool yields_to_stall() override {
     return can_run_unsliced() &&

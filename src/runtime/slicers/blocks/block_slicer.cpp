@@ -162,7 +162,9 @@ void BlockSlicer::launch_beside(const StatusProbe::Reading& reading) {
   while (std::ranges::count(running_, place, &Running::place) > 0) ++place;
   slicing::BlockPlan plan = plan_;
   Running& stuck = running_.back();
-  if (place == Chain::kSpareCells || (!stuck.is_counted && !plan.absorb(stuck.slice, reading.status, length_))) return;
+  if (place == Chain::kSpareCells ||
+      (!stuck.is_counted && !plan.absorb(stuck.slice, reading.status, length_)))
+    return;
 
   Workspace& workspace = runner_.workspace();
   CUstream stream = workspace.side_streams.at(reading.stream).get();
@@ -211,8 +213,11 @@ Result<void> BlockSlicer::launch_rest() {
   const SideStreams taken = taken_streams();
   for (std::size_t i = 0; i < taken.size() && done; ++i) {
     if (!taken[i]) continue;
-    done = api_.check(api_.cuEventRecord(workspace.begun.get(), workspace.side_streams.at(i).get()), "cuEventRecord");
-    if (done) done = api_.check(api_.cuStreamWaitEvent(runner_.stream(), workspace.begun.get(), 0), "cuStreamWaitEvent");
+    done = api_.check(api_.cuEventRecord(workspace.begun.get(), workspace.side_streams.at(i).get()),
+                      "cuEventRecord");
+    if (done)
+      done =
+          api_.check(api_.cuStreamWaitEvent(runner_.stream(), workspace.begun.get(), 0), "cuStreamWaitEvent");
   }
   workspace.drain(api_, runner_.stream());
   running_.clear();
