@@ -182,17 +182,16 @@ CUresult Launches::run(const Pass& proceed, std::string& output) {
   session_.count_launch();
   Step& step = *under_way_->step;
   CUcontext context = session_.device().context->handle;
+  const bool may_wait_for_later_call = under_way_->may_spin && session_.device().has_streams;
+  bool is_slow_and_unsliced = false;
   // Once the session has given up, the launch returns at once, as it does natively.
   const CUresult result = step.unlocked([&] {
     const CUresult launched = proceed();
     runtime::Runtime::instance().scheduler().wait_for(context, [&] { return session_.is_covered(); });
+    is_slow_and_unsliced = may_wait_for_later_call && session_.is_covered() && !do_waiters_end(context);
     return launched;
   });
-  if (session_.is_covered() && !under_way_->has_job && session_.device().has_streams &&
-      under_way_->may_spin && step.unlocked([&] {
-        return do_waiters_end(context) ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
-      }) != CUDA_SUCCESS)
-    check_for_spinning(runtime::Spinning::Perhaps, kOverlapPatience);
+  if (is_slow_and_unsliced) check_for_spinning(runtime::Spinning::Perhaps, kOverlapPatience);
   if (!session_.is_covered()) return result;
   const CUresult ended = step.unlocked([&] { return session_.api().cuCtxSynchronize(); });
   if (result != CUDA_SUCCESS || session_.is_replaying()) return result;
@@ -243,9 +242,8 @@ void Launches::check_for_spinning(runtime::Spinning evidence, Duration elapsed) 
   if (elapsed < kOverlapPatience || !(is_likely || has_streams) || std::exchange(warned_of_spinning_, true))
     return;
   log_warning(
-      "{} shows no progress. Under --checkpoint each kernel ends before the next call, so if it is waiting "
-      "for "
-      "a later call, the program cannot end. In that case, run without --checkpoint",
+      "longhaul cannot tell whether {} is waiting for a later call. If it is, the program cannot end, "
+      "because under --checkpoint each kernel ends before the next call. In that case, run without it",
       under_way_->kernel);
 }
 
