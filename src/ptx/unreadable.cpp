@@ -13,6 +13,8 @@ constexpr auto kStatementStarts =
     std::to_array<std::string_view>({".visible", ".extern", ".weak", ".common", ".entry", ".func", ".global",
                                      ".const", ".shared", ".file", ".section", ".alias", ".address_size"});
 
+bool starts_statement(const Token& token) { return std::ranges::count(kStatementStarts, token.text) != 0; }
+
 class StatementSkipper {
  public:
   StatementSkipper(Lexer& lexer, const Scopes& scopes, const SyntaxError& error)
@@ -23,14 +25,15 @@ class StatementSkipper {
     lexer_.rewind(first);
     function_.line = first.line;
     const Linkage linkage = parse_linkage(lexer_);
-    is_function_ = lexer_.at(".entry") || lexer_.at(".func");
-    if (is_function_) {
+    const bool is_function = lexer_.at(".entry") || lexer_.at(".func");
+    is_unknown_directive_ = !starts_statement(first);
+    if (is_function) {
       function_.linkage = linkage;
       skip_head();
     } else {
       lexer_.rewind(first);
     }
-    const bool has_body = is_function_ && lexer_.at("{");
+    const bool has_body = is_function && lexer_.at("{");
     skip_body();
     function_.blocks.emplace_back().code.push_back(
         {.opcode = std::string(kUnreadableOpcode), .operands = std::move(symbols_), .line = error_.line});
@@ -49,8 +52,9 @@ class StatementSkipper {
 
   // Returns the source from `start_` up to the next token, and starts the next piece there.
   std::string cut() {
-    if (lexer_.at(Token::Kind::End)) throw SyntaxError(error_);
-    const char* const start = std::exchange(start_, lexer_.peek().text.data());
+    const char* const end =
+        lexer_.at(Token::Kind::End) ? last_.text.data() + last_.text.size() : lexer_.peek().text.data();
+    const char* const start = std::exchange(start_, end);
     return {start, start_};
   }
 
@@ -66,16 +70,18 @@ class StatementSkipper {
     text_.before_name = cut();
     function_.name = lexer_.peek().text;
     drop_token();
-    // The `;` after a string ends only a `.pragma`.
-    while (depth_ > 0 || !(lexer_.at("{") || (lexer_.at(";") && !last_.is(Token::Kind::String)))) advance();
+    for (bool in_pragma = false; depth_ > 0 || (!lexer_.at("{") && (in_pragma || !lexer_.at(";")));
+         advance()) {
+      if (lexer_.at(".pragma") || lexer_.at(";")) in_pragma = lexer_.at(".pragma");
+    }
     text_.after_name = cut();
   }
 
-  // A directive need not end in `;`. It then ends where a line starts another statement.
+  // An unknown directive need not end in `;`. It then ends with the text, or where a line starts a statement.
   bool at_next_statement() const {
     const Token& next = lexer_.peek();
-    return depth_ == 0 && next.line > last_.line && !last_.text.empty() &&
-           std::ranges::count(kStatementStarts, next.text) != 0;
+    if (!is_unknown_directive_ || depth_ > 0) return false;
+    return next.is(Token::Kind::End) || (next.line > last_.line && starts_statement(next));
   }
 
   bool at_last_token() const {
@@ -87,7 +93,7 @@ class StatementSkipper {
     start_ = lexer_.peek().text.data();
     text_.body.emplace_back();
     while (!at_last_token()) {
-      if (!is_function_ && at_next_statement()) {
+      if (at_next_statement()) {
         lexer_.set_loose(false);
         text_.body.back() += cut();
         return;
@@ -120,8 +126,11 @@ class StatementSkipper {
   // A location may name a label of a debug section, and those sections are dropped.
   void drop_location() {
     text_.body.back() += cut();
-    const std::uint32_t line = lexer_.peek().line;
-    while (lexer_.peek().line == line && !lexer_.at("{") && !lexer_.at("}")) drop_token();
+    drop_token();
+    while (lexer_.at(Token::Kind::Integer) || lexer_.at(",") || lexer_.at("+") || lexer_.at("inlined_at") ||
+           lexer_.at("function_name") || last_.text == "function_name") {
+      drop_token();
+    }
   }
 
   Lexer& lexer_;
@@ -133,7 +142,7 @@ class StatementSkipper {
   Token last_;
   const char* start_ = nullptr;
   int depth_ = 0;
-  bool is_function_ = false;
+  bool is_unknown_directive_ = false;
   bool has_initializer_ = false;
 };
 

@@ -22,7 +22,8 @@ std::string first_instruction(const Module& module, std::string_view name) {
 }
 
 TEST(Link, KeepsAnUnreadableFunctionAndRenamesWhatItUses) {
-  const std::string odd = ".global .u8 v; .visible .func f() {\n.loc 1 2 3\n.novel v+1; }";
+  const std::string odd =
+      ".global .u8 v; .visible .func f() {\n.loc 1 2 3, function_name $L, inlined_at 1 5 6\n.novel v+1; }";
   const std::string user = ".global .u8 v; .extern .func f(.param .novel x); .entry k() { call f; }";
   const Module module =
       link({parsed(with_preamble(user)), parse_for_linking(with_preamble(odd)).value()}).value().module;

@@ -274,6 +274,11 @@ TEST(Parser, UnknownSyntaxCostsOneFunction) {
   }
 }
 
+TEST(Parser, AnUnknownDirectiveMayEndTheText) {
+  EXPECT_EQ(unreadable_names(parsed(with_preamble(".entry k() { ret; }\n.novel 1"))), "-");
+  EXPECT_FALSE(parse(with_preamble(".entry k() { ret; }\n.global .u32 cut_short")));
+}
+
 TEST(Parser, AMistakeCostsTheModule) {
   for (const char* text :
        {".entry a() { bra nowhere; }", ".entry a() { op 1\nret; }", ".entry a() { .novel {",
