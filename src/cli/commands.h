@@ -33,6 +33,9 @@ Result<int> watchdog_command(const WatchdogArguments& arguments);
 
 struct InspectArguments {
   std::string file;
+  std::string gpu = "auto";
+  std::string kernel;
+  bool all = false;
   bool json = false;
 };
 Result<int> inspect_command(const InspectArguments& arguments);

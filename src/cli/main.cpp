@@ -138,6 +138,14 @@ CLI::App* add_inspect(CLI::App& app, InspectArguments& arguments) {
                    "An executable, library, object file, fatbin, cubin or PTX; or a checkpoint's folder")
       ->type_name("")
       ->required();
+  inspect
+      ->add_option("--gpu", arguments.gpu,
+                   "The GPU to answer for: an architecture such as sm_86, auto for this machine's, or any")
+      ->type_name("GPU")
+      ->capture_default_str();
+  inspect->add_option("--kernel", arguments.kernel, "Take only the kernels with this text in their name")
+      ->type_name("TEXT");
+  inspect->add_flag("--all", arguments.all, "List each kernel, even in a file that has over 500");
   inspect->add_flag("--json", arguments.json, "Print JSON");
   return inspect;
 }

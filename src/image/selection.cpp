@@ -197,6 +197,11 @@ std::uint32_t newest_ptx_version(int driver_version) {
   return (major - 4) * 10 + std::min(minor, 9U) - (major == 12 && minor >= 6 ? 1 : 0);
 }
 
+const Entry* entry_to_run(const Entries& entries, const Device& device) {
+  const Entry* machine_code = device.runs_cubins ? best_entry(entries, EntryKind::Cubin, device.sm) : nullptr;
+  return machine_code != nullptr ? machine_code : best_entry(entries, EntryKind::Ptx, device.sm);
+}
+
 Selection select_ptx(const Image& image, const Device& device) {
   const auto files = entries_by_file(image);
   if (!files) return unreadable(files.error());
@@ -229,6 +234,7 @@ Selection select_newest_ptx(const Image& image) {
   std::optional<NoPtx> first_failure;
   for (auto sm = devices.begin(); sm != devices.end() && tries > 0; ++sm, --tries) {
     Selection selection = select_ptx(image, {.sm = *sm});
+    if (selection) selection->device_sm = *sm;
     if (selection || selection.error().code == slicing::codes::kUnreadableImage) return selection;
     if (!first_failure) first_failure = selection.error();
   }

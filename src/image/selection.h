@@ -46,6 +46,7 @@ struct SelectedPtx {
   // only a kernel that uses something that it lacks.
   bool lowered = false;
   std::vector<ptx::Renaming> renamings;  // File-local names that linking had to change.
+  std::uint32_t device_sm = 0;           // select_newest_ptx() sets this to the architecture that it chose.
 };
 
 tl::expected<SelectedPtx, NoPtx> select_ptx(const Image& image, const Device& device);
@@ -58,6 +59,9 @@ tl::expected<SelectedPtx, NoPtx> select_assembled_ptx(std::string_view text, std
 Result<Entry> select_cubin(const Image& image, const Device& device);
 // Returns the bytes of that cubin.
 Result<std::string> select_machine_code(const Image& image, const Device& device);
+
+// Returns the cubin or the PTX that the driver would take, or null if none runs on the device.
+const Entry* entry_to_run(const std::vector<Entry>& entries, const Device& device);
 
 // With no device at hand: as select_ptx() for the newest device that the image has usable PTX for.
 tl::expected<SelectedPtx, NoPtx> select_newest_ptx(const Image& image);

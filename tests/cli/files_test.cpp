@@ -1,4 +1,5 @@
 // `inspect` and `rewrite`, as a user runs them.
+#include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
 #include <algorithm>
@@ -13,6 +14,8 @@
 
 namespace longhaul::cli {
 namespace {
+
+using testing::HasSubstr;
 
 const std::string kOneKernel = R"(.version 8.0
 .target sm_90
@@ -36,12 +39,15 @@ const std::string kUnknownKernel = ".visible .entry odd() {\nagain: frobnicate.b
 class Files : public testing::Test {
  protected:
   static platform::CapturedRun longhaul(std::vector<std::string> arguments) {
+    // The verdicts must not depend on this machine's GPU.
+    if (arguments.size() > 1 && arguments[0] == "inspect" && std::ranges::count(arguments, "--gpu") == 0)
+      arguments.insert(arguments.end(), {"--gpu", "any"});
     arguments.insert(arguments.begin(), LONGHAUL_BINARY_DIR "/bin/longhaul");
     return platform::run_and_capture({arguments}).value();
   }
 
-  static nlohmann::json kernels_of(const std::string& file) {
-    const auto run = longhaul({"inspect", file, "--json"});
+  static nlohmann::json kernels_of(const std::string& file, const char* gpu = "any") {
+    const auto run = longhaul({"inspect", file, "--json", "--gpu", gpu});
     EXPECT_EQ(run.status.code, 0);
     EXPECT_EQ(run.err, "");
     return nlohmann::json::parse(run.out).at("kernels");
@@ -95,7 +101,7 @@ TEST_F(Files, InspectGivesSafepointsOrTheReasonAndCure) {
   const std::string text = longhaul({"inspect", path("two.ptx")}).out;
   EXPECT_TRUE(text.starts_with("count(unsigned int*)\n  sliceable")) << text;
   EXPECT_NE(text.find("frobnicate"), std::string::npos);
-  EXPECT_TRUE(text.ends_with("1 of 2 kernels can be sliced.\n"));
+  EXPECT_THAT(text, HasSubstr("\n1 of 2 kernels can be sliced.\nThat holds for sm_90 to sm_121."));
 }
 
 TEST_F(Files, InspectReadsPrograms) {
@@ -124,6 +130,50 @@ TEST_F(Files, InspectNamesKernelsThatHaveNoUsablePtx) {
   const auto twice = kernels_of(write("twice.fatbin", fatbin + fatbin));
   ASSERT_EQ(twice.size(), 1U);
   EXPECT_EQ(twice[0].at("reason_code"), "unreadable-ptx");
+}
+
+TEST_F(Files, InspectAnswersForOneGpu) {
+  const std::string empty =
+      ".version 8.6\n.target sm_90\n.address_size 64\n.visible .entry _Z5countPj() { ret; }";
+  std::string later = kOneKernel;
+  later.replace(0, later.find("\n.address"), ".version 8.6\n.target sm_100");
+  const std::string cubin = read(assemble(write("empty.ptx", empty)));
+  const std::string file = write(
+      "two.fatbin", image::make_fatbin({{image::TestEntry::kCubin, 90, cubin}, {.sm = 100, .code = later}}));
+  const auto verdict = [&](const char* gpu) {
+    const auto kernel = kernels_of(file, gpu).at(0);
+    return nlohmann::json({kernel.at("method"), kernel.at("reason_code"), kernel.at("gpus").front()}).dump();
+  };
+  EXPECT_EQ(verdict("sm_120"), R"(["threads",null,"sm_100"])");
+  EXPECT_EQ(verdict("any"), verdict("sm_120"));
+  EXPECT_EQ(verdict("sm_90"), R"(["blocks","ptx-of-other-architecture","sm_90"])");
+  EXPECT_EQ(verdict("sm_86"), R"([null,"no-code-for-device","sm_86"])");
+  EXPECT_THAT(longhaul({"inspect", file, "--gpu", "sm_90"}).out,
+              HasSubstr("1 of 1 kernel can be sliced, 1 of them by whole blocks only.\nThat is for sm_90."));
+  for (const char* wrong : {"86", "sm_8", "sm_86x", ""})
+    expect_one_line(longhaul({"inspect", file, "--gpu", wrong}), 1, "give one such as sm_86");
+}
+
+TEST_F(Files, InspectKnowsClosedLibraries) {
+  const std::string gemm = ".visible .entry ampere_sgemm_32x32_nn() { ret; }\n";
+  const auto linked = kernels_of(write("program", kOneKernel + gemm));
+  EXPECT_EQ(linked.at(0).at("method"), "threads");
+  EXPECT_EQ(linked.at(1).at("reason_code"), "closed-library");
+  const auto kernel = kernels_of(write("libcufft.so.12", kOneKernel)).at(0);
+  EXPECT_EQ(kernel.at("sliceable"), false);
+  EXPECT_THAT(kernel.at("reason").get<std::string>(), HasSubstr("cuFFT"));
+}
+
+TEST_F(Files, InspectSummarisesManyKernels) {
+  std::string text = kOneKernel;
+  for (int i = 0; i < 500; ++i) text += ".visible .entry k" + std::to_string(i) + "() { ret; }\n";
+  const std::string file = write("many.ptx", text);
+  EXPECT_THAT(longhaul({"inspect", file}).out,
+              testing::StartsWith("501 kernels\n  sliceable by threads (compute_90)\n\n"));
+  EXPECT_THAT(longhaul({"inspect", file, "--all"}).out, HasSubstr("\n501 of 501 kernels can be sliced."));
+  EXPECT_THAT(longhaul({"inspect", file, "--kernel", "count(unsigned"}).out,
+              HasSubstr("\n1 of 1 kernel can be sliced."));
+  EXPECT_EQ(longhaul({"inspect", file, "--kernel", "absent"}).out, "No kernel has 'absent' in its name.\n");
 }
 
 TEST_F(Files, InspectKeepsHostileTextAsText) {

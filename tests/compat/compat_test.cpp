@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "cli/agreement.h"
 #include "cpu_driver/environment.h"
 #include "platform/file.h"
 #include "platform/process.h"
@@ -100,6 +101,9 @@ class Compat : public testing::Test {
       EXPECT_EQ(sliced.run.status.code, 0) << sliced.run.err;
       EXPECT_EQ(sliced.run.out, whole.run.out);
       expect_suspended(sliced, suspending);
+      // The loader has no kernels of its own.
+      if (!seed && !program[0].ends_with("churn_loader"))
+        cli::expect_inspect_agrees(program[0], sliced.kernels);
     }
     return whole.run.out;
   }
@@ -137,7 +141,7 @@ TEST_F(Compat, EachRefusedFeatureHasItsOwnReason) {
   std::map<std::string, std::string> codes;
   for (const nlohmann::json& kernel : inspect(built("refused"))) {
     codes[kernel.at("symbol")] =
-        kernel.at("sliceable") ? "sliced" : kernel.at("reason_code").get<std::string>();
+        kernel.at("method") == "threads" ? "sliced" : kernel.at("reason_code").get<std::string>();
   }
   const std::map<std::string, std::string> expected = {{"plain", "sliced"},
                                                        {"cluster_size", "clusters"},

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "cli/agreement.h"
 #include "cpu_driver/environment.h"
 #include "platform/file.h"
 #include "platform/process.h"
@@ -114,6 +115,7 @@ TEST_P(Workloads, PrintsTheSameHoweverItIsSliced) {
     const Outcome sliced = run_workload(workload.name, kTinyScale, {"--slice", "stress"}, seed);
     EXPECT_EQ(sliced.run.status.code, 0) << sliced.run.err;
     EXPECT_EQ(sliced.run.out, whole.run.out);
+    if (!seed) cli::expect_inspect_agrees(LONGHAUL_WORKLOADS_DIR "/" + workload.name, sliced.kernels);
     for (const std::string& kernel : workload.suspending_kernels) {
       EXPECT_GT(sliced.total("suspensions", kernel), 0U) << kernel << "\n" << sliced.run.err;
     }

@@ -65,17 +65,22 @@ const Result<ptx::Module>& ModulePtx::parsed() {
   return *parsed_;
 }
 
-std::string ModulePtx::rewrite_now(const std::string& kernel, const rewrite::Options& options) {
+rewrite::Options ModulePtx::options_for(const image::Device& device) const {
+  return {.fuse_multiply_add = jit_options_.fuse_multiply_add,
+          .lockstep = device.sm < rewrite::kVolta,
+          .max_registers = jit_options_.max_registers,
+          .relocatable = is_linked()};
+}
+
+slicing::OrRefusal<rewrite::RewrittenKernel> ModulePtx::rewrite_afresh(const std::string& kernel,
+                                                                       const rewrite::Options& options) {
+  if (is_ambiguous(kernel)) return slicing::reasons::kAmbiguousName.because(kernel);
   const auto& module = parsed();
-  if (!module) return refused_entry(slicing::reasons::kUnreadablePtx.because(module.error().message).value());
+  if (!module) return slicing::reasons::kUnreadablePtx.because(module.error().message);
   const ptx::Function* function = module->function(kernel);
-  if (!function || !function->is_kernel || !function->is_defined()) {
-    return refused_entry(slicing::reasons::kNotInPtx.because("it came as machine code only").value());
-  }
-  const auto result = rewrite::rewrite_kernel(*module, kernel, options);
-  if (!result) return refused_entry(result.error());
-  return run_folder::join_fields(
-      {kKernelEntry, slicing::to_json(result->manifest), ptx::print(result->module)});
+  if (!function || !function->is_kernel || !function->is_defined())
+    return slicing::reasons::kNotInPtx.because("it came as machine code only");
+  return rewrite::rewrite_kernel(*module, kernel, options);
 }
 
 slicing::OrRefusal<RewrittenPtx> ModulePtx::rewritten(const std::string& kernel, rewrite::Options options,
@@ -92,7 +97,10 @@ slicing::OrRefusal<RewrittenPtx> ModulePtx::rewritten(const std::string& kernel,
         return code;
       };
     }
-    return rewrite_now(kernel, options);
+    const auto result = rewrite_afresh(kernel, options);
+    if (!result) return refused_entry(result.error());
+    return run_folder::join_fields(
+        {kKernelEntry, slicing::to_json(result->manifest), ptx::print(result->module)});
   });
   if (entry.size() != 3 || entry[0] != kKernelEntry) return refusal_in(entry);
   auto manifest = slicing::manifest_from_json(entry[1]);

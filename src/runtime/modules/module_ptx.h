@@ -36,6 +36,11 @@ class ModulePtx {
   // Returns whether several linked files define the name. The driver then cannot be asked for one of them.
   bool is_ambiguous(std::string_view name) const;
 
+  // Returns the options that follow from the module and the device, whatever the launch.
+  rewrite::Options options_for(const image::Device& device) const;
+  // Rewrites one kernel, without the cache.
+  slicing::OrRefusal<rewrite::RewrittenKernel> rewrite_afresh(const std::string& kernel,
+                                                              const rewrite::Options& options);
   // Rewrites one kernel, or reads the result from the cache. `compiler` names the assembler behind
   // Options::assemble. It is part of the cache's key, because the result depends on that assembler's output.
   slicing::OrRefusal<RewrittenPtx> rewritten(const std::string& kernel, rewrite::Options options,
@@ -52,7 +57,6 @@ class ModulePtx {
   template <class Make>
   std::vector<std::string> cached(std::string_view kind, std::string_view kernel, std::string_view variant,
                                   const Make& make);
-  std::string rewrite_now(const std::string& kernel, const rewrite::Options& options);
 
   image::SelectedPtx selected_;
   JitOptions jit_options_;

@@ -148,15 +148,13 @@ slicing::OrRefusal<RewrittenPtx> CompanionCache::rewrite_now(Variant variant) {
   const Context& context = *original_.context();
   const std::string& name = original_.identity()->name;
   auto result = original_.module_ptx().and_then([&](ModulePtx* ptx) {
-    rewrite::Options options = {.stress = stress_,
-                                .batch = variant.batch,
-                                .tailoring = variant.tailoring,
-                                .fuse_multiply_add = ptx->jit_options().fuse_multiply_add,
-                                .lockstep = context.target.sm < rewrite::kVolta,
-                                .max_registers = register_cap(),
-                                .stack_bytes = variant.stack_bytes,
-                                .relocatable = ptx->is_linked(),
-                                .bind_literals = original_.is_relocated()};
+    rewrite::Options options = ptx->options_for(context.target);
+    options.stress = stress_;
+    options.batch = variant.batch;
+    options.tailoring = variant.tailoring;
+    options.max_registers = register_cap();
+    options.stack_bytes = variant.stack_bytes;
+    options.bind_literals = original_.is_relocated();
     if (!context.compiler.empty()) {
       options.assemble = [&](const std::string& text) -> std::optional<std::string> {
         auto cubin = jit_assemble(context.api, text, ptx->jit_options());
