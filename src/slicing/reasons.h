@@ -26,6 +26,13 @@ struct Reason {
   }
 };
 
+// Returns the refusal of a kernel that neither method can take.
+inline Refusal refusal_of_both(const Reason& of_threads, const Refusal& of_blocks) {
+  return {of_blocks.code,
+          std::string(of_threads.reason) + ". Its grid cannot be cut either, because " + of_blocks.reason,
+          std::string(of_threads.cure)};
+}
+
 namespace reasons {
 
 constexpr std::string_view kReportIt = "report this to longhaul, with the output under LONGHAUL_LOG=debug";

@@ -122,7 +122,7 @@ class Choice {
     if (!may_gate_ || !has_cubin()) return unsliced(unlocked(), why);
     const auto& facts = kernel_.gated.facts();
     if (!facts) {
-      const slicing::Refusal refusal = both(why, facts.error());
+      const slicing::Refusal refusal = slicing::refusal_of_both(why, facts.error());
       return (is_lasting ? never_sliced : unsliced)(unlocked(), slicing::Reason::of(refusal));
     }
     return with_wave([&](std::uint32_t resident) { return gate(why, facts->value(), resident); });
@@ -149,19 +149,12 @@ class Choice {
 
     auto gated = kernel_.gated.prepare(launch_, shape, length, [this] { return may_load(); });
     loading_.reset();
-    if (!gated) return unsliced_unless_faulted(both(why, gated.error()));
+    if (!gated) return unsliced_unless_faulted(slicing::refusal_of_both(why, gated.error()));
     return {.method = Method::Blocks,
             .stats = &original_.stats(nullptr),
             .facts = &facts,
             .why_not_threads = why,
             .blocks = std::move(*gated)};
-  }
-
-  // Returns the refusal of a launch that neither method can take.
-  static slicing::Refusal both(const slicing::Reason& of_threads, const slicing::Refusal& of_blocks) {
-    return {of_blocks.code,
-            fmt::format("{}. Its grid cannot be cut either, because {}", of_threads.reason, of_blocks.reason),
-            std::string(of_threads.cure)};
   }
 
   Kernel& kernel_;
