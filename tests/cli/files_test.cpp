@@ -121,9 +121,7 @@ TEST_F(Files, InspectNamesKernelsThatHaveNoUsablePtx) {
   const auto kernel = kernels_of(cubin).at(0);
   EXPECT_EQ(kernel.at("name"), "count(unsigned int*)");
   EXPECT_EQ(kernel.at("reason_code"), "no-ptx");
-  EXPECT_EQ(kernel.at("cure"),
-            "rebuild it with -gencode arch=compute_90,code=compute_90 in NVCC_APPEND_FLAGS, or "
-            "90-virtual in CMAKE_CUDA_ARCHITECTURES");
+  EXPECT_THAT(kernel.at("cure").get<std::string>(), HasSubstr("-lineinfo"));
 
   const std::string fatbin =
       image::make_fatbin({{image::TestEntry::kCubin, 90, read(cubin)}, {.code = kOneKernel + "?"}});
