@@ -25,7 +25,9 @@ class VerdictTest(Sabotaged):
         self.assertEqual(run.returncode, 0, run.stderr)
         self.assertIn("will run several times", run.stderr.splitlines()[0])
         self.assertRegex(run.stderr, r"run 1: sliced, with suspensions forced(.*\n){3}.*run 4: unsliced")
-        self.assertRegex(run.stdout, r"\n +1 +[1-9]\d* .* \d+\.\d\d  stir\(.*\n.* \d+\.\d\d  total\n")
+        self.assertRegex(
+            run.stdout, r"\nthreads +1 +\d+ +[1-9]\d* .* \d+\.\d\d  stir\(.*\n.* \d+\.\d\d  total\n"
+        )
         self.assertIn("same: The exit code and 2 results", run.stdout)
         self.assertNotIn("took", run.stdout + run.stderr)
 
