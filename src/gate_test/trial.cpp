@@ -22,6 +22,8 @@ constexpr std::uint32_t kHeight = 5;
 // With the first length, each slice runs one wave. With the second, the clock decides.
 constexpr std::array<Duration, 2> kLengths = {Duration::zero(), std::chrono::microseconds(50)};
 
+constexpr slicing::CopyForm kUngated = {.has_gate = false, .remapped_axes = 2};
+
 template <class T>
 Result<T> or_error(slicing::OrRefusal<T> made) {
   return std::move(made).map_error([](const slicing::Refusal& refusal) { return Error{refusal.reason}; });
@@ -89,13 +91,13 @@ Result<void> Trial::prepare(CUdevice device) {
   return done;
 }
 
-Result<Trial::Loaded> Trial::load_copy(bool remaps) {
+Result<Trial::Loaded> Trial::load_copy(slicing::CopyForm form) {
   const auto assemble = [&](const std::string& ptx, std::uint32_t sm) {
     return runtime::assemble_for(api_, ptx, sm);
   };
   const auto find = [&](const std::string& /*name*/,
                         bool /*is_managed*/) -> slicing::OrRefusal<std::uint64_t> { return counter_; };
-  return or_error(machine_code::add_gate(cubin_, kProbeKernel, remaps, assemble)
+  return or_error(machine_code::make_copy(cubin_, kProbeKernel, form, assemble)
                       .and_then([&](const std::string& gated) {
                         return machine_code::bind_variables(gated, find);
                       }))
@@ -103,27 +105,32 @@ Result<Trial::Loaded> Trial::load_copy(bool remaps) {
 }
 
 Result<void> Trial::try_copies() {
-  for (const bool remaps : {false, true}) {
-    const auto copy = load_copy(remaps);
-    if (!copy) return tl::unexpected(copy.error());
-    for (std::size_t i = 0; i < shapes_.size() * kLengths.size(); ++i) {
-      slicing::GridShape shape = shapes_[i / kLengths.size()];
-      shape.is_remapped = remaps;
-      if (const auto tried =
-              try_copy(*copy, shape, kLengths.at(i % kLengths.size()), expected_[i / kLengths.size()]);
-          !tried)
-        return fail("{}, in case {} of the {} copy", tried.error().message, i, remaps ? "remapped" : "plain");
-    }
+  Result<void> done;
+  for (const slicing::CopyForm form : {slicing::kGated, slicing::kGatedAndRemapped, kUngated}) {
+    if (done) done = load_copy(form).map([&](Loaded copy) { copies_[form] = std::move(copy); });
   }
-  return {};
+  for (std::size_t i = 0; i < shapes_.size() && done; ++i) {
+    slicing::GridShape shape = shapes_[i];
+    for (const bool is_remapped : {false, true}) {
+      shape.is_remapped = is_remapped;
+      for (const Duration length : kLengths)
+        done = done.and_then([&] { return try_copy(shape, length, expected_[i]); });
+    }
+    // The last rows of the flat grid run without the gate.
+    if (done && i == 1) {
+      shape.ungated = {.axis = 1, .most_blocks = shape.resident_blocks + kWidth};
+      done = try_copy(shape, kLengths.back(), expected_[i]);
+    }
+    if (!done) return fail("{}, on grid {}", done.error().message, i);
+  }
+  return done;
 }
 
-Result<void> Trial::try_copy(const Loaded& copy, const slicing::GridShape& shape, Duration length,
-                             const Words& expected) {
+Result<void> Trial::try_copy(const slicing::GridShape& shape, Duration length, const Words& expected) {
   slicing::BlockPlan plan(shape);
   auto done = clear();
   for (bool is_first = true; done && !plan.finished(); is_first = false) {
-    done = run_slice(copy, shape, plan, length);
+    done = run_slice(shape, plan, length);
     if (done && is_first && length == Duration::zero() && plan.finished())
       return fail("the grid was not cut");
   }
@@ -134,11 +141,13 @@ Result<void> Trial::try_copy(const Loaded& copy, const slicing::GridShape& shape
 }
 
 // Counting the blocks after each slice catches a GPU that runs the kernel without its gate.
-Result<void> Trial::run_slice(const Loaded& copy, const slicing::GridShape& shape, slicing::BlockPlan& plan,
-                              Duration length) {
+Result<void> Trial::run_slice(const slicing::GridShape& shape, slicing::BlockPlan& plan, Duration length) {
   slicing::BlockSlice slice = plan.next(length, status_.get());
+  const slicing::CopyForm form = !slice.has_gate     ? kUngated
+                                 : shape.is_remapped ? slicing::kGatedAndRemapped
+                                                     : slicing::kGated;
   return check(api_.cuMemsetD8_v2(status_.get(), 0, slicing::kStatusBytes), "cuMemsetD8")
-      .and_then([&] { return launch(copy.function, shape, slice.grid, &slice.gate); })
+      .and_then([&] { return launch(copies_[form].function, shape, slice.grid, &slice.gate); })
       .and_then([&] { return read(status_.get(), slicing::kStatusBytes / sizeof(std::uint32_t)); })
       .and_then([&](const Words& status) {
         return plan.absorb(slice, std::as_bytes(std::span(status)).first<slicing::kStatusBytes>(), length);

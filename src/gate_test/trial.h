@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -31,11 +32,9 @@ class Trial {
 
   Result<void> check(CUresult result, const char* call);
   Result<Loaded> load(const std::string& cubin);
-  Result<Loaded> load_copy(bool remaps);
-  Result<void> try_copy(const Loaded& copy, const slicing::GridShape& shape, Duration length,
-                        const Words& expected);
-  Result<void> run_slice(const Loaded& copy, const slicing::GridShape& shape, slicing::BlockPlan& plan,
-                         Duration length);
+  Result<Loaded> load_copy(slicing::CopyForm form);
+  Result<void> try_copy(const slicing::GridShape& shape, Duration length, const Words& expected);
+  Result<void> run_slice(const slicing::GridShape& shape, slicing::BlockPlan& plan, Duration length);
   Result<void> launch(CUfunction function, const slicing::GridShape& shape, const slicing::Dimensions& grid,
                       void* gate);
   Result<void> clear();
@@ -46,6 +45,7 @@ class Trial {
   bool was_out_of_memory_ = false;
   std::string cubin_;
   Loaded original_;
+  std::map<slicing::CopyForm, Loaded> copies_;
   CUdeviceptr counter_ = 0;
   runtime::DeviceMemory digests_;
   runtime::DeviceMemory status_;

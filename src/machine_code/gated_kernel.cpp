@@ -81,11 +81,14 @@ std::uint32_t append_gate(Code& code, const Code& gate, std::uint32_t sm) {
   code.push_back(code[0].with(field::kReuse, 0));
   code.push_back(branch(sm, code.size(), 1));
   code[0] = branch(sm, 0, start);
-  // Code ends with a branch to itself and a line of padding, because the GPU fetches instructions ahead.
+  return static_cast<std::uint32_t>(start * kInstructionBytes);
+}
+
+// Code ends with a branch to itself and a line of padding, because the GPU fetches instructions ahead.
+void append_end(Code& code, std::uint32_t sm) {
   code.push_back(branch(sm, code.size(), code.size()));
   code.resize(code.size() + kInstructionsInLine, nop());
   pad(code);
-  return static_cast<std::uint32_t>(start * kInstructionBytes);
 }
 
 void list_gate_instructions(Attributes& attributes, const Attributes& gate, std::uint32_t start) {
@@ -169,14 +172,18 @@ Result<std::string> write_kernel(KernelCode& kernel) {
   return kernel.file.write();
 }
 
-Result<std::string> splice(KernelCode& kernel, const KernelCode& gate, bool remaps) {
-  Result<void> done = check_gate(gate, kernel);
-  if (done && remaps) done = remap(kernel, kernel.parameter_base + added_offset(kernel));
+// `gate` is null for a copy that has none.
+Result<std::string> edit(KernelCode& kernel, const KernelCode* gate, unsigned remapped_axes) {
+  Result<void> done = gate ? check_gate(*gate, kernel) : Result<void>();
+  if (done && remapped_axes != 0)
+    done = remap(kernel, kernel.parameter_base + added_offset(kernel), remapped_axes);
   if (done) done = add_parameter(kernel);
-  if (done) done = raise_register_count(kernel, gate);
+  if (done && gate) done = raise_register_count(kernel, *gate);
   if (!done) return tl::unexpected(done.error());
-  list_gate_instructions(kernel.attributes, gate.attributes,
-                         append_gate(kernel.code, gate.code, kernel.file.sm()));
+  if (gate)
+    list_gate_instructions(kernel.attributes, gate->attributes,
+                           append_gate(kernel.code, gate->code, kernel.file.sm()));
+  append_end(kernel.code, kernel.file.sm());
   return write_kernel(kernel);
 }
 
@@ -186,22 +193,28 @@ slicing::OrRefusal<KernelFacts> describe_kernel(std::string_view cubin, const st
   auto kernel = extract_gateable(cubin, name);
   if (!kernel) return tl::unexpected(kernel.error());
   KernelFacts facts = {kernel->file.sm(), kernel->parameters, kernel->parameter_bytes, longest_wave(*kernel)};
-  facts.can_remap = remap(*kernel, kernel->parameter_base + added_offset(*kernel)).has_value();
+  facts.may_wait = !facts.wave_time && can_poll(*kernel);
+  facts.can_remap =
+      remap(*kernel, kernel->parameter_base + added_offset(*kernel), slicing::kAllAxes).has_value();
   return facts;
 }
 
-slicing::OrRefusal<std::string> add_gate(std::string_view cubin, const std::string& name, bool remaps,
-                                         const Assembler& assemble) {
+slicing::OrRefusal<std::string> make_copy(std::string_view cubin, const std::string& name,
+                                          slicing::CopyForm form, const Assembler& assemble) {
   auto kernel = extract_gateable(cubin, name);
   if (!kernel) return tl::unexpected(kernel.error());
-  const auto gate = assemble(slicing::gate_ptx(added_offset(*kernel)), kernel->file.sm())
-                        .and_then([](const std::string& made) {
-                          return KernelCode::extract(made, std::string(slicing::kGateKernel));
-                        });
-  if (!gate) return tl::unexpected(gate.error());
-  auto gated = splice(*kernel, *gate, remaps);
-  if (!gated) return unrecognised(gated.error().message);
-  return std::move(*gated);
+  std::optional<KernelCode> gate;
+  if (form.has_gate) {
+    auto made = assemble(slicing::gate_ptx(added_offset(*kernel)), kernel->file.sm())
+                    .and_then([](const std::string& bytes) {
+                      return KernelCode::extract(bytes, std::string(slicing::kGateKernel));
+                    });
+    if (!made) return tl::unexpected(made.error());
+    gate = std::move(*made);
+  }
+  auto copy = edit(*kernel, gate ? &*gate : nullptr, form.remapped_axes);
+  if (!copy) return unrecognised(copy.error().message);
+  return std::move(*copy);
 }
 
 }  // namespace longhaul::machine_code

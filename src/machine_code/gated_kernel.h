@@ -18,6 +18,7 @@
 
 #include "base/duration.h"
 #include "base/result.h"
+#include "slicing/gate.h"
 #include "slicing/manifest.h"
 #include "slicing/refusal.h"
 
@@ -30,6 +31,7 @@ struct KernelFacts {
   std::uint32_t parameter_bytes = 0;
   std::optional<Duration> wave_time;  // See wave_time.h.
   bool can_remap = false;             // See remap.h.
+  bool may_wait = false;              // It has a loop, and can poll memory.
 };
 
 // A refusal means that the kernel cannot be gated.
@@ -38,9 +40,9 @@ slicing::OrRefusal<KernelFacts> describe_kernel(std::string_view cubin, const st
 // Compiles PTX for this architecture, and returns the cubin.
 using Assembler = std::function<slicing::OrRefusal<std::string>(const std::string& ptx, std::uint32_t sm)>;
 
-// Returns a cubin that has only the gated kernel, with the GateParameters as an added last parameter. Pass it
-// to bind_variables() before loading it.
-slicing::OrRefusal<std::string> add_gate(std::string_view cubin, const std::string& name, bool remaps,
-                                         const Assembler& assemble);
+// Returns a cubin that has only this kernel, in that form, with the GateParameters as an added last
+// parameter. Pass it to bind_variables() before loading it.
+slicing::OrRefusal<std::string> make_copy(std::string_view cubin, const std::string& name,
+                                          slicing::CopyForm form, const Assembler& assemble);
 
 }  // namespace longhaul::machine_code

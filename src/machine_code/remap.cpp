@@ -61,11 +61,12 @@ std::vector<unsigned> free_uniform_registers(const Code& code) {
 
 class Remapper {
  public:
-  Remapper(KernelCode& kernel, std::uint32_t added)
+  Remapper(KernelCode& kernel, std::uint32_t added, unsigned axes)
       : kernel_(kernel),
         code_(kernel.code),
         sm_(kernel.file.sm()),
         added_(added),
+        axes_(axes),
         free_(free_uniform_registers(code_)) {}
 
   Result<void> run() {
@@ -102,6 +103,7 @@ class Remapper {
     if (special < kLinearBlockIndex || special > kBlockIndexX + 2) return {};
     if (special == kLinearBlockIndex || read.operation() == CS2R || index == 0)
       return fail("it reads blockIdx in an unusual way");
+    if ((axes_ >> (special - kBlockIndexX) & 1) == 0) return {};
 
     const unsigned given = read.get(field::kWriteScoreboard);
     const unsigned scoreboard = given == kNoScoreboard ? kSpareScoreboard : given;
@@ -174,15 +176,16 @@ class Remapper {
   Code& code_;
   std::uint32_t sm_;
   std::uint32_t added_;
+  unsigned axes_;
   std::vector<unsigned> free_;
 };
 
 }  // namespace
 
-Result<void> remap(KernelCode& kernel, std::uint32_t added) {
+Result<void> remap(KernelCode& kernel, std::uint32_t added, unsigned axes) {
   if (!kernel.calls_only({"vprintf", "__assertfail", "malloc", "free"}))
     return fail("it calls code that may read blockIdx");
-  return Remapper(kernel, added).run();
+  return Remapper(kernel, added, axes).run();
 }
 
 }  // namespace longhaul::machine_code

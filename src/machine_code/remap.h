@@ -19,8 +19,9 @@
 
 namespace longhaul::machine_code {
 
-// Changes the kernel's code and attributes. The GateParameters lie at `added` in constant bank 0. After a
-// failure the kernel is half changed, and can only be discarded.
-Result<void> remap(KernelCode& kernel, std::uint32_t added);
+// Changes the kernel's code and attributes. The GateParameters lie at `added` in constant bank 0. Only the
+// axes whose bits are in `axes` get trampolines, so a box must start at 0 on the others. After a failure the
+// kernel is half changed, and can only be discarded.
+Result<void> remap(KernelCode& kernel, std::uint32_t added, unsigned axes);
 
 }  // namespace longhaul::machine_code

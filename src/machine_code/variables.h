@@ -23,7 +23,7 @@ struct BoundCubin {
 using VariableFinder =
     std::function<slicing::OrRefusal<std::uint64_t>(const std::string& name, bool is_managed)>;
 
-// Writes each variable's address wherever the driver would have, in the result of add_gate().
+// Writes each variable's address wherever the driver would have, in the result of make_copy().
 slicing::OrRefusal<BoundCubin> bind_variables(std::string_view cubin, const VariableFinder& find);
 
 }  // namespace longhaul::machine_code

@@ -120,4 +120,19 @@ class WaveTimer {
 
 std::optional<Duration> longest_wave(const KernelCode& kernel) { return WaveTimer(kernel).function_at(0); }
 
+bool can_poll(const KernelCode& kernel) {
+  // These are ATOM and ATOMG in their forms, CCTL, MEMBAR, and the atomics on surfaces.
+  constexpr auto kSeeWrites = std::to_array<unsigned>(
+      {0x18A, 0x18B, 0x1A2, 0x1A3, 0x1A8, 0x1A9, 0x18F, 0x192, 0x193, 0x194, 0x195, 0x196});
+  const bool is_turing = kernel.file.sm() == kOldestSm;
+  const auto polls = [&](const Instruction& instruction) {
+    const unsigned operation = instruction.operation();
+    // These are LD and LDG. Unless they are weak or constant, they are volatile, relaxed or stronger.
+    if (operation != 0x180 && operation != 0x181) return std::ranges::count(kSeeWrites, operation) > 0;
+    const unsigned order = instruction.get({77, 4});
+    return is_turing ? order >= 8 : order != 0 && order != 4;
+  };
+  return !kernel.calls_only({"__assertfail", "vprintf"}) || std::ranges::any_of(kernel.code, polls);
+}
+
 }  // namespace longhaul::machine_code

@@ -1,4 +1,4 @@
-// Bounds the time of a kernel that has no loop, by adding up its instructions.
+// Says what a kernel's machine code shows about how long its blocks can take.
 #pragma once
 
 #include <optional>
@@ -11,5 +11,9 @@ namespace longhaul::machine_code {
 // Returns how long one wave of the kernel can take on a slow GPU. Returns nothing if the kernel has a loop,
 // or a branch or a call that cannot be followed.
 std::optional<Duration> longest_wave(const KernelCode& kernel);
+
+// Returns whether the kernel has an instruction through which it could see another block's or the host's
+// writes while it runs. Only such a kernel can wait for them.
+bool can_poll(const KernelCode& kernel);
 
 }  // namespace longhaul::machine_code

@@ -3,6 +3,10 @@
 //
 // A block that the gate turns away still costs up to 4 ns. So a slice of a remapped kernel launches only a
 // *box*, which is a part of the grid that covers the blocks that it may run.
+//
+// The gate would double the time of the very smallest blocks. So a huge grid of a kernel that has no loop
+// goes on without it, once a gated slice has measured its pace. Each such box consists of whole planes, rows
+// or blocks. It should take half a slice, and is sure to end within kUngatedMargin slices.
 #pragma once
 
 #include <array>
@@ -23,6 +27,15 @@ constexpr std::uint64_t volume_of(const Dimensions& size) {
   return std::uint64_t{size[0]} * size[1] * size[2];
 }
 
+// The default slice is this many times shorter than the watchdog's limit.
+constexpr std::uint64_t kUngatedMargin = 20;
+
+struct UngatedBoxes {
+  std::size_t axis = 0;  // A box has the whole of each lower axis.
+  std::uint64_t most_blocks = 0;
+  CopyForm form;
+};
+
 struct GridShape {
   Dimensions grid = {1, 1, 1};
   Dimensions block = {1, 1, 1};
@@ -32,11 +45,14 @@ struct GridShape {
   std::optional<Duration> wave_time;
   // Unless the kernel is remapped, its grid must have at most kMostGatedBlocks.
   bool is_remapped = false;
+  std::optional<UngatedBoxes> ungated;  // It is set if there is such a copy too.
 
   // Returns how many blocks need no cut within a slice of this length. That is at least one wave.
   std::uint64_t sure_blocks(Duration length) const;
   // Returns how many blocks a slice of this length may turn away at little cost.
   std::uint64_t spare_blocks(Duration length) const;
+  // Returns how a remapped job could go on without the gate, if it is worth that.
+  std::optional<UngatedBoxes> ungated_boxes(Duration length) const;
 };
 
 struct BlockSlice {
@@ -46,6 +62,7 @@ struct BlockSlice {
 
   Dimensions grid{};
   GateParameters gate{};
+  bool has_gate = true;  // Otherwise the slice runs all its blocks, and leaves its status alone.
 };
 
 class BlockPlan {
@@ -84,9 +101,12 @@ class BlockPlan {
     Dimensions size{};
     std::uint64_t first = 0;
     std::uint64_t count = 0;
+    bool has_gate = true;
   };
 
   Box next_box(Duration length) const;
+  Box box_along(std::size_t along, std::uint64_t count) const;
+  std::uint64_t at_last_pace(Duration length) const;
   std::uint64_t wanted_clusters(Duration length) const;
 
   GridShape shape_;

@@ -15,6 +15,7 @@
 #pragma once
 
 #include <array>
+#include <compare>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -48,6 +49,19 @@ struct GateParameters {
   // The gate admits up to this many nanoseconds of work at once, because admitting costs about a microsecond.
   std::uint32_t step_time;
 };
+
+constexpr unsigned kAllAxes = 7;
+
+// Says how a copy of a kernel differs from the original, besides having that parameter.
+struct CopyForm {
+  bool has_gate = true;
+  unsigned remapped_axes = 0;  // The lowest bit stands for x.
+
+  auto operator<=>(const CopyForm&) const = default;
+};
+
+constexpr CopyForm kGated = {};
+constexpr CopyForm kGatedAndRemapped = {.remapped_axes = kAllAxes};
 
 constexpr std::uint32_t kSerialOffset = 24;
 

@@ -31,15 +31,14 @@ struct Target {
 };
 
 struct Architectures : testing::TestWithParam<Target> {
-  std::string gate(bool remaps) const {
+  std::string gate(slicing::CopyForm form) const {
     const auto find = [](const std::string& name, bool /*is_managed*/) -> slicing::OrRefusal<std::uint64_t> {
       EXPECT_EQ(name, gate_test::kProbeCounter);
       return kCounterAddress;
     };
-    const auto bound =
-        add_gate(cubin, "probe", remaps, assemble_gate).and_then([&](const std::string& gated) {
-          return bind_variables(gated, find);
-        });
+    const auto bound = make_copy(cubin, "probe", form, assemble_gate).and_then([&](const std::string& gated) {
+      return bind_variables(gated, find);
+    });
     EXPECT_TRUE(bound) << bound.error().reason;
     EXPECT_EQ(bound.value().constants.size(), 1);
     return bound.value().bytes;
@@ -117,7 +116,7 @@ struct Architectures : testing::TestWithParam<Target> {
 };
 
 TEST_P(Architectures, OnlyTheEntryAndTheReadsOfTheGridChange) {
-  const std::string plain = gate(false);
+  const std::string plain = gate(slicing::kGated);
   const KernelCode copy = reopen(plain, "probe");
   const KernelCode kernel = KernelCode::extract(cubin, "probe").value();
   EXPECT_TRUE(bytes_of(copy.code).substr(16).starts_with(bytes_of(kernel.code).substr(16)));
@@ -129,7 +128,7 @@ TEST_P(Architectures, OnlyTheEntryAndTheReadsOfTheGridChange) {
   EXPECT_EQ(copy.parameters[2].offset, 16);
   EXPECT_EQ(copy.parameters[2].bytes, sizeof(GateParameters));
 
-  const std::vector<std::string> gated = disassemble(gate(true), "probe");
+  const std::vector<std::string> gated = disassemble(gate(slicing::kGatedAndRemapped), "probe");
   ASSERT_GT(gated.size(), original.size() + 100);
   expect_entry_through_gate(gated);
   std::set<std::string> reads;

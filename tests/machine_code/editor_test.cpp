@@ -61,6 +61,26 @@ TEST(WaveTime, IsKnownOnlyWithoutLoopsAndGrowsWithTheWork) {
   }
 }
 
+TEST(MayWait, NeedsALoopAndAWayToSeeOtherWrites) {
+  for (const std::uint32_t sm : {75, 86, 90, 120}) {
+    const auto waits_with = [&](const std::string& read) {
+      return facts_of(module_with("again: " + read +
+                                  " mad.wide.u32 %at, %a, 4, %at; setp.ne.u32 %p, %a, 0; @%p bra again; "
+                                  "st.global.u32 [%at], 1;"),
+                      sm)
+          .may_wait;
+    };
+    EXPECT_FALSE(
+        waits_with("ld.global.u32 %a, [%at]; ld.global.nc.u32 %b, [%at+4]; add.u32 %a, %a, %b; "
+                   "red.global.add.u32 [%at+8], 1;"))
+        << sm;
+    for (const char* read : {"ld.volatile.u32 %a, [%at];", "ld.global.cg.u32 %a, [%at];",
+                             "atom.global.cas.b32 %a, [%at], 0, 1;", "membar.gl; ld.global.u32 %a, [%at];"})
+      EXPECT_TRUE(waits_with(read)) << sm << read;
+  }
+  EXPECT_FALSE(facts_of(module_with("ld.volatile.global.u32 %a, [%at];"), 90).may_wait);
+}
+
 TEST(Remap, IsRefusedIfTheKernelCountsClusters) {
   for (const std::uint32_t sm : {90, 120}) {
     const auto reading = [&](const std::string& special) {
@@ -100,7 +120,8 @@ TEST(Editor, LargeParametersKeepTheirPlaces) {
   for (const auto& [bytes, sm] : {std::pair{4300U, 90U}, {20000U, 86U}, {20000U, 120U}}) {
     const std::string cubin =
         assemble(module_with(kStore, "", "75", fmt::format(", .param .align 4 .b8 more[{}]", bytes)), sm);
-    const auto parameters = reopen(add_gate(cubin, "k", true, assemble_gate).value(), "k").parameters;
+    const auto parameters =
+        reopen(make_copy(cubin, "k", slicing::kGatedAndRemapped, assemble_gate).value(), "k").parameters;
     ASSERT_EQ(parameters.size(), 3);
     EXPECT_EQ(parameters[1].offset, 8);
     EXPECT_EQ(parameters[1].bytes, bytes);
@@ -138,7 +159,7 @@ TEST(Variables, AManagedOneIsLookedUpAsSuchAndAMissingOneRefuses) {
                                                  ".global .attribute(.managed) .u32 shared_with_host;"),
                                      90);
   const auto bound =
-      bind_variables(add_gate(cubin, "k", false, assemble_gate).value(),
+      bind_variables(make_copy(cubin, "k", slicing::kGated, assemble_gate).value(),
                      [](const std::string& name, bool is_managed) -> slicing::OrRefusal<std::uint64_t> {
                        return tl::unexpected(slicing::Refusal{name, is_managed ? "managed" : "plain"});
                      });
@@ -160,7 +181,7 @@ TEST(Editor, ADamagedCubinIsRefusedOrGivesOneThatCanBeRead) {
         damaged[random() % damaged.size()] = static_cast<char>(random());
       static_cast<void>(describe_kernel(damaged, "probe"));
       const auto bound =
-          add_gate(damaged, "probe", round % 2 == 0, [&](const auto&...) {
+          make_copy(damaged, "probe", {round % 3 != 0, round % 8U}, [&](const auto&...) {
             return gate;
           }).and_then([](const std::string& gated) { return bind_variables(gated, anywhere); });
       EXPECT_TRUE(bound ? CubinFile::read(bound->bytes).has_value() : !bound.error().code.empty()) << round;

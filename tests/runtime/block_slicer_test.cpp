@@ -56,7 +56,7 @@ struct BlockJobs : testing::Test {
     const auto bytes = std::as_bytes(std::span(&words, 1));
     saved.emplace(Launch{}, layout, std::vector(bytes.begin(), bytes.end()));
     const slicing::GridShape shape = {.grid = {kBlocks, 1, 1}, .block = {32, 1, 1}, .resident_blocks = kWave};
-    slicer.emplace(*context, GatedLaunch{copy, shape}, *saved,
+    slicer.emplace(*context, GatedLaunch{.copy = copy, .shape = shape, .may_wait = true}, *saved,
                    BlockSlicer::Terms{.patience = 50ms,
                                       .on_long_block = [this] { ++long_blocks; },
                                       .clock = [] { return posed_time; }});

@@ -40,7 +40,8 @@ class Chain {
   }
 
   bool has_room(std::uint64_t longest) const {
-    return next_ - known_ < longest && launched_time_ - known_time_ < kLongestTime;
+    return next_ - known_ < longest && launched_time_ - known_time_ < kLongestTime &&
+           fetches_begun_ - fetches_ended_ + kFetchesOfLaunch < kMostFetches;
   }
   // Returns whether every launch of the chain is known to have ended.
   bool is_settled() const { return known_ == next_; }
@@ -72,6 +73,8 @@ class Chain {
     Duration end_time{};
   };
   static constexpr std::size_t kMostFetches = 8;
+  // A launch may come between two fetches of its own, which must never be extended.
+  static constexpr std::size_t kFetchesOfLaunch = 2;
 
   static std::size_t offset_of(std::uint64_t number) { return number % kCells * slicing::kStatusBytes; }
 

@@ -12,7 +12,7 @@
 namespace longhaul::runtime {
 namespace {
 
-constexpr std::size_t kStatusRoom = Workspace::kStatuses * slicing::kStatusBytes;
+constexpr std::size_t kStatusRoom = (1 + Workspace::kSideStreams) * slicing::kStatusBytes;
 
 }  // namespace
 

@@ -19,7 +19,7 @@ namespace longhaul::runtime {
 
 struct Workspace {
   static constexpr std::size_t kStagingBytes = 64 << 10;
-  static constexpr std::size_t kStatuses = 8;
+  static constexpr std::size_t kSideStreams = 8;
 
   explicit Workspace(const driver::Driver& api) : memory(api) {}
 
@@ -32,13 +32,15 @@ struct Workspace {
   OwnedEvent begun;    // `begun` and `ended` are recorded around a slice, to time it.
   OwnedEvent ended;
   PinnedMemory pinned;           // It holds `status`, `staging` and the chain's mirror.
-  std::byte* status = nullptr;   // It has room for kStatuses statuses.
+  std::byte* status = nullptr;   // The statuses of the side streams follow this one.
   std::byte* staging = nullptr;  // It is kStagingBytes long.
   ArenaMemory memory;
   CUdeviceptr arena = 0;
   std::size_t arena_bytes = 0;
   Chain chain;
-  std::array<OwnedStream, 8> side_streams;  // The `blocks` method creates these when it needs them.
+  // These two belong to slicers/blocks/side_streams.h.
+  std::array<OwnedStream, kSideStreams> side_streams;
+  std::array<bool, kSideStreams> is_copying{};
   bool draining = false;  // No other stream may use the workspace until `ended` has completed.
 
   // Keeps the workspace from other use until the work that is now in `user` has ended.

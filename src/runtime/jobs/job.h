@@ -42,7 +42,7 @@ class Job {
   // Makes the job stop where it would next resume its threads, or in a slice that is stuck. The caller then
   // launches the rest of it.
   void withdraw() { withdrawn_ = true; }
-  Spinning spinning() const { return slicer_.is_stuck() ? Spinning::Likely : watch_.spinning(); }
+  Spinning spinning() const { return slicer_.is_stuck() ? Spinning::Perhaps : watch_.spinning(); }
 
   // Returns whether the first slice has ended and left work, or is stuck. Until then the scheduler may
   // discard the job and start it again, which it does if that slice was chained and skipped itself.

@@ -132,7 +132,8 @@ class SlicedLaunch : public Operation {
     const run_folder::Settings& settings = services_.settings;
     return {.patience = terms_.slicing.patience(),
             .on_long_block = [this] { services_.launcher.name_long_block(stats_, why_not_threads_, terms_); },
-            .needs_times = (settings.reports || settings.trace) && !settings.checked};
+            .needs_times = (settings.reports || settings.trace) && !settings.checked,
+            .waiters = terms_.waiters};
   }
 
   // Chaining helps only jobs that end in their first slice. --slice stress chains all jobs, to test chains.

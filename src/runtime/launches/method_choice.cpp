@@ -52,7 +52,8 @@ class Choice {
   // `is_saved` says that the launch resumes a checkpoint's job.
   Route make(bool is_saved) {
     if (!original_.accepts(launch_)) return {};
-    if (launch_.cluster || original_.attributes().needs_clusters)
+    if ((launch_.cluster && slicing::volume_of(*launch_.cluster) != 1) ||
+        original_.attributes().needs_clusters)
       return by_blocks(slicing::reasons::kCluster, false);
     const slicing::OrRefusal<RewrittenPtx>& plain = kernel_.companions.plain_form(is_saved);
     if (plain)

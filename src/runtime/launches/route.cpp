@@ -7,7 +7,7 @@
 namespace longhaul::runtime {
 
 run_folder::SlicingMethod Route::slicing_method() const {
-  return facts ? run_folder::SlicingMethod::Blocks : run_folder::SlicingMethod::Threads;
+  return method == Method::Blocks ? run_folder::SlicingMethod::Blocks : run_folder::SlicingMethod::Threads;
 }
 
 const std::vector<slicing::Parameter>& Route::parameters() const {
@@ -23,7 +23,8 @@ std::optional<SavedLaunch> Route::save(const Launch& launch) const {
 
 std::unique_ptr<Slicer> Route::take_slicer(const Context& context, SavedLaunch& launch,
                                            BlockSlicer::Terms block_terms) {
-  if (facts) return std::make_unique<BlockSlicer>(context, std::move(blocks), launch, std::move(block_terms));
+  if (method == Method::Blocks)
+    return std::make_unique<BlockSlicer>(context, std::move(blocks), launch, std::move(block_terms));
   return std::make_unique<ThreadSlicer>(context, std::move(threads), launch.packed());
 }
 

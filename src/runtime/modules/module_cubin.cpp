@@ -20,6 +20,7 @@ std::string encode(const Description& description) {
               {"parameter_bytes", description->parameter_bytes},
               {"wave_ns", description->wave_time.value_or(Duration(-1)).count()},
               {"can_remap", description->can_remap},
+              {"may_wait", description->may_wait},
               {"parameters", nlohmann::json::array()}};
     for (const auto [offset, bytes] : description->parameters)
       fields["parameters"].push_back({offset, bytes});
@@ -37,7 +38,8 @@ Description decode(const std::string& bytes) {
     return tl::unexpected(slicing::Refusal{fields.at("code"), fields.at("reason")});
   machine_code::KernelFacts facts = {.sm = fields.at("sm"),
                                      .parameter_bytes = fields.at("parameter_bytes"),
-                                     .can_remap = fields.at("can_remap")};
+                                     .can_remap = fields.at("can_remap"),
+                                     .may_wait = fields.at("may_wait")};
   if (const Duration time(fields.at("wave_ns").get<std::int64_t>()); time >= Duration::zero())
     facts.wave_time = time;
   for (const auto& parameter : fields.at("parameters"))
@@ -57,13 +59,14 @@ Description ModuleCubin::describe(const std::string& kernel) {
   return description;
 }
 
-slicing::OrRefusal<std::string> ModuleCubin::gated(const std::string& kernel, bool remaps,
-                                                   const machine_code::Assembler& assemble,
-                                                   std::string_view compiler) {
-  const ContentHash key = key_of(kernel, fmt::format("{} by {}", remaps ? "remapped" : "gated", compiler));
+slicing::OrRefusal<std::string> ModuleCubin::copy(const std::string& kernel, slicing::CopyForm form,
+                                                  const machine_code::Assembler& assemble,
+                                                  std::string_view compiler) {
+  const ContentHash key =
+      key_of(kernel, fmt::format("copy {} {} by {}", form.has_gate, form.remapped_axes, compiler));
   if (auto entry = cache_.get(key)) return std::move(*entry);
   auto made = bytes().and_then(
-      [&](const std::string& cubin) { return machine_code::add_gate(cubin, kernel, remaps, assemble); });
+      [&](const std::string& cubin) { return machine_code::make_copy(cubin, kernel, form, assemble); });
   if (made) store(key, *made);
   return made;
 }

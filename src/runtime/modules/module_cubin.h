@@ -21,9 +21,9 @@ class ModuleCubin {
   ModuleCubin(image::Entry entry, store::Cache cache) : entry_(std::move(entry)), cache_(std::move(cache)) {}
 
   slicing::OrRefusal<machine_code::KernelFacts> describe(const std::string& kernel);
-  // Does as machine_code::add_gate(). `compiler` names the assembler, for the cache's key.
-  slicing::OrRefusal<std::string> gated(const std::string& kernel, bool remaps,
-                                        const machine_code::Assembler& assemble, std::string_view compiler);
+  // Does as machine_code::make_copy(). `compiler` names the assembler, for the cache's key.
+  slicing::OrRefusal<std::string> copy(const std::string& kernel, slicing::CopyForm form,
+                                       const machine_code::Assembler& assemble, std::string_view compiler);
 
  private:
   ContentHash key_of(const std::string& kernel, std::string_view variant);

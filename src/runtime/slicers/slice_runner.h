@@ -35,6 +35,7 @@ class SliceRunner {
 
   // Takes the arguments of Slicer::begin().
   void begin(DeviceStream& stream, Slicer::FirstSlice first, Duration expected_time);
+  const Stream& program_stream() const { return stream_->program_stream(); }
   CUstream stream() const { return stream_->handle(); }
   Workspace& workspace() const { return stream_->workspace(); }
   bool chains_next() const { return is_first_ && how_ != Slicer::FirstSlice::Alone; }

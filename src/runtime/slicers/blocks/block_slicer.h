@@ -1,9 +1,10 @@
 // The `blocks` method. Each slice is a launch of the gated copy, which runs the next blocks of the grid until
 // its time is up. slicing::BlockPlan says what to launch, and this class makes the driver's calls.
 //
-// A slice that is overdue is watched. Either one of its blocks is long, or it waits for a later block, which
-// natively would be running beside it. So if the slice has not ended after a second, the next is launched
-// beside it, in a side stream. Slices that overlap count as one, which ends when none of them is running.
+// A slice that takes long is watched, through copies of its status. If it is overdue, either one of its
+// blocks is long, or it waits for a later block, which natively would be running beside it. So if the slice
+// has not ended after a second, the next is launched beside it, in a side stream. Slices that overlap count
+// as one, which ends when none of them is running.
 #pragma once
 
 #include <functional>
@@ -13,7 +14,8 @@
 #include "base/clock.h"
 #include "runtime/kernels/saved_launch.h"
 #include "runtime/slicers/blocks/gated_copies.h"
-#include "runtime/slicers/blocks/status_probe.h"
+#include "runtime/slicers/blocks/side_streams.h"
+#include "runtime/waiters/waiters.h"
 
 namespace longhaul::runtime {
 
@@ -25,6 +27,7 @@ class BlockSlicer : public Slicer {
     std::function<void()> on_long_block;
     // The gate cannot time its slice, so a job whose time must be known stays out of chains.
     bool needs_times = false;
+    Waiters* waiters = nullptr;  // A slice that may wait counts among these while it runs.
     Clock clock = steady_now;
   };
 
@@ -46,30 +49,32 @@ class BlockSlicer : public Slicer {
  private:
   struct Running {
     slicing::BlockSlice slice;
-    std::size_t place;                  // It chooses the slice's cells, on the device and on the host.
+    std::size_t place;                  // It is the number of the slice's spare cell, unless it is chained.
     std::optional<std::size_t> stream;  // This is its side stream. The job's own stream has none.
-    StatusProbe probe;
     TimePoint launched;
     TimePoint next_probe;
     std::optional<TimePoint> seen_started;
     bool is_counted = false;  // The plan has absorbed it.
+    bool is_probing = false;
     bool is_named = false;
-    bool has_ended = false;
   };
 
   Result<void> launch(slicing::BlockSlice& slice, CUstream stream);
-  CUstream stream_of(const Running& running) const;
-  bool is_chained(const Running& running) const;
+  Result<void> launch_in_chain(slicing::BlockSlice& slice);
   Result<void> clear_status(const slicing::BlockSlice& slice, CUstream stream) const;
   void add_running(const slicing::BlockSlice& slice, std::size_t place, std::optional<std::size_t> stream);
-  Progress poll_side_stream(Running& running);
+  Progress poll(Running& running);
   Progress absorb(Running& running, SliceRunner::Status status, Duration time);
   void watch(Running& running, TimePoint now);
-  void launch_beside(const StatusProbe::Reading& reading);
+  std::optional<std::size_t> arrived_probe(const Running& running) const;
+  void start_probe(const Running& running) const;
+  void launch_beside(std::size_t stream);
   void learn_from_end(const Running& older, TimePoint now);
-  SideStreams taken_streams() const;
-  std::byte* mirror(std::size_t place, bool of_probe) const;
-  Duration overdue_after() const;
+
+  SideStreams sides() const { return {api_, runner_.workspace()}; }
+  bool carries_slice(std::size_t stream) const;
+  CUstream stream_of(const Running& running) const;
+  bool is_chained(const Running& running) const;
 
   const driver::Driver& api_;
   GatedLaunch gated_;
@@ -85,8 +90,9 @@ class BlockSlicer : public Slicer {
   Progress outcome_;              // This is reported when all of those have ended.
   std::uint32_t launches_ = 0;
   Duration overlap_after_{};
-  bool must_report_cut_ =
-      false;  // The slice is chained, and was cut. So the launches behind it skipped themselves.
+  // A chained slice was cut, so the launches behind it have skipped themselves.
+  bool must_report_cut_ = false;
+  std::optional<Waiters::Issuing> waiting_;
 };
 
 }  // namespace longhaul::runtime

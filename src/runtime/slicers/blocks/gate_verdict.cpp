@@ -5,6 +5,7 @@
 #include <mutex>
 #include <utility>
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "base/version.h"
 #include "platform/file.h"
@@ -16,6 +17,9 @@
 
 namespace longhaul::runtime {
 namespace {
+
+// A test that could not run, as when memory is full, is tried again after this long.
+constexpr Duration kRetryAfter = std::chrono::seconds(60);
 
 // The driver's own version number is only that of CUDA, so its file stands for it.
 std::string describe_gpu_and_driver(const driver::Driver& api, CUdevice device) {
@@ -73,16 +77,22 @@ Result<void> remembered_verdict(const store::Cache& cache, std::string_view subj
 }
 
 Result<void> gate_verdict(const Context& context, std::uint32_t sm) {
+  struct Known {
+    Result<void> verdict;
+    TimePoint until;
+  };
   static std::mutex verdicts_mutex;
   // The map is never destroyed, because programs launch kernels from their own static destructors.
-  static auto* const verdicts = new std::map<std::pair<CUdevice, std::uint32_t>, Result<void>>;
+  static auto* const verdicts = new std::map<std::pair<CUdevice, std::uint32_t>, Known>;
   CUdevice device = 0;
   if (auto asked = context.api.check(context.api.cuCtxGetDevice(&device), "cuCtxGetDevice"); !asked)
     return asked;
   const std::lock_guard lock(verdicts_mutex);
-  const auto [known, is_new] = verdicts->try_emplace({device, sm});
-  if (is_new) known->second = test_on(context, device, sm);
-  return known->second;
+  Known& known = (*verdicts)[{device, sm}];
+  if (steady_now() < known.until) return known.verdict;
+  known.verdict = test_on(context, device, sm);
+  known.until = known.verdict ? TimePoint::max() : steady_now() + kRetryAfter;
+  return known.verdict;
 }
 
 }  // namespace longhaul::runtime

@@ -24,31 +24,48 @@ const slicing::OrRefusal<GatedCopies::Facts>& GatedCopies::facts() {
 
 slicing::OrRefusal<GatedLaunch> GatedCopies::prepare(const Launch& launch, slicing::GridShape shape,
                                                      Duration length, const std::function<bool()>& may_load) {
+  const machine_code::KernelFacts& known = facts().value().value();
   const std::uint64_t blocks = launch.block_count();
   const bool needs_remap = blocks > slicing::kMostGatedBlocks;
-  shape.is_remapped = facts().value().value().can_remap && blocks > shape.spare_blocks(length);
-  if (needs_remap && !shape.is_remapped)
+  if (needs_remap && !known.can_remap)
     return slicing::reasons::kGridTooLarge.because(fmt::format("it has {} blocks", blocks));
+  if (const auto verdict = gate_verdict(*original_.context(), known.sm); !verdict)
+    return slicing::reasons::kGateTestFailed.because(verdict.error().message);
 
-  const std::uint32_t constant_set = has_constants_ ? launch.constant_set : 0;
-  auto copy = loaded({shape.is_remapped, constant_set}, may_load);
-  // The other form of the copy is slower for this launch, but better than waiting.
-  const auto other = copies_.find({!shape.is_remapped, constant_set});
-  if (copy && !*copy && !needs_remap && other != copies_.end() && other->second) {
+  const auto form = [&] { return shape.is_remapped ? slicing::kGatedAndRemapped : slicing::kGated; };
+  shape.is_remapped = known.can_remap && blocks > shape.spare_blocks(length);
+  auto copy = ready(form(), launch, may_load);
+  if (copy && !*copy && known.can_remap && !needs_remap) {
+    // The other form is slower for this launch, but if it is loaded that is better than waiting.
     shape.is_remapped = !shape.is_remapped;
-    copy = other->second;
+    if (copies_.contains({form(), has_constants_ ? launch.constant_set : 0}))
+      copy = ready(form(), launch, may_load);
   }
   if (!copy) return tl::unexpected(copy.error());
-  if (!*copy) return GatedLaunch{};
 
+  Launch with_cluster = launch;
+  if (original_.attributes().needs_clusters) with_cluster.cluster = shape.cluster;
+  GatedLaunch gated = {std::move(*copy), shape, with_cluster.slice_attributes(), nullptr, known.may_wait};
+  // Only one copy's __constant__ variables are mirrored.
+  const auto boxes =
+      gated.copy && shape.is_remapped && !has_constants_ ? shape.ungated_boxes(length) : std::nullopt;
+  if (boxes) gated.ungated = ready(boxes->form, launch, may_load).value_or(nullptr);
+  if (gated.ungated) gated.shape.ungated = boxes;
+  return gated;
+}
+
+// Does as loaded(), and gives the copy the original's attributes.
+slicing::OrRefusal<std::shared_ptr<GatedCopy>> GatedCopies::ready(slicing::CopyForm form,
+                                                                  const Launch& launch,
+                                                                  const std::function<bool()>& may_load) {
+  auto copy = loaded({form, has_constants_ ? launch.constant_set : 0}, may_load);
+  if (!copy || !*copy) return copy;
   FunctionSettings& settings = (*copy)->settings();
   if (const auto allowed = settings.allow_shared(launch.dynamic_shared_bytes); !allowed)
     return tl::unexpected(allowed.error());
   if (const auto applied = settings.apply(original_.attributes().hints); !applied)
     return slicing::reasons::kDriverError.because(applied.error().message);
-  Launch with_cluster = launch;
-  if (original_.attributes().needs_clusters) with_cluster.cluster = shape.cluster;
-  return GatedLaunch{std::move(*copy), shape, with_cluster.slice_attributes()};
+  return copy;
 }
 
 // Returns null if the copy may not be loaded now.
@@ -66,22 +83,19 @@ slicing::OrRefusal<std::shared_ptr<GatedCopy>> GatedCopies::loaded(Variant varia
   return copies_.emplace(variant, std::move(copy)).first->second;
 }
 
-slicing::OrRefusal<std::shared_ptr<GatedCopy>> GatedCopies::load(bool remaps,
+slicing::OrRefusal<std::shared_ptr<GatedCopy>> GatedCopies::load(slicing::CopyForm form,
                                                                  const std::function<bool()>& may_load) {
   const Context& context = *original_.context();
-  if (!cubins_.contains(remaps)) {
-    if (const auto verdict = gate_verdict(context, facts().value().value().sm); !verdict)
-      return slicing::reasons::kGateTestFailed.because(verdict.error().message);
+  if (!cubins_.contains(form)) {
     const auto assemble = [&](const std::string& ptx, std::uint32_t sm) {
       return assemble_for(context.api, ptx, sm);
     };
-    auto cubin =
-        original_.module_cubin()->gated(original_.identity()->name, remaps, assemble, context.compiler);
+    auto cubin = original_.module_cubin()->copy(original_.identity()->name, form, assemble, context.compiler);
     if (!cubin) return tl::unexpected(cubin.error());
-    cubins_[remaps] = std::move(*cubin);
+    cubins_[form] = std::move(*cubin);
   }
   if (!may_load()) return nullptr;
-  return GatedCopy::load(original_, cubins_[remaps]);
+  return GatedCopy::load(original_, cubins_[form]);
 }
 
 void GatedCopies::unload() {

@@ -19,6 +19,8 @@ struct GatedLaunch {
   std::shared_ptr<const GatedCopy> copy;  // It is null if none could be loaded yet.
   slicing::GridShape shape;
   std::vector<CUlaunchAttribute> attributes;  // Each slice is launched with these.
+  std::shared_ptr<const GatedCopy> ungated;   // It is set if `shape.ungated` is.
+  bool may_wait = false;                      // See machine_code::KernelFacts.
 };
 
 // Except for unload(), the caller must hold the original's lock and make its context current, and
@@ -46,17 +48,21 @@ class GatedCopies {
   void unload();
 
  private:
-  // It says whether the copy is remapped, and gives its Launch::constant_set.
-  using Variant = std::pair<bool, std::uint32_t>;
+  // The number is the copy's Launch::constant_set.
+  using Variant = std::pair<slicing::CopyForm, std::uint32_t>;
 
+  slicing::OrRefusal<std::shared_ptr<GatedCopy>> ready(slicing::CopyForm form, const Launch& launch,
+                                                       const std::function<bool()>& may_load);
   slicing::OrRefusal<std::shared_ptr<GatedCopy>> loaded(Variant variant,
                                                         const std::function<bool()>& may_load);
-  slicing::OrRefusal<std::shared_ptr<GatedCopy>> load(bool remaps, const std::function<bool()>& may_load);
+  slicing::OrRefusal<std::shared_ptr<GatedCopy>> load(slicing::CopyForm form,
+                                                      const std::function<bool()>& may_load);
 
   OriginalKernel& original_;
   std::optional<slicing::OrRefusal<Facts>> facts_;
   std::map<Variant, slicing::OrRefusal<std::shared_ptr<GatedCopy>>> copies_;
-  std::map<bool, std::string> cubins_;  // These have been made, and wait until they may be loaded.
+  std::map<slicing::CopyForm, std::string>
+      cubins_;  // These have been made, and wait until they may be loaded.
   std::map<std::string, slicing::Refusal> kept_;
   bool has_constants_ = true;  // It is cleared once a copy shows that there are none.
 };

@@ -23,7 +23,7 @@ class GatedCopy {
   // Unloading waits for running kernels, and the context may be gone, so only unload() unloads the module.
   ~GatedCopy() { module_.disown(); }
 
-  // Binds the result of machine_code::add_gate() to the original's variables, and loads it. The caller must
+  // Binds the result of machine_code::make_copy() to the original's variables, and loads it. The caller must
   // hold the original's lock.
   static slicing::OrRefusal<std::shared_ptr<GatedCopy>> load(OriginalKernel& original,
                                                              const std::string& cubin);
