@@ -1,9 +1,9 @@
 # A folder includes only the folders before it in this order:
-#   device modules jobs kernels waiters ordering operations slicers slicers/threads slicers/blocks launches graphs .
+#   device modules jobs kernels waiters ordering operations slicers slicers/threads slicers/blocks timing launches graphs .
 #   hooks hooks/streams
 longhaul_library(runtime longhaul_driver longhaul_rewrite longhaul_machine_code longhaul_store longhaul_run_folder)
 longhaul_add_sources(longhaul_runtime device modules jobs kernels waiters ordering operations slicers slicers/threads
-                     slicers/blocks launches graphs)
+                     slicers/blocks timing launches graphs)
 target_link_libraries(longhaul_runtime PRIVATE nlohmann_json::nlohmann_json)
 target_compile_definitions(longhaul_runtime PRIVATE LONGHAUL_GATE_TEST="gate-test${CMAKE_EXECUTABLE_SUFFIX}")
 

@@ -84,6 +84,40 @@ TEST_F(Companions, AFailedBindingIsRetried) {
   expect_retry_after_failure_of<&Driver::cuModuleGetGlobal_v2>();
 }
 
+TEST_F(Companions, AHeldLaunchLeavesTheProgramInControlOfAKernelsSharedMemory) {
+  constexpr auto kLimit = CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+  CUlibrary library = nullptr;
+  CUkernel shared = nullptr;
+  CUfunction function = nullptr;
+  ASSERT_EQ(api.cuLibraryLoadData(&library, text.c_str(), nullptr, nullptr, 0, nullptr, nullptr, 0),
+            CUDA_SUCCESS);
+  ASSERT_EQ(api.cuLibraryGetKernel(&shared, library, "churn"), CUDA_SUCCESS);
+  ASSERT_EQ(api.cuKernelGetFunction(&function, shared), CUDA_SUCCESS);
+  registry.add_library(library, {image::image_at(text.c_str())});
+  registry.add_kernel(shared, library, "churn");
+  registry.add_function_of_kernel(function, shared, context);
+  const auto limit = [&] {
+    int bytes = 0;
+    EXPECT_EQ(api.cuFuncGetAttribute(&bytes, kLimit, function), CUDA_SUCCESS);
+    return bytes;
+  };
+  const auto hold_launch = [&](CUfunction handle) {
+    OriginalKernel& original = table.find(context, handle).value()->original;
+    original.note_local_memory();
+    return original.launch_with_room(
+        5000, [&] { return limit() >= 5000 ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE; });
+  };
+  int bytes = 0;
+  for (CUfunction handle : {reinterpret_cast<CUfunction>(shared), function, function}) {
+    ASSERT_EQ(api.cuKernelSetAttribute(kLimit, bytes += 100, shared, 0), CUDA_SUCCESS);
+    EXPECT_EQ(hold_launch(handle), CUDA_SUCCESS);
+    EXPECT_EQ(limit(), bytes);
+  }
+  ASSERT_EQ(api.cuFuncSetAttribute(function, kLimit, 64), CUDA_SUCCESS);
+  EXPECT_EQ(hold_launch(function), CUDA_SUCCESS);
+  EXPECT_EQ(limit(), 64);
+}
+
 TEST_F(Companions, RejectedCodeIsNotCompiledAgain) {
   const Spy<&Driver::cuModuleLoadDataEx> loads(api, CUDA_ERROR_INVALID_PTX);
   EXPECT_EQ(route().stats->refusal().value().code, "jit-failed");

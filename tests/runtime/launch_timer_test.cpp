@@ -1,5 +1,5 @@
 // The timer of unsliced launches, with a driver whose events are scripted.
-#include "runtime/launches/launch_timer.h"
+#include "runtime/timing/launch_timer.h"
 
 #include <gmock/gmock.h>
 

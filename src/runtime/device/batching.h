@@ -3,7 +3,7 @@
 //
 // - Each launch is flushed with cuStreamQuery, which never blocks.
 // - No document promises that a query flushes, so a stream also has only a few launches in the driver at a
-//   time (launches/queue_bound.h). The rest are held in the scheduler, like work behind a job.
+//   time (timing/queue_bound.h). The rest are held in the scheduler, like work behind a job.
 #pragma once
 
 #include <cstdint>

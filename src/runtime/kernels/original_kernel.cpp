@@ -103,15 +103,36 @@ CUresult OriginalKernel::launch_with_room(std::uint32_t dynamic_shared_bytes,
   const std::lock_guard setting(services_.attribute_mutex);
   const std::lock_guard lock(mutex_);
   CUfunction function = attributes_.last() ? attributes().function : nullptr;
+  const int wanted = static_cast<int>(dynamic_shared_bytes);
   int limit = 0;
-  CUresult result = api.cuFuncGetAttribute(&limit, kLimit, function);
-  if (result == CUDA_SUCCESS)
-    result =
-        api.cuFuncSetAttribute(function, kLimit, std::max(limit, static_cast<int>(dynamic_shared_bytes)));
-  if (result != CUDA_SUCCESS) return result;
-  result = launch();
-  api.cuFuncSetAttribute(function, kLimit, limit);
+  const auto has_room = [&] {
+    return api.cuFuncGetAttribute(&limit, kLimit, function) != CUDA_SUCCESS || limit >= wanted;
+  };
+
+  // A limit that is set on a function overrides its CUkernel's for good, and the program may go on setting
+  // that one.
+  CUkernel kernel = library_kernel();
+  CUdevice device = 0;
+  int of_kernel = 0;
+  const bool raises_kernel = kernel && !has_room() && api.cuCtxGetDevice(&device) == CUDA_SUCCESS &&
+                             api.cuKernelGetAttribute(&of_kernel, kLimit, kernel, device) == CUDA_SUCCESS &&
+                             api.cuKernelSetAttribute(kLimit, wanted, kernel, device) == CUDA_SUCCESS;
+  const bool raises_function =
+      !has_room() && api.cuFuncSetAttribute(function, kLimit, wanted) == CUDA_SUCCESS;
+  const CUresult result = launch();
+  if (raises_function) api.cuFuncSetAttribute(function, kLimit, limit);
+  if (raises_kernel) api.cuKernelSetAttribute(kLimit, of_kernel, kernel, device);
   return result;
+}
+
+CUkernel OriginalKernel::library_kernel() const {
+  if (identity_->is_kernel) return reinterpret_cast<CUkernel>(handle_);
+  CUlibrary library = identity_->module ? identity_->module->library() : nullptr;
+  CUkernel kernel = nullptr;
+  return library &&
+                 context_->api.cuLibraryGetKernel(&kernel, library, identity_->name.c_str()) == CUDA_SUCCESS
+             ? kernel
+             : nullptr;
 }
 
 bool OriginalKernel::accepts(const Launch& launch) {

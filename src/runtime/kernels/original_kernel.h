@@ -133,6 +133,8 @@ class OriginalKernel {
   Version occupancy_version() const { return occupancy_version_.current(); }
 
  private:
+  // Returns null if the kernel is not one of a CUlibrary.
+  CUkernel library_kernel() const;
   Result<void> read_attributes();
   bool is_within_limits(const Launch& launch) const;
   bool blocks_fit_together(const Launch& launch);

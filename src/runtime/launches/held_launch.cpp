@@ -18,7 +18,7 @@ constexpr Duration kLongestChained = std::chrono::milliseconds(1);
 class UnslicedLaunch : public TimedWork {
  public:
   UnslicedLaunch(LaunchTimer& timer, std::shared_ptr<Kernel> kernel, Route route, SavedLaunch launch)
-      : TimedWork(timer, {route.stats}),
+      : TimedWork(timer, {route.stats}, launch.shape().block_count()),
         kernel_(std::move(kernel)),
         route_(std::move(route)),
         launch_(std::move(launch)) {}
@@ -35,7 +35,9 @@ class UnslicedLaunch : public TimedWork {
     const auto original = [&] { return launch_.launch(kernel_->original.context()->api, stream); };
     const CUresult result = original();
     const std::uint32_t shared_bytes = launch_.shape().dynamic_shared_bytes;
-    if (result != CUDA_ERROR_INVALID_VALUE || shared_bytes == 0) return result;
+    const bool lacks_room =
+        result == CUDA_ERROR_INVALID_VALUE || result == CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE;
+    if (!lacks_room || shared_bytes == 0) return result;
     return kernel_->original.launch_with_room(shared_bytes, original);
   }
 

@@ -5,9 +5,9 @@
 #include <memory>
 
 #include "runtime/launches/kernel_table.h"
-#include "runtime/launches/launch_timer.h"
 #include "runtime/launches/route.h"
 #include "runtime/ordering/operation.h"
+#include "runtime/timing/launch_timer.h"
 
 namespace longhaul::runtime {
 

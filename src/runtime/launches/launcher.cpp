@@ -100,8 +100,7 @@ CUresult Launcher::launch_kernel(const std::shared_ptr<Kernel>& kernel, const La
     if (const auto result = try_direct(chosen, launch, stream, original)) return *result;
     // The launch must wait behind other work, and only as a job can it join a chain.
     // That is not worth a gated copy, since the kernels around it are seldom jobs.
-    static const bool join = getenv("X_JOIN");
-    if ((chosen.facts && !join) || !launch.can_be_held())
+    if (chosen.facts || !launch.can_be_held())
       return launch_unsliced(kernel, chosen, launch, stream, original);
     terms.may_run_whole = false;
     chosen = route(*kernel, launch, terms);

@@ -2,17 +2,21 @@
 #pragma once
 
 #include <algorithm>
+#include <cstdint>
 #include <utility>
 
-#include "runtime/launches/launch_timer.h"
 #include "runtime/ordering/operation.h"
+#include "runtime/timing/launch_timer.h"
 
 namespace longhaul::runtime {
 
 class TimedWork : public Operation {
  public:
-  // `timer` must outlive the operation.
-  TimedWork(LaunchTimer& timer, LaunchTimer::Kernels kernels) : timer_(timer), kernels_(std::move(kernels)) {}
+  // `timer` must outlive the operation. `blocks` is given for a single kernel, which may then join a group.
+  TimedWork(LaunchTimer& timer, LaunchTimer::Kernels kernels, std::uint64_t blocks = 0)
+      : timer_(timer), kernels_(std::move(kernels)), blocks_(blocks) {}
+
+  bool may_join_group() const override { return blocks_ > 0; }
 
   Work work() const override { return Work::Waiter; }
 
@@ -24,7 +28,9 @@ class TimedWork : public Operation {
 
   CUresult issue(DeviceStream& stream) final {
     if (!timer_.has_room(stream.destination())) return CUDA_ERROR_NOT_READY;
-    return timer_.run(kernels_, stream.destination(), [&] { return launch(stream.handle()); });
+    const auto original = [&] { return launch(stream.handle()); };
+    return blocks_ > 0 ? timer_.run(*kernels_.front(), blocks_, stream.destination(), original)
+                       : timer_.run(kernels_, stream.destination(), original);
   }
 
   CUresult issue_bare(DeviceStream& stream) final {
@@ -39,6 +45,7 @@ class TimedWork : public Operation {
 
   LaunchTimer& timer_;
   LaunchTimer::Kernels kernels_;
+  std::uint64_t blocks_;
   LaunchTimer::Open open_;
 };
 

@@ -52,6 +52,8 @@ class Operation {
   virtual bool join_chain(DeviceStream& /*device_stream*/) { return false; }
   // Returns whether an operation that joined a chain, and has no job, has ended. All before it have finished.
   virtual bool has_left_chain(DeviceStream& /*device_stream*/) { return true; }
+  // Returns whether issue() may leave a group of launches open, for Scheduler::Listener::end_group to end.
+  virtual bool may_join_group() const { return false; }
   // Gives the call to the driver. If this returns CUDA_ERROR_NOT_READY, it is called again later.
   virtual CUresult issue(DeviceStream& device_stream) = 0;
   // Returns the job that issue() or join_chain() started, if any.

@@ -71,6 +71,8 @@ class Scheduler {
     std::function<void(CUresult)> on_late_failure;
     // This is called on the program's thread, before a waiter is issued or held.
     std::function<void(CUcontext)> before_waiter = [](CUcontext /*unused*/) {};
+    // This is called after a series of held launches that may be timed as one group.
+    std::function<void()> end_group = [] {};
   };
 
   // While this exists, one call may bypass the queue and go to the driver. Nothing that is ordered with that

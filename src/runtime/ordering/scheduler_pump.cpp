@@ -63,6 +63,7 @@ bool Scheduler::Pump::run() {
       in_flight && !only_joined &&
       (!is_submitting || is_blocking || !oldest || scheduler_.clock_() - oldest->slice_began() > kStaleChain);
   unlocked(lock_, [&] {
+    if (has_group_) scheduler_.listener_.end_group();
     if (!in_flight) queue_.device_stream.release();
     if (is_urgent || is_stale) queue_.device_stream.fetch_statuses(is_urgent);
     ended_.clear();
@@ -166,6 +167,8 @@ bool Scheduler::Pump::issue(Entry& entry, bool is_guarded) {
   // work has ended.
   if (entry.ends_stream) queue_.stream.thread = kNone;
   const CUresult result = unlocked(lock_, [&] {
+    const bool may_join = operation.may_join_group() && !is_bare;
+    if (std::exchange(has_group_, may_join) && !may_join) scheduler_.listener_.end_group();
     entry.ends_stream ? device_stream.release() : device_stream.gather_memory();
     const CUresult issued = is_dropped ? kCancelled : give_to_driver(entry, is_waiter, is_bare);
     if (is_dropped) operation.drop(device_stream.handle(), issued);

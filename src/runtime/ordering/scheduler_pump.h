@@ -89,6 +89,7 @@ class Scheduler::Pump {
   CUresult own_result_ = CUDA_SUCCESS;
   bool moved_ = false;
   bool must_retry_ = false;
+  bool has_group_ = false;  // The last entry that was issued may have left a group of launches open.
   Operations ended_;  // These are destroyed without the lock, since their destructors may call the driver.
 };
 

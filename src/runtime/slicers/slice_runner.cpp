@@ -29,9 +29,10 @@ Result<void> SliceRunner::launch(CUdeviceptr status, const Step& prepare, const 
   if (launched) launched = launch();
 
   if (launched) {
-    late_error_ =
-        api_.check(api_.cuMemcpyDtoHAsync_v2(workspace().status, status, slicing::kStatusBytes, stream()),
-                   "cuMemcpyDtoHAsync");
+    if (status != 0)
+      late_error_ =
+          api_.check(api_.cuMemcpyDtoHAsync_v2(workspace().status, status, slicing::kStatusBytes, stream()),
+                     "cuMemcpyDtoHAsync");
     if (late_error_)
       late_error_ = api_.check(api_.cuEventRecord(workspace().ended.get(), stream()), "cuEventRecord");
     if (context_.batches) api_.cuStreamQuery(stream());

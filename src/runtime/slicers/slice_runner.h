@@ -42,6 +42,7 @@ class SliceRunner {
   bool times_chained_slice() const { return how_ == Slicer::FirstSlice::ChainedAndTimed; }
 
   // These two fail only if the job has launched nothing. `prepare` must clear the status, and is not timed.
+  // `status` is 0 for a slice that reports nothing.
   Result<void> launch(CUdeviceptr status, const Step& prepare, const Step& launch);
   Result<void> launch_in_chain(const ChainedStep& launch);
 

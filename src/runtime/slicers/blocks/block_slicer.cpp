@@ -53,11 +53,11 @@ Result<std::uint32_t> BlockSlicer::launch_slice(Duration length) {
   slicing::BlockSlice slice = plan_.next(length, runner_.workspace().chain.spare_cell(0));
   if (gated_.may_wait && terms_.waiters)
     waiting_.emplace(*terms_.waiters, runner_.program_stream(), runner_.stream());
-  const auto clear = [&] { return clear_status(slice, runner_.stream()); };
-  const auto launched =
-      runner_.chains_next()
-          ? launch_in_chain(slice)
-          : runner_.launch(slice.gate.status, clear, [&] { return launch(slice, runner_.stream()); });
+  const auto clear = [&] { return slice.has_gate ? clear_status(slice, runner_.stream()) : Result<void>(); };
+  const auto launched = runner_.chains_next()
+                            ? launch_in_chain(slice)
+                            : runner_.launch(slice.has_gate ? slice.gate.status : 0, clear,
+                                             [&] { return launch(slice, runner_.stream()); });
   launched ? add_running(slice, 0, std::nullopt) : waiting_.reset();
   return launched.map([&] { return static_cast<std::uint32_t>(slicing::volume_of(slice.grid)); });
 }
@@ -70,9 +70,8 @@ Result<void> BlockSlicer::launch_in_chain(slicing::BlockSlice& slice) {
     slice.join(previous);
     return launch(slice, runner_.stream());
   };
-  static const bool few = getenv("X_FEW");
   const auto fetch = [&] {
-    if (few ? gated_.may_wait : !gated_.shape.wave_time) runner_.workspace().chain.fetch(runner_.stream());
+    if (!gated_.shape.wave_time) runner_.workspace().chain.fetch(runner_.stream());
   };
   fetch();
   return runner_.launch_in_chain(std::cref(join)).map(fetch);

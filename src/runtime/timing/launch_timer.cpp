@@ -1,4 +1,4 @@
-#include "runtime/launches/launch_timer.h"
+#include "runtime/timing/launch_timer.h"
 
 #include <algorithm>
 #include <utility>

@@ -1,4 +1,4 @@
-#include "runtime/launches/queue_bound.h"
+#include "runtime/timing/queue_bound.h"
 
 #include "runtime/device/batching.h"
 

@@ -24,8 +24,8 @@
 #include "runtime/device/event_pool.h"
 #include "runtime/device/stream.h"
 #include "runtime/jobs/run_control.h"
-#include "runtime/launches/duration_history.h"
-#include "runtime/launches/queue_bound.h"
+#include "runtime/timing/duration_history.h"
+#include "runtime/timing/queue_bound.h"
 
 namespace longhaul::runtime {
 
@@ -59,7 +59,8 @@ class LaunchTimer {
 
   // Calls `launch` between two events, and counts it in the kernels' rows if it succeeds.
   CUresult run(Kernels kernels, const Stream& stream, const std::function<CUresult()>& launch);
-  // Does the same for one kernel, which may join a group. The caller must hold a DirectCall for the stream.
+  // Does the same for one kernel, which may join a group. The caller must hold a DirectCall for the stream,
+  // or have claimed its queue.
   CUresult run(run_folder::KernelStats& kernel, std::uint64_t blocks, const Stream& stream,
                const std::function<CUresult()>& launch);
   // Does as the first run(), but leaves the second event to close(), because an event that is behind a

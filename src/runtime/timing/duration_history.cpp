@@ -1,4 +1,4 @@
-#include "runtime/launches/duration_history.h"
+#include "runtime/timing/duration_history.h"
 
 #include <algorithm>
 
