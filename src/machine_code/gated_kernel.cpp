@@ -192,6 +192,10 @@ Result<std::string> edit(KernelCode& kernel, const KernelCode* gate, unsigned re
 slicing::OrRefusal<KernelFacts> describe_kernel(std::string_view cubin, const std::string& name) {
   auto kernel = extract_gateable(cubin, name);
   if (!kernel) return tl::unexpected(kernel.error());
+  for (const Attributes* list : {&kernel->attributes, &kernel->file_attributes}) {
+    const auto unknown = std::ranges::find_if_not(*list, &Attribute::allows_gate);
+    if (unknown != list->end()) return unrecognised(fmt::format("it has the attribute {:#x}", unknown->kind));
+  }
   KernelFacts facts = {kernel->file.sm(), kernel->parameters, kernel->parameter_bytes, longest_wave(*kernel)};
   facts.may_wait = !facts.wave_time && can_poll(*kernel);
   facts.can_remap =

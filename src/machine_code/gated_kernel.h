@@ -42,6 +42,9 @@ using Assembler = std::function<slicing::OrRefusal<std::string>(const std::strin
 
 // Returns a cubin that has only this kernel, in that form, with the GateParameters as an added last
 // parameter. Pass it to bind_variables() before loading it.
+//
+// Only describe_kernel() refuses unknown attributes, so a program's kernel must pass that first. A newer
+// driver may give new attributes to the gate and to the self-test's kernel, and the self-test judges those.
 slicing::OrRefusal<std::string> make_copy(std::string_view cubin, const std::string& name,
                                           slicing::CopyForm form, const Assembler& assemble);
 

@@ -50,6 +50,7 @@ enum Operation : std::uint16_t {
   ISETP = 0x00C,
   IMAD = 0x024,
   ULDC = 0x0B9,
+  CS2UR = 0x0CB,  // It exists from sm_100 on.
   PMTRIG = 0x001,
   NOP = 0x118,
   S2R = 0x119,
@@ -62,6 +63,7 @@ enum Operation : std::uint16_t {
   BRA = 0x147,
   WARPSYNC = 0x148,
   EXIT = 0x14D,
+  LEPC = 0x14E,
   RET = 0x150,
   BMOV_FROM = 0x155,
   BMOV_TO = 0x156,

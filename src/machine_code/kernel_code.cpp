@@ -113,14 +113,10 @@ Result<void> read_parameters(KernelCode& kernel) {
   return {};
 }
 
-Result<void> check_layout(KernelCode& kernel) {
+Result<void> check_sections(const KernelCode& kernel) {
   for (const Section& section : std::span(kernel.file.sections).subspan(1)) {
     if (section.name != ".symtab" && !has_prefix(section.name, kKnownSections))
       return fail("its cubin has the section {}", section.name);
-  }
-  for (const Attributes* list : {&kernel.attributes, &kernel.file_attributes}) {
-    const auto unknown = std::ranges::find_if_not(*list, &Attribute::allows_gate);
-    if (unknown != list->end()) return fail("it has the attribute {:#x}", unknown->kind);
   }
   return {};
 }
@@ -200,7 +196,7 @@ slicing::OrRefusal<KernelCode> KernelCode::extract(std::string_view cubin, const
   Result<void> known = remove_other_kernels(kernel);
   if (known) known = read_parts(kernel);
   if (known) known = read_parameters(kernel);
-  if (known) known = check_layout(kernel);
+  if (known) known = check_sections(kernel);
   if (known) known = check_code(kernel);
   if (!known) return unrecognised(known.error().message);
   return check_function_pointers(kernel.file).map([&] { return std::move(kernel); });

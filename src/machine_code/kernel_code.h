@@ -1,4 +1,4 @@
-// Takes one kernel out of a cubin, and refuses it unless all that it consists of is recognised.
+// Takes one kernel out of a cubin, and refuses it unless its sections and its code are recognised.
 #pragma once
 
 #include <cstdint>

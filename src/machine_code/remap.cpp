@@ -19,6 +19,8 @@ using slicing::GateParameters;
 constexpr unsigned kLinearBlockIndex = 0x24;
 constexpr unsigned kBlockIndexX = 0x25;  // Y and Z follow.
 constexpr unsigned kClusterSize = 0x8A;
+// These operations read one.
+constexpr auto kSpecialReads = std::to_array<unsigned>({S2R, S2UR, CS2R, CS2UR});
 
 // ptxas leaves the uniform registers below the first alone, and the last one that every GPU has is the zero
 // register.
@@ -72,9 +74,8 @@ class Remapper {
   Result<void> run() {
     Result<void> done;
     for (std::size_t i = 0, end = code_.size(); i < end && done; ++i) {
-      const unsigned operation = code_[i].operation();
-      done = operation == S2R || operation == S2UR || operation == CS2R ? redirect_special(i)
-                                                                        : redirect_constant(code_[i]);
+      done = std::ranges::count(kSpecialReads, code_[i].operation()) > 0 ? redirect_special(i)
+                                                                         : redirect_constant(code_[i]);
     }
     return done;
   }
@@ -101,7 +102,7 @@ class Remapper {
     const unsigned special = read.get(field::kSpecialRegister);
     if (sm_ >= kBlackwell && special == kClusterSize) return reads_cluster_count();
     if (special < kLinearBlockIndex || special > kBlockIndexX + 2) return {};
-    if (special == kLinearBlockIndex || read.operation() == CS2R || index == 0)
+    if (special == kLinearBlockIndex || read.operation() == CS2R || read.operation() == CS2UR || index == 0)
       return fail("it reads blockIdx in an unusual way");
     if ((axes_ >> (special - kBlockIndexX) & 1) == 0) return {};
 

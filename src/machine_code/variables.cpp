@@ -1,5 +1,6 @@
 #include "machine_code/variables.h"
 
+#include <functional>
 #include <set>
 #include <utility>
 
@@ -24,6 +25,20 @@ bool holds_globals(const Section& section) { return section.name.starts_with(".n
 
 bool holds_constants(const Section& section) { return section.name == ".nv.constant3"; }
 
+// Variables are found by name, so one that the copy needs must not share its name. Linked files often have
+// strings of the same name.
+using Names = std::multiset<std::string, std::less<>>;
+
+Names names_of_variables(const CubinFile& file) {
+  Names names;
+  for (const Symbol& symbol : file.symbols) {
+    const Section& section = file.sections[symbol.section];
+    if (is_variable(symbol) && (holds_globals(section) || holds_constants(section)))
+      names.emplace(file.name_of(symbol));
+  }
+  return names;
+}
+
 Result<void> apply(const Relocation& relocation, bool has_addend, std::uint64_t address, std::string& bytes) {
   const bool is_half = relocation.type == kLowHalf || relocation.type == kHighHalf;
   if (!is_half && relocation.type != kAddress && relocation.type != kGenericAddress)
@@ -40,7 +55,8 @@ Result<void> apply(const Relocation& relocation, bool has_addend, std::uint64_t 
   return {};
 }
 
-slicing::OrRefusal<void> bind_section(CubinFile& file, Section& relocations, const VariableFinder& find) {
+slicing::OrRefusal<void> bind_section(CubinFile& file, Section& relocations, const Names& names,
+                                      const VariableFinder& find) {
   std::vector<Relocation> left;
   for (const Relocation& relocation : relocations_in(relocations)) {
     const Symbol& symbol = file.symbols[relocation.symbol];
@@ -48,7 +64,9 @@ slicing::OrRefusal<void> bind_section(CubinFile& file, Section& relocations, con
       left.push_back(relocation);
       continue;
     }
-    const auto address = find(std::string(file.name_of(symbol)), (symbol.other & kManagedFlag) != 0);
+    const std::string name(file.name_of(symbol));
+    if (names.count(name) > 1) return slicing::reasons::kAmbiguousName.because(name);
+    const auto address = find(name, (symbol.other & kManagedFlag) != 0);
     if (!address) return tl::unexpected(address.error());
     const auto applied = apply(relocation, relocations.name.starts_with(".rela."), *address,
                                file.sections[relocations.owner()].bytes);
@@ -58,16 +76,15 @@ slicing::OrRefusal<void> bind_section(CubinFile& file, Section& relocations, con
   return {};
 }
 
-// Returns the __constant__ variables. Variables are found by name, so no two may share one.
-slicing::OrRefusal<std::vector<slicing::MirroredConstant>> list_constants(const CubinFile& file) {
+// Returns the __constant__ variables.
+slicing::OrRefusal<std::vector<slicing::MirroredConstant>> list_constants(const CubinFile& file,
+                                                                          const Names& names) {
   std::vector<slicing::MirroredConstant> constants;
-  std::set<std::string_view> names;
   for (const Symbol& symbol : file.symbols) {
-    const Section& section = file.sections[symbol.section];
-    if (!is_variable(symbol) || (!holds_globals(section) && !holds_constants(section))) continue;
+    if (!is_variable(symbol) || !holds_constants(file.sections[symbol.section]) || symbol.size == 0) continue;
     const std::string_view name = file.name_of(symbol);
-    if (!names.insert(name).second) return slicing::reasons::kAmbiguousName.because(name);
-    if (holds_constants(section) && symbol.size > 0) constants.push_back({std::string(name), symbol.size});
+    if (names.count(name) > 1) return slicing::reasons::kAmbiguousName.because(name);
+    constants.push_back({std::string(name), symbol.size});
   }
   return constants;
 }
@@ -77,11 +94,13 @@ slicing::OrRefusal<std::vector<slicing::MirroredConstant>> list_constants(const 
 slicing::OrRefusal<BoundCubin> bind_variables(std::string_view cubin, const VariableFinder& find) {
   auto file = CubinFile::read(cubin);
   if (!file) return unrecognised(file.error().message);
-  auto constants = list_constants(*file);
+  const Names names = names_of_variables(*file);
+  auto constants = list_constants(*file, names);
   if (!constants) return tl::unexpected(constants.error());
   for (Section& section : file->sections) {
     if (!section.is_relocations() || holds_globals(file->sections[section.owner()])) continue;
-    if (const auto bound = bind_section(*file, section, find); !bound) return tl::unexpected(bound.error());
+    if (const auto bound = bind_section(*file, section, names, find); !bound)
+      return tl::unexpected(bound.error());
   }
   if (const auto removed = file->remove_sections(holds_globals); !removed)
     return unrecognised(removed.error().message);

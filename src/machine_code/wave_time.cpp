@@ -21,7 +21,7 @@ constexpr Duration kLongestWave = 1s;
 constexpr std::size_t kMostFunctions = 32;
 
 constexpr auto kPlainControlFlow =
-    std::to_array<unsigned>({BSYNC, BREAK, BSSY, YIELD, WARPSYNC, BMOV_FROM, BMOV_TO, BPT});
+    std::to_array<unsigned>({BSYNC, BREAK, BSSY, YIELD, WARPSYNC, LEPC, BMOV_FROM, BMOV_TO, BPT});
 
 Duration time_of(const Instruction& instruction) {
   const unsigned operation = instruction.operation();
@@ -32,9 +32,11 @@ Duration time_of(const Instruction& instruction) {
   // These are the loads of constants, and the accesses to shared memory.
   if (operation == LDC || operation == LDCU || operation == 0x184 || operation == 0x188)
     return kSlowArithmeticTime;
-  if (operation >= 0x160 && operation != S2UR) return kAccessTime;
-  // These are FP64 arithmetic and conversions, and matrix products.
-  if (is_in(0x028, 0x02B) || is_in(0x110, 0x113) || is_in(0x036, 0x03F)) return kSlowArithmeticTime;
+  // A product of FP64 matrices is as slow as an access, where the GPU has few FP64 units.
+  if ((operation >= 0x160 && operation != S2UR) || operation == 0x03F) return kAccessTime;
+  // These are FP64 arithmetic and conversions, and the other matrix products.
+  if (is_in(0x028, 0x02B) || is_in(0x110, 0x113) || is_in(0x036, 0x03E) || operation == 0x07A)
+    return kSlowArithmeticTime;
   return kArithmeticTime;
 }
 
