@@ -14,8 +14,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   const std::string_view cubin(reinterpret_cast<const char*>(data), size);
   const auto facts = describe_kernel(cubin, "k");
   if (!facts) return 0;
-  const longhaul::slicing::CopyForm form = {
-      .has_gate = true, .remapped_axes = facts->can_remap ? longhaul::slicing::kAllAxes : 0};
+  const auto form = facts->can_remap ? longhaul::slicing::kGatedAndRemapped : longhaul::slicing::kGated;
   const auto bound = make_copy(cubin, "k", form, [&](const auto&...) {
                        return std::string(cubin);
                      }).and_then([](const std::string& gated) {

@@ -22,10 +22,11 @@ constexpr unsigned kClusterSize = 0x8A;
 // These operations read one.
 constexpr auto kSpecialReads = std::to_array<unsigned>({S2R, S2UR, CS2R, CS2UR});
 
-// ptxas leaves the uniform registers below the first alone, and the last one that every GPU has is the zero
+// ptxas uses the uniform registers from the first up to the count. Before sm_100, the next is the zero
 // register.
 constexpr unsigned kFirstUniform = 4;
 constexpr unsigned kUniformCount = 63;
+constexpr unsigned kBlackwellUniformCount = 78;
 constexpr unsigned kSpareScoreboard = 5;
 
 // Returns whether the instruction is known to write no uniform register.
@@ -48,14 +49,15 @@ bool writes_no_uniform(const Instruction& instruction) {
 
 // Returns the uniform registers that the kernel never writes, highest first. Any instruction that is not
 // known counts as writing four.
-std::vector<unsigned> free_uniform_registers(const Code& code) {
+std::vector<unsigned> free_uniform_registers(std::uint32_t sm, const Code& code) {
   std::bitset<kZeroRegister + 4> is_written;
   for (const Instruction& instruction : code) {
     if (writes_no_uniform(instruction)) continue;
     for (unsigned i = 0; i < 4; ++i) is_written.set(instruction.get(field::kDestination) + i);
   }
   std::vector<unsigned> unused;
-  for (unsigned number = kUniformCount - 1; number >= kFirstUniform; --number) {
+  const unsigned count = sm < kBlackwell ? kUniformCount : kBlackwellUniformCount;
+  for (unsigned number = count - 1; number >= kFirstUniform; --number) {
     if (!is_written[number]) unused.push_back(number);
   }
   return unused;
@@ -69,7 +71,7 @@ class Remapper {
         sm_(kernel.file.sm()),
         added_(added),
         axes_(axes),
-        free_(free_uniform_registers(code_)) {}
+        free_(free_uniform_registers(sm_, code_)) {}
 
   Result<void> run() {
     Result<void> done;

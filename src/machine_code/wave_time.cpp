@@ -129,8 +129,10 @@ bool can_poll(const KernelCode& kernel) {
   const bool is_turing = kernel.file.sm() == kOldestSm;
   const auto polls = [&](const Instruction& instruction) {
     const unsigned operation = instruction.operation();
-    // These are LD and LDG. Unless they are weak or constant, they are volatile, relaxed or stronger.
-    if (operation != 0x180 && operation != 0x181) return std::ranges::count(kSeeWrites, operation) > 0;
+    // These are LD, LDG and its 256-bit form. Unless they are weak or constant, they are volatile, relaxed or
+    // stronger.
+    if (operation != 0x180 && operation != 0x181 && operation != 0x17E)
+      return std::ranges::count(kSeeWrites, operation) > 0;
     const unsigned order = instruction.get({77, 4});
     return is_turing ? order >= 8 : order != 0 && order != 4;
   };

@@ -44,6 +44,13 @@ struct Architectures : testing::TestWithParam<Target> {
     return bound.value().bytes;
   }
 
+  static void expect_readable(const std::string& gated) {
+    const auto folder = platform::TemporaryFolder::create().value();
+    ASSERT_TRUE(platform::write_file_atomically(folder.path_of("in.cubin"), gated));
+    EXPECT_THAT(run_tool({LONGHAUL_OLD_TOOLS "/nvdisasm", folder.path_of("in.cubin")}),
+                HasSubstr(".text.probe"));
+  }
+
   static std::size_t target(const std::string& branch) {
     EXPECT_THAT(branch, StartsWith("BRA 0x"));
     return std::stoul(branch.substr(4), nullptr, 16) / 16;
@@ -121,14 +128,17 @@ TEST_P(Architectures, OnlyTheEntryAndTheReadsOfTheGridChange) {
   const KernelCode kernel = KernelCode::extract(cubin, "probe").value();
   EXPECT_TRUE(bytes_of(copy.code).substr(16).starts_with(bytes_of(kernel.code).substr(16)));
   EXPECT_THAT(image::read_cubin(plain).value().kernels, testing::ElementsAre("probe"));
-  for (const Section& section : CubinFile::read(plain).value().sections)
+  const CubinFile file = CubinFile::read(plain).value();
+  for (const Section& section : file.sections)
     EXPECT_THAT(section.name, Not(testing::ContainsRegex("merc|global|other")));
   EXPECT_THAT(plain, HasSubstr(bytes_of(kCounterAddress).substr(0, 4)));
   ASSERT_EQ(copy.parameters.size(), 3);
   EXPECT_EQ(copy.parameters[2].offset, 16);
   EXPECT_EQ(copy.parameters[2].bytes, sizeof(GateParameters));
 
-  const std::vector<std::string> gated = disassemble(gate(slicing::kGatedAndRemapped), "probe");
+  const std::string remapped = gate(slicing::kGatedAndRemapped);
+  expect_readable(remapped);
+  const std::vector<std::string> gated = disassemble(remapped, "probe");
   ASSERT_GT(gated.size(), original.size() + 100);
   expect_entry_through_gate(gated);
   std::set<std::string> reads;

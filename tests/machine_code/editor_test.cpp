@@ -11,6 +11,7 @@
 #include "machine_code/toolkit.h"
 #include "machine_code/variables.h"
 #include "slicing/gate.h"
+#include "slicing/reasons.h"
 
 namespace longhaul::machine_code {
 namespace {
@@ -34,6 +35,16 @@ std::string edited(const std::string& cubin, const std::function<void(CubinFile&
   CubinFile file = CubinFile::read(cubin).value();
   edit(file);
   return file.write();
+}
+
+std::function<void(CubinFile&)> set_instruction(std::size_t index, Instruction instruction) {
+  return [=](CubinFile& file) { file.find(".text.k")->bytes.replace(16 * index, 16, bytes_of(instruction)); };
+}
+
+std::function<void(CubinFile&)> add_attribute(std::uint8_t kind, const std::string& kernel = "k") {
+  return [=](CubinFile& file) {
+    file.find(".nv.info." + kernel)->bytes += write_attributes({{Attribute::Format::Flag, kind}}).value();
+  };
 }
 
 slicing::OrRefusal<std::uint64_t> anywhere(const std::string& /*name*/, bool /*is_managed*/) {
@@ -79,6 +90,48 @@ TEST(MayWait, NeedsALoopAndAWayToSeeOtherWrites) {
       EXPECT_TRUE(waits_with(read)) << sm << read;
   }
   EXPECT_FALSE(facts_of(module_with("ld.volatile.global.u32 %a, [%at];"), 90).may_wait);
+}
+
+TEST(WaveTime, IsKnownWithAnAssertion) {
+  const std::string declaration =
+      ".extern .func __assertfail(.param .b64 a, .param .b64 b, .param .b32 c, "
+      ".param .b64 d, .param .b64 e);";
+  const std::string body = "setp.eq.u64 %p, %at, 0; @%p call __assertfail, (%at, %at, 1, %at, %at);";
+  for (const std::uint32_t sm : {86, 120})
+    EXPECT_TRUE(facts_of(module_with(body, declaration), sm).wave_time) << sm;
+}
+
+TEST(MayWait, SeesAWideLoad) {
+  const auto waits_with = [](const std::string& load) {
+    std::string ptx = module_with(".reg .b64 %e, %f; again: " + load +
+                                      ".v4.u64 {%d, %at, %e, %f}, [%at]; setp.ne.u64 %p, %d, %f; @%p bra "
+                                      "again; st.global.u32 [%at], 1;",
+                                  "", "120");
+    return facts_of(ptx.replace(ptx.find("8.7"), 3, "8.8"), 120).may_wait;
+  };
+  EXPECT_FALSE(waits_with("ld.global"));
+  EXPECT_TRUE(waits_with("ld.relaxed.gpu.global"));
+}
+
+TEST(Remap, UsesTheAddedUniformRegistersOfNewGpus) {
+  const std::string cubin = assemble(module_with(kStore), 120);
+  const auto can_remap_after_writing = [&](unsigned count) {
+    const auto write_all = [&](CubinFile& file) {
+      for (unsigned i = 0; i < count; ++i)
+        file.find(".text.k")->bytes += bytes_of(plain(0x882).with(field::kDestination, i));
+    };
+    return describe_kernel(edited(cubin, write_all), "k").value().can_remap;
+  };
+  EXPECT_TRUE(can_remap_after_writing(63));
+  EXPECT_FALSE(can_remap_after_writing(78));
+}
+
+TEST(Remap, IsRefusedIfBlockIdxIsReadLikeAClock) {
+  const std::string cubin = assemble(module_with(kStore), 120);
+  for (const unsigned operation : {CS2R, CS2UR}) {
+    const Instruction read = plain(0x800 | operation).with(field::kSpecialRegister, 0x25);
+    EXPECT_FALSE(describe_kernel(edited(cubin, set_instruction(1, read)), "k").value().can_remap);
+  }
 }
 
 TEST(Remap, IsRefusedIfTheKernelCountsClusters) {
@@ -132,13 +185,8 @@ TEST(Editor, LargeParametersKeepTheirPlaces) {
 
 TEST(Editor, RefusesALayoutThatItDoesNotKnow) {
   const std::string cubin = assemble(module_with(kStore), 90);
-  const auto set_instruction = [](std::size_t index, Instruction instruction) {
-    return
-        [=](CubinFile& file) { file.find(".text.k")->bytes.replace(16 * index, 16, bytes_of(instruction)); };
-  };
   const std::map<std::string, std::function<void(CubinFile&)>> edits = {
-      {"the attribute 0x5b",
-       [](CubinFile& file) { file.find(".nv.info.k")->bytes += std::string("\1\x5b\0\0", 4); }},
+      {"the attribute 0x5b", add_attribute(0x5B)},
       {"the section .nv.novel", [](CubinFile& file) { file.find(".nv.callgraph")->name = ".nv.novel"; }},
       {"after its parameters", [](CubinFile& file) { file.find(".nv.constant0.k")->bytes += "constant"; }},
       {"starts with the opcode", set_instruction(0, branch(90, 0, 2))},
@@ -152,6 +200,56 @@ TEST(Editor, RefusesALayoutThatItDoesNotKnow) {
   EXPECT_THAT(
       refusal_of(assemble(module_with(kStore).replace(9, 18, "7.0\n.target sm_70\n"), 70, kOldPtxas)).reason,
       HasSubstr("sm_70"));
+}
+
+TEST(Editor, AcceptsTheAttributesOfNewerCompilers) {
+  const std::string cubin = assemble(module_with(kStore), 90);
+  for (const std::uint8_t kind : {0x66, 0x6B, 0x6D})
+    EXPECT_EQ(refusal_of(edited(cubin, add_attribute(kind))).reason, "");
+  // The driver compiles the gate and the self-test's kernel, so those may have any attribute.
+  const auto assemble_newer = [](const std::string& ptx, std::uint32_t sm) {
+    return edited(assemble(ptx, sm), add_attribute(0xF0, "gate"));
+  };
+  EXPECT_TRUE(make_copy(edited(cubin, add_attribute(0xF0)), "k", slicing::kGatedAndRemapped, assemble_newer));
+}
+
+TEST(LinkedCode, TheDriversFormOfTheGateAndTheProbeCanBeUsed) {
+  const auto link_gate = [](const std::string& ptx, std::uint32_t sm) { return link({ptx}, sm); };
+  for (const std::uint32_t sm : {75, 87, 120}) {
+    const auto bound =
+        make_copy(link({gate_test::probe_ptx(sm)}, sm), "probe", slicing::kGatedAndRemapped, link_gate)
+            .and_then([](const std::string& gated) { return bind_variables(gated, anywhere); });
+    EXPECT_TRUE(bound) << sm << ": " << bound.error().reason;
+  }
+}
+
+TEST(LinkedCode, IsRefusedForAFunctionPointerAndForTheDeviceRuntime) {
+  const std::string function = ".visible .func f() { ret; }";
+  for (const std::uint32_t sm : {86, 120}) {
+    const std::string cubin = link({module_with("mov.u64 %d, f; st.global.u64 [%at], %d;", function)}, sm);
+    EXPECT_EQ(refusal_of(cubin).code, slicing::reasons::kLinkedFunctionPointer.code);
+    EXPECT_FALSE(describe_kernel(link({module_with("call f;", function)}, sm), "k").value().can_remap);
+  }
+  EXPECT_EQ(
+      refusal_of(
+          link({module_with("call cudaLaunchDeviceV2;", ".visible .func cudaLaunchDeviceV2() { ret; }")}, 86))
+          .code,
+      slicing::reasons::kDeviceRuntime.code);
+}
+
+TEST(LinkedCode, ASharedNameMattersOnlyIfTheKernelNeedsIt) {
+  const std::string variable = ".global .u32 twice = 1;";
+  const std::string use = "st.global.u32 [twice], 2;";
+  std::string other = module_with(use, variable + ".visible .entry unrelated() { ret; }");
+  other.replace(other.find(" k("), 3, " other(");
+  const std::string cubin = link({module_with(use, variable), other}, 86);
+  const auto bind = [&](const std::string& kernel) {
+    return bind_variables(make_copy(cubin, kernel, slicing::kGated, assemble_gate).value(), anywhere);
+  };
+  EXPECT_TRUE(bind("unrelated"));
+  const auto refused = bind("k");
+  ASSERT_FALSE(refused);
+  EXPECT_EQ(refused.error().code, slicing::reasons::kAmbiguousName.code);
 }
 
 TEST(Variables, AManagedOneIsLookedUpAsSuchAndAMissingOneRefuses) {

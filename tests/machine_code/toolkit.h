@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 #include <cstdint>
+#include <filesystem>
 #include <sstream>
 #include <string>
 #include <vector>
@@ -33,6 +34,22 @@ inline std::string assemble(const std::string& ptx, std::uint32_t sm, const char
   return platform::read_file(folder.path_of("out.cubin"), 1 << 24).value();
 }
 
+// Compiles each file as relocatable code and links them, as the driver's linker does.
+inline std::string link(const std::vector<std::string>& files, std::uint32_t sm) {
+  const auto folder = platform::TemporaryFolder::create().value();
+  const std::string target = "-arch=sm_" + std::to_string(sm);
+  std::vector<std::string> command = {
+      std::filesystem::path(LONGHAUL_PTXAS).replace_filename("nvlink").string(), target, "-o",
+      folder.path_of("out.cubin")};
+  for (const std::string& ptx : files) {
+    EXPECT_TRUE(platform::write_file_atomically(folder.path_of("in.ptx"), ptx));
+    command.push_back(folder.path_of(std::to_string(command.size()) + ".cubin"));
+    run_tool({LONGHAUL_PTXAS, "-c", target, folder.path_of("in.ptx"), "-o", command.back()});
+  }
+  run_tool(command);
+  return platform::read_file(folder.path_of("out.cubin"), 1 << 24).value();
+}
+
 inline slicing::OrRefusal<std::string> assemble_gate(const std::string& ptx, std::uint32_t sm) {
   return assemble(ptx, sm);
 }
@@ -44,20 +61,19 @@ inline KernelCode reopen(const std::string& gated, const std::string& kernel) {
   return KernelCode::extract(file.write(), kernel).value();
 }
 
-// Returns the text of each instruction of the kernel, with single spaces, and with addresses in place of
-// labels.
+// Returns the text of each instruction of the kernel, with single spaces. nvdisasm is given the bare code,
+// so that it prints addresses in place of labels.
 inline std::vector<std::string> disassemble(const std::string& cubin, const std::string& kernel) {
+  CubinFile file = CubinFile::read(cubin).value();
   const auto folder = platform::TemporaryFolder::create().value();
-  EXPECT_TRUE(platform::write_file_atomically(folder.path_of("in.cubin"), cubin));
-  std::string text =
-      run_tool({LONGHAUL_OLD_TOOLS "/nvdisasm", "--print-code", "--print-raw", folder.path_of("in.cubin")});
-  text.erase(0, text.find(".text." + kernel));
+  EXPECT_TRUE(platform::write_file_atomically(folder.path_of("code"), file.find(".text." + kernel)->bytes));
+  const std::string text = run_tool(
+      {LONGHAUL_OLD_TOOLS "/nvdisasm", "--binary", "SM" + std::to_string(file.sm()), folder.path_of("code")});
   std::vector<std::string> instructions;
   std::istringstream lines(text);
   for (std::string line, word; std::getline(lines, line);) {
     std::istringstream words(line.substr(0, line.find(';')));
     if (!(words >> word) || !word.starts_with("/*")) continue;
-    if (std::stoul(word.substr(2), nullptr, 16) != 16 * instructions.size()) break;
     std::string& instruction = instructions.emplace_back();
     while (words >> word) instruction += (instruction.empty() ? "" : " ") + word;
   }
