@@ -11,9 +11,10 @@ constexpr const char* kProbeCounter = "blocks_run";  // Each block adds 1 to thi
 constexpr const char* kProbeFactor = "factor";       // The kernel reads this __constant__ variable.
 constexpr std::uint32_t kProbeThreads = 200;         // The last warp is not full.
 
-// The kernel's parameters are the address of one word for each block, to which its threads add a digest of
-// what they saw, and a number of rounds of arithmetic. It reads its block's index both into an ordinary and
-// into a uniform register. The other kernel is there to be removed.
+// The kernel's parameters are the address of one word for each block of a plane, to which the threads add a
+// digest of what they saw, and a number of rounds of arithmetic. blockIdx.z only adds rounds, so ptxas reads
+// it into a uniform register. blockIdx.y is needed after the lanes part, so ptxas reads it into an ordinary
+// one. The other kernel is there to be removed.
 inline std::string probe_ptx(std::uint32_t sm) {
   // From sm_100 on, a kernel that reads %clusterid is never remapped.
   const bool has_clusters = sm == 90;
@@ -34,11 +35,11 @@ inline std::string probe_ptx(std::uint32_t sm) {
   bfind.u32 %a, %thread;
   setp.eq.u32 %p, %a, 9;
   @%p mov.u32 %x, %a;
-  mov.u32 %a, %nctaid.y;
-  mad.lo.u32 %block, %z, %a, %y;
   mov.u32 %a, %nctaid.x;
-  mad.lo.u32 %block, %block, %a, %x;
+  mad.lo.u32 %block, %y, %a, %x;
   activemask.b32 %sum;
+  mov.u32 %a, %nctaid.y;
+  add.u32 %sum, %sum, %a;
   mov.u32 %a, %nctaid.z;
   mov.u32 %b, %ntid.z;
   mad.lo.u32 %sum, %sum, %a, %b;
@@ -50,7 +51,7 @@ inline std::string probe_ptx(std::uint32_t sm) {
          R"(
   ld.param.u32 %a, [rounds];
   ld.const.u32 %b, [factor];
-  and.b32 %z, %z, 3;
+  and.b32 %z, %z, 1023;
   add.u32 %a, %a, %z;
 round:
   .pragma "nounroll";
@@ -70,8 +71,10 @@ round:
   ld.param.u64 %at, [digests];
   mad.wide.u32 %at, %block, 4, %at;
   red.global.add.u32 [%at], %sum;
-  setp.eq.u32 %p, %thread, 0;
-  @%p red.global.add.u32 [blocks_run], 1;
+  setp.ne.u32 %p, %thread, 0;
+  @%p exit;
+  red.global.add.u32 [%at], %y;
+  red.global.add.u32 [blocks_run], 1;
   ret;
 }
 )";

@@ -84,7 +84,9 @@ struct Architectures : testing::TestWithParam<Target> {
     std::size_t at = target(gated[index]);
     const std::string& read = original[index];
     EXPECT_EQ(gated[at++], read);
-    const std::string result = read.substr(read.find(' ') + 1, read.find(',') - read.find(' ') - 1);
+    const std::size_t name = read.find("S2");  // A guard may come before it.
+    const std::size_t operand = read.find(' ', name) + 1;
+    const std::string result = read.substr(operand, read.find(',') - operand);
     std::string origin = added(offsetof(GateParameters, origin) + (4 * (read.back() - 'X')));
     if (gated[at].find("LDC") != std::string::npos) {
       const std::string& load = gated[at++];
@@ -92,7 +94,8 @@ struct Architectures : testing::TestWithParam<Target> {
       origin = load.substr(load.find(' ') + 1, load.find(',') - load.find(' ') - 1);
       EXPECT_THAT(original, testing::Each(Not(HasSubstr(origin))));
     }
-    EXPECT_THAT(gated[at], MatchesRegex("U?IADD3 " + result + ", (U?PT, U?PT, )?" + result + ", .*, U?RZ"));
+    EXPECT_THAT(gated[at], MatchesRegex(read.substr(0, name) + "U?IADD3 " + result + ", (U?PT, U?PT, )?" +
+                                        result + ", .*, U?RZ"));
     EXPECT_THAT(gated[at], HasSubstr(origin));
     EXPECT_EQ(target(gated[at + 1]), index + 1);
   }
@@ -146,7 +149,7 @@ TEST_P(Architectures, OnlyTheEntryAndTheReadsOfTheGridChange) {
   for (std::size_t i = 1; i < original.size(); ++i) {
     if (original[i].find("SR_CTAID") != std::string::npos) {
       expect_trampoline(gated, i);
-      reads.insert(original[i].substr(0, original[i].find(' ')));
+      reads.insert(original[i].find("S2UR") == std::string::npos ? "S2R" : "S2UR");
     } else {
       EXPECT_EQ(without_reuse(gated[i]), without_reuse(redirected(original[i])));
       redirections += redirected(original[i]) != original[i] ? 1 : 0;
