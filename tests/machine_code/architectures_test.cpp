@@ -25,6 +25,11 @@ using testing::StartsWith;
 
 constexpr std::uint64_t kCounterAddress = 0x7F12'3456'7800;
 
+slicing::OrRefusal<std::uint64_t> find_counter(const std::string& name, bool /*is_managed*/) {
+  EXPECT_EQ(name, gate_test::kProbeCounter);
+  return kCounterAddress;
+}
+
 struct Target {
   std::uint32_t sm;
   const char* ptxas;
@@ -32,12 +37,8 @@ struct Target {
 
 struct Architectures : testing::TestWithParam<Target> {
   std::string gate(slicing::CopyForm form) const {
-    const auto find = [](const std::string& name, bool /*is_managed*/) -> slicing::OrRefusal<std::uint64_t> {
-      EXPECT_EQ(name, gate_test::kProbeCounter);
-      return kCounterAddress;
-    };
     const auto bound = make_copy(cubin, "probe", form, assemble_gate).and_then([&](const std::string& gated) {
-      return bind_variables(gated, find);
+      return bind_variables(gated, find_counter);
     });
     EXPECT_TRUE(bound) << bound.error().reason;
     EXPECT_EQ(bound.value().constants.size(), 1);
@@ -122,13 +123,16 @@ struct Architectures : testing::TestWithParam<Target> {
 
   const std::uint32_t sm = GetParam().sm;
   const std::string cubin = assemble(gate_test::probe_ptx(sm), sm, GetParam().ptxas);
-  const std::vector<std::string> original = disassemble(cubin, "probe");
+  // Older compilers put the counter's address in the code, so the original is compared with that filled in.
+  const std::string bound_original =
+      bind_variables(KernelCode::extract(cubin, "probe").value().file.write(), find_counter).value().bytes;
+  const std::vector<std::string> original = disassemble(bound_original, "probe");
 };
 
 TEST_P(Architectures, OnlyTheEntryAndTheReadsOfTheGridChange) {
   const std::string plain = gate(slicing::kGated);
   const KernelCode copy = reopen(plain, "probe");
-  const KernelCode kernel = KernelCode::extract(cubin, "probe").value();
+  const KernelCode kernel = KernelCode::extract(bound_original, "probe").value();
   EXPECT_TRUE(bytes_of(copy.code).substr(16).starts_with(bytes_of(kernel.code).substr(16)));
   EXPECT_THAT(image::read_cubin(plain).value().kernels, testing::ElementsAre("probe"));
   const CubinFile file = CubinFile::read(plain).value();
