@@ -14,12 +14,14 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   const std::string_view cubin(reinterpret_cast<const char*>(data), size);
   const auto facts = describe_kernel(cubin, "k");
   if (!facts) return 0;
-  const auto form = facts->can_remap ? longhaul::slicing::kGatedAndRemapped : longhaul::slicing::kGated;
-  const auto bound = make_copy(cubin, "k", form, [&](const auto&...) {
-                       return std::string(cubin);
-                     }).and_then([](const std::string& gated) {
-    return bind_variables(gated, [](const auto&...) { return std::uint64_t{0x7F12'3456'7800}; });
-  });
-  if (bound && !CubinFile::read(bound->bytes)) std::abort();
+  const auto assemble = [&](const auto&...) { return std::string(cubin); };
+  const auto find = [](const auto&...) { return std::uint64_t{0x7F12'3456'7800}; };
+  for (const bool has_gate : {true, false}) {
+    const auto copy =
+        make_copy(cubin, "k", {has_gate, facts->can_remap ? longhaul::slicing::kAllAxes : 0}, assemble);
+    if (!copy) continue;
+    const auto bound = bind_variables(*copy, find);
+    if (bound && !CubinFile::read(bound->bytes)) std::abort();
+  }
   return 0;
 }
