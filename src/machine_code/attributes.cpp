@@ -11,9 +11,9 @@ namespace longhaul::machine_code {
 namespace {
 
 struct AttributeHeader {
-  Attribute::Format format;
-  std::uint8_t kind;
-  std::uint16_t value;  // For Format::Bytes, that many bytes follow.
+  Attribute::Format format = Attribute::Format::Flag;
+  std::uint8_t kind = 0;
+  std::uint16_t value = 0;  // For Format::Bytes, that many bytes follow.
 };
 
 // Among those that are left out are texture references (0x02, 0x06 to 0x09), dynamic parallelism (0x1F,

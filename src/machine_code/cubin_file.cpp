@@ -1,6 +1,7 @@
 #include "machine_code/cubin_file.h"
 
 #include <algorithm>
+#include <cstring>
 #include <utility>
 
 #include "base/arithmetic.h"

@@ -58,7 +58,7 @@ Result<void> check_gate(const KernelCode& gate, const KernelCode& kernel) {
   };
   const auto is_marker = [](const Instruction& each) { return each.operation() == PMTRIG; };
   const auto is_awkward = [&](const Instruction& each) {
-    return each.operation() == CALL_ABS || each.operation() == CALL_REL || each.operation() == BSSY ||
+    return each.operation() == CallAbs || each.operation() == CallRel || each.operation() == BSSY ||
            (is_marker(each) && each.get(field::kGuard) != kAlways);
   };
   const std::vector<std::uint32_t> frame = words_of(gate.file_attributes, Attribute::kFrameBytes);

@@ -43,7 +43,7 @@ constexpr Field kReuse = {122, 4};
 
 }  // namespace field
 
-// These are values of field::kOperation. Each is named as nvdisasm prints it.
+// These are values of field::kOperation. Each is named after what nvdisasm prints.
 enum Operation : std::uint16_t {
   MOV = 0x002,
   CS2R = 0x005,
@@ -56,8 +56,8 @@ enum Operation : std::uint16_t {
   S2R = 0x119,
   BSYNC = 0x141,
   BREAK = 0x142,
-  CALL_ABS = 0x143,
-  CALL_REL = 0x144,
+  CallAbs = 0x143,
+  CallRel = 0x144,
   BSSY = 0x145,
   YIELD = 0x146,
   BRA = 0x147,
@@ -65,8 +65,8 @@ enum Operation : std::uint16_t {
   EXIT = 0x14D,
   LEPC = 0x14E,
   RET = 0x150,
-  BMOV_FROM = 0x155,
-  BMOV_TO = 0x156,
+  BmovFrom = 0x155,
+  BmovTo = 0x156,
   BPT = 0x15C,
   LDC = 0x182,
   LDCU = 0x1AC,  // Before sm_100 this value is another instruction.
@@ -112,7 +112,7 @@ Instruction nop(const Control& control = {.stall = 0});
 
 // Returns a branch to stand at the index `from` of the code.
 Instruction branch(std::uint32_t sm, std::size_t from, std::size_t to, unsigned wait_mask = 0);
-// Returns the index at which a BRA, or a CALL_REL of a fixed function, arrives. It may lie outside the code.
+// Returns the index at which a BRA, or a CallRel of a fixed function, arrives. It may lie outside the code.
 std::int64_t target_of(std::uint32_t sm, const Code& code, std::size_t index);
 // Returns whether target_of() applies to the instruction.
 bool has_target(const Instruction& instruction);

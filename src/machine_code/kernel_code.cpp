@@ -203,7 +203,7 @@ slicing::OrRefusal<KernelCode> KernelCode::extract(std::string_view cubin, const
 }
 
 bool KernelCode::calls_only(std::initializer_list<std::string_view> functions) const {
-  const auto calls_out = [](const Instruction& each) { return each.operation() == CALL_ABS; };
+  const auto calls_out = [](const Instruction& each) { return each.operation() == CallAbs; };
   if (std::ranges::none_of(code, calls_out)) return true;
   const std::vector<std::uint32_t> external = words_of(attributes, Attribute::kExternalFunctions);
   return !external.empty() && std::ranges::count_if(file.sections, &Section::is_code) == 1 &&

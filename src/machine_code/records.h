@@ -1,7 +1,6 @@
 // Turns the bytes of a section into a list of records of one size, and back.
 #pragma once
 
-#include <cstring>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -12,8 +11,7 @@ namespace longhaul::machine_code {
 template <class Record>
 std::vector<Record> records_in(std::string_view bytes) {
   std::vector<Record> records(bytes.size() / sizeof(Record));
-  if (!records.empty())
-    std::memcpy(static_cast<void*>(records.data()), bytes.data(), records.size() * sizeof(Record));
+  if (!records.empty()) bytes.copy(reinterpret_cast<char*>(records.data()), records.size() * sizeof(Record));
   return records;
 }
 

@@ -21,7 +21,7 @@ constexpr Duration kLongestWave = 1s;
 constexpr std::size_t kMostFunctions = 32;
 
 constexpr auto kPlainControlFlow =
-    std::to_array<unsigned>({BSYNC, BREAK, BSSY, YIELD, WARPSYNC, LEPC, BMOV_FROM, BMOV_TO, BPT});
+    std::to_array<unsigned>({BSYNC, BREAK, BSSY, YIELD, WARPSYNC, LEPC, BmovFrom, BmovTo, BPT});
 
 Duration time_of(const Instruction& instruction) {
   const unsigned operation = instruction.operation();
@@ -95,10 +95,9 @@ class WaveTimer {
     const unsigned operation = instruction.operation();
     Step step = {time_of(instruction), {index + 1}};
     if (!instruction.is_control_flow() || std::ranges::count(kPlainControlFlow, operation) > 0) return step;
-    const bool leaves =
-        operation == EXIT || operation == RET || (operation == CALL_ABS && calls_only_assert_);
+    const bool leaves = operation == EXIT || operation == RET || (operation == CallAbs && calls_only_assert_);
     if (!leaves && !has_target(instruction)) return std::nullopt;
-    if (operation != CALL_REL && is_unconditional(instruction)) step.successors.clear();
+    if (operation != CallRel && is_unconditional(instruction)) step.successors.clear();
     if (leaves) return step;
 
     const auto target = static_cast<std::size_t>(target_of(sm_, code_, index));
