@@ -75,6 +75,8 @@ class OriginalKernel {
   bool is_relocated() const;
   // Returns the name of the closed library that the kernel belongs to. Such a kernel must not be modified.
   std::optional<std::string_view> closed_library() const { return closed_library_; }
+  // This version changes whenever the program sets an attribute of any kernel.
+  Version attribute_version() const { return services_.attribute_version.current(); }
   bool has_checkpoints() const { return services_.checkpoints != nullptr; }
   // Returns whether checkpoints cover the program. The caller must not hold lock().
   bool is_checkpointed() const { return services_.checkpoints && services_.checkpoints->is_covering(); }

@@ -17,6 +17,15 @@
 
 namespace longhaul::runtime {
 
+// A kernel's machine code has shown that plain launches of this shape run as the original.
+struct SmallLaunches {
+  std::uint64_t threads_per_block = 0;
+  std::uint32_t dynamic_shared_bytes = 0;
+  std::uint64_t most_blocks = 0;
+  run_folder::KernelStats* stats = nullptr;  // It has no refusal if they are provably short.
+  const machine_code::KernelFacts* facts = nullptr;
+};
+
 // One of the program's kernels in one context: the original, and the companions and gated copies made from
 // it.
 struct Kernel {
@@ -29,6 +38,7 @@ struct Kernel {
   OriginalKernel original;
   CompanionCache companions;
   GatedCopies gated;
+  Cached<SmallLaunches> small_launches;  // The original's lock guards it.
   std::atomic<bool> was_launched = false;
 };
 

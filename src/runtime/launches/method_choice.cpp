@@ -35,6 +35,26 @@ std::uint64_t short_waves(const slicing::Manifest& manifest, const run_folder::K
                                    is_bounded ? OriginalKernel::kSmallGridWaves : 1);
 }
 
+bool is_plain(const Launch& launch) { return !launch.cluster && !launch.cooperative; }
+
+Route route_of(const SmallLaunches& small) {
+  return {.method = small.stats->refusal() ? Method::Unsliced : Method::Whole,
+          .stats = small.stats,
+          .facts = small.facts};
+}
+
+// Most launches of a framework are small ones that it has made before, so those skip the whole choice.
+std::optional<Route> remembered_route(Kernel& kernel, const Launch& launch, const LaunchTerms& terms) {
+  if (!terms.may_run_whole || !is_plain(launch)) return std::nullopt;
+  const auto lock = kernel.original.lock();
+  const SmallLaunches* small = kernel.small_launches.at(kernel.original.attribute_version());
+  if (!small || small->threads_per_block != launch.threads_per_block() ||
+      small->dynamic_shared_bytes != launch.dynamic_shared_bytes ||
+      launch.block_count() > small->most_blocks || !small->stats->is_bound_trusted())
+    return std::nullopt;
+  return route_of(*small);
+}
+
 // Makes the choice for one launch, under the kernel's lock. It tries `threads` first, since only that method
 // bounds a long block.
 class Choice {
@@ -143,10 +163,11 @@ class Choice {
     if (is_bounded) shape.wave_time = facts.wave_time;
     if (terms_.may_run_whole && is_bounded && shape.wave_time <= length &&
         launch_.block_count() <= shape.sure_blocks(length))
-      return {.method = Method::Whole, .stats = &original_.stats(nullptr), .facts = &facts};
+      return as_original(nullptr, facts, shape.sure_blocks(length));
     // One wave cannot be cut. As a job it can still be paused before its start, and watched for --strict.
-    if (launch_.cooperative || (terms_.may_run_whole && !terms_.strict && launch_.block_count() <= resident))
-      return unsliced(unlocked(), why);
+    if (launch_.cooperative) return unsliced(unlocked(), why);
+    if (terms_.may_run_whole && !terms_.strict && launch_.block_count() <= resident)
+      return as_original(&why, facts, resident);
 
     auto gated = kernel_.gated.prepare(launch_, shape, length, [this] { return may_load(); });
     loading_.reset();
@@ -156,6 +177,17 @@ class Choice {
             .facts = &facts,
             .why_not_threads = why,
             .blocks = std::move(*gated)};
+  }
+
+  // Routes a launch that is too small to cut, and remembers that for others like it. `why` is null if it is
+  // provably short.
+  Route as_original(const slicing::Reason* why, const machine_code::KernelFacts& facts,
+                    std::uint64_t most_blocks) {
+    const bool is_remembered = is_plain(launch_) && !original_.has_checkpoints();
+    const SmallLaunches small = {launch_.threads_per_block(), launch_.dynamic_shared_bytes, most_blocks,
+                                 &(is_remembered ? original_ : unlocked()).stats(why), &facts};
+    if (is_remembered) kernel_.small_launches.store(original_.attribute_version(), small);
+    return route_of(small);
   }
 
   Kernel& kernel_;
@@ -177,6 +209,7 @@ const slicing::Reason* obstacle_to(const Launch& launch, const LaunchTerms& term
 Route choose_method(Kernel& kernel, const Launch& launch, const LaunchTerms& terms) {
   OriginalKernel& original = kernel.original;
   if (const slicing::Reason* obstacle = obstacle_to(launch, terms)) return unsliced(original, *obstacle);
+  if (auto known = remembered_route(kernel, launch, terms)) return std::move(*known);
   if (!original.identity()->module) return never_sliced(original, slicing::reasons::kUnseenModule);
   if (original.is_foreign()) return {};
   const bool is_saved = kernel.companions.adopt_saved_code();
