@@ -270,7 +270,7 @@ class Benchmark:
         )
 
     def interrupt(self) -> None:
-        with self.guest(self.under_longhaul(), "--cupy-guest") as guest:
+        with self.guest(self.under_longhaul("--interrupt", "cancel"), "--cupy-guest") as guest:
             time.sleep(0.3)
             start = time.monotonic()
             os.kill(guest.pid, signal.SIGINT)
