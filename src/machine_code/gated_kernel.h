@@ -6,7 +6,8 @@
 //                                  gate: what ptxas made of the gate. Its marker becomes a branch to `back`.
 //                                  back: wait for all the gate's results; first instruction; BRA 0x10
 //
-// The gate may use any register, since all are dead at a kernel's entry.
+// The gate may use any register, since all are dead at a kernel's entry. Only code for sm_87 reads one, in a
+// preamble that sets up the barrier registers once. The gate has that preamble too.
 #pragma once
 
 #include <cstdint>

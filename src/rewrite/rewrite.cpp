@@ -164,8 +164,8 @@ OrRefusal<RewrittenKernel> rewrite_kernel(const ptx::Module& original, std::stri
   const auto& [block, copies_body] = options.tailoring;
   passes.run_if(manifest.can_fix_block && block[0] != 0, "fix_block", fix_block, kernel, block);
   const auto copy_of = passes.run_if(manifest.can_copy_body && copies_body, "copy_body", copy_body, kernel);
-  const auto saves = passes.run("add_saves_and_restores", add_saves_and_restores, kernel, layout, holds.gates,
-                                recomputed, flow.divergence.uniform_registers);
+  const auto saves = passes.run("add_saves_and_restores", add_saves_and_restores, kernel, layout,
+                                holds.waypoints, recomputed, flow.divergence.uniform_registers);
   if (!saves) return refused(saves);
   describe_state(kernel, *saves, origins, manifest);
   passes.run("add_decoys", add_decoys, kernel, flow, *meetings, copy_of);

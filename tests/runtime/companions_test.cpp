@@ -6,6 +6,8 @@
 #include <vector>
 
 #include "platform/file.h"
+#include "platform/process.h"
+#include "platform/temporary_folder.h"
 #include "runtime/launches/launcher.h"
 
 namespace longhaul::runtime {
@@ -82,6 +84,56 @@ TEST_F(Companions, AFailedLoadIsRetried) { expect_retry_after_failure_of<&Driver
 TEST_F(Companions, AFailedLookUpIsRetried) { expect_retry_after_failure_of<&Driver::cuModuleGetFunction>(); }
 TEST_F(Companions, AFailedBindingIsRetried) {
   expect_retry_after_failure_of<&Driver::cuModuleGetGlobal_v2>();
+}
+
+// The CPU device runs `churn` from PTX, while the runtime is told that a GPU runs it from this cubin.
+struct MachineCodeRoutes : Companions {
+  void pose(const std::string& body) {
+    const auto folder = platform::TemporaryFolder::create().value();
+    const std::string path = folder.path_of("k");
+    ASSERT_TRUE(platform::write_file_atomically(path,
+                                                ".version 8.0\n.target sm_90\n.address_size 64\n"
+                                                ".visible .entry churn(.param .u64 out) { .reg .pred %p; "
+                                                ".reg .b32 %a; .reg .b64 %at; ld.param.u64 %at, [out];" +
+                                                    body + "ret; }"));
+    ASSERT_EQ(
+        platform::run_and_capture({{LONGHAUL_PTXAS, "-arch=sm_90", path, "-o", path + ".cubin"}}).value().err,
+        "");
+    registry.add_module(
+        module, context,
+        {image::image_in(platform::read_file(path + ".cubin", 1 << 20).value()).map(image::copy_of)});
+    registry.add_function(launch.function, module, "churn");
+    kernel()->original.context()->target = {.sm = 90};
+  }
+
+  // Returns the reason why the launch is not sliced, or "whole".
+  std::string route_of(std::array<std::uint32_t, 3> grid, bool strict = false) {
+    launch.grid = grid;
+    const Route route =
+        Launcher::route(*kernel(), launch, {.strict = strict, .may_run_whole = true, .waiters = &waiters});
+    return route.method == Method::Whole ? "whole" : route.stats->refusal().value().code;
+  }
+};
+
+// There is no self-test beside this program, so a launch that would be gated is refused for that.
+TEST_F(MachineCodeRoutes, OnlyALaunchThatIsShortOrCannotBeCutRunsAsTheOriginal) {
+  pose("st.global.u32 [%at], 1;");
+  for (int i = 0; i < 2; ++i) {
+    EXPECT_EQ(route_of({1000, 1, 1}), "whole");
+    EXPECT_EQ(route_of({1 << 30, 1, 1}), "gate-test-failed");
+  }
+  pose(
+      "again: ld.global.u64 %at, [%at]; setp.ne.u64 %p, %at, 0; @%p bra again; mov.u32 %a, %nclusterid.x; "
+      "st.global.u32 [%at], %a;");
+  EXPECT_EQ(route_of({2, 1, 1}, true), "gate-test-failed");
+  for (int i = 0; i < 2; ++i) {
+    EXPECT_EQ(route_of({2, 1, 1}), "no-ptx");
+    EXPECT_EQ(route_of({1000, 1, 1}), "gate-test-failed");
+  }
+  EXPECT_EQ(route_of({2, 1, 1}, true), "gate-test-failed");
+  EXPECT_EQ(route_of({1 << 30, 1, 1}), "grid-too-large");
+  launch.cooperative = true;
+  EXPECT_EQ(route_of({2, 1, 1}, true), "no-ptx");
 }
 
 TEST_F(Companions, AHeldLaunchLeavesTheProgramInControlOfAKernelsSharedMemory) {

@@ -140,6 +140,38 @@ TEST(Gate, AChainedSliceRunsOnlyAfterAFinishedJob) {
   }
 }
 
+TEST(BlockPlan, AHugeGridWithNoLoopGoesOnWithoutTheGateOnceItsPaceIsKnown) {
+  for (const Dimensions grid :
+       {Dimensions{1021, 509, 800}, {40'000'001, 1, 1}, {3000, 65535, 1}, {9'000'000, 3, 2}}) {
+    GridShape shape = {.grid = grid, .resident_blocks = 1056, .wave_time = 500us, .is_remapped = true};
+    shape.ungated = shape.ungated_boxes(50ms);
+    const UngatedBoxes boxes = shape.ungated.value();
+    BlockPlan plan(shape);
+    int gated = 0;
+    for (int slices = 0; !plan.finished(); ++slices) {
+      // The fifth slice is far too slow, so the sixth may need the gate again.
+      const BlockSlice slice = plan.next(50ms, 0);
+      const GateParameters& gate = slice.gate;
+      ASSERT_TRUE(slice.has_gate || slices > 0);
+      ASSERT_EQ((((std::uint64_t{gate.origin[2]} * grid[1]) + gate.origin[1]) * grid[0]) + gate.origin[0] +
+                    gate.first,
+                plan.done());
+      for (std::size_t axis = 0; axis < 3 && !slice.has_gate; ++axis) {
+        ASSERT_TRUE(gate.origin[axis] == 0 || (boxes.form.remapped_axes >> axis & 1) != 0);
+        ASSERT_LE(gate.origin[axis] + slice.grid[axis], grid[axis]);
+        ASSERT_EQ(volume_of(slice.grid), gate.count);
+        ASSERT_LE(gate.count, kUngatedMargin * shape.sure_blocks(50ms));
+      }
+      gated += slice.has_gate ? 1 : 0;
+      const std::array<std::uint32_t, kStatusBytes / 4> status = {1, gate.count};
+      ASSERT_TRUE(
+          plan.absorb(slice, std::as_bytes(std::span(status)), slices == 4 ? 1s : Duration(gate.count)));
+    }
+    EXPECT_LE(gated, 3);
+  }
+  EXPECT_FALSE((GridShape{.grid = {1 << 30, 1, 1}, .resident_blocks = 1056}.ungated_boxes(50ms)));
+}
+
 TEST(BlockPlan, NoticesAGateThatDidNotRun) {
   BlockPlan plan({.grid = {100, 1, 1}, .resident_blocks = 4});
   const std::array<std::byte, kStatusBytes> untouched{};

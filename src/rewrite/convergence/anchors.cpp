@@ -32,7 +32,7 @@ Anchors take_masks(SlicedKernel& kernel, const std::vector<Meeting>& meetings,
   for (const BlockId block : funnels) anchors.try_emplace(block);
   for (const Meeting& meeting : meetings) {
     if (meeting.needs_anchor) anchors.try_emplace(meeting.point);
-    if (meeting.needs_mask) anchors[meeting.point] = take_mask(kernel, meeting.gate);
+    if (meeting.needs_mask) anchors[meeting.point] = take_mask(kernel, meeting.waypoint);
   }
   return anchors;
 }

@@ -65,7 +65,7 @@ void plan_for_loops(const Endings& endings, const std::vector<Meeting>& meetings
 void plan_for_returns(const Endings& endings, const std::vector<Meeting>& meetings, Decoys& decoys) {
   std::unordered_map<BlockId, BlockId> last_meeting;
   for (const Meeting& meeting : meetings) {
-    if (endings.forest.innermost(meeting.point) == kNone) last_meeting[meeting.gate] = meeting.point;
+    if (endings.forest.innermost(meeting.point) == kNone) last_meeting[meeting.waypoint] = meeting.point;
   }
   const auto leaves = [&](BlockId block) { return endings.leaves(block); };
   std::vector<bool> has_left(endings.graph.size());
@@ -73,8 +73,8 @@ void plan_for_returns(const Endings& endings, const std::vector<Meeting>& meetin
     has_left[block] = leaves(block) || (block != 0 && has_left[endings.dominators.immediate(block)]);
     if (has_left[block] || !std::ranges::all_of(endings.graph.successors(block), leaves)) continue;
     const std::vector<bool> leads_here = blocks_leading_to(endings.graph, {block});
-    for (BlockId gate = block; gate != kNone; gate = endings.dominators.immediate(gate)) {
-      const auto meeting = last_meeting.find(gate);
+    for (BlockId waypoint = block; waypoint != kNone; waypoint = endings.dominators.immediate(waypoint)) {
+      const auto meeting = last_meeting.find(waypoint);
       if (meeting == last_meeting.end() || leads_here[meeting->second]) continue;
       decoys[block] = {meeting->second};
       break;

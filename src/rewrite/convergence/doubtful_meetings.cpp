@@ -75,7 +75,8 @@ OrRefusal<void> check_doubtful_meetings(const SlicedKernel& kernel, const WarpFl
   std::vector<BlockId> after_doubts;
   for (const Meeting& meeting : find_meetings(kernel, flow)) {
     const auto follows = [&](const std::vector<std::uint32_t>& latest) {
-      return !flow.original.needs.is_lockstep() && latest[meeting.point] > endings.graph.rank(meeting.gate);
+      return !flow.original.needs.is_lockstep() &&
+             latest[meeting.point] > endings.graph.rank(meeting.waypoint);
     };
     if (follows(latest_doubt)) after_doubts.push_back(meeting.point);
     if (follows(latest_spin)) continue;

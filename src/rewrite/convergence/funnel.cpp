@@ -8,20 +8,21 @@
 namespace longhaul::rewrite {
 namespace {
 
-// Returns true if lanes reach the block only through the gate, and in the same trip of the gate's loop.
-bool is_behind_gate(const Endings& endings, BlockId gate, BlockId block) {
-  const LoopId loop = endings.forest.innermost(gate);
-  return block != gate && endings.dominators.dominates(gate, block) &&
+// Returns true if lanes reach the block only through the waypoint, and in the same trip of the waypoint's
+// loop.
+bool is_behind_waypoint(const Endings& endings, BlockId waypoint, BlockId block) {
+  const LoopId loop = endings.forest.innermost(waypoint);
+  return block != waypoint && endings.dominators.dominates(waypoint, block) &&
          (loop == kNone || endings.forest.contains(loop, block));
 }
 
-std::unordered_set<BlockId> blocks_from_point(const Endings& endings, BlockId gate, BlockId point) {
+std::unordered_set<BlockId> blocks_from_point(const Endings& endings, BlockId waypoint, BlockId point) {
   std::unordered_set<BlockId> seen = {point};
   for (std::vector<BlockId> pending = {point}; !pending.empty();) {
     const BlockId block = pending.back();
     pending.pop_back();
     for (const BlockId next : endings.graph.successors(block)) {
-      if (is_behind_gate(endings, gate, next) && seen.insert(next).second) pending.push_back(next);
+      if (is_behind_waypoint(endings, waypoint, next) && seen.insert(next).second) pending.push_back(next);
     }
   }
   return seen;
@@ -51,16 +52,16 @@ bool is_in_funnel(const FlowGraph& graph, const std::vector<BlockId>& common_blo
   return is_common(block) || (graph.successors(block).size() == 1 && is_common(graph.successors(block)[0]));
 }
 
-BranchBody find_branch_body(const Endings& endings, BlockId gate, BlockId point) {
-  const std::unordered_set<BlockId> later = blocks_from_point(endings, gate, point);
+BranchBody find_branch_body(const Endings& endings, BlockId waypoint, BlockId point) {
+  const std::unordered_set<BlockId> later = blocks_from_point(endings, waypoint, point);
   BranchBody body;
   std::unordered_set<BlockId> seen;
-  for (std::vector<BlockId> pending = {gate}; !pending.empty();) {
+  for (std::vector<BlockId> pending = {waypoint}; !pending.empty();) {
     const BlockId block = pending.back();
     pending.pop_back();
     for (const BlockId next : endings.graph.successors(block)) {
       if (endings.leaves(next)) continue;
-      if (later.contains(next) || !is_behind_gate(endings, gate, next)) {
+      if (later.contains(next) || !is_behind_waypoint(endings, waypoint, next)) {
         body.exits[next].push_back(block);
       } else if (seen.insert(next).second) {
         body.blocks.push_back(pending.emplace_back(next));

@@ -28,6 +28,6 @@ struct BranchBody {
   EdgesByTarget exits;  // This leaves out the edges on which a lane leaves its warp.
 };
 
-BranchBody find_branch_body(const Endings& endings, BlockId gate, BlockId point);
+BranchBody find_branch_body(const Endings& endings, BlockId waypoint, BlockId point);
 
 }  // namespace longhaul::rewrite

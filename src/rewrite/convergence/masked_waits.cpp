@@ -32,7 +32,7 @@ bool may_wait_for_absent_lanes(const ptx::Block& block) {
 }
 
 // Refuses the kernel if an exchange through volatile memory lies between the meeting point and the place
-// where all the lanes of its gate meet.
+// where all the lanes of its waypoint meet.
 OrRefusal<void> check_nothing_needs(const SlicedKernel& kernel, const WarpFlow& flow,
                                     const Meeting& meeting) {
   for (const BlockId block : blocks_before_all_meet(flow.endings, meeting)) {
@@ -46,12 +46,12 @@ OrRefusal<void> check_nothing_needs(const SlicedKernel& kernel, const WarpFlow& 
 }
 
 // A loop with a fence may wait for another lane through a plain load, although ptxas does not make it yield.
-bool may_spin_on_fence(const SlicedKernel& kernel, const Endings& endings, BlockId gate, BlockId block) {
-  return endings.forest.innermost(block) != endings.forest.innermost(gate) &&
+bool may_spin_on_fence(const SlicedKernel& kernel, const Endings& endings, BlockId waypoint, BlockId block) {
+  return endings.forest.innermost(block) != endings.forest.innermost(waypoint) &&
          std::ranges::any_of(kernel.function.blocks[block].code, is_fence);
 }
 
-// Paths tells whether a loop that yields needlessly, or code that waits, lies between a gate and a later
+// Paths tells whether a loop that yields needlessly, or code that waits, lies between a waypoint and a later
 // block.
 class Paths {
  public:
@@ -65,10 +65,10 @@ class Paths {
     latest_yield_ = find_latest(flow.endings, std::move(yields.yields_needlessly));
   }
 
-  bool yield(BlockId gate, BlockId block) const { return latest_yield_[block] > graph_.rank(gate); }
-  bool spin(BlockId gate, BlockId block) const { return latest_spin_[block] > graph_.rank(gate); }
+  bool yield(BlockId waypoint, BlockId block) const { return latest_yield_[block] > graph_.rank(waypoint); }
+  bool spin(BlockId waypoint, BlockId block) const { return latest_spin_[block] > graph_.rank(waypoint); }
   bool waits_in(BlockId block) const { return waits_[block]; }
-  bool wait(BlockId gate, BlockId block) const { return latest_wait_[block] > graph_.rank(gate); }
+  bool wait(BlockId waypoint, BlockId block) const { return latest_wait_[block] > graph_.rank(waypoint); }
 
  private:
   const FlowGraph& graph_;
@@ -105,12 +105,12 @@ std::vector<bool> find_racing_loads(const SlicedKernel& kernel, const Endings& e
   return races;
 }
 
-// Groups the blocks that lead to the meeting point by the side of the gate that they are on.
+// Groups the blocks that lead to the meeting point by the side of the waypoint that they are on.
 std::map<BlockId, std::vector<BlockId>> sources_by_side(const Endings& endings, const Meeting& meeting) {
   std::map<BlockId, std::vector<BlockId>> sides;
   for (const BlockId source : endings.graph.predecessors(meeting.point)) {
     BlockId side = source;
-    while (side != meeting.gate && endings.dominators.immediate(side) != meeting.gate)
+    while (side != meeting.waypoint && endings.dominators.immediate(side) != meeting.waypoint)
       side = endings.dominators.immediate(side);
     sides[side].push_back(source);
   }
@@ -125,15 +125,16 @@ bool separate_yielding_sides(SlicedKernel& kernel, const WarpFlow& flow) {
   const Paths paths(kernel, flow);
   bool changed = false;
   for (const Meeting& meeting : find_meetings(kernel, flow)) {
-    if (!paths.yield(meeting.gate, meeting.point) || !paths.wait(meeting.gate, meeting.point)) continue;
+    if (!paths.yield(meeting.waypoint, meeting.point) || !paths.wait(meeting.waypoint, meeting.point))
+      continue;
     const auto sides = sources_by_side(endings, meeting);
     for (const auto& [side, sources] : sides) {
       const auto leaves_loop = [&](BlockId source) {
         return !is_in_loops_of(endings.forest, source, meeting.point);
       };
-      // A loop's header leads to the meeting point by itself, and is not between the gate and itself.
+      // A loop's header leads to the meeting point by itself, and is not between the waypoint and itself.
       const auto may_yield = [&](BlockId source) {
-        return leaves_loop(source) || paths.yield(meeting.gate, source);
+        return leaves_loop(source) || paths.yield(meeting.waypoint, source);
       };
       const bool is_meeting = sources.size() > 1 || leaves_loop(sources[0]);
       if (sides.size() == 1 || !is_meeting || std::ranges::none_of(sources, may_yield)) continue;
@@ -156,28 +157,29 @@ std::vector<BlockId> gather_jumping_lanes(SlicedKernel& kernel, const WarpFlow& 
   std::vector<BlockId> common_blocks;
   std::unordered_set<BlockId> edited;
   for (const Meeting& meeting : find_meetings(kernel, flow)) {
-    if (!before_exchange[meeting.point] || paths.wait(meeting.gate, meeting.point)) continue;
+    if (!before_exchange[meeting.point] || paths.wait(meeting.waypoint, meeting.point)) continue;
     const auto exchanges = [&](BlockId block) {
       return exchanges_values(kernel.function.blocks[block], flow.original.needs);
     };
     if (gathers_all_lanes(endings, meeting) ||
         std::ranges::none_of(blocks_before_all_meet(endings, meeting), exchanges))
       continue;
-    if (!meeting.needs_anchor && !paths.yield(meeting.gate, meeting.point) && !spans_poll(endings, meeting))
+    if (!meeting.needs_anchor && !paths.yield(meeting.waypoint, meeting.point) &&
+        !spans_poll(endings, meeting))
       continue;
     const LoopId loop = endings.forest.innermost(meeting.point);
     if (loop != kNone && endings.forest[loop].headers.size() > 1) continue;
     // If a funnel has not gathered the lanes, another would not either, and there would be no end to them.
     if (is_in_funnel(endings.graph, funnels, meeting.point)) continue;
-    const BranchBody body = find_branch_body(endings, meeting.gate, meeting.point);
+    const BranchBody body = find_branch_body(endings, meeting.waypoint, meeting.point);
     const auto waits = [&](BlockId block) {
-      return paths.waits_in(block) || may_spin_on_fence(kernel, endings, meeting.gate, block);
+      return paths.waits_in(block) || may_spin_on_fence(kernel, endings, meeting.waypoint, block);
     };
     if (body.exits.size() < 2 || std::ranges::any_of(body.blocks, waits)) continue;
     // The flow still describes a branch that shares no block with those edited so far.
     const auto is_edited = [&](BlockId block) { return edited.contains(block); };
-    if (is_edited(meeting.gate) || std::ranges::any_of(body.blocks, is_edited)) continue;
-    edited.insert(meeting.gate);
+    if (is_edited(meeting.waypoint) || std::ranges::any_of(body.blocks, is_edited)) continue;
+    edited.insert(meeting.waypoint);
     edited.insert(body.blocks.begin(), body.blocks.end());
     common_blocks.push_back(funnel(kernel.function, body.exits));
   }
@@ -192,13 +194,13 @@ OrRefusal<void> choose_masks(const SlicedKernel& kernel, const WarpFlow& flow,
   const std::vector<bool> before_exchange = find_ways_to_exchanges(kernel, flow);
   const std::vector<std::uint32_t> latest_race = find_latest(endings, find_racing_loads(kernel, endings));
   for (Meeting& meeting : meetings) {
-    const bool yields = paths.yield(meeting.gate, meeting.point);
-    if ((!yields && !before_exchange[meeting.point]) || paths.spin(meeting.gate, meeting.point)) continue;
+    const bool yields = paths.yield(meeting.waypoint, meeting.point);
+    if ((!yields && !before_exchange[meeting.point]) || paths.spin(meeting.waypoint, meeting.point)) continue;
     if (gathers_all_lanes(endings, meeting)) {
-      const bool is_changed = meeting.needs_anchor || std::ranges::count(funnels, meeting.gate) != 0 ||
+      const bool is_changed = meeting.needs_anchor || std::ranges::count(funnels, meeting.waypoint) != 0 ||
                               std::ranges::count(funnels, meeting.point) != 0 ||
-                              latest_race[meeting.point] > endings.graph.rank(meeting.gate);
-      meeting.needs_mask = (yields || is_changed) && !paths.wait(meeting.gate, meeting.point);
+                              latest_race[meeting.point] > endings.graph.rank(meeting.waypoint);
+      meeting.needs_mask = (yields || is_changed) && !paths.wait(meeting.waypoint, meeting.point);
       continue;
     }
     if (!yields && !meeting.needs_anchor && !spans_poll(endings, meeting)) continue;
@@ -209,11 +211,11 @@ OrRefusal<void> choose_masks(const SlicedKernel& kernel, const WarpFlow& flow,
 
 // A lane adds itself to the mask, which changes nothing but keeps ptxas from taking it to be the same in all
 // lanes that run together. epilogue.h says why it may not be.
-Value take_mask(SlicedKernel& kernel, BlockId gate) {
-  std::vector<Instruction>& code = kernel.function.blocks[gate].code;
+Value take_mask(SlicedKernel& kernel, BlockId waypoint) {
+  std::vector<Instruction>& code = kernel.function.blocks[waypoint].code;
   const auto length = static_cast<std::ptrdiff_t>(code.size());
-  const auto ending = static_cast<std::ptrdiff_t>(terminator_index(kernel.function.blocks[gate]));
-  Builder build(kernel.function, gate);
+  const auto ending = static_cast<std::ptrdiff_t>(terminator_index(kernel.function.blocks[waypoint]));
+  Builder build(kernel.function, waypoint);
   Value mask = build.bit_or(build.active_lanes(), build.special("%lanemask_eq"));
   std::rotate(code.begin() + ending, code.begin() + length, code.end());
   return mask;

@@ -39,7 +39,7 @@ std::vector<BlockId> gather_jumping_lanes(SlicedKernel& kernel, const WarpFlow& 
 OrRefusal<void> choose_masks(const SlicedKernel& kernel, const WarpFlow& flow,
                              const std::vector<BlockId>& funnels, std::vector<Meeting>& meetings);
 
-// Reads the active lanes at the end of the gate.
-Value take_mask(SlicedKernel& kernel, BlockId gate);
+// Reads the active lanes at the end of the waypoint.
+Value take_mask(SlicedKernel& kernel, BlockId waypoint);
 
 }  // namespace longhaul::rewrite

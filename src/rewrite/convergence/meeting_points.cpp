@@ -18,10 +18,10 @@ bool is_meeting_point(const Endings& endings, BlockId block) {
   return sources.size() > 1 || !is_in_loops_of(endings.forest, sources[0], block);
 }
 
-BlockId gate_of(const Endings& endings, BlockId point) {
-  BlockId gate = endings.dominators.immediate(point);
-  while (!is_in_loops_of(endings.forest, gate, point)) gate = endings.dominators.immediate(gate);
-  return gate;
+BlockId waypoint_of(const Endings& endings, BlockId point) {
+  BlockId waypoint = endings.dominators.immediate(point);
+  while (!is_in_loops_of(endings.forest, waypoint, point)) waypoint = endings.dominators.immediate(waypoint);
+  return waypoint;
 }
 
 // Marks the blocks in which a lane may suspend while others of its warp wait further on. Before Volta that
@@ -66,7 +66,7 @@ bool returns_around_meeting(const SlicedKernel& kernel, const Endings& endings) 
       find_post_dominators(endings.graph.all_successors(), kernel.finish);
   return std::ranges::any_of(endings.graph.order(), [&](BlockId block) {
     if (!is_meeting_point(endings, block)) return false;
-    const BlockId joined = joined_after(endings, post_dominator, gate_of(endings, block), block);
+    const BlockId joined = joined_after(endings, post_dominator, waypoint_of(endings, block), block);
     return joined == kNone || endings.is_quiet[joined];
   });
 }
@@ -83,9 +83,9 @@ std::vector<Meeting> find_meetings(const SlicedKernel& kernel, const WarpFlow& f
     if (!is_meeting_point(endings, block) ||
         std::ranges::none_of(endings.graph.predecessors(block), may_come_apart))
       continue;
-    const BlockId gate = gate_of(endings, block);
-    const std::uint32_t start = endings.graph.rank(gate);
-    meetings.push_back({block, gate, latest_stop[block] > start, latest_way_out[block] > start});
+    const BlockId waypoint = waypoint_of(endings, block);
+    const std::uint32_t start = endings.graph.rank(waypoint);
+    meetings.push_back({block, waypoint, latest_stop[block] > start, latest_way_out[block] > start});
   }
   return meetings;
 }
@@ -98,23 +98,23 @@ bool is_in_loops_of(const LoopForest& forest, BlockId inner, BlockId block) {
   return forest.innermost(inner) == kNone || forest.contains(forest.innermost(inner), block);
 }
 
-BlockId joined_after(const Endings& endings, const std::vector<BlockId>& post_dominator, BlockId gate,
+BlockId joined_after(const Endings& endings, const std::vector<BlockId>& post_dominator, BlockId waypoint,
                      BlockId point) {
-  BlockId joined = post_dominator[gate];
+  BlockId joined = post_dominator[waypoint];
   while (joined != kNone && !is_in_loops_of(endings.forest, joined, point)) joined = post_dominator[joined];
   return joined;
 }
 
 bool gathers_all_lanes(const Endings& endings, const Meeting& meeting) {
-  if (joined_after(endings, endings.post_dominator, meeting.gate, meeting.point) != meeting.point)
+  if (joined_after(endings, endings.post_dominator, meeting.waypoint, meeting.point) != meeting.point)
     return false;
   std::unordered_set<BlockId> seen = {meeting.point};
-  for (std::vector<BlockId> pending = {meeting.gate}; !pending.empty();) {
+  for (std::vector<BlockId> pending = {meeting.waypoint}; !pending.empty();) {
     const BlockId block = pending.back();
     pending.pop_back();
     for (const BlockId next : endings.graph.successors(block)) {
       if (endings.leaves(next) || !seen.insert(next).second) continue;
-      if (next == meeting.gate || !endings.dominators.dominates(meeting.gate, next)) return false;
+      if (next == meeting.waypoint || !endings.dominators.dominates(meeting.waypoint, next)) return false;
       pending.push_back(next);
     }
   }
@@ -123,12 +123,12 @@ bool gathers_all_lanes(const Endings& endings, const Meeting& meeting) {
 
 std::vector<BlockId> blocks_before_all_meet(const Endings& endings, const Meeting& meeting) {
   return endings.blocks_until({meeting.point},
-                              joined_after(endings, endings.post_dominator, meeting.gate, meeting.point));
+                              joined_after(endings, endings.post_dominator, meeting.waypoint, meeting.point));
 }
 
 bool spans_poll(const Endings& endings, const Meeting& meeting) {
-  const BlockId end = joined_after(endings, endings.post_dominator, meeting.gate, meeting.point);
-  return std::ranges::any_of(endings.blocks_until(endings.graph.successors(meeting.gate), end),
+  const BlockId end = joined_after(endings, endings.post_dominator, meeting.waypoint, meeting.point);
+  return std::ranges::any_of(endings.blocks_until(endings.graph.successors(meeting.waypoint), end),
                              [&](BlockId block) { return endings.is_poll[block]; });
 }
 

@@ -10,10 +10,10 @@ namespace longhaul::rewrite {
 
 struct Meeting {
   BlockId point = 0;
-  BlockId gate = 0;
+  BlockId waypoint = 0;
   bool needs_hold = false;
   bool needs_anchor = false;
-  bool needs_mask = false;  // Its anchor waits for the lanes that passed the gate.
+  bool needs_mask = false;  // Its anchor waits for the lanes that passed the waypoint.
 };
 
 // Returns the meeting points of lanes that may have come apart, in reverse postorder.
@@ -28,22 +28,22 @@ bool can_batch(const SlicedKernel& kernel);
 // Returns true if every loop around `inner` is also around `block`.
 bool is_in_loops_of(const LoopForest& forest, BlockId inner, BlockId block);
 
-// Returns the gate's first post-dominator that is in no loop which `point` is not in, or kNone.
-BlockId joined_after(const Endings& endings, const std::vector<BlockId>& post_dominator, BlockId gate,
+// Returns the waypoint's first post-dominator that is in no loop which `point` is not in, or kNone.
+BlockId joined_after(const Endings& endings, const std::vector<BlockId>& post_dominator, BlockId waypoint,
                      BlockId point);
 
-// Returns true if every lane that passes the gate goes on to the meeting point, or leaves for good.
+// Returns true if every lane that passes the waypoint goes on to the meeting point, or leaves for good.
 bool gathers_all_lanes(const Endings& endings, const Meeting& meeting);
 
-// Returns the blocks from the meeting point up to the place where all the lanes of its gate meet.
+// Returns the blocks from the meeting point up to the place where all the lanes of its waypoint meet.
 std::vector<BlockId> blocks_before_all_meet(const Endings& endings, const Meeting& meeting);
 
-// Returns true if there is a poll between the gate and the place where all its lanes meet. The way back to
-// that poll can change where ptxas joins lanes, even before it.
+// Returns true if there is a poll between the waypoint and the place where all its lanes meet. The way back
+// to that poll can change where ptxas joins lanes, even before it.
 bool spans_poll(const Endings& endings, const Meeting& meeting);
 
 // Returns for each block the rank of the latest marked block that leads to it, or 0. So a marked block lies
-// between a gate and its meeting point if the point's number is above the gate's rank.
+// between a waypoint and its meeting point if the point's number is above the waypoint's rank.
 std::vector<std::uint32_t> find_latest(const Endings& endings, std::vector<bool> marked);
 
 }  // namespace longhaul::rewrite

@@ -75,16 +75,16 @@ Holds add_holds(SlicedKernel& kernel, const WarpFlow& flow, const std::vector<Me
   std::map<BlockId, BlockId> last_meeting;
   std::vector<std::pair<BlockId, Instruction>> held_points;
   for (const Meeting& meeting : meetings) {
-    last_meeting[meeting.gate] = meeting.point;
+    last_meeting[meeting.waypoint] = meeting.point;
     if (meeting.needs_hold)
       held_points.emplace_back(meeting.point, source_of(kernel.function, flow.endings.graph, meeting.point));
   }
   holds.may_block = !held_points.empty() && may_wait_for_lane(kernel, flow);
   for (const auto& [block, point] : last_meeting) {
-    const BlockId gate =
+    const BlockId waypoint =
         split(kernel, holds.divergent_blocks, {block, terminator_index(kernel.function.blocks[block])});
-    Builder(kernel.function, block).jump(gate);
-    holds.gates[gate] = point;
+    Builder(kernel.function, block).jump(waypoint);
+    holds.waypoints[waypoint] = point;
   }
   for (const auto& [point, where] : held_points) add_hold(kernel, holds.divergent_blocks, point, where);
   holds.divergent_blocks.resize(kernel.function.blocks.size());

@@ -5,10 +5,10 @@
 // point that lanes can reach from a poll gets a *hold*, which is a poll of its own. The released lanes
 // suspend there.
 //
-// The way back (resume.h) leads all the lanes to the meeting point's *gate*, which is the last block that
+// The way back (resume.h) leads all the lanes to the meeting point's *waypoint*, which is the last block that
 // they passed together. From there the held lanes go straight to the meeting point, and wait again.
 //
-//   if (i < n) {                   gate:  if (resuming) goto loop, or goto met;
+//   if (i < n) {                   waypoint:  if (resuming) goto loop, or goto met;
 //     do { ... } while (c);   ->          if (i < n) {
 //   }                              loop:    do { ...; poll; } while (c);
 //   m = activemask;                       }
@@ -38,11 +38,11 @@ namespace longhaul::rewrite {
 OrRefusal<std::vector<Meeting>> plan_meetings(const SlicedKernel& kernel, const WarpFlow& flow,
                                               const std::vector<BlockId>& funnels);
 
-// This maps each gate, which holds nothing but its branch, to the last of its meeting points.
-using Gates = std::unordered_map<BlockId, BlockId>;
+// This maps each waypoint, which holds nothing but its branch, to the last of its meeting points.
+using Waypoints = std::unordered_map<BlockId, BlockId>;
 
 struct Holds {
-  Gates gates;
+  Waypoints waypoints;
   std::vector<bool> divergent_blocks;  // This extends the flow's list to the blocks that the pass added.
   bool may_block = false;  // A loop, a barrier or a collective might wait for a lane that is held.
 };

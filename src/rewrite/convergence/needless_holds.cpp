@@ -36,7 +36,7 @@ void drop_holds_after_spins(const SlicedKernel& kernel, const WarpFlow& flow,
     strands_lanes[block] = endings.is_poll[block] && !follows_yield(kernel, endings, yields, block);
   const std::vector<std::uint32_t> latest = find_latest(endings, std::move(strands_lanes));
   for (Meeting& meeting : meetings) {
-    if (latest[meeting.point] <= endings.graph.rank(meeting.gate)) meeting.needs_hold = false;
+    if (latest[meeting.point] <= endings.graph.rank(meeting.waypoint)) meeting.needs_hold = false;
   }
 }
 
@@ -81,7 +81,8 @@ void drop_holds_before_private_work(const Endings& endings, std::vector<Meeting>
     }
     if (meeting == meetings.rend() || meeting->point != block) continue;
     if (stops_quietly[block] && !meeting->needs_mask) meeting->needs_hold = false;
-    if (meeting->needs_hold && endings.post_dominator[meeting->gate] == block) stops_quietly[block] = true;
+    if (meeting->needs_hold && endings.post_dominator[meeting->waypoint] == block)
+      stops_quietly[block] = true;
     ++meeting;
   }
 }

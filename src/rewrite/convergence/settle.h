@@ -1,6 +1,6 @@
 // These two passes bring the control flow into a shape in which every meeting point (meetings.h) can be kept.
 //
-// add_preheaders gives each loop one block that leads into it from outside, which can be the gate of its
+// add_preheaders gives each loop one block that leads into it from outside, which can be the waypoint of its
 // exits:
 //
 //   if (a) goto loop;                if (a) goto preheader;

@@ -30,11 +30,11 @@ bool has_warp_synchronous_code(const Function& function, const ConvergenceNeeds&
   return found;
 }
 
-// Returns the greatest number of meetings that are between their gate and their point at once.
+// Returns the greatest number of meetings that are between their waypoint and their point at once.
 int deepest_nesting(const FlowGraph& graph, const std::vector<Meeting>& meetings) {
   std::vector<int> depth(graph.size());
   for (const Meeting& meeting : meetings) {
-    ++depth[graph.rank(meeting.gate)];
+    ++depth[graph.rank(meeting.waypoint)];
     --depth[graph.rank(meeting.point)];
   }
   std::partial_sum(depth.begin(), depth.end(), depth.begin());

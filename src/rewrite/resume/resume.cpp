@@ -12,8 +12,8 @@
 namespace longhaul::rewrite {
 namespace {
 
-// The way back is planned by recursion, one level for each gate.
-constexpr std::uint32_t kMostNestedGates = 1000;
+// The way back is planned by recursion, one level for each waypoint.
+constexpr std::uint32_t kMostNestedWaypoints = 1000;
 
 RegisterSet difference(const RegisterSet& a, const RegisterSet& b) {
   RegisterSet result;
@@ -27,23 +27,23 @@ RegisterSet merged(const RegisterSet& a, const RegisterSet& b) {
   return result;
 }
 
-// A Step of the way back leads to a gate, which tests the resume word again, or to a safepoint.
+// A Step of the way back leads to a waypoint, which tests the resume word again, or to a safepoint.
 struct Step {
   BlockId target = 0;
   std::uint32_t site = kNone;
   RegisterSet restored;
-  RegisterSet unset;  // These are live at the gate, but are restored further in, if at all.
+  RegisterSet unset;  // These are live at the waypoint, but are restored further in, if at all.
   std::uint32_t first_word = 0;
   std::vector<Step> inside;
 };
 
 class Resumer {
  public:
-  Resumer(SlicedKernel& kernel, SavedState state, const Gates& gates, const RegisterSet& recomputed,
+  Resumer(SlicedKernel& kernel, SavedState state, const Waypoints& waypoints, const RegisterSet& recomputed,
           const std::vector<bool>& uniform_registers)
       : kernel_(kernel),
         state_(std::move(state)),
-        gates_(gates),
+        waypoints_(waypoints),
         recomputed_(recomputed),
         uniform_registers_(uniform_registers),
         saved_(kernel.sites.size()),
@@ -51,14 +51,14 @@ class Resumer {
         forest_(graph_),
         liveness_(kernel.function, graph_),
         dominators_(graph_),
-        branch_gate_(graph_.size(), kNone) {}
+        branch_waypoint_(graph_.size(), kNone) {}
 
   OrRefusal<Saves> run() {
-    find_branch_gates();
-    if (group_sites() > kMostNestedGates) {
-      return tl::unexpected(Refusal{codes::kTooLarge,
-                                    fmt::format("its branches and loops nest over {} deep", kMostNestedGates),
-                                    "split the kernel", kernel_.function.line});
+    find_branch_waypoints();
+    if (group_sites() > kMostNestedWaypoints) {
+      return tl::unexpected(Refusal{
+          codes::kTooLarge, fmt::format("its branches and loops nest over {} deep", kMostNestedWaypoints),
+          "split the kernel", kernel_.function.line});
     }
     const std::vector<Step> steps = plan(kernel_.top, {}, 0);
     state_.set_register_words(most_words_);
@@ -68,48 +68,49 @@ class Resumer {
   }
 
  private:
-  // Returns true if `block`, which `gate` dominates, is not yet past all of that gate's meeting points.
-  bool is_behind(BlockId gate, BlockId block) const {
-    const BlockId meeting = gates_.at(gate);
-    const LoopId loop = forest_.innermost(gate);
+  // Returns true if `block`, which `waypoint` dominates, is not yet past all of that waypoint's meeting
+  // points.
+  bool is_behind(BlockId waypoint, BlockId block) const {
+    const BlockId meeting = waypoints_.at(waypoint);
+    const LoopId loop = forest_.innermost(waypoint);
     return (loop == kNone || forest_.contains(loop, block)) &&
            (meeting == block || !dominators_.dominates(meeting, block));
   }
 
-  void find_branch_gates() {
+  void find_branch_waypoints() {
     for (const BlockId block : graph_.order()) {
-      BlockId gate = dominators_.immediate(block);
-      if (gate != kNone && !gates_.contains(gate)) gate = branch_gate_[gate];
-      while (gate != kNone && !is_behind(gate, block)) gate = branch_gate_[gate];
-      branch_gate_[block] = gate;
+      BlockId waypoint = dominators_.immediate(block);
+      if (waypoint != kNone && !waypoints_.contains(waypoint)) waypoint = branch_waypoint_[waypoint];
+      while (waypoint != kNone && !is_behind(waypoint, block)) waypoint = branch_waypoint_[waypoint];
+      branch_waypoint_[block] = waypoint;
     }
   }
 
-  // Returns the last gate on the way to `target`. A loop's header is reached from outside that loop.
-  BlockId gate_before(BlockId target) const {
+  // Returns the last waypoint on the way to `target`. A loop's header is reached from outside that loop.
+  BlockId waypoint_before(BlockId target) const {
     LoopId loop = forest_.innermost(target);
     if (forest_.is_header(target)) loop = forest_[loop].parent;
-    const BlockId gate = branch_gate_[target];
-    if (gate != kNone && forest_.innermost(gate) == loop) return gate;
+    const BlockId waypoint = branch_waypoint_[target];
+    if (waypoint != kNone && forest_.innermost(waypoint) == loop) return waypoint;
     return loop == kNone ? kernel_.top : forest_[loop].headers[0];
   }
 
-  // Returns the most gates that lie on one way back.
+  // Returns the most waypoints that lie on one way back.
   std::uint32_t group_sites() {
     std::vector<std::uint32_t> depths(graph_.size(), kNone);
     depths[kernel_.top] = 0;
     std::uint32_t deepest = 0;
     for (std::uint32_t site = 0; site < kernel_.sites.size(); ++site) {
-      BlockId gate = gate_before(kernel_.sites[site].resume);
-      sites_behind_[gate].push_back(site);
-      std::vector<BlockId> new_gates;
-      while (depths[gate] == kNone) {
-        const BlockId outer = gate_before(gate);
-        gates_behind_[outer].push_back(new_gates.emplace_back(gate));
-        gate = outer;
+      BlockId waypoint = waypoint_before(kernel_.sites[site].resume);
+      sites_behind_[waypoint].push_back(site);
+      std::vector<BlockId> new_waypoints;
+      while (depths[waypoint] == kNone) {
+        const BlockId outer = waypoint_before(waypoint);
+        waypoints_behind_[outer].push_back(new_waypoints.emplace_back(waypoint));
+        waypoint = outer;
       }
-      std::uint32_t depth = depths[gate];
-      for (const BlockId inner : new_gates | std::views::reverse) depths[inner] = ++depth;
+      std::uint32_t depth = depths[waypoint];
+      for (const BlockId inner : new_waypoints | std::views::reverse) depths[inner] = ++depth;
       deepest = std::max(deepest, depth);
     }
     return deepest;
@@ -129,9 +130,9 @@ class Resumer {
     return words;
   }
 
-  std::vector<Step> plan(BlockId gate, const RegisterSet& restored, std::uint32_t first_word) {
+  std::vector<Step> plan(BlockId waypoint, const RegisterSet& restored, std::uint32_t first_word) {
     std::vector<Step> steps;
-    for (const std::uint32_t index : sites_behind_[gate]) {
+    for (const std::uint32_t index : sites_behind_[waypoint]) {
       const Site& site = kernel_.sites[index];
       steps.push_back({.target = site.resume,
                        .site = index,
@@ -140,7 +141,7 @@ class Resumer {
       saved_[index].register_words = first_word + words_for(steps.back().restored);
       most_words_ = std::max(most_words_, saved_[index].register_words);
     }
-    for (const BlockId inner : gates_behind_[gate]) {
+    for (const BlockId inner : waypoints_behind_[waypoint]) {
       Step step = {.target = inner, .first_word = first_word};
       const RegisterSet needed = needed_at(step.target, restored);
       if (forest_.is_header(inner))
@@ -154,8 +155,8 @@ class Resumer {
     return steps;
   }
 
-  // Safepoints are numbered in the order of the walk, so that each gate's are a range, and a hold comes after
-  // all that lead to it.
+  // Safepoints are numbered in the order of the walk, so that each waypoint's are a range, and a hold comes
+  // after all that lead to it.
   void add_dispatch(Position where, const std::vector<Step>& steps) {
     const BlockId onward = split_off(kernel_.function, where);
     Builder build(kernel_.function, where.block);
@@ -251,7 +252,7 @@ class Resumer {
 
   SlicedKernel& kernel_;
   SavedState state_;
-  const Gates& gates_;
+  const Waypoints& waypoints_;
   const RegisterSet& recomputed_;
   const std::vector<bool>& uniform_registers_;
   std::vector<SavedSite> saved_;
@@ -259,10 +260,10 @@ class Resumer {
   LoopForest forest_;
   Liveness liveness_;
   Dominators dominators_;
-  // For each block, this holds the innermost of `gates_` around it.
-  std::vector<BlockId> branch_gate_;
+  // For each block, this holds the innermost of `waypoints_` around it.
+  std::vector<BlockId> branch_waypoint_;
   std::unordered_map<BlockId, std::vector<std::uint32_t>> sites_behind_;
-  std::unordered_map<BlockId, std::vector<BlockId>> gates_behind_;
+  std::unordered_map<BlockId, std::vector<BlockId>> waypoints_behind_;
   std::vector<const Step*> way_;
   std::uint32_t most_words_ = 0;
   std::uint32_t numbered_ = 0;
@@ -270,11 +271,11 @@ class Resumer {
 
 }  // namespace
 
-OrRefusal<Saves> add_saves_and_restores(SlicedKernel& kernel, const SavedState& state, const Gates& gates,
-                                        const RegisterSet& recomputed,
+OrRefusal<Saves> add_saves_and_restores(SlicedKernel& kernel, const SavedState& state,
+                                        const Waypoints& waypoints, const RegisterSet& recomputed,
                                         const std::vector<bool>& uniform_registers) {
   if (kernel.sites.empty()) return Saves{state};
-  return Resumer(kernel, state, gates, recomputed, uniform_registers).run();
+  return Resumer(kernel, state, waypoints, recomputed, uniform_registers).run();
 }
 
 }  // namespace longhaul::rewrite

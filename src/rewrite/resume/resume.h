@@ -1,10 +1,10 @@
 // This pass saves the live registers at each safepoint, and builds the *way back*, by which a resumed thread
 // returns to its safepoint.
 //
-// The way back goes through *gates*: the header of each loop around the safepoint, and each branch around it
-// that splits warps (meetings.h). A way in from the side would make a loop irreducible, and would keep ptxas
-// from making lanes converge again after the branch. A register that a loop never writes is restored before
-// that loop, and so stays invariant in it.
+// The way back goes through *waypoints*: the header of each loop around the safepoint, and each branch around
+// it that splits warps (meetings.h). A way in from the side would make a loop irreducible, and would keep
+// ptxas from making lanes converge again after the branch. A register that a loop never writes is restored
+// before that loop, and so stays invariant in it.
 //
 //   top:    ...                top:    if (resume_word) { restore what `outer` does not write; goto outer; }
 //                                      ...
@@ -36,8 +36,8 @@ struct Saves {
 
 // `recomputed` registers are not saved, and `uniform_registers` are restored from the row of the warp's first
 // live lane. Each save goes at the start of its Site::suspend.
-OrRefusal<Saves> add_saves_and_restores(SlicedKernel& kernel, const SavedState& state, const Gates& gates,
-                                        const RegisterSet& recomputed,
+OrRefusal<Saves> add_saves_and_restores(SlicedKernel& kernel, const SavedState& state,
+                                        const Waypoints& waypoints, const RegisterSet& recomputed,
                                         const std::vector<bool>& uniform_registers);
 
 }  // namespace longhaul::rewrite

@@ -45,7 +45,7 @@ Route route_of(const SmallLaunches& small) {
 
 // Most launches of a framework are small ones that it has made before, so those skip the whole choice.
 std::optional<Route> remembered_route(Kernel& kernel, const Launch& launch, const LaunchTerms& terms) {
-  if (!terms.may_run_whole || !is_plain(launch)) return std::nullopt;
+  if (!terms.may_run_whole || terms.strict || !is_plain(launch)) return std::nullopt;
   const auto lock = kernel.original.lock();
   const SmallLaunches* small = kernel.small_launches.at(kernel.original.attribute_version());
   if (!small || small->threads_per_block != launch.threads_per_block() ||
