@@ -28,7 +28,7 @@ std::vector<std::string> all_codes() {
 // Returns the text of the suites that provoke refusals. Others use some of the same words for other things.
 std::string refusal_tests() {
   std::string text;
-  for (const char* suite : {"api", "cli", "compat", "differential/fixtures", "faults", "image", "ordering",
+  for (const char* suite : {"api", "calls", "cli", "compat", "differential/fixtures", "faults", "image", "ordering",
                             "machine_code", "python", "rewrite", "runtime"}) {
     for (const auto& entry :
          std::filesystem::directory_iterator(std::filesystem::path(LONGHAUL_SOURCE_DIR "/tests") / suite)) {
