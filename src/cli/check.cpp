@@ -22,7 +22,7 @@ Result<run_folder::Settings> default_settings(const CheckArguments& arguments, c
   if (!slicing) return fail("--slice: {}", slicing.error().message);
   if (slicing->mode != run_folder::Slicing::Mode::Timed)
     return fail("--slice: check makes its own unsliced and forced runs; give a length such as 50ms, or auto");
-  return run_folder::Settings{.slicing = *slicing, .cpu_device = device.cpu};
+  return run_folder::Settings{.slicing = *slicing, .allowed = arguments.allowed, .cpu_device = device.cpu};
 }
 
 Result<platform::Command> command_to_check(const CheckArguments& arguments) {

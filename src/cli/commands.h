@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/result.h"
+#include "slicing/allowances.h"
 
 namespace longhaul::cli {
 
@@ -35,6 +36,7 @@ struct InspectArguments {
   std::string file;
   std::string gpu = "auto";
   std::string kernel;
+  slicing::Allowances allowed;
   bool all = false;
   bool json = false;
 };
@@ -67,6 +69,7 @@ struct RunArguments {
   std::optional<std::string> stop_after;
   std::optional<std::string> save_on;
   std::optional<std::string> journal_cap;
+  slicing::Allowances allowed;
   bool checkpoint_test = false;
   bool quiet = false;
   bool strict = false;
@@ -78,6 +81,7 @@ struct CheckArguments {
   std::string slice = "auto";
   std::string device = "auto";
   std::string watchdog;
+  slicing::Allowances allowed;
   bool json = false;
   bool runs_built_in_kernels = false;  // This process is the program that a check with no program runs.
   std::vector<std::string> command;    // Empty for the built-in kernels.

@@ -32,8 +32,9 @@ Result<std::string> inspection_of(const InspectArguments& arguments) {
   if (const auto info = platform::file_info(arguments.file);
       info && info->kind == platform::FileKind::kFolder)
     return describe_checkpoint(arguments.file, arguments.json);
-  const auto gpu = gpu_to_inspect_for(arguments.gpu);
+  auto gpu = gpu_to_inspect_for(arguments.gpu);
   if (!gpu) return tl::unexpected(gpu.error());
+  if (*gpu) (*gpu)->allowed = arguments.allowed;
   const auto file = platform::read_file(arguments.file, image::kMaxImageBytes);
   if (!file) return tl::unexpected(file.error());
   return describe_file(*file, arguments,

@@ -61,7 +61,7 @@ class ModuleInspection {
     for (const std::string& symbol : *symbols) {
       if (!is_wanted(symbol)) continue;
       InspectedKernel& kernel = kernels.emplace_back(examine(symbol));
-      kernel.gpus = kernel.threads ? same_ptx : same_code;
+      kernel.gpus = kernel.threads && !is_other_ptx_ ? same_ptx : same_code;
     }
     return kernels;
   }
@@ -72,17 +72,18 @@ class ModuleInspection {
     const bool knows_device = request_.gpu || code_.format == image::Format::Cubin;
     auto source = knows_device ? store::find_ptx(code_, device_) : image::select_newest_ptx(code_);
     if (!source) {
-      const image::NoPtx& why = source.error();
+      image::NoPtx& why = source.error();
       if (why.code == slicing::codes::kUnreadableImage) return tl::unexpected(Error{why.reason});
-      no_ptx_ = {why.code, why.reason, why.cure};
       if (is_for_windows_ && !why.missing_target.empty())
-        no_ptx_.cure = image::add_ptx_cure(why.missing_target, image::Builder::VisualStudio);
+        why.cure = image::add_ptx_cure(why.missing_target, image::Builder::VisualStudio);
+      no_ptx_ = why.refusal();
       return {};
     }
     if (!knows_device) device_.sm = source->device_sm;
     // CUDA 12 builds for sm_52 by default, but most GPUs that run such PTX follow Volta's rules.
     if (!knows_device && newest_.sm < rewrite::kVolta) device_.sm = rewrite::kVolta;
     target_ = source->target;
+    is_other_ptx_ = source->is_other;
     ptx_ = std::make_unique<runtime::ModulePtx>(std::move(*source), runtime::JitOptions{},
                                                 store::Cache::for_user("kernels"));
     return {};
@@ -150,6 +151,7 @@ class ModuleInspection {
   std::unique_ptr<runtime::ModulePtx> ptx_;
   slicing::Refusal no_ptx_;  // This says why `ptx_` is null.
   std::string target_;
+  bool is_other_ptx_ = false;
   Result<std::string> cubin_;
 };
 

@@ -28,6 +28,21 @@ void add_text_option(CLI::App& app, const char* name, const char* type, std::opt
       ->type_name(type);
 }
 
+void add_allow(CLI::App& command, slicing::Allowances& allowed) {
+  const auto take = [&allowed](const std::string& list) {
+    const auto parsed = slicing::parse_allowances(list);
+    if (!parsed) throw CLI::ValidationError("--allow", parsed.error().message);
+    allowed = *parsed;
+  };
+  command
+      .add_option_function<std::string>(
+          "--allow", take,
+          "Slice more kernels, at the risk of other results: other-ptx, rounding, or both with a comma")
+      ->type_name("WHAT")
+      ->join(',')
+      ->envname(slicing::kAllowVariable);
+}
+
 template <class Arguments>
 void add_slice_and_device(CLI::App& command, Arguments& arguments, const std::string& slice_help) {
   command
@@ -54,6 +69,7 @@ CLI::App* add_run(CLI::App& app, RunArguments& arguments) {
   run->add_option("--report", arguments.report, "Write what happened to each kernel, as JSON")
       ->type_name("FILE");
   run->add_flag("--strict", arguments.strict, "Fail the launch of a kernel that cannot be sliced");
+  add_allow(*run, arguments.allowed);
   run->add_option("--timeout", arguments.timeout, "Cancel a kernel that runs longer")->type_name("DURATION");
   run->add_option(
          "--interrupt", arguments.interrupt,
@@ -93,6 +109,7 @@ CLI::App* add_check(CLI::App& app, CheckArguments& arguments) {
       "check", "Run a program several times, sliced and unsliced, and compare its results and its speed");
   check->add_flag("--json", arguments.json, "Print JSON");
   add_slice_and_device(*check, arguments, "The length of a launch");
+  add_allow(*check, arguments.allowed);
   check->add_flag(kBuiltInKernelsOption, arguments.runs_built_in_kernels)->group("");
   check
       ->add_option("PROGRAM", arguments.command,
@@ -145,6 +162,7 @@ CLI::App* add_inspect(CLI::App& app, InspectArguments& arguments) {
       ->capture_default_str();
   inspect->add_option("--kernel", arguments.kernel, "Take only the kernels with this text in their name")
       ->type_name("TEXT");
+  add_allow(*inspect, arguments.allowed);
   inspect->add_flag("--all", arguments.all, "List each kernel, even in a file that has over 500");
   inspect->add_flag("--json", arguments.json, "Print JSON");
   return inspect;

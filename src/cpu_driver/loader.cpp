@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "cpu_driver/driver.h"
+#include "platform/environment.h"
 #include "platform/file.h"
 #include "ptx/parser.h"
 #include "slicing/refusal_codes.h"
@@ -49,12 +50,17 @@ void write_jit_logs(const JitOptions& jit, std::string_view error) {
 std::shared_ptr<interpreter::LoadedModule> load_checked(const Result<image::Image>& image,
                                                         const JitOptions& jit) {
   if (!image) refuse_module(CUDA_ERROR_INVALID_IMAGE, jit, image.error().message);
-  const auto selected = store::find_ptx(*image, {.sm = kComputeCapability, .runs_cubins = false});
+  // The runtime warns of a wrong value.
+  const auto allowed =
+      slicing::parse_allowances(platform::get_environment(slicing::kAllowVariable).value_or(""));
+  const auto selected = store::find_ptx(
+      *image,
+      {.sm = kComputeCapability, .runs_cubins = false, .allowed = allowed.value_or(slicing::Allowances{})});
   if (!selected) {
     const image::NoPtx& why = selected.error();
     refuse_module(why.code == slicing::codes::kUnreadableImage ? CUDA_ERROR_INVALID_IMAGE
                                                                : CUDA_ERROR_NO_BINARY_FOR_GPU,
-                  jit, fmt::format("{}; {}", why.reason, why.cure));
+                  jit, fmt::format("{}; {}", why.reason, why.refusal().cure));
   }
   Result<ptx::Module> source = ptx::parse(selected->text);
   if (!source) refuse_module(CUDA_ERROR_INVALID_PTX, jit, source.error().message);

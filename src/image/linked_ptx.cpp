@@ -79,6 +79,7 @@ Result<SelectedPtx> link_ptx(const std::vector<SelectedPtx>& files,
                      .options = options,
                      .linked = true,
                      .lowered = std::ranges::any_of(files, &SelectedPtx::lowered),
+                     .is_other = std::ranges::any_of(files, &SelectedPtx::is_other),
                      .renamings = std::move(linked->renamings)};
 }
 

@@ -78,6 +78,25 @@ Selection take_ptx(const Entry& entry, const Device& device) {
       .lowered = lowered};
 }
 
+// Takes the PTX that the driver would compile if there were no machine code, or else that of the nearest
+// architecture, whose target then becomes one that runs here. `entries` must have PTX.
+Selection take_other_ptx(const Entry& machine_code, const Entries& entries, const Device& device) {
+  const auto rank = [&](const Entry& entry) {
+    return std::tuple(entry.kind != EntryKind::Ptx, entry.suffix != '\0',
+                      std::max(entry.sm, device.sm) - std::min(entry.sm, device.sm));
+  };
+  const Entry* runnable = best_entry(entries, EntryKind::Ptx, device.sm);
+  const Entry& entry = runnable != nullptr ? *runnable : *std::ranges::min_element(entries, {}, rank);
+  Selection selected = take_ptx(entry, device);
+  if (!selected) return selected;
+  selected->is_other = true;
+  if (runnable != nullptr) return selected;
+  // The text's `.version` is sure to know both of these architectures, but may be older than the device.
+  const auto set = ptx::set_target(selected->text, std::min(entry.sm, machine_code.sm));
+  if (!set) return unreadable(set.error());
+  return selected;
+}
+
 Result<Cubin> open_cubin(const Entry& entry) {
   return contents_of(entry).and_then([](const std::string& bytes) { return read_cubin(bytes); });
 }
@@ -100,10 +119,14 @@ Selection source_of(const Entry& machine_code, const Entries& entries, const Dev
                      "it has machine code (" + target_name(machine_code) + ") but no PTX",
                      target_name(wanted));
   }
-  return lacks_ptx(slicing::codes::kPtxOfOtherArchitecture,
-                   fmt::format("its machine code for {} was compiled from {}, but it has PTX only for {}",
-                               target_name(machine_code), target_name(wanted), ptx_targets(entries)),
-                   target_name(wanted));
+  if (device.allowed.other_ptx) return take_other_ptx(machine_code, entries, device);
+  auto refused =
+      lacks_ptx(slicing::codes::kPtxOfOtherArchitecture,
+                fmt::format("its machine code for {} was compiled from {}, but it has PTX only for {}",
+                            target_name(machine_code), target_name(wanted), ptx_targets(entries)),
+                target_name(wanted));
+  refused.value().has_other_ptx = true;
+  return refused;
 }
 
 // The linker compiles LTO-IR anew, and may fuse other arithmetic than the PTX beside it does.
@@ -180,6 +203,13 @@ NoPtx NoPtx::unreadable(const Error& error) {
           "report it as a bug in longhaul if the program runs on its own"};
 }
 
+slicing::Refusal NoPtx::refusal() const {
+  if (!has_other_ptx) return {code, reason, cure};
+  return {
+      code, reason,
+      cure + "; or try --allow other-ptx, and compare the results with `longhaul check --allow other-ptx`"};
+}
+
 Selection select_assembled_ptx(std::string_view text, std::string_view options, const Device& device) {
   auto entries = entries_of({Format::Ptx, text});
   if (!entries) return unreadable(entries.error());
@@ -205,7 +235,11 @@ const Entry* entry_to_run(const Entries& entries, const Device& device) {
 Selection select_ptx(const Image& image, const Device& device) {
   const auto files = entries_by_file(image);
   if (!files) return unreadable(files.error());
-  return image.prelink.empty() ? select_among(files->front(), device) : select_and_link(*files, device);
+  Selection selected =
+      image.prelink.empty() ? select_among(files->front(), device) : select_and_link(*files, device);
+  if (selected && selected->is_other)
+    selected->cubin = select_machine_code(image, {.sm = device.sm}).value_or("");
+  return selected;
 }
 
 Result<Entry> select_cubin(const Image& image, const Device& device) {

@@ -1,7 +1,8 @@
 // Picks the PTX that stands for the code which the driver would run.
 //
 // PTX of another virtual architecture will not do, even if it compiles: the source saw another __CUDA_ARCH__,
-// and libraries such as CUB pick launch shapes on the host to match the code that the driver loaded.
+// and libraries such as CUB pick launch shapes on the host to match the code that the driver loaded. Such PTX
+// is taken only under `--allow other-ptx`.
 #pragma once
 
 #include <cstdint>
@@ -13,6 +14,8 @@
 #include "image/entry.h"
 #include "image/image.h"
 #include "ptx/link.h"
+#include "slicing/allowances.h"
+#include "slicing/refusal.h"
 
 namespace longhaul::image {
 
@@ -22,6 +25,7 @@ struct Device {
   std::uint32_t ptx_version = std::numeric_limits<std::uint32_t>::max();
   // False for a device that runs only PTX, and under CUDA_FORCE_PTX_JIT.
   bool runs_cubins = true;
+  slicing::Allowances allowed;
 };
 
 // 90 for 13000, as cuDriverGetVersion reports CUDA 13.0.
@@ -33,7 +37,10 @@ struct NoPtx {
   std::string reason;  // Worded as slicing::Refusal is: "it was compiled without PTX".
   std::string cure;
   std::string missing_target;  // This is "compute_90" if adding that PTX to the build is the cure.
+  bool has_other_ptx = false;  // Allowances::other_ptx would give the image PTX.
 
+  // The refusal's cure also names `--allow other-ptx`, if that applies.
+  slicing::Refusal refusal() const;
   static NoPtx unreadable(const Error& error);
 };
 
@@ -45,6 +52,10 @@ struct SelectedPtx {
   // The toolkit was newer than the driver, so `.version` was set to the driver's. The driver then rejects
   // only a kernel that uses something that it lacks.
   bool lowered = false;
+  // Some of the text is not what the machine code was compiled from. select_ptx() then gives that machine
+  // code too, if it can be read, so that the two can be compared.
+  bool is_other = false;
+  std::string cubin;
   std::vector<ptx::Renaming> renamings;  // File-local names that linking had to change.
   std::uint32_t device_sm = 0;           // select_newest_ptx() sets this to the architecture that it chose.
 };

@@ -17,8 +17,10 @@ struct Attribute {
 
   enum Kind : std::uint8_t {
     kBlockIndexZUsed = 0x04,
+    kMostThreads = 0x05,
     kParameterBank = 0x0A,  // It holds a ParameterBank.
     kExternalFunctions = 0x0F,
+    kRequiredThreads = 0x10,
     kFrameBytes = 0x11,
     kParameter = 0x17,  // It holds a ParameterRecord.
     kParameterBytes = 0x19,

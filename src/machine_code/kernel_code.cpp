@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "image/bytes.h"
+#include "machine_code/kernel_interface.h"
 #include "machine_code/records.h"
 #include "slicing/reasons.h"
 
@@ -93,17 +94,8 @@ Result<void> read_parameters(KernelCode& kernel) {
   if (bank->bytes.size() >= kernel.parameter_base + kernel.parameter_bytes + sizeof(std::uint32_t))
     return fail("it has constants after its parameters");
 
-  std::vector<ParameterRecord> records;
-  for (const Attribute& attribute : kernel.attributes) {
-    if (attribute.kind != Attribute::kParameter && attribute.kind != Attribute::kLargeParameter) continue;
-    ParameterRecord& record = records.emplace_back(
-        image::read_record<ParameterRecord>(attribute.bytes).value_or(ParameterRecord{}));
-    record.size = attribute.kind == Attribute::kParameter ? record.size >> ParameterRecord::kSizeShift
-                                                          : record.size & 0xFFFF;
-  }
-  std::ranges::sort(records, {}, &ParameterRecord::ordinal);
   std::uint32_t end = 0;
-  for (const ParameterRecord& record : records) {
+  for (const ParameterRecord& record : parameter_records(kernel.attributes)) {
     if (record.ordinal != kernel.parameters.size() || record.offset < end || record.size == 0)
       return fail("its parameter {} is out of order", record.ordinal);
     kernel.parameters.push_back({record.offset, record.size});

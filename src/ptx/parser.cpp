@@ -311,4 +311,21 @@ Result<void> set_version(std::string& text, std::uint32_t version) {
   });
 }
 
+Result<void> set_target(std::string& text, std::uint32_t sm) {
+  const auto name = syntax::read_text(text, [](std::string_view source) {
+    syntax::Lexer lexer(source);
+    lexer.expect(".version");
+    lexer.expect(syntax::Token::Kind::Float64, "a version such as 8.0");
+    lexer.expect(".target");
+    while (true) {
+      const std::string_view word = lexer.expect(syntax::Token::Kind::Name, "a target such as sm_90").text;
+      if (word.starts_with("sm_") || word.starts_with("compute_")) return word;
+      lexer.expect(",");
+    }
+  });
+  return name.map([&](std::string_view old) {
+    text.replace(static_cast<std::size_t>(old.data() - text.data()), old.size(), fmt::format("sm_{}", sm));
+  });
+}
+
 }  // namespace longhaul::ptx

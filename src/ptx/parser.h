@@ -22,4 +22,7 @@ Result<Module> parse_header(std::string_view text);
 // Changes the number after `.version`, to 8.5 for 85, and nothing else.
 Result<void> set_version(std::string& text, std::uint32_t version);
 
+// Changes the architecture after `.target`, to sm_86 for 86, and nothing else.
+Result<void> set_target(std::string& text, std::uint32_t sm);
+
 }  // namespace longhaul::ptx

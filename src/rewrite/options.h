@@ -19,6 +19,8 @@ struct Options {
   Tailoring tailoring;
   // This is false if the original was assembled with `--fmad false`.
   bool fuse_multiply_add = true;
+  // This lets a product be rounded on its own where its fusion cannot be learned or reproduced (fusion.h).
+  bool may_change_rounding = false;
   // This is true for a device before Volta, whose barriers and collectives do not wait for the rest of the
   // warp.
   bool lockstep = false;

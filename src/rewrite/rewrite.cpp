@@ -105,7 +105,8 @@ OrRefusal<RewrittenKernel> rewrite_kernel(const ptx::Module& original, std::stri
   const CallPlan calls(module, loop_budget(options.stress));
   manifest.recursive = calls.has_recursion();
   const FusionOracle oracle(original, module, options.assemble, options.relocatable);
-  const auto fused = passes.run("settle_fusion", settle_fusion, module, calls, oracle);
+  const auto fused =
+      passes.run("settle_fusion", settle_fusion, module, calls, oracle, options.may_change_rounding);
   if (!fused) return refused(fused);
   const OriginalTraits traits = {{module, options.lockstep}, may_call(module.functions.back())};
   const std::uint32_t stack_bytes = kStackAllowance * options.stack_bytes;

@@ -21,6 +21,7 @@ constexpr const char* kTraceVariable = "LONGHAUL_RUN_TRACE";
 constexpr const char* kReportVariable = "LONGHAUL_RUN_REPORT";
 constexpr const char* kCheckedVariable = "LONGHAUL_RUN_CHECKED";
 constexpr const char* kForceVariable = "LONGHAUL_RUN_FORCE";
+constexpr const char* kNotesVariable = "LONGHAUL_RUN_NOTES";
 constexpr const char* kFolderVariable = "LONGHAUL_RUN_FOLDER";
 constexpr const char* kPageVariable = "LONGHAUL_RUN_PAGE";
 constexpr const char* kInterruptVariable = "LONGHAUL_RUN_INTERRUPT_CANCELS";
@@ -82,6 +83,9 @@ Settings Settings::from_environment() {
   auto slicing = read_setting(kSliceVariable, parse_slicing);
   if (!slicing) slicing = read_setting(kLinkedSliceVariable, parse_slicing);
   settings.slicing = slicing.value_or(Slicing{});
+  settings.allowed =
+      read_setting(slicing::kAllowVariable, slicing::parse_allowances).value_or(slicing::Allowances{});
+  settings.shows_notes = platform::get_environment(kNotesVariable) == "1";
   settings.strict = platform::get_environment(kStrictVariable) == "1";
   settings.cpu_device = platform::get_environment(kCpuDeviceVariable) == "1";
   settings.timeout = read_setting(kTimeoutVariable, parse_duration);
@@ -101,6 +105,8 @@ Settings Settings::from_environment() {
 
 std::map<std::string, std::optional<std::string>> Settings::to_environment() const {
   return {{kSliceVariable, slicing_text(slicing)},
+          {slicing::kAllowVariable, slicing::allowances_text(allowed)},
+          {kNotesVariable, shows_notes ? "1" : "0"},
           {kStrictVariable, strict ? "1" : "0"},
           {kCpuDeviceVariable, cpu_device ? "1" : "0"},
           {kTimeoutVariable, timeout ? fmt::format("{}ns", timeout->count()) : ""},

@@ -11,6 +11,7 @@
 
 #include "base/duration.h"
 #include "base/result.h"
+#include "slicing/allowances.h"
 
 namespace longhaul::run_folder {
 
@@ -49,6 +50,7 @@ struct RunPlace {
 
 struct Settings {
   Slicing slicing;
+  slicing::Allowances allowed;
   bool strict = false;
   bool cpu_device = false;
   std::optional<Duration> timeout;
@@ -65,6 +67,7 @@ struct Settings {
   // SIGINT is watched for. from_environment() sets this only under `longhaul run`.
   bool relays_interrupts = true;
   bool first_interrupt_cancels = false;  // This is --interrupt cancel.
+  bool shows_notes = false;              // Only `longhaul run` sets this, unless it is given --quiet.
 
   // Reads the settings. An invalid value gets a warning, and its default is used.
   static Settings from_environment();

@@ -64,6 +64,13 @@ constexpr Reason kAmbiguousName = {codes::kAmbiguousName,
 constexpr Reason kJitFailed = {codes::kJitFailed, "the driver rejected its rewritten form", kReportIt};
 constexpr Reason kPtxTooNew = {codes::kPtxTooNew, "the driver rejected its PTX, which is of a newer CUDA",
                                "update the NVIDIA driver, or rebuild it with the driver's version of CUDA"};
+constexpr std::string_view kAddOwnPtx = "rebuild it with PTX for this GPU's architecture";
+constexpr Reason kOtherPtxDiffers = {
+    codes::kOtherPtxDiffers, "its PTX is for another architecture, and does not match its machine code",
+    kAddOwnPtx};
+constexpr Reason kOtherPtxRejected = {
+    codes::kOtherPtxRejected, "its PTX is for another architecture, and the driver rejected it for this one",
+    kAddOwnPtx};
 constexpr Reason kMissingSymbol = {codes::kMissingSymbol, "the driver cannot find a variable that it uses",
                                    "pass the variable's address to the kernel as an argument"};
 constexpr Reason kFunctionPointers = {

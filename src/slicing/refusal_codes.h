@@ -7,6 +7,8 @@ namespace longhaul::slicing::codes {
 // These say that there is no PTX to rewrite.
 constexpr const char* kNoPtx = "no-ptx";
 constexpr const char* kPtxOfOtherArchitecture = "ptx-of-other-architecture";
+constexpr const char* kOtherPtxDiffers = "other-ptx-differs";
+constexpr const char* kOtherPtxRejected = "other-ptx-rejected";
 constexpr const char* kPtxTooNew = "ptx-too-new";
 constexpr const char* kNoCodeForDevice = "no-code-for-device";
 constexpr const char* kLinkTimeOptimised = "link-time-optimised";

@@ -167,6 +167,7 @@ class RefusingTest(Case):
         self.expect(75, "", program, *AT_ONCE)
         saved = self.newest.read_bytes()
         self.expect(1, "the arguments have changed", [*program[:2], "7"])
+        self.expect(1, "it was saved without --allow", program, "--allow", "rounding")
         self.assertEqual(
             self.expect(
                 1, "call 2 to the device, a copy to the device, differs", program, env={"GUEST_INPUT": "2"}

@@ -34,6 +34,26 @@ again:
   ret;
 }
 )";
+// This stores 300, and has one of each thing that two builds of a kernel are compared by.
+const std::string kTwoBuilds = R"(.version 8.6
+.target sm_90
+.address_size 64
+.global .u32 stride[2] = {3};
+.visible .entry count(.param .u64 out) .maxntid 64, 1, 1 {
+  .shared .align 4 .b8 tile[128];
+  .reg .b32 x, step; .reg .b64 address; .reg .pred more;
+  ld.param.u64 address, [out];
+  ld.global.u32 step, [stride];
+  mov.u32 x, 0;
+again:
+  add.u32 x, x, step;
+  st.volatile.shared.u32 [tile], x;
+  setp.lt.u32 more, x, 300;
+  @more bra again;
+  st.global.u32 [address], x;
+  ret;
+}
+)";
 const std::string kUnknownKernel = ".visible .entry odd() {\nagain: frobnicate.b32; bra again; }\n";
 
 class Files : public testing::Test {
@@ -76,7 +96,27 @@ class Files : public testing::Test {
     return path("out.cubin");
   }
 
+  // Writes a fatbin with kTwoBuilds as machine code for sm_90, and as PTX for `sm` with every `from`
+  // replaced.
+  std::string write_two_builds(std::uint32_t sm, const std::string& from = "ret",
+                               const std::string& to = "ret") {
+    if (cubin_.empty()) cubin_ = read(assemble(write("own.ptx", kTwoBuilds)));
+    std::string other = kTwoBuilds;
+    other.replace(other.find("sm_90"), 5, "sm_" + std::to_string(sm));
+    for (auto at = other.find(from); at != std::string::npos; at = other.find(from, at + to.size()))
+      other.replace(at, from.size(), to);
+    return write("two.fatbin",
+                 image::make_fatbin({{image::TestEntry::kCubin, 90, cubin_}, {.sm = sm, .code = other}}));
+  }
+
+  static nlohmann::json with_other_ptx(const std::string& file) {
+    const auto run = longhaul(
+        {"inspect", file, "--json", "--gpu", "sm_90", "--allow", "other-ptx", "--allow", "rounding"});
+    return nlohmann::json::parse(run.out).at("kernels").at(0);
+  }
+
  private:
+  std::string cubin_;
   platform::TemporaryFolder folder_ = platform::TemporaryFolder::create().value();
 };
 
@@ -151,6 +191,62 @@ TEST_F(Files, InspectAnswersForOneGpu) {
   for (const char* wrong : {"86", "sm_8", "sm_86x", ""})
     expect_one_line(longhaul({"inspect", file, "--gpu", wrong}), 1, "give one such as sm_86");
 }
+
+TEST_F(Files, OtherPtxIsUsedOnlyIfAllowed) {
+  for (const std::uint32_t sm : {75U, 100U}) {
+    const std::string file = write_two_builds(sm);
+    const auto refused = kernels_of(file, "sm_90").at(0);
+    EXPECT_EQ(refused.at("method"), "blocks");
+    EXPECT_THAT(refused.at("cure").get<std::string>(), HasSubstr("`longhaul check --allow other-ptx`"));
+    const auto allowed = with_other_ptx(file);
+    EXPECT_EQ(allowed.at("method"), "threads");
+    EXPECT_EQ(allowed.at("target"), "compute_" + std::to_string(sm));
+  }
+  const auto without_ptx = kernels_of(path("out.cubin"), "sm_90").at(0);
+  EXPECT_EQ(without_ptx.at("cure").get<std::string>().find("--allow"), std::string::npos);
+  expect_one_line(longhaul({"inspect", path("out.cubin"), "--allow", "all"}), 2,
+                  "choose other-ptx or rounding");
+}
+
+TEST_F(Files, OtherPtxThatDiffersFromTheMachineCodeIsRefused) {
+  const char* const changes[][3] = {{"entry count", "entry other", "the PTX lacks it"},
+                                    {".u64 out", ".u64 out, .param .u32 n", "other parameters"},
+                                    {".param .u64 out", ".param .align 8 .b8 out[16]", "other parameters"},
+                                    {"maxntid 64", "maxntid 128", "other launch bounds"},
+                                    {"maxntid", "reqntid", "other launch bounds"},
+                                    {"tile[128]", "tile[256]", "amount of shared memory"},
+                                    {"tile[128]", "tile[64]", "amount of shared memory"},
+                                    {"stride[2]", "stride[4]", "stride has another size"},
+                                    {"{3}", "{5}", "stride has another value"},
+                                    {"stride", "pace", "only the PTX has the variable pace"},
+                                    {"ld.param.u64 address, [out]", "trap", "only a stub"}};
+  for (const auto& [from, to, reason] : changes) {
+    const auto kernel = with_other_ptx(write_two_builds(100, from, to));
+    ASSERT_EQ(kernel.at("method"), "blocks") << to;
+    EXPECT_EQ(kernel.at("reason_code"), "other-ptx-differs");
+    EXPECT_THAT(kernel.at("reason").get<std::string>(), HasSubstr(reason));
+  }
+}
+
+#ifdef LONGHAUL_PYTHON
+TEST_F(Files, PtxForALaterGpuSuspendsOnlyIfAllowed) {
+  const std::string file = write_two_builds(100);
+  const auto run_with = [&](const char* allowed, const char* failing_call = "") {
+    const char* const script = LONGHAUL_SOURCE_DIR "/tests/cli/fatbin_user.py";
+    return longhaul({"run", "--allow", allowed, "--device", "cpu", "--slice", "stress", "--report",
+                     path("report"), "--", "env", std::string("LONGHAUL_CPU_FAIL_CALL=") + failing_call,
+                     "LONGHAUL_CPU_FAIL_WITH=218", LONGHAUL_PYTHON, "-BS", script, file});
+  };
+  const auto reported = [&] { return nlohmann::json::parse(read(path("report"))).at("kernels").at(0); };
+  const auto refused = run_with("rounding");
+  EXPECT_EQ(refused.status.code, 3);
+  EXPECT_THAT(refused.err, HasSubstr("try --allow other-ptx"));
+  EXPECT_EQ(run_with("other-ptx").out, "300\n");
+  EXPECT_GT(reported().at("suspensions"), 10);
+  EXPECT_EQ(run_with("other-ptx", "cuModuleLoadDataEx:1").out, "300\n");
+  EXPECT_EQ(reported().at("reason_code"), "other-ptx-rejected");
+}
+#endif
 
 TEST_F(Files, InspectKnowsClosedLibraries) {
   const std::string gemm = ".visible .entry ampere_sgemm_32x32_nn() { ret; }\n";

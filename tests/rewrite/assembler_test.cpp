@@ -24,12 +24,13 @@ Result<std::string> run_ptxas(const std::string& text, const char* option) {
 }
 
 // For linking, as the driver would assemble it.
-OrRefusal<RewrittenKernel> rewritten_with_ptxas(const std::string& body) {
+OrRefusal<RewrittenKernel> rewritten_with_ptxas(const std::string& body, bool may_change_rounding = false) {
   const auto assemble = [](const std::string& text) {
     return std::optional(run_ptxas(text, "--compile-only").value());
   };
-  auto kernel = rewritten("ld.global.v2.f32 {%a, %b}, [%o]; mov.f32 %s, %b;" + body + "mov.b32 %x, %s;",
-                          {.assemble = assemble}, ".const .f32 scale;");
+  auto kernel =
+      rewritten("ld.global.v2.f32 {%a, %b}, [%o]; mov.f32 %s, %b;" + body + "mov.b32 %x, %s;",
+                {.may_change_rounding = may_change_rounding, .assemble = assemble}, ".const .f32 scale;");
   if (kernel) {
     EXPECT_TRUE(assemble(ptx::print(kernel->module)));
   }
@@ -115,6 +116,17 @@ TEST(Fusion, InOnlySomeIterationsIsRefused) {
   const std::string carried = "add.f32 %s, %m, %s; mul.f32 %m, %s, %b;";
   EXPECT_EQ(rewritten_with_ptxas("mul.f32 %m, %a, %b;" + counted(carried)).error().code, "fused-arithmetic");
   EXPECT_TRUE(rewritten_with_ptxas("mul.f32 %m, %a, %b;" + counted(".pragma \"nounroll\";" + carried)));
+}
+
+TEST(Fusion, ThatIsRefusedIsLeftOutIfRoundingMayChange) {
+  for (const char* loop : {"add.f32 %s, %m, %s; mul.f32 %m, %s, %b;",
+                           "neg.f32 %s, %a; add.f32 %f, %s, %m; st.global.f32 [%o], %f;"}) {
+    const std::string body = "mul.f32 %m, %a, %b;" + counted(loop);
+    EXPECT_NE(rewritten_with_ptxas(body).error().cure.find("--allow rounding"), std::string::npos);
+    const RewrittenKernel kernel = rewritten_with_ptxas(body, true).value();
+    EXPECT_FALSE(kernel.manifest.safepoints.empty());
+    EXPECT_TRUE(mentions(kernel, "mul.rn.f32"));
+  }
 }
 
 TEST(Fusion, OfASumThatPtxasMayLiftOutOfItsLoopIsRefused) {

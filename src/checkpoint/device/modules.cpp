@@ -15,6 +15,7 @@ Result<const Modules::KnownKernel*> Modules::describe(const Handle& module, cons
   const ptx::Function* function = parsed->function(kernel);
   if (!function || !function->is_kernel || !function->is_defined() || (*ptx)->is_ambiguous(kernel))
     return fail("its PTX cannot be found");
+  if (const auto checked = (*ptx)->check_kernel(kernel); !checked) return fail("{}", checked.error().reason);
   if (function->unreadable) return fail("its PTX cannot be read: {}", function->unreadable->error);
   return &(kernels[kernel] = {rewrite::footprint_of(*parsed, kernel), (*ptx)->digest(),
                               (*ptx)->may_spin(kernel).value_or(false)});
@@ -25,7 +26,7 @@ Result<void> Modules::relocate(const Handle& module, const runtime::Context& con
   Known& known = known_[module];
   if (known.relocated) return {};
   const auto ptx = module->ptx_for(context.target);
-  if (!ptx) return {};
+  if (!ptx || !(*ptx)->check_variables()) return {};
   Result<Relocation> moved = checkpoint::relocate(context.api, **ptx, module->was_unseen(), allocate);
   if (!moved) return tl::unexpected(moved.error());
   known.relocated = true;

@@ -33,8 +33,10 @@ Result<ContentHash> hash_file(const std::string& path, ContentHash hash) {
   });
 }
 
-// The hash of the program, with the first script among its arguments, and then that of the arguments.
-Result<std::string> identity_of(const std::string& program, const std::vector<std::string>& command) {
+// The hash of the program, with the first script among its arguments, and then that of the arguments. What
+// --allow allows follows, if anything.
+Result<std::string> identity_of(const std::string& program, const std::vector<std::string>& command,
+                                const slicing::Allowances& allowed) {
   Result<ContentHash> code = hash_file(program, {});
   const auto script = std::find_if(command.begin() + 1, command.end(), [](const std::string& word) {
     return word.ends_with(".py") || word.ends_with(".sh");
@@ -43,7 +45,18 @@ Result<std::string> identity_of(const std::string& program, const std::vector<st
   ContentHash arguments;
   for (auto word = command.begin() + 1; word != command.end(); ++word)
     arguments = hash_parts({arguments.hex(), *word});
-  return code.map([&](const ContentHash& hash) { return hash.hex() + ' ' + arguments.hex(); });
+  const std::string risks = slicing::allowances_text(allowed);
+  return code.map([&](const ContentHash& hash) {
+    return hash.hex() + ' ' + arguments.hex() + (risks.empty() ? "" : ' ' + risks);
+  });
+}
+
+std::string what_has_changed(std::string_view saved, std::string_view identity) {
+  constexpr std::size_t kBothHashes = 2 * kHashDigits + 1;
+  if (!saved.starts_with(identity.substr(0, kHashDigits))) return "the program has changed";
+  if (!saved.starts_with(identity.substr(0, kBothHashes))) return "the arguments have changed";
+  return saved.size() == kBothHashes ? "it was saved without --allow"
+                                     : fmt::format("it was saved with --allow{}", saved.substr(kBothHashes));
 }
 
 // Says more than the store can about a checkpoint that it would not open.
@@ -54,10 +67,9 @@ Error explain_refusal(const std::string& folder, const store::CheckpointLabel& l
   if (saved.kind != label.kind || saved == label) return refusal;
   const auto summary = checkpoint::Summary::read((*found)->reader);
   if (!summary) return summary.error();
-  const bool same_code = saved.identity.starts_with(label.identity.substr(0, kHashDigits));
   return {fmt::format("the checkpoint in {} is of {}, and {}. It is left as it is; choose another folder",
                       quote(folder), quote(summary->command),
-                      same_code ? "the arguments have changed" : "the program has changed")};
+                      what_has_changed(saved.identity, label.identity))};
 }
 
 bool holds_finished_run(const std::string& folder) {
@@ -131,7 +143,7 @@ Result<void> CheckpointedRun::read_options() {
 }
 
 Result<void> CheckpointedRun::check_folder(const std::string& program) {
-  auto identity = identity_of(program, arguments_->command);
+  auto identity = identity_of(program, arguments_->command, arguments_->allowed);
   if (!identity) return tl::unexpected(identity.error());
   label_ = {std::string(checkpoint::kProgramKind), std::move(*identity)};
   // The store's own lock passes to the process that writes.

@@ -43,13 +43,15 @@ Result<run_folder::Settings> run_settings(const RunArguments& arguments, const R
     return fail("--interrupt: there is no mode {}; choose program or cancel", quote(arguments.interrupt, 60));
   if (*timeout) slicing->length = std::min(slicing->length, **timeout);
   return run_folder::Settings{.slicing = *slicing,
+                              .allowed = arguments.allowed,
                               .strict = arguments.strict,
                               .cpu_device = device.cpu,
                               .timeout = *timeout,
                               .duty = *duty,
                               .trace = !arguments.trace.empty(),
                               .reports = !arguments.report.empty(),
-                              .first_interrupt_cancels = arguments.interrupt == "cancel"};
+                              .first_interrupt_cancels = arguments.interrupt == "cancel",
+                              .shows_notes = !arguments.quiet};
 }
 
 Result<control::ProgressOptions> progress_options(const RunArguments& arguments,

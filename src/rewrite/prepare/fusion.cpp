@@ -200,14 +200,17 @@ class Fuser {
 };
 
 tl::unexpected<Refusal> unsettled(std::string reason, std::uint32_t line) {
-  return tl::unexpected(
-      Refusal{codes::kFusedArithmetic, std::move(reason) + ", so slicing could change how it is rounded",
-              "write the sum with fmaf() or the product with __fmul_rn(), or build with --fmad=false", line});
+  return tl::unexpected(Refusal{
+      codes::kFusedArithmetic, std::move(reason) + ", so slicing could change how it is rounded",
+      "write the sum with fmaf() or the product with __fmul_rn(), or build with --fmad=false; or accept "
+      "that with --allow rounding, and compare the results with `longhaul check --allow rounding`",
+      line});
 }
 
 }  // namespace
 
-OrRefusal<void> settle_fusion(ptx::Module& extracted, const CallPlan& plan, FusionOracle oracle) {
+OrRefusal<void> settle_fusion(ptx::Module& extracted, const CallPlan& plan, FusionOracle oracle,
+                              bool may_change_rounding) {
   const std::vector<Doubt> doubts = find_doubts(extracted, plan);
   const auto line_of = [&](const Doubt& doubt) {
     return instruction_at(extracted, doubt.function, doubt.product.position).line;
@@ -215,7 +218,7 @@ OrRefusal<void> settle_fusion(ptx::Module& extracted, const CallPlan& plan, Fusi
   std::vector<const Doubt*> fused;
   const auto unknowable = std::ranges::find(doubts, false, &Doubt::can_be_asked);
   if (oracle.is_available() && !doubts.empty() &&
-      (unknowable != doubts.end() || !find_fused(extracted, oracle, doubts, fused))) {
+      (unknowable != doubts.end() || !find_fused(extracted, oracle, doubts, fused)) && !may_change_rounding) {
     return unsettled(
         "the driver's compiler could not tell whether it fuses a floating-point product into a distant sum",
         line_of(unknowable != doubts.end() ? *unknowable : doubts[0]));
@@ -223,15 +226,17 @@ OrRefusal<void> settle_fusion(ptx::Module& extracted, const CallPlan& plan, Fusi
 
   std::map<std::size_t, Fuser> fusers;
   for (const Doubt& doubt : doubts) {
-    if (std::ranges::count(fused, &doubt) == 0) {
-      for (Instruction* point : rounding_points(extracted, doubt, Side::Product)) round_to_nearest(*point);
-    } else if (!doubt.can_be_written ||
-               !fusers.try_emplace(doubt.function, extracted.functions[doubt.function])
-                    .first->second.add(doubt.product)) {
+    const bool is_fused = std::ranges::count(fused, &doubt) > 0;
+    if (is_fused && doubt.can_be_written &&
+        fusers.try_emplace(doubt.function, extracted.functions[doubt.function])
+            .first->second.add(doubt.product))
+      continue;
+    if (is_fused && !may_change_rounding) {
       return unsettled(
           "the compiler fuses a floating-point product into a distant sum in a way that no fma can reproduce",
           line_of(doubt));
     }
+    for (Instruction* point : rounding_points(extracted, doubt, Side::Product)) round_to_nearest(*point);
   }
   for (auto& [index, fuser] : fusers) fuser.apply();
   return {};

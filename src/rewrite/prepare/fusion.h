@@ -20,8 +20,10 @@
 namespace longhaul::rewrite {
 
 // Runs the pass on an extracted kernel in normal form. Refuses the kernel if a fusion cannot be learned or
-// reproduced. If the oracle has no assembler, no product in doubt is fused.
-OrRefusal<void> settle_fusion(ptx::Module& extracted, const CallPlan& plan, FusionOracle oracle);
+// reproduced, unless `may_change_rounding` lets that product go unfused. If the oracle has no assembler, no
+// product in doubt is fused.
+OrRefusal<void> settle_fusion(ptx::Module& extracted, const CallPlan& plan, FusionOracle oracle,
+                              bool may_change_rounding);
 
 // This pass adds `.rn` to every multiplication and sum that has no rounding modifier, as `--fmad false` does.
 //

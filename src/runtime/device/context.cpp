@@ -40,7 +40,8 @@ Result<std::shared_ptr<Context>> Context::inspect(const driver::Driver& api, CUc
   const std::uint32_t major = ask(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
   context->target = {.sm = major * 10 + ask(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
                      .ptx_version = image::newest_ptx_version(driver_version),
-                     .runs_cubins = !is_cpu && platform::get_environment("CUDA_FORCE_PTX_JIT") != "1"};
+                     .runs_cubins = !is_cpu && platform::get_environment("CUDA_FORCE_PTX_JIT") != "1",
+                     .allowed = settings.allowed};
   if (!is_cpu) context->compiler = fmt::format("driver {} sm_{}", driver_version, context->target.sm);
   context->batches = batches_launches(api, settings);
   if (!known) return tl::unexpected(known.error());

@@ -20,6 +20,7 @@
 #include "runtime/device/context.h"
 #include "runtime/kernels/checkpoint_hooks.h"
 #include "runtime/kernels/launch.h"
+#include "runtime/kernels/preparation.h"
 #include "runtime/modules/registry.h"
 
 namespace longhaul::runtime {
@@ -40,6 +41,7 @@ struct KernelServices {
   Registry& registry;
   run_folder::RunStats& run_stats;
   CheckpointHooks* checkpoints = nullptr;
+  bool shows_notes = false;
 
   std::mutex attribute_mutex;        // It is held while an attribute of any original kernel is being set.
   VersionCounter attribute_version;  // It changes whenever the program sets one.
@@ -125,6 +127,8 @@ class OriginalKernel {
 
   // For the rest, the caller must hold the lock and make the context current.
 
+  // Keep the result while doing work that may be slow, such as rewriting or compiling the kernel.
+  [[nodiscard]] Preparation::Step preparing() { return Preparation::Step(preparation_); }
   // Returns whether the launch keeps to the limits of the kernel and of the device.
   bool accepts(const Launch& launch);
   // These three may be called only after accepts() has returned true.
@@ -152,6 +156,7 @@ class OriginalKernel {
   std::atomic<Duration> last_time_ = Duration::max();
 
   std::recursive_mutex mutex_;
+  Preparation preparation_{identity_->name, services_.shows_notes};
   Cached<Attributes> attributes_;
   VersionCounter occupancy_version_;
   // The key is the size of a block, and its dynamic shared memory.

@@ -57,7 +57,7 @@ class KernelTable {
               run_folder::RunStats& run_stats, CheckpointHooks* checkpoints, Listener listener)
       : api_(api),
         settings_(settings),
-        services_{registry, run_stats, checkpoints},
+        services_{registry, run_stats, checkpoints, settings.shows_notes},
         listener_(std::move(listener)) {}
 
   // This fails only if the context cannot be inspected.

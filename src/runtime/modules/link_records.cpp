@@ -38,7 +38,10 @@ image::Origin origin_of_image(const image::Image& input, const std::string& opti
   if (input.format == image::Format::Cubin) {
     if (auto origin = store::find_origin(input.bytes)) return std::move(*origin);
   }
-  auto selected = image::select_ptx(input, device);
+  // An origin outlasts this run, so it must not depend on what this run allows.
+  image::Device exact = device;
+  exact.allowed = {};
+  auto selected = image::select_ptx(input, exact);
   if (!selected) return {.obstacle = selected.error()};
   const bool compiled_now = !image::select_machine_code(input, device);
   return {{{std::move(selected->text), selected->options.text + (compiled_now ? " " + options : "")}}};

@@ -14,9 +14,7 @@ slicing::OrRefusal<image::SelectedPtx> select_from(const Result<image::Image>& i
                                                    const image::Device& device) {
   if (!image) return slicing::reasons::kUnreadableImage.because(image.error().message);
   auto selected = store::find_ptx(*image, device);
-  if (!selected)
-    return tl::unexpected(
-        slicing::Refusal{selected.error().code, selected.error().reason, selected.error().cure});
+  if (!selected) return tl::unexpected(selected.error().refusal());
   return std::move(*selected);
 }
 

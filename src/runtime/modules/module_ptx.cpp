@@ -10,6 +10,7 @@
 #include "rewrite/analysis/lane_effects.h"
 #include "rewrite/ir/extract.h"
 #include "run_folder/fields.h"
+#include "runtime/modules/other_ptx.h"
 
 namespace longhaul::runtime {
 namespace {
@@ -28,13 +29,20 @@ tl::unexpected<slicing::Refusal> refusal_in(const std::vector<std::string>& entr
   return slicing::reasons::kUnreadablePtx.because("its rewritten form is garbled");
 }
 
+// What other PTX may be used for depends on the machine code too.
+std::string digest_of(const image::SelectedPtx& selected) {
+  return (selected.is_other ? hash_parts({"other-ptx", selected.text, selected.cubin})
+                            : hash_bytes(selected.text))
+      .hex();
+}
+
 }  // namespace
 
 ModulePtx::ModulePtx(image::SelectedPtx selected, const JitOptions& requested, store::Cache cache)
     : selected_(std::move(selected)),
       jit_options_(requested.combined_with(JitOptions::from_assembler(selected_.options))),
       cache_(std::move(cache)),
-      digest_(hash_bytes(selected_.text).hex()),
+      digest_(digest_of(selected_)),
       has_managed_variables_(selected_.text.find(".managed") != std::string::npos) {}
 
 bool ModulePtx::is_ambiguous(std::string_view name) const {
@@ -65,8 +73,34 @@ const Result<ptx::Module>& ModulePtx::parsed() {
   return *parsed_;
 }
 
+const slicing::Reason& ModulePtx::reason_if_rejected() const {
+  if (selected_.is_other) return slicing::reasons::kOtherPtxRejected;
+  return selected_.lowered ? slicing::reasons::kPtxTooNew : slicing::reasons::kJitFailed;
+}
+
+slicing::OrRefusal<void> ModulePtx::check_variables() {
+  if (!selected_.is_other || !parsed()) return {};
+  std::call_once(comparing_, [this] {
+    auto cubin = machine_code::CubinFile::read(std::exchange(selected_.cubin, {}));
+    if (!cubin) {
+      cubin_ = slicing::reasons::kOtherPtxDiffers.because("they cannot be compared, since " +
+                                                          cubin.error().message);
+      return;
+    }
+    cubin_ = compare_variables(*cubin, *parsed()).map([&] { return std::move(*cubin); });
+  });
+  if (!cubin_) return tl::unexpected(cubin_.error());
+  return {};
+}
+
+slicing::OrRefusal<void> ModulePtx::check_kernel(const std::string& kernel) {
+  if (!selected_.is_other || !parsed()) return {};
+  return check_variables().and_then([&] { return compare_kernel(*cubin_, *parsed(), kernel); });
+}
+
 rewrite::Options ModulePtx::options_for(const image::Device& device) const {
   return {.fuse_multiply_add = jit_options_.fuse_multiply_add,
+          .may_change_rounding = device.allowed.rounding,
           .lockstep = device.sm < rewrite::kVolta,
           .max_registers = jit_options_.max_registers,
           .relocatable = is_linked()};
@@ -77,6 +111,7 @@ slicing::OrRefusal<rewrite::RewrittenKernel> ModulePtx::rewrite_afresh(const std
   if (is_ambiguous(kernel)) return slicing::reasons::kAmbiguousName.because(kernel);
   const auto& module = parsed();
   if (!module) return slicing::reasons::kUnreadablePtx.because(module.error().message);
+  if (const auto checked = check_kernel(kernel); !checked) return tl::unexpected(checked.error());
   const ptx::Function* function = module->function(kernel);
   if (!function || !function->is_kernel || !function->is_defined())
     return slicing::reasons::kNotInPtx.because("it came as machine code only");
@@ -112,7 +147,8 @@ bool ModulePtx::has_bounded_threads(const std::string& kernel) {
   const auto entry = cached("loop bound", kernel, rewrite::fingerprint({}), [&](bool& /*lasting*/) {
     const auto& module = parsed();
     const ptx::Function* function = module ? module->function(kernel) : nullptr;
-    const bool bounded = function && function->is_defined() && rewrite::has_bounded_threads(*module, kernel);
+    const bool bounded = function && function->is_defined() && check_kernel(kernel) &&
+                         rewrite::has_bounded_threads(*module, kernel);
     return run_folder::join_fields({bounded ? "bounded" : "unbounded"});
   });
   return !is_ambiguous(kernel) && !entry.empty() && entry[0] == "bounded";
@@ -121,7 +157,8 @@ bool ModulePtx::has_bounded_threads(const std::string& kernel) {
 std::optional<bool> ModulePtx::may_spin(const std::string& kernel) {
   const auto& module = parsed();
   const ptx::Function* function = module ? module->function(kernel) : nullptr;
-  if (!function || !function->is_defined() || is_ambiguous(kernel)) return std::nullopt;
+  if (!function || !function->is_defined() || is_ambiguous(kernel) || !check_kernel(kernel))
+    return std::nullopt;
   bool spins = false;
   for (const ptx::Function& reached : rewrite::extract_kernel(*module, kernel).functions) {
     if (reached.unreadable) return std::nullopt;

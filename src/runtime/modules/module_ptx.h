@@ -10,6 +10,7 @@
 
 #include "base/hash.h"
 #include "image/selection.h"
+#include "machine_code/cubin_file.h"
 #include "rewrite/rewrite.h"
 #include "runtime/device/jit_options.h"
 #include "slicing/reasons.h"
@@ -31,10 +32,16 @@ class ModulePtx {
   const std::string& digest() const { return digest_; }
   const Result<ptx::Module>& parsed();
   bool is_linked() const { return selected_.linked; }
-  bool is_newer_than_driver() const { return selected_.lowered; }
+  // Returns what it means if the driver cannot compile a kernel that was rewritten from this PTX.
+  const slicing::Reason& reason_if_rejected() const;
   bool has_managed_variables() const { return has_managed_variables_; }
   // Returns whether several linked files define the name. The driver then cannot be asked for one of them.
   bool is_ambiguous(std::string_view name) const;
+
+  // These refuse PTX for another architecture that differs from the machine code (other_ptx.h). The second
+  // includes the first.
+  slicing::OrRefusal<void> check_variables();
+  slicing::OrRefusal<void> check_kernel(const std::string& kernel);
 
   // Returns the options that follow from the module and the device, whatever the launch.
   rewrite::Options options_for(const image::Device& device) const;
@@ -66,6 +73,8 @@ class ModulePtx {
 
   std::mutex mutex_;
   std::optional<Result<ptx::Module>> parsed_;
+  std::once_flag comparing_;
+  slicing::OrRefusal<machine_code::CubinFile> cubin_;  // check_variables() sets it, for other PTX only.
 };
 
 }  // namespace longhaul::runtime

@@ -1,5 +1,7 @@
 #include "runtime/slicers/blocks/gated_copies.h"
 
+#include <utility>
+
 #include "base/log.h"
 #include "runtime/device/passing.h"
 #include "runtime/slicers/blocks/gate_verdict.h"
@@ -11,6 +13,7 @@ const slicing::OrRefusal<GatedCopies::Facts>& GatedCopies::facts() {
   ModuleCubin* cubin = original_.module_cubin();
   if (!cubin) return facts_.emplace(Facts());
   const std::string& name = original_.identity()->name;
+  const auto step = original_.preparing();
   auto described = cubin->describe(name);
   if (!described) {
     log_debug("{}: cannot be gated: {}", name, described.error().reason);
@@ -29,7 +32,7 @@ slicing::OrRefusal<GatedLaunch> GatedCopies::prepare(const Launch& launch, slici
   const bool needs_remap = blocks > slicing::kMostGatedBlocks;
   if (needs_remap && !known.can_remap)
     return slicing::reasons::kGridTooLarge.because(fmt::format("it has {} blocks", blocks));
-  if (const auto verdict = gate_verdict(*original_.context(), known.sm); !verdict)
+  if (const auto verdict = test_gate(known.sm); !verdict)
     return slicing::reasons::kGateTestFailed.because(verdict.error().message);
 
   const auto form = [&] { return shape.is_remapped ? slicing::kGatedAndRemapped : slicing::kGated; };
@@ -52,6 +55,13 @@ slicing::OrRefusal<GatedLaunch> GatedCopies::prepare(const Launch& launch, slici
   if (boxes) gated.ungated = ready(boxes->form, launch, may_load).value_or(nullptr);
   if (gated.ungated) gated.shape.ungated = boxes;
   return gated;
+}
+
+// Only the first call may have to wait for the test, and the later ones must be fast.
+Result<void> GatedCopies::test_gate(std::uint32_t sm) {
+  if (std::exchange(has_tested_gate_, true)) return gate_verdict(*original_.context(), sm);
+  const auto step = original_.preparing();
+  return gate_verdict(*original_.context(), sm);
 }
 
 // Does as loaded(), and gives the copy the original's attributes.
@@ -87,6 +97,7 @@ slicing::OrRefusal<std::shared_ptr<GatedCopy>> GatedCopies::load(slicing::CopyFo
                                                                  const std::function<bool()>& may_load) {
   const Context& context = *original_.context();
   if (!cubins_.contains(form)) {
+    const auto step = original_.preparing();
     const auto assemble = [&](const std::string& ptx, std::uint32_t sm) {
       return assemble_for(context.api, ptx, sm);
     };
@@ -95,6 +106,7 @@ slicing::OrRefusal<std::shared_ptr<GatedCopy>> GatedCopies::load(slicing::CopyFo
     cubins_[form] = std::move(*cubin);
   }
   if (!may_load()) return nullptr;
+  const auto step = original_.preparing();
   return GatedCopy::load(original_, cubins_[form]);
 }
 

@@ -57,8 +57,10 @@ class GatedCopies {
                                                         const std::function<bool()>& may_load);
   slicing::OrRefusal<std::shared_ptr<GatedCopy>> load(slicing::CopyForm form,
                                                       const std::function<bool()>& may_load);
+  Result<void> test_gate(std::uint32_t sm);
 
   OriginalKernel& original_;
+  bool has_tested_gate_ = false;
   std::optional<slicing::OrRefusal<Facts>> facts_;
   std::map<Variant, slicing::OrRefusal<std::shared_ptr<GatedCopy>>> copies_;
   std::map<slicing::CopyForm, std::string>

@@ -24,9 +24,8 @@ slicing::OrRefusal<std::shared_ptr<Companion>> Companion::load(const driver::Dri
   options.max_registers = 0;
   const auto began = std::chrono::steady_clock::now();
   auto module = jit_compile(api, rewritten.text.c_str(), options);
-  const slicing::Reason& rejected =
-      ptx.is_newer_than_driver() ? slicing::reasons::kPtxTooNew : slicing::reasons::kJitFailed;
-  if (!module) return reason_for(module.error().result, rejected).because(module.error().message);
+  if (!module)
+    return reason_for(module.error().result, ptx.reason_if_rejected()).because(module.error().message);
   log_debug("{}: loaded {} bytes of rewritten PTX in {}", rewritten.manifest.kernel, rewritten.text.size(),
             format_duration(std::chrono::steady_clock::now() - began));
 

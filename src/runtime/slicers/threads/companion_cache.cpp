@@ -144,7 +144,8 @@ slicing::OrRefusal<RewrittenPtx>& CompanionCache::rewritten(Variant variant) {
 }
 
 slicing::OrRefusal<RewrittenPtx> CompanionCache::rewrite_now(Variant variant) {
-  std::optional<JitError> setback;
+  const auto step = original_.preparing();
+  std::optional<slicing::Refusal> setback;
   const Context& context = *original_.context();
   const std::string& name = original_.identity()->name;
   auto result = original_.module_ptx().and_then([&](ModulePtx* ptx) {
@@ -161,16 +162,18 @@ slicing::OrRefusal<RewrittenPtx> CompanionCache::rewrite_now(Variant variant) {
         log_debug("{}: trial assembly: {}", name,
                   cubin ? fmt::format("{} bytes, {}", cubin->size(), hash_bytes(*cubin).hex())
                         : cubin.error().message);
-        if (!cubin && is_passing(reason_for(cubin.error().result, slicing::reasons::kJitFailed).code))
-          setback = cubin.error();
-        return cubin ? std::optional(std::move(*cubin)) : std::nullopt;
+        if (cubin) return std::move(*cubin);
+        // A lack of memory, or PTX that does not suit this driver, is a truer reason than the rewriter's.
+        const slicing::Reason why = reason_for(cubin.error().result, ptx->reason_if_rejected());
+        if (why.code != slicing::codes::kJitFailed) setback = why.because(cubin.error().message).value();
+        return std::nullopt;
       };
     }
     return ptx->rewritten(name, std::move(options), context.compiler);
   });
   if (!result) log_debug("{}: not rewritten: {}", name, result.error().reason);
   if (result || !setback) return result;
-  return reason_for(setback->result, slicing::reasons::kJitFailed).because(setback->message);
+  return tl::unexpected(*setback);
 }
 
 const slicing::OrRefusal<std::shared_ptr<Companion>>& CompanionCache::loaded(Variant variant) {
@@ -184,6 +187,7 @@ const slicing::OrRefusal<std::shared_ptr<Companion>>& CompanionCache::loaded(Var
 slicing::OrRefusal<std::shared_ptr<Companion>> CompanionCache::load_and_bind(Variant variant) {
   slicing::OrRefusal<RewrittenPtx>& source = rewritten(variant);
   if (!source) return tl::unexpected(source.error());
+  const auto step = original_.preparing();
   Context& context = *original_.context();
   ModulePtx& ptx = **original_.module_ptx();
   if (!companions_.contains(variant)) {
