@@ -86,10 +86,10 @@ class Lexer {
   std::string_view source_;
   std::size_t position_ = 0;
   std::uint32_t line_ = 1;
-  Token current_;
+  bool loose_ = false;
+  Token current_;  // The constructor scans it, which reads the members above.
   Token second_;
   bool has_second_ = false;
-  bool loose_ = false;
 };
 
 // Refuses to go deeper than kMaxNesting, which keeps the parser's recursion off the end of the stack.

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "driver/call_class.h"
+#include "driver/cuda_api.h"
 #include "platform/file.h"
 #include "platform/process.h"
 #include "platform/temporary_folder.h"
@@ -105,7 +106,8 @@ TEST_F(Calls, OneThatWaitsNativelyIsNotNamed) {
 TEST(CustomCalls, EachHasAHook) {
   std::string names;
   for (const driver::ClassifiedCalls& calls : driver::classified_calls()) {
-    if (calls.call_class != driver::CallClass::Custom) continue;
+    // The CPU device has only the calls of the toolkit that it was built with.
+    if (calls.call_class != driver::CallClass::Custom || calls.cuda_version > CUDA_VERSION) continue;
     for (const std::string_view name : calls.names) names.append(name).append(" ");
   }
   const platform::CapturedRun run =

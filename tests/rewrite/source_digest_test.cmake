@@ -3,7 +3,7 @@ cmake_minimum_required(VERSION 3.22)
 include(${ROOT}/rewrite/source_digest.cmake)
 
 file(REMOVE_RECURSE ${COPY})
-file(COPY ${ROOT}/ptx ${ROOT}/rewrite ${ROOT}/slicing DESTINATION ${COPY})
+file(COPY ${ROOT}/machine_code ${ROOT}/ptx ${ROOT}/rewrite ${ROOT}/slicing DESTINATION ${COPY})
 longhaul_source_digest(digest ${COPY})
 file(READ ${GENERATED} generated)
 if(NOT generated MATCHES ${digest})
