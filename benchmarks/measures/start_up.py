@@ -103,7 +103,7 @@ class PyTorchStartUp(StartUp):
         return [lambda: self.bench.run(self.bench.sliced(self.command()), START_TIMEOUT_S)]
 
     def measure(self) -> None:
-        added_time = partial(self.added_time, "pytorch_start_up", 7, 300)
+        added_time = partial(self.added_time, "pytorch_start_up", 5, 300)
         self.bench.judge("Added start-up of PyTorch, with a warm cache", "at most 300 ms", added_time)
         with tempfile.TemporaryDirectory() as cache:
             command = self.bench.sliced(self.command())

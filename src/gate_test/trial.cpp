@@ -76,8 +76,11 @@ Result<void> Trial::prepare(CUdevice device) {
   for (const slicing::Dimensions& grid :
        {slicing::Dimensions{kWidth, kHeight, depth}, {kWidth, count / kWidth, 1}, {count, 1, 1}})
     shapes_.push_back({.grid = grid, .block = {kProbeThreads, 1, 1}, .resident_blocks = wave});
-  if (sm_ >= machine_code::kHopper)
-    shapes_.emplace_back(slicing::GridShape(shapes_.back())).cluster = {2, 1, 1};
+  if (sm_ >= machine_code::kHopper) {
+    slicing::GridShape clustered = shapes_.back();
+    clustered.cluster = {2, 1, 1};
+    shapes_.push_back(clustered);
+  }
 
   if (done)
     done = check(digests_.create(api_, api_.cuMemAlloc_v2, count * sizeof(std::uint32_t)), "cuMemAlloc");

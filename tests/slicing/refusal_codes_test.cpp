@@ -28,8 +28,8 @@ std::vector<std::string> all_codes() {
 // Returns the text of the suites that provoke refusals. Others use some of the same words for other things.
 std::string refusal_tests() {
   std::string text;
-  for (const char* suite : {"api", "calls", "cli", "compat", "differential/fixtures", "faults", "image", "ordering",
-                            "machine_code", "python", "rewrite", "runtime"}) {
+  for (const char* suite : {"api", "calls", "cli", "compat", "differential/fixtures", "faults", "image",
+                            "ordering", "machine_code", "python", "rewrite", "runtime"}) {
     for (const auto& entry :
          std::filesystem::directory_iterator(std::filesystem::path(LONGHAUL_SOURCE_DIR "/tests") / suite)) {
       if (entry.is_regular_file()) text += platform::read_file(entry.path().string(), 1 << 24).value();
