@@ -305,9 +305,8 @@ TEST_F(LonghaulRun, LeavesClosedLibrariesAsTheyAre) {
   const auto launch = [&](const char* how, const char* file, const char* symbol) {
     const std::string library = folder_.path_of(file);
     std::filesystem::copy(LONGHAUL_BINARY_DIR "/tests/liblibrary_stand_in.so", library);
-    const auto result = run(
-        {"--slice", "stress"},
-        {LONGHAUL_PYTHON, "-S", LONGHAUL_SOURCE_DIR "/tests/runtime/library_user.py", how, library, symbol});
+    const std::string script = LONGHAUL_SOURCE_DIR "/tests/runtime/library_user.py";
+    const auto result = run({"--slice", "stress"}, {LONGHAUL_PYTHON, "-S", script, how, library, symbol});
     EXPECT_EQ(result.out, "102\n") << result.err;
     return kernels().at(0);
   };
