@@ -54,7 +54,7 @@ struct Parameters {
   std::uint32_t wave;
   // The last slice left this many slots to resume, of which some may be empty.
   std::uint32_t resumed;
-  std::uint32_t time_limit;  // The slice is over this many nanoseconds after Status::start.
+  std::uint32_t time_limit;  // The slice is over once more nanoseconds have passed since Status::start.
   std::uint32_t slot_count;
   std::uint32_t slot_bytes;
   std::uint32_t slot_shared_offset;

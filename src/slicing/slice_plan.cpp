@@ -178,7 +178,7 @@ SliceLaunch SlicePlan::next(std::uint64_t arena, nanoseconds length) {
       .batch = batch_,
       .wave = wave_,
       .resumed = used_slots_,
-      .time_limit = length == 0ns ? 0 : protocol::kStartBias + static_cast<std::uint32_t>(length.count()),
+      .time_limit = length == 0ns ? 0 : protocol::kStartBias + static_cast<std::uint32_t>(length.count()) - 1,
       .slot_count = slot_count(),
       .slot_bytes = static_cast<std::uint32_t>(layout_.slot_bytes),
       .slot_shared_offset = slot_shared_offset(shape_),

@@ -162,14 +162,11 @@ TEST(Survey, FractionTracksTheShareOfInstructions) {
     EXPECT_GT(seen.size(), 8);
     EXPECT_EQ(seen.back().survey.fraction, 1.0);
     std::set<std::uint64_t> digests;
-    for (std::size_t i = 0; i < seen.size(); ++i) {
-      const auto& [survey, truth] = seen[i];
+    for (const auto& [survey, truth] : seen) {
       EXPECT_TRUE(digests.insert(survey.digest).second);
       EXPECT_FALSE(survey.may_end_sooner);
       // On this device a last block runs faster once it is alone, as on a GPU it would not.
       if (truth < 0.1 || truth > (trial.blocks == 1 ? 0.9 : 0.7)) continue;
-      // Threads that end in the next slice may already be behind their loop, where they have no fraction.
-      if (trial.blocks > 1 && seen[i + 1].survey.suspended_threads < survey.suspended_threads) continue;
       const double fraction = survey.fraction.value_or(-1);
       const double error = ((1 - fraction) / fraction) / ((1 - truth) / truth);
       EXPECT_TRUE(std::abs(error - 1) < 0.2 || std::abs(fraction - truth) < 0.05 * truth)
