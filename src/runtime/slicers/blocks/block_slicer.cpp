@@ -19,6 +19,8 @@ constexpr Duration kStuckAfter = std::chrono::seconds(2);
 
 std::atomic<std::uint64_t> last_serial = 0;
 
+Duration probe_period(Duration length) { return std::max(length / 4, kShortestProbePeriod); }
+
 }  // namespace
 
 BlockSlicer::BlockSlicer(const Context& context, GatedLaunch launch, SavedLaunch& saved, Terms terms)
@@ -103,7 +105,7 @@ void BlockSlicer::add_running(const slicing::BlockSlice& slice, std::size_t plac
                       .place = place,
                       .stream = stream,
                       .launched = now,
-                      .next_probe = now + std::max(length_ / 4, kShortestProbePeriod)});
+                      .next_probe = now + probe_period(length_)});
 }
 
 Slicer::Progress BlockSlicer::poll() {
@@ -169,7 +171,7 @@ void BlockSlicer::watch(Running& running, TimePoint now) {
   } else if (now >= running.next_probe && (!running.seen_started || wants_overlap)) {
     start_probe(running);
     running.is_probing = true;
-    running.next_probe = now + std::max(length_ / 4, kShortestProbePeriod);
+    running.next_probe = now + probe_period(length_);
   }
 }
 

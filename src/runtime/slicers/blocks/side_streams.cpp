@@ -7,10 +7,9 @@ namespace longhaul::runtime {
 // After a failure the mirror holds zeros, which no slice that has started reports.
 Result<void> SideStreams::copy(std::size_t index, CUdeviceptr status) const {
   OwnedStream& stream = workspace_.side_streams.at(index);
-  if (auto made =
-          stream ? Result<void>() : api_.check(create_nonblocking_stream(api_, stream), "cuStreamCreate");
-      !made)
-    return made;
+  if (!stream) {
+    if (auto made = api_.check(create_nonblocking_stream(api_, stream), "cuStreamCreate"); !made) return made;
+  }
   std::fill_n(mirror_address(index), slicing::kStatusBytes, std::byte{0});
   workspace_.is_copying.at(index) = true;
   return api_.check(
