@@ -5,6 +5,8 @@
 
 #include "base/log.h"
 #include "platform/threads.h"
+#include "run_folder/own_page.h"
+#include "runtime/device/fault.h"
 
 namespace longhaul::runtime {
 namespace {
@@ -76,6 +78,13 @@ void Runtime::on_late_failure(CUresult result) {
   log_error("a call that waited behind a kernel failed with {}, so results are incomplete",
             api_.describe(result));
   run_stats_.mark_failed();
+}
+
+void Runtime::on_error(CUresult error) {
+  note_if_lasting(api_, error);
+  if (!run_folder::is_lasting_error(static_cast<int>(error))) return;
+  timer_.end_group();
+  timer_.collect();
 }
 
 // Stops the runtime's threads. A job in flight is not waited for, just as a native kernel is not. A static

@@ -49,6 +49,10 @@ class Runtime {
   // Wakes the background thread, so that it collects timings and graphs that are no longer used.
   void wake() { background_.wake(); }
 
+  // Call this before a hook returns an error to the program. If the device has failed, the run then fails,
+  // and the kernel in flight is recorded at once, since the program may end without running exit handlers.
+  void on_error(CUresult error);
+
   // Waits for all jobs, and then makes the program's call to unload the CUmodule or CUlibrary `handle`.
   CUresult unload(const void* handle, const OriginalCall& original);
   // Waits for all jobs, and then makes the program's call, which may destroy a context. `which` is called

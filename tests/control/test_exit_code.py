@@ -38,7 +38,14 @@ class DeviceFailure(Case):
                     self.assertEqual(guest.answer(), 700)
                     code, log = guest.finish()
                     self.assertEqual(code, 1)
-                    self.assertIn("the device failed with error 700", log)
+                    self.assertIn("count_up was in flight when the device failed with error 700", log)
+
+    def test_a_kernel_that_faults_before_its_launch_has_returned_is_named(self):
+        # The second event is the one that longhaul records behind the launch.
+        self.environment |= {"LONGHAUL_CPU_FAIL_WITH": "fault", "LONGHAUL_CPU_FAIL_CALL": "cuEventRecord:2"}
+        guest = self.start("--slice", "off")
+        self.assertEqual(guest("launch('count_up') or sync()"), 719)
+        self.assertIn("count_up was in flight when the device failed with error 719", guest.finish()[1])
 
     def test_it_need_not_come_from_a_kernel(self):
         self.environment |= {"LONGHAUL_CPU_FAIL_WITH": "fault"}

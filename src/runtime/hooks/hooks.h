@@ -80,7 +80,9 @@ CUresult with_runtime(const Original& original, const Body& body) {
   if (inside.is_nested()) return original();
   try {
     Runtime& runtime = Runtime::instance();
-    return watch_for_fault(runtime.api(), body(runtime));
+    const CUresult result = body(runtime);
+    if (result != CUDA_SUCCESS) runtime.on_error(result);
+    return result;
   } catch (const std::exception&) {
     return error_for_exception();
   }

@@ -5,6 +5,7 @@
 
 #include "base/demangle.h"
 #include "base/log.h"
+#include "run_folder/own_page.h"
 #include "runtime/device/wait_policy.h"
 
 namespace longhaul::runtime {
@@ -23,6 +24,12 @@ bool is_short(const run_folder::KernelStats* kernel) { return !kernel->refusal()
 bool shows_reset(CUresult state) {
   return state == CUDA_ERROR_CONTEXT_IS_DESTROYED || state == CUDA_ERROR_INVALID_CONTEXT ||
          state == CUDA_ERROR_INVALID_HANDLE;
+}
+
+// Returns whether an event's query will tell how the launch before it ended, given the result of its record.
+// A kernel may fault before the event is recorded, and the query then gives that fault.
+bool can_be_queried(CUresult recorded) {
+  return recorded == CUDA_SUCCESS || run_folder::is_lasting_error(static_cast<int>(recorded));
 }
 
 // Returns the kernel to blame if these took long together: the first that is not provably short, if any.
@@ -176,7 +183,7 @@ std::optional<LaunchTimer::Timing> LaunchTimer::begin(const Stream& stream, unsi
 
 void LaunchTimer::end(std::optional<Timing> timing, const Stream& stream, Watched launch) {
   if (timing && !launch.kernels.empty() &&
-      (launch.open || api_.cuEventRecord(timing->ended(), stream.handle) == CUDA_SUCCESS)) {
+      (launch.open || can_be_queried(api_.cuEventRecord(timing->ended(), stream.handle)))) {
     launch.timing = std::move(*timing);
     {
       const std::lock_guard lock(arriving_);
