@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Measures pause, cancel, time left, --duty and interrupts on a GPU, in about a minute.
+"""Measures pause, cancel, time left, --duty, interrupts and the cost of progress on a GPU, in two minutes.
 
     benchmarks/control.py build/bin/longhaul FOLDER_OF_BUILT_WORKLOADS
 
@@ -13,6 +13,7 @@ import importlib
 import json
 import os
 import random
+import re
 import select
 import signal
 import statistics
@@ -141,8 +142,9 @@ class Guest:
 
 
 class Benchmark:
-    def __init__(self, longhaul: str, workloads: Path, device: str, folder: Path) -> None:
+    def __init__(self, longhaul: str, workloads: Path, device: str, folder: Path, baseline: str) -> None:
         self.longhaul, self.workloads, self.device, self.folder = longhaul, workloads, device, folder
+        self.baseline = baseline
         self.failures = 0
 
     def check(self, holds: bool, text: str) -> None:
@@ -281,10 +283,27 @@ class Benchmark:
             f"an interrupt in CuPy: {raised} after {took:.1f} ms; its array then summed to {total}",
         )
 
+    def whole_run_progress(self) -> None:
+        program = [str(self.workloads / "many_launches"), "0.01" if self.device == "cpu" else "4"]
+        watched = self.under_longhaul("--progress", "plain", "--heartbeat", "100ms")
+        unwatched = [self.baseline or self.longhaul, *self.under_longhaul("--quiet")[1:]]
+
+        def loop_ms(prefix: list[str]) -> float:
+            done = subprocess.run(prefix + program, capture_output=True, text=True, timeout=60, check=True)
+            assert prefix is unwatched or self.device == "cpu" or " launches at " in done.stderr, done.stderr
+            return float(re.findall(r"elapsed_ms (\S+)", done.stderr)[0])
+
+        ratio = statistics.median(loop_ms(watched) / loop_ms(unwatched) for _ in range(11))
+        self.check(
+            ratio <= 1.01,
+            f"whole-run progress adds {ratio - 1:+.2%} to many_launches, against {unwatched[0]} with --quiet",
+        )
+
     def run(self) -> int:
         steps: list[tuple[Callable[..., None], list[object]]] = [(self.latency, [50]), (self.latency, [5])]
         steps += [(self.time_left, [name]) for name in WORKLOADS]
-        steps += [(step, []) for step in [self.duty] + [self.interrupt, self.lock] * (self.device != "cpu")]
+        steps += [(step, []) for step in [self.duty, self.whole_run_progress]]
+        steps += [(step, []) for step in [self.interrupt, self.lock] if self.device != "cpu"]
         for step, arguments in steps:
             try:
                 step(*arguments)
@@ -298,11 +317,16 @@ def main() -> int:
     parser.add_argument("longhaul")
     parser.add_argument("workloads", type=Path)
     parser.add_argument("--device", default="auto", help="cpu tries the script itself, without a GPU")
+    parser.add_argument("--baseline", default="", help="another longhaul, to measure progress against")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         os.environ["LONGHAUL_RUNTIME_DIR"] = folder  # Other runs are out of reach.
         return Benchmark(
-            arguments.longhaul, arguments.workloads.resolve(), arguments.device, Path(folder)
+            arguments.longhaul,
+            arguments.workloads.resolve(),
+            arguments.device,
+            Path(folder),
+            arguments.baseline,
         ).run()
 
 

@@ -2,7 +2,7 @@
 # threads share are compiled again. The rest is this build's own code, in which the sanitizer still sees locks.
 
 set(races ${PROJECT_BINARY_DIR}/races)
-set(unshared_layers ptx image machine_code store interpreter slicing rewrite doctor)
+set(unshared_layers ptx image machine_code store interpreter slicing rewrite control doctor)
 
 # Adds to longhaul_races an instrumented copy of TARGET, and of each layer that it links.
 function(longhaul_instrument_for_races target)

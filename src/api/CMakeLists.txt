@@ -10,7 +10,7 @@ function(longhaul_public_library name)
   target_link_libraries(longhaul_runtime_library PRIVATE longhaul_${name})
 endfunction()
 
-longhaul_public_library(api longhaul_runtime longhaul_doctor)
+longhaul_public_library(api longhaul_runtime longhaul_control longhaul_doctor)
 
 # What programs link. They bring their own CUDA runtime, static or shared.
 add_library(longhaul_longhaul INTERFACE)

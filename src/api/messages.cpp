@@ -19,7 +19,8 @@ bool pass_message_on(const std::string& line) {
                              platform::get_environment("LONGHAUL_LOG") == "warnings";
   const std::lock_guard lock(message_mutex);
   if (message_callback) message_callback(line.c_str(), message_user);
-  return prints;
+  // The process may have become a run of its own since the first message.
+  return prints || run_folder::is_under_run();
 }
 
 [[maybe_unused]] const bool kMessagesFiltered = (set_log_filter(pass_message_on), true);

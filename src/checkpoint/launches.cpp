@@ -191,6 +191,9 @@ CUresult Launches::run(const Pass& proceed, std::string& output) {
     is_slow_and_unsliced = may_wait_for_later_call && session_.is_covered() && !do_waiters_end(context);
     return launched;
   });
+  // The journal would give the refusal to every later run.
+  if (result == static_cast<CUresult>(runtime::kCancelledError) && !session_.is_replaying())
+    session_.give_up("what follows a launch that was cancelled");
   if (is_slow_and_unsliced) check_for_spinning(runtime::Spinning::Perhaps, kOverlapPatience);
   if (!session_.is_covered()) return result;
   const CUresult ended = step.unlocked([&] { return session_.api().cuCtxSynchronize(); });

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "platform/threads.h"
+#include "run_folder/own_page.h"
 
 namespace longhaul::checkpoint {
 namespace {
@@ -167,6 +168,7 @@ void Saver::let_device_go_on() {
 
 void Saver::conclude(const Result<void>& saved, const Summary& summary) {
   if (saved) log_debug("checkpoint: saved work {}", summary.work);
+  if (saved) run_folder::own_run_page().last_save = std::chrono::steady_clock::now();
   if (!saved && !failing_)
     log_warning("no checkpoint was saved: {}. longhaul will try again", saved.error().message);
   if (saved && failing_) log_note("checkpoints are being saved again");

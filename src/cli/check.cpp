@@ -6,10 +6,10 @@
 #include "check/report.h"
 #include "cli/check_machine.h"
 #include "cli/commands.h"
-#include "cli/run/frameworks.h"
 #include "cli/system_command.h"
 #include "platform/paths.h"
 #include "platform/terminal.h"
+#include "run_folder/frameworks.h"
 
 namespace longhaul::cli {
 namespace {
@@ -75,7 +75,7 @@ Result<int> check_command(const CheckArguments& arguments) {
   const check::Machine machine = describe_machine(*device);
   if (const auto ready = use_device(*command, *program, *device); !ready)
     return tl::unexpected(ready.error());
-  prepare_frameworks(*command, *program, false);
+  run_folder::prepare_frameworks(*command, *program, false);
 
   auto runner = check::Runner::create(std::move(*command), *settings);
   if (!runner) return tl::unexpected(runner.error());

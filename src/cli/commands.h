@@ -59,6 +59,7 @@ struct RunArguments {
   std::string batching;
   std::string report;
   std::string timeout;
+  std::string time_limit;
   std::string duty;
   std::string trace;
   std::string progress = "auto";
@@ -73,6 +74,7 @@ struct RunArguments {
   bool checkpoint_test = false;
   bool quiet = false;
   bool strict = false;
+  bool summary = false;
   std::vector<std::string> command;  // The program and its arguments; never empty.
 };
 Result<int> run_command(const RunArguments& arguments);

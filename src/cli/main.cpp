@@ -68,9 +68,13 @@ CLI::App* add_run(CLI::App& app, RunArguments& arguments) {
       ->type_name("MODE");
   run->add_option("--report", arguments.report, "Write what happened to each kernel, as JSON")
       ->type_name("FILE");
+  run->add_flag("--summary", arguments.summary, "End with a table of the kernels that took the most time");
   run->add_flag("--strict", arguments.strict, "Fail the launch of a kernel that cannot be sliced");
   add_allow(*run, arguments.allowed);
   run->add_option("--timeout", arguments.timeout, "Cancel a kernel that runs longer")->type_name("DURATION");
+  run->add_option("--time-limit", arguments.time_limit,
+                  "End the whole run after this long, with exit code 124")
+      ->type_name("DURATION");
   run->add_option(
          "--interrupt", arguments.interrupt,
          "Leave the first Ctrl-C to the program's handler (program), or cancel kernels at once (cancel)")
@@ -80,7 +84,7 @@ CLI::App* add_run(CLI::App& app, RunArguments& arguments) {
       ->type_name("PERCENT");
   run->add_option("--trace", arguments.trace, "Write a timeline of kernels and slices, for Perfetto")
       ->type_name("FILE");
-  run->add_option("--progress", arguments.progress, "How to show long kernels on stderr: auto, plain or json")
+  run->add_option("--progress", arguments.progress, "How to show progress on stderr: auto, plain or json")
       ->type_name("STYLE")
       ->capture_default_str();
   run->add_option("--heartbeat", arguments.heartbeat, "The time between plain lines (60s) or JSON lines (1s)")
@@ -262,11 +266,12 @@ Result<int> dispatch(int argc, char** argv) {
   const CLI::App* run = add_run(app, run_arguments);
   CheckArguments check_arguments;
   const CLI::App* check = add_check(app, check_arguments);
-  CLI::App* status = add_control(app, "status", "Show the long kernels of your runs", control_arguments);
+  CLI::App* status = add_control(app, "status", "Show the progress of your runs", control_arguments);
   status->add_flag("--json", control_arguments.json, "Print JSON");
-  const CLI::App* pause = add_control(app, "pause", "Hold a run's kernels between slices", control_arguments);
+  const CLI::App* pause = add_control(app, "pause", "Hold a run's kernels and launches", control_arguments);
   const CLI::App* resume = add_control(app, "resume", "Let a paused run go on", control_arguments);
-  const CLI::App* cancel = add_control(app, "cancel", "End a run's long kernels early", control_arguments);
+  const CLI::App* cancel =
+      add_control(app, "cancel", "End a run's long kernels, or else the run", control_arguments);
   const CLI::App* inspect = add_inspect(app, inspect_arguments);
   add_rewrite(app, rewrite_arguments);
   DoctorArguments doctor_arguments;

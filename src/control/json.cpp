@@ -57,6 +57,23 @@ Json kernel_json(const LongKernel& kernel) {
           {"places", std::move(places)}};
 }
 
+Json run_object(const RunStatus& run) {
+  const RunProgress& progress = run.progress;
+  Json kernels = Json::array();
+  for (const LongKernel& kernel : run.kernels) kernels.push_back(kernel_json(kernel));
+  return {{"pid", run.id},
+          {"command", run.command},
+          {"paused", progress.is_paused},
+          {"kernels", std::move(kernels)},
+          {"elapsed_s", in_seconds(progress.elapsed)},
+          {"launches", progress.launches},
+          {"launches_per_s", progress.launches_per_second},
+          {"busy", progress.busy_share},
+          {"top_kernel", text_or_null(demangle(progress.top_kernel))},
+          {"since_save_s", progress.since_save ? Json(in_seconds(*progress.since_save)) : Json()},
+          {"held_launches", run.held_launches}};
+}
+
 // Writes events as text, since a million of them as Json values would take gigabytes.
 class Timeline {
  public:
@@ -129,16 +146,11 @@ class Timeline {
 
 std::string status_json(const std::vector<Run>& runs) {
   Json list = Json::array();
-  for (const Run& run : runs) {
-    Json kernels = Json::array();
-    for (const LongKernel& kernel : long_kernels(run.processes())) kernels.push_back(kernel_json(kernel));
-    list.push_back({{"pid", run.id},
-                    {"command", run.page().command.get()},
-                    {"paused", run.page().paused.load()},
-                    {"kernels", std::move(kernels)}});
-  }
+  for (const Run& run : runs) list.push_back(run_object(run.status()));
   return dump({{"runs", std::move(list)}}, 2) + "\n";
 }
+
+std::string run_json(const RunStatus& run) { return dump(run_object(run)); }
 
 std::string progress_json(const LongKernel& kernel) { return dump(kernel_json(kernel)) + "\n"; }
 

@@ -1,4 +1,4 @@
-// Long kernels and traces, described for programs.
+// Runs, long kernels and traces, described for programs.
 #pragma once
 
 #include <string>
@@ -11,6 +11,9 @@ namespace longhaul::control {
 
 // What `longhaul status --json` prints.
 std::string status_json(const std::vector<Run>& runs);
+
+// One of its runs.
+std::string run_json(const RunStatus& run);
 
 // One line of `longhaul run --progress json`.
 std::string progress_json(const LongKernel& kernel);

@@ -19,6 +19,14 @@ constexpr Duration kPlainHeartbeat = std::chrono::seconds(60);
 constexpr Duration kJsonHeartbeat = std::chrono::seconds(1);
 constexpr Duration kShortestLookPeriod = std::chrono::milliseconds(1);
 constexpr Duration kLongestLookPeriod = std::chrono::milliseconds(100);
+constexpr Duration kReadingPeriod = std::chrono::milliseconds(500);
+// The whole run is shown once it has made this many launches, until it has made none for this long.
+constexpr std::uint64_t kLaunchesWorthShowing = 8;
+constexpr Duration kLongestIdleShown = std::chrono::seconds(10);
+// A stopped program is killed if it goes on launching for this long after its first error.
+constexpr Duration kTimeToHeedStop = std::chrono::seconds(2);
+// After --time-limit, it has this long to end, whatever it does.
+constexpr Duration kTimeToEnd = std::chrono::seconds(10);
 
 }  // namespace
 
@@ -32,7 +40,13 @@ Monitor::Monitor(const Run& run, ProgressOptions options)
 }
 
 Duration Monitor::update_progress() {
+  const TimePoint now = steady_now();
+  if (options_.time_limit && now - run_.page().started >= options_.time_limit) {
+    run_.page().stop = run_folder::RunPage::Stop::TimeLimit;
+    run_.page().paused = false;
+  }
   resume_if_out_of_reach();
+  follow_progress(now);
   const std::vector<LongKernel> all = long_kernels(run_.processes());
   warn_of_timeouts(all);
   std::vector<LongKernel> shown;
@@ -43,27 +57,65 @@ Duration Monitor::update_progress() {
   }
   if (options_.style == Style::Auto) {
     draw(shown);
-  } else if (options_.style != Style::None && !shown.empty()) {
+  } else if (options_.style != Style::None &&
+             (!shown.empty() || (options_.style == Style::Plain && shows_whole_run(now)))) {
     beat(shown);
   }
   return std::clamp(heartbeat_ / 4, kShortestLookPeriod, kLongestLookPeriod);
 }
 
+// The progress is read even if it is not shown, so that `longhaul status` has recent rates.
+void Monitor::follow_progress(TimePoint now) {
+  if (now < next_reading_ && progress_.is_paused == run_.page().paused) return;
+  next_reading_ = now + std::min(kReadingPeriod, std::max(heartbeat_, kLongestLookPeriod));
+  const std::uint64_t earlier = progress_.launches;
+  progress_ = run_.progress();
+  if (progress_.launches > earlier) last_launch_ = now;
+}
+
+bool Monitor::shows_whole_run(TimePoint now) const {
+  return progress_.launches >= kLaunchesWorthShowing &&
+         progress_.elapsed >= std::min(kWorthShowing, heartbeat_) &&
+         (progress_.is_paused || progress_.busy_share > 0 || now - last_launch_ < kLongestIdleShown);
+}
+
+bool Monitor::ends_program() {
+  using Stop = run_folder::RunPage::Stop;
+  const Stop stop = run_.page().stop;
+  if (stop == Stop::None || has_ended_program_) return has_ended_program_;
+  const TimePoint now = steady_now();
+  const TimePoint last_cancel = run_.page().last_cancel;
+  if (!stopped_) stopped_ = now;
+  if (!first_cancel_ && last_cancel >= stopped_) first_cancel_ = last_cancel;
+  const bool goes_on = first_cancel_ && last_cancel - *first_cancel_ >= kTimeToHeedStop;
+  has_ended_program_ = goes_on || (stop == Stop::TimeLimit && now - *stopped_ >= kTimeToEnd);
+  if (has_ended_program_) {
+    platform::try_write_to_stderr(
+        goes_on ? "longhaul: the program goes on launching kernels in spite of its errors, so it is killed\n"
+                : fmt::format("longhaul: the program has not ended {} after --time-limit, so it is killed\n",
+                              format_duration(kTimeToEnd)));
+  }
+  return has_ended_program_;
+}
+
 void Monitor::draw(const std::vector<LongKernel>& kernels) {
-  if (kernels.empty() || !platform::terminal_is_free()) {
+  if ((kernels.empty() && !shows_whole_run(steady_now())) || !platform::terminal_is_free()) {
     footer_.hide();
     return;
   }
   const platform::TerminalSize size = platform::terminal_size();
-  footer_.show(progress_line(kernels, static_cast<std::size_t>(size.columns) - 1), size);
+  const std::size_t columns = static_cast<std::size_t>(size.columns) - 1;
+  footer_.show(kernels.empty() ? progress_line(progress_, columns) : progress_line(kernels, columns), size);
 }
 
 void Monitor::beat(const std::vector<LongKernel>& kernels) {
   const auto now = std::chrono::steady_clock::now();
-  if (!next_beat_) next_beat_ = on_terminal_ ? now : now - kernels.front().elapsed + heartbeat_;
+  const Duration elapsed = kernels.empty() ? progress_.elapsed : kernels.front().elapsed;
+  if (!next_beat_) next_beat_ = on_terminal_ ? now : now - elapsed + heartbeat_;
   if (now < *next_beat_) return;
   // In a file we can see that the program is in the middle of a line, and wait for its end.
   if (platform::stderr_ends_mid_line()) return;
+  if (kernels.empty()) platform::try_write_to_stderr(fmt::format("longhaul: {}\n", describe_run(progress_)));
   for (const LongKernel& kernel : kernels) {
     platform::try_write_to_stderr(options_.style == Style::Json
                                       ? progress_json(kernel)

@@ -1,4 +1,4 @@
-// What `longhaul run` shows on stderr while the program runs.
+// What `longhaul run` does while the program runs: it shows progress on stderr, and enforces a stop.
 #pragma once
 
 #include <chrono>
@@ -20,6 +20,7 @@ struct ProgressOptions {
   Style style = Style::Auto;
   std::optional<Duration> heartbeat;  // Between plain or JSON lines.
   std::optional<Duration> timeout;    // To warn of a kernel that it cannot cancel.
+  std::optional<Duration> time_limit;
 };
 
 class Monitor : public platform::ChildMonitor {
@@ -29,8 +30,11 @@ class Monitor : public platform::ChildMonitor {
   Duration update_progress() override;
   void on_interrupt(const std::function<bool(int)>& reached) override;
   void on_stop() override { footer_.hide(); }
+  bool ends_program() override;
 
  private:
+  void follow_progress(TimePoint now);
+  bool shows_whole_run(TimePoint now) const;
   void draw(const std::vector<LongKernel>& kernels);
   void beat(const std::vector<LongKernel>& kernels);
   void resume_if_out_of_reach() const;
@@ -43,6 +47,12 @@ class Monitor : public platform::ChildMonitor {
   Footer footer_;
   std::optional<std::chrono::steady_clock::time_point> next_beat_;
   std::set<std::string> warned_;
+  RunProgress progress_;
+  TimePoint next_reading_;
+  TimePoint last_launch_;                  // The count of launches was last seen to grow at this time.
+  std::optional<TimePoint> stopped_;       // RunPage::stop was first seen at this time.
+  std::optional<TimePoint> first_cancel_;  // The program was first seen to have been told of it at this time.
+  bool has_ended_program_ = false;
 };
 
 }  // namespace longhaul::control

@@ -14,6 +14,31 @@ using State = run_folder::JobStatus::State;
 // Over twice the longest slice.
 constexpr Duration kAnswerPatience = std::chrono::seconds(5);
 constexpr Duration kAnswerPollPeriod = std::chrono::microseconds(200);
+// A request waits this long for a kernel that is not sliced to end, and a cancel for the next launch.
+constexpr Duration kLaunchPatience = std::chrono::seconds(1);
+// A program that is making launches comes to the next within this time.
+constexpr Duration kLaunchGap = std::chrono::milliseconds(20);
+
+void wait_briefly(Duration patience, const std::function<bool()>& is_done) {
+  const TimePoint deadline = steady_now() + patience;
+  while (!is_done() && steady_now() < deadline) std::this_thread::sleep_for(kAnswerPollPeriod);
+}
+
+bool has_long_unsliced(const Process& process) {
+  return std::ranges::any_of(long_kernels(process.id, process.page()), [](const LongKernel& kernel) {
+    return !kernel.status.method && kernel.elapsed >= kLaunchPatience;
+  });
+}
+
+bool holds_launch(const Process& process) { return process.page().held_launches > 0; }
+
+bool is_paused(const LongKernel& kernel) { return kernel.status.state == State::Paused; }
+
+std::uint32_t count_cancelled(const std::vector<Process>& processes) {
+  std::uint32_t sum = 0;
+  for (const Process& process : processes) sum += process.page().cancelled_jobs;
+  return sum;
+}
 
 // Until `has_answered` holds for each process that still lives.
 void await_answers(const std::vector<Process>& processes,
@@ -64,6 +89,67 @@ std::string list_runs(const std::vector<Run>& runs) {
   return list;
 }
 
+void end_pause(const Target& target) {
+  if (!target.process || std::ranges::none_of(long_kernels(target.run.processes()), is_paused))
+    target.run.page().paused = false;
+}
+
+// Returns an empty answer if all the kernels ended first.
+Answer cancel_long_kernels(const Target& target, const std::vector<Process>& processes,
+                           const std::vector<LongKernel>& kernels) {
+  Answer answer;
+  const std::uint32_t earlier = count_cancelled(processes);
+  for (const Process& process : processes) ++process.page().cancel_requests;
+  const auto has_ended = [&](const Process& process) {
+    return !lists_any(process, kernels, [](State) { return true; });
+  };
+  await_answers(processes, has_ended, answer);
+  end_pause(target);
+  const std::uint32_t count = count_cancelled(processes) - earlier;
+  if (!answer.not_done.empty() || count == 0) return answer;
+  if (count < kernels.size()) {
+    answer.done.push_back(
+        fmt::format("cancelled {} of {} kernels; the others ended first", count, kernels.size()));
+    return answer;
+  }
+  for (const LongKernel& kernel : kernels)
+    answer.done.push_back(
+        fmt::format("cancelled {} in process {}", kernel.status.name.get(), kernel.process));
+  return answer;
+}
+
+Answer cancel_launches(const Target& target, const std::vector<Process>& processes) {
+  run_folder::RunPage& run = target.run.page();
+  const bool stops = !target.process && !run.is_session;
+  const std::uint32_t earlier = count_cancelled(processes);
+  if (stops) {
+    auto none = run_folder::RunPage::Stop::None;
+    run.stop.compare_exchange_strong(none, run_folder::RunPage::Stop::Cancel);
+  } else {
+    for (const Process& process : processes) process.page().cancel_jobs_or_next_launch();
+  }
+  end_pause(target);
+  const auto is_taken = [&] { return count_cancelled(processes) != earlier; };
+  wait_briefly(kLaunchPatience, is_taken);
+  // The request must not wait for a session that is idle, whose next command it would fail.
+  bool stands = stops;
+  for (const Process& process : processes) {
+    const bool is_at_work = process.page().timed_launches > 0;
+    if (!is_at_work) process.page().refuses_next_launch = false;
+    stands = stands || is_at_work;
+  }
+  if (is_taken()) {
+    return {.done = {stops ? fmt::format("cancelled run {}: it can launch no more kernels", target.run.id)
+                           : fmt::format("cancelled a launch in run {}", target.run.id)}};
+  }
+  Answer answer;
+  within_reach(long_kernels(processes), "cancel", answer);
+  answer.not_done.push_back(
+      fmt::format("no launch came in {}, so nothing was cancelled{}", format_duration(kLaunchPatience),
+                  stands ? " yet; the request stands, and the next launch will fail" : ""));
+  return answer;
+}
+
 }  // namespace
 
 Result<Target> choose_target(std::optional<int> id) {
@@ -80,23 +166,33 @@ Result<Target> choose_target(std::optional<int> id) {
 
 Answer pause(const Target& target) {
   Answer answer;
-  const auto reachable = within_reach(long_kernels(target.run.processes()), "pause", answer);
-  const bool all_sliced = answer.not_done.empty();
-  if (!all_sliced && reachable.empty()) return answer;
-
   target.run.page().paused = true;
   const auto processes = target.run.processes();
+  // The last brief launches cannot be seen to end until the program has come to its next call.
+  wait_briefly(kLaunchGap, [&] {
+    return std::ranges::any_of(processes, holds_launch) || !long_kernels(processes).empty();
+  });
   const auto has_paused = [&](const Process& process) {
-    if (all_sliced) return process.page().busy_jobs == 0;
-    return !lists_any(process, reachable, [](State state) { return state != State::Paused; });
+    if (!has_long_unsliced(process))
+      return process.page().busy_jobs == 0 && process.page().timed_launches == 0;
+    const auto kernels = long_kernels(process.id, process.page());
+    return std::ranges::all_of(kernels, [&](const LongKernel& kernel) {
+      return !kernel.status.method || is_paused(kernel) || may_be_queued(kernel, kernels);
+    });
   };
   await_answers(processes, has_paused, answer);
-  for (const LongKernel& kernel : long_kernels(target.run.processes())) {
-    if (kernel.status.state == State::Paused)
+  const auto kernels = long_kernels(target.run.processes());
+  within_reach(kernels, "pause", answer);
+  for (const LongKernel& kernel : kernels) {
+    if (is_paused(kernel))
       answer.done.push_back(fmt::format("paused {} in process {}", kernel.status.name.get(), kernel.process));
   }
-  if (answer.done.empty() && answer.not_done.empty())
-    answer.done.push_back(fmt::format("paused run {}: its next sliced kernel will wait", target.run.id));
+  if (!answer.not_done.empty()) {
+    answer.not_done.emplace_back(
+        "the GPU is still in use, but later launches will wait for `longhaul resume`");
+  } else if (answer.done.empty()) {
+    answer.done.push_back(fmt::format("paused run {}: its next launch will wait", target.run.id));
+  }
   return answer;
 }
 
@@ -105,12 +201,12 @@ Answer resume(const Target& target) {
   const auto processes = target.run.processes();
   const auto kernels = long_kernels(processes);
   if (!target.run.page().paused.exchange(false)) {
-    within_reach(kernels, "pause or resume", answer);
     answer.done.push_back(fmt::format("run {} is not paused", target.run.id));
     return answer;
   }
   const auto has_resumed = [&](const Process& process) {
-    return !lists_any(process, kernels, [](State state) { return state == State::Paused; });
+    return !holds_launch(process) &&
+           !lists_any(process, kernels, [](State state) { return state == State::Paused; });
   };
   await_answers(processes, has_resumed, answer);
   if (answer.not_done.empty()) answer.done.push_back(fmt::format("resumed run {}", target.run.id));
@@ -118,45 +214,14 @@ Answer resume(const Target& target) {
 }
 
 Answer cancel(const Target& target) {
-  Answer answer;
   auto processes = target.run.processes();
   std::erase_if(processes,
                 [&](const Process& process) { return target.process && process.id != target.process; });
-  const auto reachable = within_reach(long_kernels(processes), "cancel", answer);
-  if (reachable.empty()) {
-    if (answer.not_done.empty())
-      answer.not_done.emplace_back("no long kernel is running; nothing was cancelled");
-    return answer;
-  }
-
-  const auto cancelled_jobs = [&] {
-    std::uint32_t sum = 0;
-    for (const Process& process : processes) sum += process.page().cancelled_jobs;
-    return sum;
-  };
-  const std::uint32_t earlier = cancelled_jobs();
-  for (const Process& process : processes) ++process.page().cancel_requests;
-  const std::size_t refusals = answer.not_done.size();
-  const auto has_ended = [&](const Process& process) {
-    return !lists_any(process, reachable, [](State) { return true; });
-  };
-  await_answers(processes, has_ended, answer);
-  const auto is_paused = [](const LongKernel& kernel) { return kernel.status.state == State::Paused; };
-  if (!target.process || std::ranges::none_of(long_kernels(target.run.processes()), is_paused))
-    target.run.page().paused = false;
-  if (answer.not_done.size() > refusals) return answer;
-
-  const std::uint32_t count = cancelled_jobs() - earlier;
-  if (count == 0) {
-    answer.not_done.push_back(reachable.front().status.name.get() + " ended first; nothing was cancelled");
-  } else if (count < reachable.size()) {
-    answer.done.push_back(
-        fmt::format("cancelled {} of {} kernels; the others ended first", count, reachable.size()));
-  } else {
-    for (const LongKernel& kernel : reachable)
-      answer.done.push_back(
-          fmt::format("cancelled {} in process {}", kernel.status.name.get(), kernel.process));
-  }
+  Answer unsliced;
+  const auto reachable = within_reach(long_kernels(processes), "cancel", unsliced);
+  Answer answer = reachable.empty() ? Answer() : cancel_long_kernels(target, processes, reachable);
+  if (answer.done.empty() && answer.not_done.empty()) return cancel_launches(target, processes);
+  answer.not_done.insert(answer.not_done.begin(), unsliced.not_done.begin(), unsliced.not_done.end());
   return answer;
 }
 

@@ -1,6 +1,7 @@
 #include "control/runs.h"
 
 #include <algorithm>
+#include <iterator>
 
 #include "base/log.h"
 #include "platform/file.h"
@@ -64,12 +65,17 @@ Result<platform::TemporaryFolder> make_run_folder(const std::string& root) {
 
 }  // namespace
 
+std::vector<LongKernel> long_kernels(int process, const run_folder::StatusPage& page) {
+  std::vector<LongKernel> kernels;
+  for (const run_folder::JobStatus& status : page.statuses())
+    kernels.push_back({process, status.elapsed(std::chrono::steady_clock::now()), status});
+  return kernels;
+}
+
 std::vector<LongKernel> long_kernels(const std::vector<Process>& processes) {
   std::vector<LongKernel> kernels;
-  for (const Process& process : processes) {
-    for (const run_folder::JobStatus& status : process.page().statuses())
-      kernels.push_back({process.id, status.elapsed(std::chrono::steady_clock::now()), status});
-  }
+  for (const Process& process : processes)
+    std::ranges::copy(long_kernels(process.id, process.page()), std::back_inserter(kernels));
   std::ranges::sort(kernels, {}, [](const LongKernel& kernel) { return kernel.status.id; });
   return kernels;
 }
@@ -95,6 +101,13 @@ std::vector<Process> Run::processes() const {
     }
   }
   return living;
+}
+
+RunStatus Run::status() const {
+  const std::vector<Process> living = processes();
+  RunStatus found = {id, page().command.get(), progress(), long_kernels(living)};
+  for (const Process& process : living) found.held_launches += process.page().held_launches;
+  return found;
 }
 
 std::vector<run_folder::JobStatus> Run::left_unfinished() const {
@@ -128,6 +141,7 @@ Result<OwnRun> OwnRun::create(const std::vector<std::string>& command, bool must
   std::string words;
   for (const std::string& word : command) words += (words.empty() ? "" : " ") + word;
   page.command.set(words);
+  page.started = steady_now();
   const std::string_view bytes(reinterpret_cast<const char*>(&page), sizeof page);
   const auto fill = [&](platform::TemporaryFolder folder) { return create_in(std::move(folder), bytes); };
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/result.h"
+#include "control/progress.h"
 #include "platform/shared_file.h"
 #include "platform/temporary_folder.h"
 #include "run_folder/status_page.h"
@@ -31,6 +32,16 @@ struct LongKernel {
 
 // Oldest first.
 std::vector<LongKernel> long_kernels(const std::vector<Process>& processes);
+std::vector<LongKernel> long_kernels(int process, const run_folder::StatusPage& page);
+
+// What `status` shows of one run.
+struct RunStatus {
+  int id = 0;
+  std::string command;
+  RunProgress progress;
+  std::vector<LongKernel> kernels;
+  std::uint32_t held_launches = 0;
+};
 
 // A job that is yet to end a slice, beside a kernel that is not sliced, may be waiting behind that one.
 bool may_be_queued(const LongKernel& kernel, const std::vector<LongKernel>& all);
@@ -39,8 +50,11 @@ struct Run {
   run_folder::RunPage& page() const { return *static_cast<run_folder::RunPage*>(file.data()); }
   // Those that live now. It removes the status pages of those that ended with no kernel in flight.
   std::vector<Process> processes() const;
+  RunProgress progress() const { return read_progress(page(), folder, steady_now()); }
   // The kernels that were in flight when their process ended.
   std::vector<run_folder::JobStatus> left_unfinished() const;
+
+  RunStatus status() const;
 
   // Of `longhaul run`. If that was killed, of a process that outlived it.
   int id = 0;
@@ -59,6 +73,10 @@ class OwnRun {
   static Result<OwnRun> create(const std::vector<std::string>& command, bool must_outlast_login = false);
 
   const Run& run() const { return run_; }
+  // This is for an object that is never destroyed.
+  void remove_folder() const {
+    if (folder_) platform::remove_folder(folder_->path());
+  }
 
  private:
   OwnRun(std::optional<platform::TemporaryFolder> folder, Run run)

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 
+#include "base/demangle.h"
 #include "base/text.h"
 
 namespace longhaul::control {
@@ -18,6 +20,18 @@ std::string format_years(double years) {
     if (years < 999.5) return fmt::format("{:.3g} {} years", years, word);
   }
   return fmt::format("{:.1e} years", years * 1e12);
+}
+
+// Other characters have widths that only the terminal knows.
+std::string in_ascii(std::string text) {
+  std::ranges::replace_if(text, [](unsigned char c) { return c > '~'; }, '?');
+  return text;
+}
+
+std::string format_count(std::uint64_t count) {
+  std::string text = std::to_string(count);
+  for (std::size_t at = text.size(); at > 3;) text.insert(at -= 3, ",");
+  return text;
 }
 
 std::string outlook(const LongKernel& kernel) {
@@ -95,22 +109,67 @@ std::string progress_line(const std::vector<LongKernel>& kernels, std::size_t co
   constexpr std::size_t kLeastName = 12;
   std::string rest = ": " + describe_progress(kernels.front());
   if (kernels.size() > 1) rest += fmt::format(" (+{} more)", kernels.size() - 1);
-  // Other characters have widths that only the terminal knows.
-  std::string name = printable(kernels.front().status.name.get());
-  std::ranges::replace_if(name, [](unsigned char c) { return c > '~'; }, '?');
+  std::string name = in_ascii(printable(kernels.front().status.name.get()));
   if (name.size() + rest.size() > columns) name = name.substr(0, name.rfind('('));
   return shorten(shorten(name, std::max(columns, rest.size() + kLeastName) - rest.size()) + rest, columns);
+}
+
+std::string describe_run(const RunProgress& progress) {
+  const double rate = progress.launches_per_second;
+  std::string text =
+      fmt::format("{}{} elapsed, {} {} at {}/s, GPU {:.0f}% busy", progress.is_paused ? "paused, " : "",
+                  format_span(in_seconds(progress.elapsed)), format_count(progress.launches),
+                  progress.launches == 1 ? "launch" : "launches",
+                  rate < 9.95 ? fmt::format("{:.1f}", rate)
+                              : format_count(static_cast<std::uint64_t>(std::llround(rate))),
+                  progress.busy_share * 100);
+  if (progress.since_save)
+    text += fmt::format(", saved {} ago", format_span(in_seconds(*progress.since_save)));
+  if (!progress.top_kernel.empty()) text += ", top kernel " + printable(short_name(progress.top_kernel));
+  return text;
+}
+
+std::string progress_line(const RunProgress& progress, std::size_t columns) {
+  return shorten(in_ascii(describe_run(progress)), columns);
+}
+
+std::vector<std::string> summary_table(std::vector<run_folder::StatsRow> kernels) {
+  constexpr std::size_t kMostRows = 10;
+  std::ranges::stable_sort(kernels, std::greater(), [](const auto& row) { return row.counts.total_ns; });
+  std::vector<std::string> lines;
+  const auto add = [&](const auto&... cells) {
+    lines.push_back(fmt::format("{:<8} {:>11} {:>9} {:>9}  {}", cells...));
+  };
+  const auto add_counts = [&](std::string_view method, const run_folder::Counts& counts,
+                              const std::string& name) {
+    const auto time = [&](std::uint64_t ns) {
+      return counts.timed > 0 ? format_duration(Duration(ns)) : "-";
+    };
+    add(method, format_count(counts.launches), time(counts.longest_ns), time(counts.total_ns), name);
+  };
+  add("method", "launches", "longest", "time", "kernel");
+  run_folder::Counts others;
+  for (const run_folder::StatsRow& row : kernels) {
+    if (lines.size() > kMostRows) {
+      others.merge(row.counts);
+    } else {
+      add_counts(row.refusal ? "unsliced" : row.method(), row.counts, printable(short_name(row.symbol)));
+    }
+  }
+  if (kernels.size() > kMostRows)
+    add_counts("", others, fmt::format("and {} more", kernels.size() - kMostRows));
+  return lines;
 }
 
 std::string status_text(const std::vector<Run>& runs) {
   if (runs.empty()) return "none of your programs is running under `longhaul run`\n";
   std::string text;
   for (const Run& run : runs) {
-    text += fmt::format("run {}{}: {}\n", run.id, run.page().paused ? " (paused)" : "",
-                        printable(run.page().command.get()));
-    const auto kernels = long_kernels(run.processes());
-    if (kernels.empty()) text += "  no long kernel is running\n";
-    for (const LongKernel& kernel : kernels) text += describe_kernel(kernel);
+    const RunStatus status = run.status();
+    text += fmt::format("run {}{}: {}\n  {}\n", run.id, status.progress.is_paused ? " (paused)" : "",
+                        printable(status.command), describe_run(status.progress));
+    if (status.kernels.empty()) text += "  no long kernel is running\n";
+    for (const LongKernel& kernel : status.kernels) text += describe_kernel(kernel);
   }
   return text;
 }

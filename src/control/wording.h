@@ -1,4 +1,4 @@
-// Long kernels, described for people. All text comes back fit for a terminal.
+// Runs and long kernels, described for people. All text comes back fit for a terminal.
 #pragma once
 
 #include <cstddef>
@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "control/runs.h"
+#include "run_folder/run_stats.h"
 
 namespace longhaul::control {
 
@@ -23,6 +24,15 @@ std::string describe_progress(const LongKernel& kernel);
 
 // For the first of `kernels`, in at most `columns` characters of ASCII.
 std::string progress_line(const std::vector<LongKernel>& kernels, std::size_t columns);
+
+// "3m20s elapsed, 1,204,000 launches at 6,020/s, GPU 87% busy, saved 41s ago, top kernel step(float*)"
+std::string describe_run(const RunProgress& progress);
+
+// The same, in at most `columns` characters of ASCII.
+std::string progress_line(const RunProgress& progress, std::size_t columns);
+
+// The lines of `--summary`, for rows that are merged by kernel.
+std::vector<std::string> summary_table(std::vector<run_folder::StatsRow> kernels);
 
 // What `longhaul status` prints.
 std::string status_text(const std::vector<Run>& runs);

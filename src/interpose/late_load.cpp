@@ -41,12 +41,20 @@ void enter_global_scope() {
   if (!dlopen(self.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_GLOBAL)) give_up("cannot hook CUDA", dlerror());
 }
 
+// A program that links the library has the hooks, but they slice only its jobs. Returns whether that was so.
+bool slice_all_launches() {
+  void* library = dlopen(LONGHAUL_RUNTIME_LIBRARY, RTLD_LAZY | RTLD_NOLOAD);
+  void* entry = library ? system_dlsym()(library, LONGHAUL_SLICE_ALL_ENTRY) : nullptr;
+  if (!entry) dlerror();
+  return entry && reinterpret_cast<decltype(&longhaul_slice_all_launches)>(entry)() != 0;
+}
+
 }  // namespace
 }  // namespace longhaul::interpose
 
 [[gnu::visibility("default")]] int longhaul_attach() {
   using namespace longhaul::interpose;
-  if (is_following_loader()) return LONGHAUL_ALREADY_ATTACHED;
+  if (is_following_loader()) return slice_all_launches() ? LONGHAUL_ATTACHED : LONGHAUL_ALREADY_ATTACHED;
   // `longhaul run` may have preloaded another copy of the interposer.
   const auto first = reinterpret_cast<decltype(&longhaul_attach)>(global_symbol(LONGHAUL_ATTACH_ENTRY));
   if (first && first != &longhaul_attach) return first();

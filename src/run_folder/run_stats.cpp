@@ -23,6 +23,8 @@ constexpr std::uint64_t kMaxRowBytes = 256 << 20;
 constexpr std::size_t kFirstFileBytes = 4 << 10;
 constexpr std::size_t kLargestFileBytes = 16 << 20;
 constexpr int kUnknownError = 999;
+// A chained slice that was not timed reports this time.
+constexpr Duration kUnknownTime{1};
 
 // A file holds rows, and then zeros. A row is this header, and then four fields: the symbol, and the
 // refusal's code, reason and cure.
@@ -80,8 +82,8 @@ std::vector<Incident> parse_incidents(std::string_view bytes) {
 
 void Counts::merge(const Counts& other) {
   for (const auto sum : {&Counts::launches, &Counts::thread_jobs, &Counts::block_jobs, &Counts::slices,
-                         &Counts::suspensions, &Counts::total_ns, &Counts::untimed, &Counts::overruns,
-                         &Counts::long_blocks, &Counts::event_ns, &Counts::graph_ns})
+                         &Counts::suspensions, &Counts::total_ns, &Counts::untimed, &Counts::timed,
+                         &Counts::overruns, &Counts::long_blocks, &Counts::event_ns, &Counts::graph_ns})
     this->*sum += other.*sum;
   for (const auto most : {&Counts::longest_ns, &Counts::overrun_state_bytes, &Counts::longest_launch_ns})
     this->*most = std::max(this->*most, other.*most);
@@ -115,6 +117,7 @@ void KernelStats::count_time(std::optional<Duration> time) {
 
 void KernelStats::count_slice_time(Duration time) {
   add_to(counts_->total_ns, in_ns(time));
+  if (time > kUnknownTime) add_to(counts_->timed, 1);
   raise_to(counts_->longest_ns, in_ns(time));
 }
 

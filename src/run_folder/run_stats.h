@@ -31,6 +31,7 @@ struct Counts {
   std::uint64_t longest_ns = 0;
   std::uint64_t total_ns = 0;
   std::uint64_t untimed = 0;  // This many launches are missing from `longest_ns` and `total_ns`.
+  std::uint64_t timed = 0;    // This many slices or launches of the original have added to `total_ns`.
   // This many slices outlasted the slice length by more than a quarter plus 1 ms.
   std::uint64_t overruns = 0;
   std::uint64_t overrun_state_bytes = 0;  // This is the most saved state that one of those slices moved.

@@ -1,5 +1,7 @@
 #include "run_folder/settings.h"
 
+#include <algorithm>
+#include <atomic>
 #include <charconv>
 
 #include "base/log.h"
@@ -26,6 +28,8 @@ constexpr const char* kFolderVariable = "LONGHAUL_RUN_FOLDER";
 constexpr const char* kPageVariable = "LONGHAUL_RUN_PAGE";
 constexpr const char* kInterruptVariable = "LONGHAUL_RUN_INTERRUPT_CANCELS";
 
+std::atomic<const Settings*> adopted_settings;
+
 template <class Value>
 std::optional<Value> read_setting(const char* variable, Result<Value> (*parse)(std::string_view)) {
   const std::string text = platform::get_environment(variable).value_or("");
@@ -46,6 +50,12 @@ std::string slicing_text(const Slicing& slicing) {
 std::optional<Duration> Slicing::patience() const {
   if (mode == Mode::Off) return std::nullopt;
   return mode == Mode::Stress ? kDefaultSlice : length;
+}
+
+Slicing default_slicing(std::optional<Duration> watchdog_limit) {
+  constexpr int kSlicesInLimit = 20;
+  if (!watchdog_limit) return {};
+  return {.length = std::clamp(*watchdog_limit / kSlicesInLimit, Duration(1), kDefaultSlice)};
 }
 
 Result<Slicing> parse_slicing(std::string_view text) {
@@ -70,14 +80,22 @@ Result<double> parse_duty(std::string_view text) {
   return fail("{} is not a percentage from 0.1% to 100%; write one such as 50%", quote(text, 60));
 }
 
-bool is_under_run() { return !platform::get_environment(kFolderVariable).value_or("").empty(); }
+void adopt_settings(const Settings& settings) {
+  auto* const kept = new Settings(settings);
+  kept->stats_folder = platform::join_path(settings.run_folder, kStatsFolder);
+  adopted_settings = kept;
+}
+
+bool is_under_run() { return !RunPlace::from_environment().folder.empty(); }
 
 RunPlace RunPlace::from_environment() {
+  if (const Settings* adopted = adopted_settings) return {adopted->run_folder, adopted->page_alias};
   return {platform::get_environment(kFolderVariable).value_or(""),
           platform::get_environment(kPageVariable).value_or("")};
 }
 
 Settings Settings::from_environment() {
+  if (const Settings* adopted = adopted_settings) return *adopted;
   Settings settings;
   settings.relays_interrupts = is_under_run();
   auto slicing = read_setting(kSliceVariable, parse_slicing);

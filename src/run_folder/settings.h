@@ -30,14 +30,17 @@ struct Slicing {
   std::optional<Duration> patience() const;
 };
 
+// Returns the default for a device whose watchdog has this limit, if that is known.
+Slicing default_slicing(std::optional<Duration> watchdog_limit);
+
 // Accepts a duration above zero, "off" or "stress".
 Result<Slicing> parse_slicing(std::string_view text);
 
 // Turns text such as "50%" into a fraction from 0.001 to 1.
 Result<double> parse_duty(std::string_view text);
 
-// Returns whether `longhaul run` started this process. If not, the program has linked longhaul, which then
-// leaves its signals and its stderr alone.
+// Returns whether this process belongs to a run: `longhaul run` started it, or it has adopted settings. If
+// not, the program has linked longhaul, which then leaves its signals and its stderr alone.
 bool is_under_run();
 
 // Says where this process finds its run. Both are empty outside `longhaul run`.
@@ -73,5 +76,9 @@ struct Settings {
   static Settings from_environment();
   std::map<std::string, std::optional<std::string>> to_environment() const;
 };
+
+// Gives a process that is a run of its own its settings, which from then on stand in for the environment's
+// throughout this header. Its forks share them, and the programs that it starts do not.
+void adopt_settings(const Settings& settings);
 
 }  // namespace longhaul::run_folder

@@ -28,7 +28,7 @@ constexpr const char* kStatsFolder = "ledger";
 constexpr const char* kTraceFolder = "trace";
 
 // Change this whenever the layout of a type below changes.
-constexpr std::uint64_t kPageVersion = 0x6c68'626f'6172'0003;
+constexpr std::uint64_t kPageVersion = 0x6c68'626f'6172'0004;
 
 // A string of fixed capacity, which can lie in shared memory. Longer text is cut, and ends in "...".
 template <std::size_t kBytes>
@@ -88,8 +88,25 @@ std::string format_percentage(double fraction);
 // Holds what all processes of a run share. Whatever decides the exit code lies here and in no other file,
 // because this page outlasts a run folder that is full or has been removed.
 struct RunPage {
+  enum class Stop : std::uint8_t { None, Cancel, TimeLimit };
+  // The run's totals at one moment, from which its recent rates are worked out.
+  struct Totals {
+    std::atomic<TimePoint> at;
+    std::atomic<std::uint64_t> launches = 0;
+    std::atomic<std::uint64_t> busy_ns = 0;
+  };
+
   std::uint64_t version = kPageVersion;
+  TimePoint started;
+  // The program is a session, such as a notebook, so `longhaul cancel` never stops the run.
+  bool is_session = false;
   std::atomic<bool> paused = false;
+  std::atomic<Stop> stop = Stop::None;  // Once this is set, every job is cancelled and every launch refused.
+  std::atomic<TimePoint> last_cancel;   // A job was last cancelled, or a launch refused, at this time.
+  std::atomic<TimePoint> last_save;     // It is zero until a checkpoint has been written.
+  std::atomic<std::uint64_t> busy_ns = 0;  // The processes have had kernels on the GPU for this long.
+  // Whoever reads the run's progress keeps these about a second apart, with the older first.
+  std::array<Totals, 2> recent;
   std::atomic<std::uint64_t> last_id = 0;
   std::atomic<std::uint64_t> traced_slices = 0;
   std::atomic<std::uint64_t> stats_rows = 0;  // This many rows were made, whether or not they are in files.
@@ -108,20 +125,31 @@ class StatusPage {
   void post(std::size_t slot, const JobStatus& status);
   void release(std::size_t slot);
 
+  // Asks the owner to cancel the jobs that it has, or else to refuse its next launch.
+  void cancel_jobs_or_next_launch() {
+    refuses_next_launch = true;
+    ++cancel_requests;
+  }
+
   // Returns the posted statuses, oldest first.
   std::vector<JobStatus> statuses() const;
 
   std::uint64_t version = kPageVersion;
-  // Other processes write these three. Incrementing `cancel_requests` cancels the jobs that were launched
-  // before. `interrupted_through` is the newest id at the time when `longhaul run` last saw a SIGINT, and
-  // `interrupted_twice_through` is the same for the SIGINT before that.
+  // Other processes write these four. Incrementing `cancel_requests` cancels the jobs that were launched
+  // before. `refuses_next_launch` is for a cancel that may find no job, and the owner clears it once it has
+  // cancelled anything. `interrupted_through` is the newest id at the time when `longhaul run` last saw a
+  // SIGINT, and `interrupted_twice_through` is the same for the SIGINT before that.
   std::atomic<std::uint32_t> cancel_requests = 0;
+  std::atomic<bool> refuses_next_launch = false;
   std::atomic<std::uint64_t> interrupted_through = 0;
   std::atomic<std::uint64_t> interrupted_twice_through = 0;
-  // The owner writes these two in answer. A job is busy from before its first slice to its end, except while
+  // The owner writes these four in answer. A job is busy from before its first slice to its end, except while
   // it is paused.
   std::atomic<std::uint32_t> busy_jobs = 0;
-  std::atomic<std::uint32_t> cancelled_jobs = 0;
+  std::atomic<std::uint32_t> cancelled_jobs = 0;  // This counts refused launches too.
+  std::atomic<std::uint32_t> held_launches = 0;   // This many threads are waiting in a launch for `resume`.
+  // This many launches that are not jobs, or groups of them, have not been seen to end.
+  std::atomic<std::size_t> timed_launches = 0;
 
  private:
   // The writer fills the copy that is not current, and then increments `edition`. So a reader finds a whole

@@ -34,6 +34,11 @@ const struct LonghaulRuntime* longhaul_runtime(unsigned version);
 #define LONGHAUL_COMPILER_ENTRY "longhaul_hook_compiler"
 void* longhaul_hook_compiler(const char* symbol, const char* library, void* real);
 
+/* Has plain launches sliced, in a program whose hooks were installed only for the jobs of the library.
+ * Returns 0 if they were sliced already. It needs no driver. */
+#define LONGHAUL_SLICE_ALL_ENTRY "longhaul_slice_all_launches"
+int longhaul_slice_all_launches(void);
+
 /* The interposer exports this on Linux. A running program, such as Python, loads the interposer with dlopen
  * and calls this to hook CUDA. If it is too late, nothing changes, because a kernel that is sliced beside
  * calls that are not hooked would give wrong results. No other thread may load a library or call CUDA

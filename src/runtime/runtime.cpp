@@ -25,6 +25,8 @@ CallInterceptor* Runtime::interceptor() { return attached.calls; }
 
 bool Runtime::has_checkpoints() { return attached.checkpoints != nullptr; }
 
+bool Runtime::exists() { return process_runtime != nullptr; }
+
 Runtime& Runtime::instance() {
   Runtime* current = process_runtime.load(std::memory_order_acquire);
   if (current) return *current;
@@ -65,6 +67,11 @@ std::optional<Duration> Runtime::step_in_background() {
   if (nap && now < next_collection_) return nap;
   next_collection_ = now + kCollectionPeriod;
   const bool is_timing = timer_.collect();
+  // An idle thread comes here more often, and the samples must be evenly spaced.
+  if (now >= next_sample_) {
+    next_sample_ = now + kCollectionPeriod;
+    control_.sample_business(now, is_timing || scheduler_.has_running_job());
+  }
   const bool is_releasing = releases_.collect();
   return graphs_.collect() || is_timing || is_releasing ? nap.value_or(kCollectionPeriod) : nap;
 }

@@ -28,10 +28,13 @@ class Runtime {
   // Returns the runtime, and makes it at the first call. The driver must be loaded. The runtime is never
   // destroyed, and the child of a fork makes a new one.
   static Runtime& instance();
+  // Returns whether the runtime has been made, and so has read its settings.
+  static bool exists();
 
   const driver::Driver& api() const { return api_; }
   const run_folder::Settings& settings() const { return settings_; }
   run_folder::RunStats& run_stats() { return run_stats_; }
+  RunControl& control() { return control_; }
   Registry& registry() { return registry_; }
   Scheduler& scheduler() { return scheduler_; }
   Events& events() { return events_; }
@@ -86,7 +89,8 @@ class Runtime {
   Background background_;
   Background standby_;
 
-  TimePoint next_collection_;  // Only the background thread uses it.
+  TimePoint next_collection_;  // Only the background thread uses these two.
+  TimePoint next_sample_;
   std::atomic<bool> exiting_ = false;
   std::atomic<std::uint64_t> loads_before_exit_handler_ = ~std::uint64_t{0};
   // It is held until a destroyed context is forgotten, so that no launch uses the handle again before then.

@@ -6,6 +6,8 @@ import json
 import os
 import signal
 import sys
+import threading
+import time
 from pathlib import Path
 
 cuda = ctypes.CDLL("libcuda.so.1")
@@ -24,14 +26,60 @@ sync = cuda.cuCtxSynchronize
 cell_handler = signal.default_int_handler
 
 
-def launch(name, count=1, word=0, own_stream=False):
-    function, stream = ctypes.c_void_p(), ctypes.c_void_p()
+def launch(name, count=1, word=0, own_stream=False, stream=None):
+    function, stream = ctypes.c_void_p(), stream or ctypes.c_void_p()
     cuda.cuModuleGetFunction(ctypes.byref(function), module, name.encode())
     if own_stream:
         cuda.cuStreamCreate(ctypes.byref(stream), 1)
     values = [ctypes.c_uint64(memory.value + 8 * word), ctypes.c_uint64(count)]
     arguments = (ctypes.c_void_p * 2)(*map(ctypes.addressof, values))
     return cuda.cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, stream, arguments, None)
+
+
+def graph_of(name):
+    """Returns a function that launches a graph of the kernel."""
+    stream, graph, executable = ctypes.c_void_p(), ctypes.c_void_p(), ctypes.c_void_p()
+    cuda.cuStreamCreate(ctypes.byref(stream), 1)
+    cuda.cuStreamBeginCapture_v2(stream, 0)
+    launch(name, stream=stream)
+    cuda.cuStreamEndCapture(stream, ctypes.byref(graph))
+    cuda.cuGraphInstantiateWithFlags(ctypes.byref(executable), graph, ctypes.c_uint64(0))
+    return lambda: cuda.cuGraphLaunch(executable, None)
+
+
+def steps(step):
+    """Repeats the step until word 7 is set or a call fails. Returns the good steps and the error."""
+    count = 0
+    while not words[7]:
+        if error := step() or sync():
+            return count, error
+        count += 1
+        time.sleep(0.001)
+    return count, 0
+
+
+def in_background(work):
+    """Returns a function that waits for the work's result."""
+    results = []
+    thread = threading.Thread(
+        target=lambda: results.append(cuda.cuCtxSetCurrent(context) or work()), daemon=True
+    )
+    thread.start()
+    return lambda: thread.join() or results[0]
+
+
+def check(error):
+    """Raises as a front end does."""
+    if error:
+        raise RuntimeError(error)
+
+
+def attempt(source):
+    """Executes statements, and returns the name of what they raise."""
+    try:
+        exec(source, globals())
+    except BaseException as error:
+        return type(error).__name__
 
 
 def device_word(value=None, address=ctypes.c_uint64()):  # noqa: B008

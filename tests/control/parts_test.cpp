@@ -46,6 +46,44 @@ TEST(Wording, TheLineFitsAndHoldsOnlyText) {
     EXPECT_EQ(progress_line({kernel}, columns).size(), columns);
 }
 
+TEST(Wording, TheWholeRunAndItsSummaryHoldOnlyText) {
+  const RunProgress progress = {.elapsed = 200s,
+                                .launches = 1'204'000,
+                                .launches_per_second = 6019.6,
+                                .busy_share = 0.871,
+                                .top_kernel = "step\033",
+                                .since_save = 41s};
+  EXPECT_EQ(
+      progress_line(progress, 200),
+      "3m20s elapsed, 1,204,000 launches at 6,020/s, GPU 87% busy, saved 41s ago, top kernel step\\x1b");
+  EXPECT_EQ(progress_line(progress, 20).size(), 20U);
+
+  std::vector<run_folder::StatsRow> rows;
+  for (std::uint64_t ms = 1; ms <= 12; ++ms) {
+    rows.push_back(
+        {.symbol = "k\n",
+         .counts = {.launches = 2, .longest_ns = ms * 500'000, .total_ns = ms * 1'000'000, .timed = 2}});
+  }
+  const std::vector<std::string> lines = summary_table(rows);
+  ASSERT_EQ(lines.size(), 12U);
+  EXPECT_EQ(lines[1], "whole              2       6ms      12ms  k\\n");
+  EXPECT_EQ(lines[11], "                   4       1ms       3ms  and 2 more");
+}
+
+TEST(RunProgress, RatesAreThoseOfTheLastSecondOrTwo) {
+  run_folder::RunPage page;
+  page.started = TimePoint(100s);
+  const auto busy_share_at = [&](Duration time) {
+    return read_progress(page, "", page.started + time).busy_share;
+  };
+  page.busy_ns = 400'000'000;
+  EXPECT_DOUBLE_EQ(busy_share_at(500ms), 0.8);
+  EXPECT_DOUBLE_EQ(busy_share_at(1s), 0.4);
+  EXPECT_DOUBLE_EQ(busy_share_at(2s), 0);
+  page.busy_ns += 750'000'000;
+  EXPECT_DOUBLE_EQ(busy_share_at(2500ms), 0.5);
+}
+
 TEST(StatusPage, ShowsOnlyWhatIsPostedAndReusesSlots) {
   const auto page = std::make_unique<run_folder::StatusPage>();
   for (std::size_t slot = 0; slot < run_folder::StatusPage::kSlots; ++slot) EXPECT_EQ(page->claim(), slot);

@@ -56,14 +56,19 @@ class Terminal:
 
 
 class Guest:
-    def __init__(self, case, options, terminal, wrapper):
+    def __init__(self, case, options, terminal, wrapper, prelude=None):
+        """With a `prelude`, Python executes that first, and there is no `longhaul run`."""
         reader, writer = os.pipe()
         self.log = case.folder / f"stderr-{len(list(case.folder.iterdir()))}"
         program = [*wrapper, sys.executable, "-S", Path(__file__).with_name("guest.py"), str(writer)]
         slicing = [] if "--slice" in options else ["--slice", "2ms"]
+        command = [LONGHAUL, "run", "--device", "cpu", *slicing, *options, "--", *program]
+        if prelude:
+            source = f"{prelude}\n__file__ = {str(program[-2])!r}\nexec(open(__file__).read())"
+            command = [sys.executable, "-BS", "-c", source, program[-1]]
         with self.log.open("w") as log:
             self.run = subprocess.Popen(
-                [LONGHAUL, "run", "--device", "cpu", *slicing, *options, "--", *program],
+                command,
                 env=case.environment,
                 stdin=subprocess.PIPE,
                 stdout=terminal.slave if terminal else None,
@@ -119,8 +124,8 @@ class Case(unittest.TestCase):
             "ASAN_OPTIONS": "detect_leaks=0",  # Python's are not ours.
         }
 
-    def start(self, *options, terminal=None, wrapper=()):
-        return Guest(self, options, terminal, wrapper)
+    def start(self, *options, terminal=None, wrapper=(), prelude=None):
+        return Guest(self, options, terminal, wrapper, prelude)
 
     def terminal(self, rows=8, columns=100):
         terminal = Terminal(rows, columns)
@@ -146,3 +151,12 @@ class Case(unittest.TestCase):
             return (wanted | {"name": name}).items() <= kernel.items()
 
         return wait_for(lambda: [k for run in self.runs() for k in run["kernels"] if matches(k)])[0]
+
+    def wait_until_held(self):
+        """Waits until the paused run holds a job or a launch, and has nothing on the device."""
+
+        def holds(run):
+            return run["held_launches"] or any(kernel["state"] == "paused" for kernel in run["kernels"])
+
+        wait_for(lambda: holds(self.runs()[0]))
+        self.longhaul("pause")

@@ -40,9 +40,9 @@ class Status(Case):
         reason = self.kernel("stubborn", sliced=False)["reason"]
         self.assertIn("To fix", reason)
         self.assertIn(reason, self.longhaul("status"))
-        for verb in ("pause", "resume", "cancel"):
-            self.assertRegex(self.longhaul(verb, code=1), f"cannot .*{verb} stubborn .* not sliced")
-        self.assertFalse(self.runs()[0]["paused"])
+        for verb in ("pause", "cancel"):
+            self.assertRegex(self.longhaul(verb, code=1), f"cannot {verb} stubborn .* not sliced")
+            self.assertEqual(self.runs()[0]["paused"], verb == "pause")
         wait_for(lambda: "--timeout 50ms cannot cancel stubborn" in guest.log.read_text())
         self.assertEqual(guest("put(0, 1) or sync()"), 0)
         wait_for(lambda: not self.runs()[0]["kernels"])
@@ -104,17 +104,17 @@ class PauseAndCancel(Case):
         guest("launch('wander')")
         self.kernel("wander", state="running")
         self.assertIn("paused wander", self.longhaul("pause"))
-        before = self.runs(), guest("words[1]")
-        self.assertEqual(before[0][0]["kernels"][0]["state"], "paused")
+        before = self.kernel("wander"), guest("words[1]")
+        self.assertEqual(before[0]["state"], "paused")
         self.assertIn("(paused)", self.longhaul("status"))
-        self.assertEqual((self.runs(), guest("words[1]")), before)
+        self.assertEqual((self.kernel("wander"), guest("words[1]")), before)
         self.longhaul("resume")
         wait_for(lambda: guest("words[1]") != before[1])
         self.assertEqual(guest("put(0, 1) or sync()"), 0)
 
-        self.assertIn("next sliced kernel will wait", self.longhaul("pause"))
+        self.assertIn("next launch will wait", self.longhaul("pause"))
         guest.send("launch('count_up', 4, 2) or sync() or words[2]")
-        self.kernel("count_up", state="paused")
+        self.wait_until_held()
         self.assertFalse(guest.has_answer())
         self.longhaul("resume")
         self.assertEqual(guest.answer(), 10)
@@ -198,7 +198,8 @@ class Options(Case):
             ("--progress", "xml", "'xml'"),
             ("--interrupt", "never", "'never'"),
             ("--slice", "off", "--timeout", "1s", "drop one"),
-            ("--slice", "off", "--duty", "10%", "drop one"),
+            ("--time-limit", "soon", "--time-limit: 'soon'"),
+            ("--time-limit", "1h", "--checkpoint", self.folder / "saved", "use --stop-after"),
             ("--trace", self.folder / "none" / "t.json", "--trace"),
             ("--trace", same, "--report", same, "same file"),
         ):

@@ -34,6 +34,9 @@ class DeviceFailure(Case):
                 with self.subTest(slicing=slicing, seen_by=seen_by):
                     guest = self.start("--slice", slicing)
                     guest("device_word(1), [launch('count_up') or sync() for _ in range(3)]")
+                    # This returns once those launches have been seen to end, which clears them of suspicion.
+                    self.longhaul("pause")
+                    self.longhaul("resume")
                     guest.send(f"say({fault} or {seen_by}), os._exit(0)")
                     self.assertEqual(guest.answer(), 700)
                     code, log = guest.finish()
@@ -107,7 +110,7 @@ class LostFolder(Case):
         guest = self.start()
         self.longhaul("pause")
         guest.send(SUM)
-        self.kernel("count_up", state="paused")
+        self.wait_until_held()
         shutil.rmtree(self.runs_folder)
         self.assertEqual(guest.answer(), TOTAL)
 

@@ -53,8 +53,11 @@ TEST(Interposer, TheLibrariesExportNothingElse) {
       "longhaul_api_version longhaul_best_device longhaul_device_count longhaul_device_get "
       "longhaul_hook_compiler longhaul_job_cancel longhaul_job_on_progress longhaul_job_pause "
       "longhaul_job_progress longhaul_job_refusal longhaul_job_release longhaul_job_resume longhaul_job_wait "
-      "longhaul_last_cuda_error longhaul_last_error longhaul_launch longhaul_on_message longhaul_range_run "
-      "longhaul_runtime longhaul_slice_ns longhaul_version ");
+      "longhaul_last_cuda_error longhaul_last_error longhaul_launch longhaul_on_message "
+      "longhaul_process_cancel longhaul_process_cancels longhaul_process_describe "
+      "longhaul_process_first_interrupt_cancels longhaul_process_forget_cancels longhaul_process_limit "
+      "longhaul_process_protect longhaul_process_wait longhaul_range_run "
+      "longhaul_runtime longhaul_slice_all_launches longhaul_slice_ns longhaul_version ");
 }
 
 }  // namespace

@@ -92,6 +92,13 @@ class LateLoad(Case):
     def test_before_the_driver(self) -> None:
         self.expect_of_python("attach(); attach(); work(load_deep('linked'))", "attached\nalready attached\n")
 
+    def test_turns_slicing_on_after_the_library_has_installed_the_hooks(self) -> None:
+        library = f"ctypes.CDLL('{BUILD}/lib/longhaul/liblonghaul_runtime.so')"
+        self.expect_of_python(f"{library}; work(load('linked'))", sliced=False)
+        self.expect_of_python(
+            f"{library}; attach(); attach(); work(load('linked'))", "attached\nalready attached\n"
+        )
+
     def test_after_a_library_was_bound_to_the_driver(self) -> None:
         self.expect_of_python("caller = load('linked'); attach(); work(caller)", "attached\n")
 

@@ -1,6 +1,5 @@
 #include "cli/run/device.h"
 
-#include <algorithm>
 #include <vector>
 
 #include "base/duration.h"
@@ -134,10 +133,7 @@ Result<RunDevice> parse_device(const std::string& name, const std::string& watch
 
 Result<run_folder::Slicing> slicing_for(const RunDevice& device, const std::string& slice) {
   if (slice != "auto") return run_folder::parse_slicing(slice);
-  if (!device.limit) return run_folder::Slicing{};
-  constexpr int kSlicesInLimit = 20;
-  return run_folder::Slicing{
-      .length = std::clamp(*device.limit / kSlicesInLimit, Duration(1), run_folder::kDefaultSlice)};
+  return run_folder::default_slicing(device.limit);
 }
 
 Result<void> use_device(platform::Command& command, const std::string& program, const RunDevice& device,

@@ -7,16 +7,19 @@
 #include "cli/commands.h"
 #include "cli/run/checkpoint.h"
 #include "cli/run/device.h"
-#include "cli/run/frameworks.h"
 #include "cli/run/summary.h"
 #include "control/monitor.h"
 #include "platform/paths.h"
 #include "platform/process.h"
 #include "platform/terminal.h"
+#include "run_folder/frameworks.h"
 #include "run_folder/settings.h"
 
 namespace longhaul::cli {
 namespace {
+
+// This is the code of timeout(1).
+constexpr int kTimeLimitExitCode = 124;
 
 // Empty if the option was not given.
 Result<std::optional<Duration>> optional_length(std::string_view option, const std::string& text) {
@@ -34,10 +37,7 @@ Result<run_folder::Settings> run_settings(const RunArguments& arguments, const R
   if (slicing->mode == run_folder::Slicing::Mode::Off) {
     if (arguments.strict)
       return fail("--strict forbids unsliced kernels and --slice off slices none; drop one of them");
-    if (*timeout || *duty < 1) {
-      return fail("{} acts between slices and --slice off makes none; drop one of them",
-                  *timeout ? "--timeout" : "--duty");
-    }
+    if (*timeout) return fail("--timeout acts between slices and --slice off makes none; drop one of them");
   }
   if (arguments.interrupt != "program" && arguments.interrupt != "cancel")
     return fail("--interrupt: there is no mode {}; choose program or cancel", quote(arguments.interrupt, 60));
@@ -49,7 +49,7 @@ Result<run_folder::Settings> run_settings(const RunArguments& arguments, const R
                               .timeout = *timeout,
                               .duty = *duty,
                               .trace = !arguments.trace.empty(),
-                              .reports = !arguments.report.empty(),
+                              .reports = !arguments.report.empty() || arguments.summary,
                               .first_interrupt_cancels = arguments.interrupt == "cancel",
                               .shows_notes = !arguments.quiet};
 }
@@ -59,10 +59,15 @@ Result<control::ProgressOptions> progress_options(const RunArguments& arguments,
   using Style = control::ProgressOptions::Style;
   const auto heartbeat = optional_length("--heartbeat", arguments.heartbeat);
   if (!heartbeat) return tl::unexpected(heartbeat.error());
+  const auto limit = optional_length("--time-limit", arguments.time_limit);
+  if (!limit) return tl::unexpected(limit.error());
+  if (*limit && (arguments.checkpoint || arguments.checkpoint_test))
+    return fail(
+        "--time-limit would lose the work since the last checkpoint; use --stop-after, which saves it");
   for (const auto& [name, style] : {std::pair("auto", arguments.quiet ? Style::None : Style::Auto),
                                     {"plain", Style::Plain},
                                     {"json", Style::Json}}) {
-    if (arguments.progress == name) return control::ProgressOptions{style, *heartbeat, timeout};
+    if (arguments.progress == name) return control::ProgressOptions{style, *heartbeat, timeout, *limit};
   }
   return fail("--progress: there is no style {}; choose auto, plain or json, or use --quiet",
               quote(arguments.progress, 60));
@@ -76,6 +81,7 @@ Result<platform::ExitStatus> run_and_report(platform::Command command, run_folde
   const auto own = control::OwnRun::create(arguments.command, settings.reports || settings.trace);
   if (!own) return tl::unexpected(own.error());
   const control::Run& run = own->run();
+  run.page().is_session = settings.first_interrupt_cancels;
   settings.run_folder = run.folder;
   settings.page_alias = run.file.alias();
   command.environment.merge(settings.to_environment());
@@ -95,6 +101,8 @@ Result<platform::ExitStatus> run_and_report(platform::Command command, run_folde
   // A run that was stopped or restored may rightly have launched nothing.
   arguments.quiet |= checkpoints.has_value();
   if (!sum_up(run, arguments, device, *status) && status->code == 0) status->code = 1;
+  if (run.page().stop == run_folder::RunPage::Stop::TimeLimit)
+    return platform::ExitStatus{.code = kTimeLimitExitCode};
   if (checkpoints) checkpoints->conclude(status->code);
   return *status;
 }
@@ -119,7 +127,7 @@ Result<int> run_command(const RunArguments& arguments) {
     const auto ready = use_device(command, *program, *device, arguments.quiet);
     if (!ready) return tl::unexpected(ready.error());
     if (settings->slicing.mode != run_folder::Slicing::Mode::Off)
-      prepare_frameworks(command, *program, arguments.quiet);
+      run_folder::prepare_frameworks(command, *program, arguments.quiet);
   }
   auto checkpoints = program ? CheckpointedRun::open(arguments, *program) : std::nullopt;
   if (!checkpoints) return tl::unexpected(checkpoints.error());

@@ -5,6 +5,7 @@
 #include "base/demangle.h"
 #include "base/log.h"
 #include "control/json.h"
+#include "control/wording.h"
 #include "platform/file.h"
 #include "platform/paths.h"
 #include "run_folder/report.h"
@@ -75,6 +76,15 @@ void name_the_cancelled(std::vector<run_folder::Incident> incidents) {
             incidents.size() == 1 ? "was" : fmt::format("and {} more were", incidents.size() - 1));
 }
 
+void name_the_stop(const run_folder::RunPage& page, const RunArguments& arguments) {
+  using Stop = run_folder::RunPage::Stop;
+  if (page.stop == Stop::TimeLimit)
+    log_error("the run reached its --time-limit of {}, so the results may be incomplete",
+              arguments.time_limit);
+  if (page.stop == Stop::Cancel && page.failed)
+    log_error("the results are incomplete, because the run was cancelled");
+}
+
 void name_the_killed(const std::vector<run_folder::JobStatus>& unfinished) {
   if (unfinished.empty()) return;
   const run_folder::JobStatus status = std::ranges::max(unfinished, {}, &run_folder::JobStatus::id);
@@ -108,8 +118,13 @@ bool sum_up(const control::Run& run, const RunArguments& arguments, const RunDev
   if (!arguments.trace.empty()) check(write_trace(run, arguments.trace));
 
   const run_folder::RunPage& page = run.page();
+  if (arguments.summary && !stats.rows.empty()) {
+    for (const std::string& line : control::summary_table(run_folder::merge_by_kernel(stats.rows)))
+      log_line("", line);
+  }
   if (page.device_error != 0) name_the_fault(page.device_error, stats, device);
   name_the_cancelled(stats.incidents);
+  name_the_stop(page, arguments);
   if (status.signal != 0) name_the_killed(run.left_unfinished());
   if (page.stats_rows == 0 && !arguments.quiet)
     log_note("the program made no CUDA launch, so nothing was sliced. OpenCL and OptiX are not covered");

@@ -72,7 +72,7 @@ bool Supervisor::ends_program() {
   // The program sets its last phase before it dies, so the phase must be read second.
   const bool is_saving = may_save();
   const Phase phase = channel_.phase;
-  return is_impatient_ || phase == Phase::Stopped || phase == Phase::Failed ||
+  return is_impatient_ || monitor_.ends_program() || phase == Phase::Stopped || phase == Phase::Failed ||
          (channel_.signalled && phase != Phase::Ended && !is_saving);
 }
 

@@ -187,6 +187,7 @@ tl::expected<ExitStatus, StartError> run_in_foreground(const Command& command, C
   if (!child) return tl::unexpected(child.error());
   while (monitor) {
     const auto patience = std::chrono::ceil<std::chrono::milliseconds>(monitor->update_progress());
+    if (monitor->ends_program()) ::TerminateProcess(child->process.get(), 1);
     if (::WaitForSingleObject(child->process.get(), static_cast<DWORD>(patience.count())) != WAIT_TIMEOUT)
       break;
   }

@@ -144,6 +144,7 @@ Graph::Decision& GraphLauncher::decide_after_failure(Graph& graph, CUcontext con
 CUresult GraphLauncher::launch(CUgraphExec executable, const Stream& stream, const OriginalCall& original) {
   const std::shared_ptr<Graph> graph = graphs_.find(executable);
   if (!stream.context || stream.capturing || !executable) return original();
+  if (const CUresult error = launcher_.admission().admit(stream.context); error != CUDA_SUCCESS) return error;
   if (!graph) {
     scheduler_.wait_for_all();
     const Scheduler::DirectCall direct(scheduler_, stream, Scheduler::DirectCall::When::AfterWaiting,

@@ -102,6 +102,10 @@ void* find_hook_among(std::span<const CustomHook> hooks, std::string_view symbol
 
 }  // namespace longhaul::runtime::hooks
 
+LONGHAUL_EXPORTED int longhaul_slice_all_launches() {
+  return longhaul::runtime::Launcher::slice_all_launches() ? 1 : 0;
+}
+
 LONGHAUL_EXPORTED const LonghaulRuntime* longhaul_runtime(unsigned version) {
   using namespace longhaul;
   try {

@@ -16,6 +16,8 @@ class InterruptPolicy : public platform::Interrupts {
  public:
   explicit InterruptPolicy(bool first_cancels) : first_cancels_(first_cancels) {}
 
+  void set_first_cancels(bool cancels) { first_cancels_ = cancels; }
+
   // Returns whether interrupts have cancelled a job of the kernel `symbol`. After the first it tells the user
   // what a second will do, once for all jobs. `at_launch` is what count() was at the job's launch, and `id`
   // is zero unless the job is listed on `page`.
@@ -23,7 +25,7 @@ class InterruptPolicy : public platform::Interrupts {
                   const std::string& symbol);
 
  private:
-  bool first_cancels_;
+  std::atomic<bool> first_cancels_;
   // These are count() and StatusPage::interrupted_through at the time when the user was last told.
   std::atomic<std::uint32_t> told_count_ = 0;
   std::atomic<std::uint64_t> told_through_ = 0;

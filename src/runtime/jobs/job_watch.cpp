@@ -150,30 +150,31 @@ void JobWatch::publish_status(TimePoint now) {
   long_->next_renewal = now + kRenewalPeriod;
 }
 
-// Returns what has cancelled the job, if anything has, in words for the message.
-std::optional<std::string_view> JobWatch::canceller(TimePoint now) const {
-  const run_folder::StatusPage& page = control_.page();
-  if (page.cancel_requests.load(std::memory_order_relaxed) != cancel_requests_) return "`longhaul cancel`";
-  if (control_.interrupts().cancel_job(page, interrupts_, long_ ? id_ : 0, stats_.symbol()))
-    return "an interrupt";
+// Returns what has cancelled the job, if anything has.
+std::optional<Canceller> JobWatch::canceller(TimePoint now) const {
+  if (const auto who = control_.canceller(cancel_requests_)) return who;
+  if (control_.interrupts().cancel_job(control_.page(), interrupts_, long_ ? id_ : 0, stats_.symbol()))
+    return Canceller::Interrupt;
   if (!long_) return std::nullopt;
   const auto timeout = control_.timeout();
-  if (timeout && slices_ > 0 && long_->status.elapsed(now) >= *timeout) return "--timeout";
+  if (timeout && slices_ > 0 && long_->status.elapsed(now) >= *timeout) return Canceller::Timeout;
   return std::nullopt;
 }
 
-void JobWatch::cancel(std::string_view canceller, TimePoint now) {
+void JobWatch::cancel(Canceller who, TimePoint now) {
   const run_folder::JobStatus& status = long_->status;
   std::string how_far = slices_ > 0 ? "after " + format_duration(status.elapsed(now)) : "before it started";
   if (status.fraction) how_far += fmt::format(", {} done", run_folder::format_percentage(*status.fraction));
   if (status.places[0].share > 0) how_far += ", " + status.places[0].describe();
-  stats_.on_cancelled();
-  log_error("{} cancelled {} {}. The program gets CUDA error {}", canceller, status.name.get(), how_far,
-            kCancelledError);
+  if (const auto words = outside_canceller(who)) {
+    stats_.on_cancelled();
+    log_error("{} cancelled {} {}. The program gets CUDA error {}", *words, status.name.get(), how_far,
+              kCancelledError);
+  }
   if (run_folder::TraceWriter* writer = control_.trace())
     writer->add(stats_.symbol(),
                 {.job = id(), .start = now, .outcome = run_folder::TracedSlice::Outcome::Cancelled});
-  ++control_.page().cancelled_jobs;
+  control_.count_cancel(who);
   unlist();
 }
 

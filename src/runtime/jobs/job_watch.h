@@ -5,7 +5,6 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
-#include <string_view>
 
 #include "base/clock.h"
 #include "base/duration.h"
@@ -17,6 +16,7 @@ namespace longhaul::runtime {
 
 class JobOwner;
 class RunControl;
+enum class Canceller : std::uint8_t;
 
 // Says what becomes of a job's next slice.
 enum class SliceDecision : std::uint8_t { Go, Wait, Cancel };
@@ -61,8 +61,8 @@ class JobWatch {
   void publish_status(TimePoint now);
   void unlist();
   void trace(const slicing::SliceEnded& slice, TimePoint start, TimePoint end, bool faulted);
-  std::optional<std::string_view> canceller(TimePoint now) const;
-  void cancel(std::string_view canceller, TimePoint now);
+  std::optional<Canceller> canceller(TimePoint now) const;
+  void cancel(Canceller who, TimePoint now);
   void update_progress(TimePoint now, Slicer& slicer);
   bool obey_pause(TimePoint now, Slicer& slicer);
   void set_busy(bool busy);

@@ -1,6 +1,7 @@
 #include "runtime/jobs/run_control.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/demangle.h"
 #include "base/log.h"
@@ -9,6 +10,9 @@
 
 namespace longhaul::runtime {
 namespace {
+
+// After a longer gap between two samples, the background thread has been parked.
+constexpr Duration kLongestSamplingGap = std::chrono::milliseconds(40);
 
 // Lists a long unsliced launch, and adds it to the trace when it ends.
 class UnslicedListing : public Listing {
@@ -31,6 +35,23 @@ class UnslicedListing : public Listing {
 };
 
 }  // namespace
+
+std::optional<std::string_view> outside_canceller(Canceller who) {
+  switch (who) {
+    case Canceller::Command:
+      return "`longhaul cancel`";
+    case Canceller::Interrupt:
+      return "an interrupt";
+    case Canceller::Timeout:
+      return "--timeout";
+    case Canceller::TimeLimit:
+      return "--time-limit";
+    case Canceller::Deadline:
+    case Canceller::Program:
+      break;
+  }
+  return std::nullopt;
+}
 
 RunControl::RunControl(const run_folder::Settings& settings, Clock clock)
     : clock_(clock),
@@ -69,13 +90,58 @@ std::unique_ptr<Listing> RunControl::list_unsliced(const run_folder::KernelStats
   return listing;
 }
 
+std::optional<Canceller> RunControl::canceller(std::uint32_t requests) const {
+  using Stop = run_folder::RunPage::Stop;
+  if (const Stop stop = run_->stop.load(std::memory_order_relaxed); stop != Stop::None)
+    return stop == Stop::TimeLimit ? Canceller::TimeLimit : Canceller::Command;
+  if (page_->cancel_requests.load(std::memory_order_relaxed) != requests) return requester();
+  const TimePoint deadline = deadline_.load(std::memory_order_relaxed);
+  if (deadline != TimePoint::max() && now() >= deadline) return Canceller::Deadline;
+  return std::nullopt;
+}
+
+Canceller RunControl::requester() const {
+  const std::uint32_t own = own_request_;
+  return own != 0 && page_->cancel_requests <= own ? Canceller::Program : Canceller::Command;
+}
+
+void RunControl::count_cancel(Canceller who) {
+  last_canceller_ = who;
+  run_->last_cancel = now();
+  page_->refuses_next_launch = false;
+  ++page_->cancelled_jobs;
+}
+
+void RunControl::cancel() {
+  own_request_ = page_->cancel_requests + 1;
+  page_->cancel_jobs_or_next_launch();
+}
+
+void RunControl::set_duty(double duty) {
+  const std::lock_guard lock(duty_mutex_);
+  if (duty_.exchange(duty) < duty) rest_until_ = owed_until_ = TimePoint();
+}
+
+void RunControl::sample_business(TimePoint now, bool is_busy) {
+  const Duration gap = now - std::exchange(sampled_, now);
+  if (const bool was_busy = std::exchange(was_busy_, is_busy);
+      is_busy && (was_busy || gap < kLongestSamplingGap))
+    run_->busy_ns.fetch_add(static_cast<std::uint64_t>(gap.count()), std::memory_order_relaxed);
+}
+
+void RunControl::count_launch_time(TimePoint launched, Duration time) {
+  const std::lock_guard lock(duty_mutex_);
+  if (duty() < 1) owed_until_ = std::max(owed_until(), launched) + std::chrono::ceil<Duration>(time / duty());
+}
+
 void RunControl::count_work(TimePoint start, TimePoint end) {
-  if (duty_ >= 1) return;
+  if (duty() >= 1) return;
   const std::lock_guard lock(duty_mutex_);
   start = std::max(start, worked_until_);
   if (end <= start) return;
   worked_until_ = end;
-  rest_until_ = std::max(rest_until(), start) + std::chrono::ceil<Duration>((end - start) / duty_);
+  rest_until_ = owed_until_ =
+      std::max(owed_until(), start) + std::chrono::ceil<Duration>((end - start) / duty());
 }
 
 }  // namespace longhaul::runtime

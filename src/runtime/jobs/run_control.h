@@ -1,11 +1,12 @@
 // Connects this process to the run folder, through which `longhaul status`, `pause` and `cancel` watch and
-// control its jobs. It also holds the limits that all the jobs share: --duty and --timeout.
+// control its launches. It also holds the limits that they all share: --duty, --timeout and a deadline.
 #pragma once
 
 #include <atomic>
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <string_view>
 
 #include "base/clock.h"
 #include "platform/shared_file.h"
@@ -21,6 +22,13 @@ namespace longhaul::runtime {
 // After a cancel, the program's next synchronising call returns this. It is CUDA_ERROR_TIMEOUT, which CUDA
 // does not treat as fatal.
 constexpr int kCancelledError = 909;
+
+// Says what has cancelled a job, or refused a launch. The last two are the program's own requests.
+enum class Canceller : std::uint8_t { Command, Interrupt, Timeout, TimeLimit, Deadline, Program };
+
+// Returns the canceller in words for a message, or nothing if it is the program. That needs no message, and
+// does not fail the run.
+std::optional<std::string_view> outside_canceller(Canceller who);
 
 // Keeps one launch's status on the status page for as long as this object lives. If the page is full the
 // launch is not shown, but it can still be paused and cancelled.
@@ -51,7 +59,32 @@ class RunControl {
   RunControl(const run_folder::Settings& settings, Clock clock);
 
   // Returns whether a pause or --duty may keep a new job from launching its first slice.
-  bool holds_launches() const { return duty_ < 1 || run_->paused.load(std::memory_order_relaxed); }
+  bool holds_launches() const { return duty() < 1 || is_paused(); }
+  // Returns false if a launch may surely go ahead at once. It takes only relaxed loads.
+  bool has_requests() const {
+    return holds_launches() ||
+           run_->stop.load(std::memory_order_relaxed) != run_folder::RunPage::Stop::None ||
+           page_->refuses_next_launch.load(std::memory_order_relaxed) ||
+           deadline_.load(std::memory_order_relaxed) != TimePoint::max();
+  }
+  bool is_paused() const { return run_->paused.load(std::memory_order_relaxed); }
+
+  // Returns what cancels work that began when StatusPage::cancel_requests was `requests`, if anything does.
+  // It leaves out interrupts and --timeout.
+  std::optional<Canceller> canceller(std::uint32_t requests) const;
+  // Returns who made the latest request on the status page.
+  Canceller requester() const;
+  // Call this for each job that is cancelled, and each launch that is refused.
+  void count_cancel(Canceller who);
+  Canceller last_canceller() const { return last_canceller_; }
+
+  // These three are the program's own requests. After the deadline, all its launches are cancelled.
+  void cancel();
+  void set_deadline(TimePoint deadline) { deadline_ = deadline; }
+  void set_duty(double duty);
+
+  // The background thread calls this at regular times, with whether a kernel is on the GPU.
+  void sample_business(TimePoint now, bool is_busy);
 
   // Lists an unsliced launch that is taking long. Destroy the result when the launch ends.
   std::unique_ptr<Listing> list_unsliced(const run_folder::KernelStats& stats, TimePoint since);
@@ -64,16 +97,22 @@ class RunControl {
   std::optional<Duration> timeout() const { return timeout_; }
   TimePoint now() const { return clock_(); }
 
-  // These two implement --duty. Slices that ran at the same time count once, and all jobs rest together.
+  // These implement --duty. Slices that ran at the same time count once, and all launches rest together.
+  double duty() const { return duty_.load(std::memory_order_relaxed); }
   void count_work(TimePoint start, TimePoint end);
+  // This is for a launch that is not a job, of which only the length is known. It counts in full.
+  void count_launch_time(TimePoint launched, Duration time);
+  // A job rests until the first time, which only slices move, so that other launches cannot starve it. Those
+  // rest until the second, which covers all the work that has been counted.
   TimePoint rest_until() const { return rest_until_.load(std::memory_order_relaxed); }
+  TimePoint owed_until() const { return owed_until_.load(std::memory_order_relaxed); }
 
  private:
   Result<void> share_page(const std::string& folder);
 
   Clock clock_;
   std::optional<Duration> timeout_;
-  double duty_;
+  std::atomic<double> duty_;
   bool relays_interrupts_;
 
   std::optional<platform::SharedFile> page_file_;
@@ -84,9 +123,17 @@ class RunControl {
   std::optional<run_folder::TraceWriter> trace_;
   InterruptPolicy interrupts_;
 
+  std::atomic<TimePoint> deadline_ = TimePoint::max();
+  std::atomic<std::uint32_t> own_request_ = 0;  // The program's cancel() left this in `cancel_requests`.
+  std::atomic<Canceller> last_canceller_ = Canceller::Command;
+
+  TimePoint sampled_;  // Only the background thread uses these two.
+  bool was_busy_ = false;
+
   std::mutex duty_mutex_;
   TimePoint worked_until_;
   std::atomic<TimePoint> rest_until_;
+  std::atomic<TimePoint> owed_until_;
 };
 
 }  // namespace longhaul::runtime

@@ -195,7 +195,8 @@ bool may_unslice(const OriginalKernel& kernel, const LaunchTerms& terms) {
 
 bool should_unslice(const OriginalKernel& kernel, const LaunchServices& services, Spinning evidence) {
   if (evidence != Spinning::Perhaps) return evidence == Spinning::Likely;
-  return !services.settings.timeout && services.settings.duty >= 1 && !kernel.context()->may_have_watchdog();
+  return !services.settings.timeout && !services.control.has_requests() &&
+         !kernel.context()->may_have_watchdog();
 }
 
 std::unique_ptr<Operation> held_launch(const LaunchServices& services, std::shared_ptr<Kernel> kernel,

@@ -29,6 +29,8 @@ bool is_forbidden(const LaunchTerms& terms, OriginalKernel* kernel = nullptr, co
 
 void Launcher::slice_only_library_jobs() { slices_plain_launches = false; }
 
+bool Launcher::slice_all_launches() { return !slices_plain_launches.exchange(true); }
+
 LaunchTerms Launcher::default_terms() const {
   const run_folder::Settings& settings = services_.settings;
   return {.slicing = slices_plain_launches ? settings.slicing : run_folder::Slicing{.mode = Mode::Off},
@@ -68,9 +70,11 @@ CUresult Launcher::launch(const Launch& launch, const OriginalCall& original) {
   // again. A launch that is being captured does not run, and is routed when its graph is launched.
   if (!stream.context || stream.capturing) return original();
   if (const CUresult error = scheduler_.errors().lasting(stream.context); error != CUDA_SUCCESS) return error;
+  if (const CUresult error = admission_.check(stream.context); error != CUDA_SUCCESS) return error;
   const auto kernel = kernels_.find(stream.context, launch.function);
   if (kernel) return launch_kernel(*kernel, launch, stream, original);
 
+  if (const CUresult error = admission_.admit(stream.context); error != CUDA_SUCCESS) return error;
   services_.timer.end_group();
   const Scheduler::DirectCall direct(scheduler_, stream, When::AfterWaiting, Work::Waiter);
   const CUresult result = original();
@@ -93,8 +97,6 @@ CUresult Launcher::launch_kernel(const std::shared_ptr<Kernel>& kernel, const La
     return launch_unsliced(kernel, {.method = Method::Unsliced, .stats = stats}, launch, stream, original);
   }
 
-  // Only a job can be held back by a pause or by --duty.
-  if (services_.control.holds_launches()) terms.may_run_whole = false;
   Route chosen = route(*kernel, launch, terms);
   if (chosen.method == Method::Whole) {
     if (const auto result = try_direct(chosen, launch, stream, original)) return *result;
@@ -133,9 +135,11 @@ void Launcher::before_first_launch(Kernel& kernel, const Launch& launch) {
   });
 }
 
-// Launches the original now. Returns nothing, and launches nothing, if it would have to wait.
+// Launches the original as soon as a pause or --duty allows. Returns nothing, and launches nothing, if it
+// would have to wait for other work.
 std::optional<CUresult> Launcher::try_direct(const Route& route, const Launch& launch, const Stream& stream,
                                              const OriginalCall& original) {
+  if (const CUresult error = admission_.admit(stream.context); error != CUDA_SUCCESS) return error;
   const Scheduler::DirectCall direct(scheduler_, stream, When::OnlyNow, route.work());
   if (!direct || !services_.timer.has_room(stream)) return std::nullopt;
   return services_.timer.run(*route.stats, launch.block_count(), stream, original);
@@ -174,6 +178,9 @@ CUresult Launcher::launch_invalid(OriginalKernel& kernel, const Launch& launch, 
 }
 
 CUresult Launcher::launch_deprecated(std::span<const CUfunction> functions, const OriginalCall& original) {
+  CUcontext context = nullptr;
+  api_.cuCtxGetCurrent(&context);
+  if (const CUresult error = admission_.admit(context); error != CUDA_SUCCESS) return error;
   const StallNotice notice("a deprecated launch", "its arguments cannot be copied");
   if (const CUresult error = scheduler_.synchronise(); error != CUDA_SUCCESS) return error;
   const LaunchTerms terms = default_terms();

@@ -12,6 +12,7 @@
 #include <span>
 #include <string>
 
+#include "runtime/launches/admission.h"
 #include "runtime/launches/code_loads.h"
 #include "runtime/launches/held_launch.h"
 #include "runtime/ordering/events.h"
@@ -34,13 +35,17 @@ class Launcher {
         events_(events),
         kernels_(kernels),
         services_{*this, settings, control, timer, checkpoints},
+        admission_(control, timer, scheduler.errors(), run_stats),
         loads_(api, scheduler, kernels,
                !checkpoints && settings.slicing.mode != run_folder::Slicing::Mode::Off) {}
 
+  Admission& admission() { return admission_; }
   CodeLoads& loads() { return loads_; }
 
   // Leaves plain launches and graphs unsliced, in a program that has hooks only to keep them in order.
   static void slice_only_library_jobs();
+  // Undoes that, and returns whether there was anything to undo.
+  static bool slice_all_launches();
   // Returns the terms that the run's settings give. Only a job of the library changes them.
   LaunchTerms default_terms() const;
   // Chooses the cheapest method that keeps the contract, and rewrites and loads what that method needs.
@@ -79,6 +84,7 @@ class Launcher {
   Events& events_;
   KernelTable& kernels_;
   LaunchServices services_;
+  Admission admission_;
   CodeLoads loads_;
 
   std::mutex mutex_;

@@ -27,14 +27,14 @@ class TimedWork : public Operation {
   }
 
   CUresult issue(DeviceStream& stream) final {
-    if (!timer_.has_room(stream.destination())) return CUDA_ERROR_NOT_READY;
+    if (!timer_.may_issue(stream.destination())) return CUDA_ERROR_NOT_READY;
     const auto original = [&] { return launch(stream.handle()); };
     return blocks_ > 0 ? timer_.run(*kernels_.front(), blocks_, stream.destination(), original)
                        : timer_.run(kernels_, stream.destination(), original);
   }
 
   CUresult issue_bare(DeviceStream& stream) final {
-    if (!timer_.has_room(stream.destination())) return CUDA_ERROR_NOT_READY;
+    if (!timer_.may_issue(stream.destination())) return CUDA_ERROR_NOT_READY;
     return timer_.run_open(kernels_, stream.destination(), [&] { return launch(stream.handle()); }, open_);
   }
 

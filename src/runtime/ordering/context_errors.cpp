@@ -29,6 +29,13 @@ CUresult ContextErrors::take(CUcontext context) {
   return errors.lasting != CUDA_SUCCESS ? errors.lasting : std::exchange(errors.once, CUDA_SUCCESS);
 }
 
+void ContextErrors::withdraw(CUresult error) {
+  const std::lock_guard lock(mutex_);
+  for (auto& [context, errors] : errors_) {
+    if (errors.once == error) errors.once = CUDA_SUCCESS;
+  }
+}
+
 void ContextErrors::forget(CUcontext context) {
   const std::lock_guard lock(mutex_);
   errors_.erase(context);

@@ -26,6 +26,9 @@ class ContextErrors {
   // set_once(), which is then cleared.
   CUresult take(CUcontext context);
 
+  // Clears this error in every context for which set_once() has set it.
+  void withdraw(CUresult error);
+
   void forget(CUcontext context);
 
  private:

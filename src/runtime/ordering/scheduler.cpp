@@ -406,6 +406,13 @@ void Scheduler::poll() {
   if (pump_all(lock, Effort::Waiting)) pump_all(lock, Effort::Waiting);
 }
 
+bool Scheduler::has_running_job() {
+  if (is_idle()) return false;
+  const std::lock_guard lock(mutex_);
+  return std::ranges::any_of(
+      queues_, [](const auto& entry) { return entry.second.in_flight > 0 && !entry.second.is_resting; });
+}
+
 bool Scheduler::has_work_before(const Stream& stream) {
   poll();
   const Pass pass = passes_.of_caller();

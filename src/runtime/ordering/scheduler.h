@@ -142,6 +142,8 @@ class Scheduler {
   CUresult load_code(CUcontext context, Loads loads, const std::function<CUresult()>& call);
 
   bool is_idle() const { return queue_count_ == 0; }
+  // Returns whether any job is in flight and not resting.
+  bool has_running_job();
   // Polls, and returns whether a call on the stream would have unfinished work before it in any queue.
   bool has_work_before(const Stream& stream);
   // Returns whether a job of the library cannot start until another, which is paused, is over.

@@ -124,7 +124,7 @@ bool LaunchTimer::Group::has_room_on(const Stream& other) const {
 }
 
 bool LaunchTimer::join_group(run_folder::KernelStats& kernel, std::uint64_t blocks, const Stream& stream) {
-  if (times_all_) return false;
+  if (times_all_ || control_.duty() < 1) return false;
   const std::lock_guard lock(grouping_);
   std::optional<Duration> expected;
   // The per-thread stream has no groups, because the thread that ends a group must be able to name its
@@ -185,6 +185,7 @@ void LaunchTimer::end(std::optional<Timing> timing, const Stream& stream, Watche
   if (timing && !launch.kernels.empty() &&
       (launch.open || can_be_queried(api_.cuEventRecord(timing->ended(), stream.handle)))) {
     launch.timing = std::move(*timing);
+    if (control_.duty() < 1 && !launch.is_chained) launch.launched = clock_();
     {
       const std::lock_guard lock(arriving_);
       arrivals_.emplace_back(stream, std::move(launch));
@@ -244,6 +245,10 @@ bool LaunchTimer::collect(Watched& launch, std::size_t later_launches) {
         clock_() - *launch.seen_running;  // A kernel that faults, or that a watchdog kills, records no event.
   }
   count_times(launch, time);
+  if (launch.launched && time) {
+    control_.count_launch_time(*launch.launched, *time);
+    last_time_ = *time;
+  }
   if (!std::ranges::all_of(launch.kernels, is_short)) ++unsliced_ends_;
   if (state != CUDA_SUCCESS && !shows_reset(state) && !launch.is_chained) {
     // After a fault every query fails, even for a launch that had ended well, so later launches are suspects

@@ -2,8 +2,8 @@
 // slice, the timer warns while it is still running, once for each kernel.
 //
 // Two events cost more than a short launch. So launches that follow each other on a stream, and that are
-// expected to be brief, share one pair of events as a *group*. There are no groups if a report needs each
-// time.
+// expected to be brief, share one pair of events as a *group*. There are no groups if a report or --duty
+// needs each time.
 #pragma once
 
 #include <array>
@@ -49,11 +49,14 @@ class LaunchTimer {
         make_room_(std::move(make_room)),
         bound_(QueueBound::if_needed(api, settings, clock)),
         events_(api),
+        outstanding_(control.page().timed_launches),
         history_(slice_) {}
 
   // Returns false if the launch should be held, because a driver that batches launches has enough of this
   // stream's already (queue_bound.h). No other thread may be adding work to the stream.
   bool has_room(const Stream& stream) { return !bound_ || bound_->has_room(stream); }
+  // Does the same for a launch that is in a queue, which also stays there during a pause.
+  bool may_issue(const Stream& stream) { return !control_.is_paused() && has_room(stream); }
   // Waits until has_room(), for a launch that cannot be held. The wait lasts QueueBound::kPatience at most.
   void wait_for_room(const Stream& stream);
 
@@ -93,6 +96,8 @@ class LaunchTimer {
   std::size_t outstanding() const { return outstanding_; }
   // Returns how many of those with an unsliced kernel have been seen to end.
   std::uint64_t unsliced_ends() const { return unsliced_ends_; }
+  // Under --duty, this returns the time of the launch that ended last. It is a slice until one has ended.
+  Duration last_time() const { return last_time_; }
 
   // While the result is held, no other thread queries the events. Hold it while a context is being destroyed.
   [[nodiscard]] std::unique_lock<std::recursive_mutex> pause() { return std::unique_lock(collecting_); }
@@ -115,6 +120,7 @@ class LaunchTimer {
     bool is_group = false;
     bool is_chained = false;  // The launch's job counts and reports it, so only its time is wanted.
     Open open;  // If it is set, it holds the second event until that has been recorded, and then null.
+    std::optional<TimePoint> launched;  // It is set only under --duty.
     std::optional<TimePoint> seen_running;
     std::unique_ptr<Listing> listing;  // It is set once the launch has outlasted a slice.
   };
@@ -154,7 +160,8 @@ class LaunchTimer {
   std::function<bool()> make_room_;
   std::unique_ptr<QueueBound> bound_;
   EventPool events_;
-  std::atomic<std::size_t> outstanding_ = 0;
+  std::atomic<std::size_t>& outstanding_;  // It lies on the status page, where `longhaul pause` watches it.
+  std::atomic<Duration> last_time_ = slice_;
   std::atomic<std::uint64_t> unsliced_ends_ = 0;
 
   // The three locks are taken in the order in which they stand here.

@@ -1,4 +1,4 @@
-#include "cli/run/frameworks.h"
+#include "run_folder/frameworks.h"
 
 #include <algorithm>
 #include <charconv>
@@ -15,7 +15,7 @@
 #include "platform/file.h"
 #include "platform/paths.h"
 
-namespace longhaul::cli {
+namespace longhaul::run_folder {
 namespace {
 
 constexpr const char* kTorchTargetsVariable = "TORCH_CUDA_ARCH_LIST";
@@ -35,7 +35,7 @@ bool runs_python(const platform::Command& command, const std::string& program) {
 }
 
 struct FrameworkVariables {
-  platform::Command& command;
+  std::map<std::string, std::string>& values;
   bool may_replace;
   bool quiet;
 
@@ -46,7 +46,7 @@ struct FrameworkVariables {
       if (!may_replace) return false;
       if (!quiet) log_note("{} is {} for this run, not {}, {}", variable, quote(value), quote(chosen), why);
     }
-    command.environment[variable] = value;
+    values[variable] = value;
     return true;
   }
 
@@ -103,8 +103,9 @@ std::optional<std::string> torch_targets_with_ptx(std::string_view list) {
 
 }  // namespace
 
-void prepare_frameworks(platform::Command& command, const std::string& program, bool quiet) {
-  const FrameworkVariables variables = {command, runs_python(command, program), quiet};
+std::map<std::string, std::string> framework_variables(bool may_replace, bool quiet) {
+  std::map<std::string, std::string> values;
+  const FrameworkVariables variables = {values, may_replace, quiet};
   variables.move_cache("CUPY_CACHE_DIR", "cupy");
   variables.move_cache("NUMBA_CACHE_DIR", "numba");
 
@@ -115,6 +116,12 @@ void prepare_frameworks(platform::Command& command, const std::string& program, 
     // Or each change between the two lists would build every extension again.
     variables.move_cache("TORCH_EXTENSIONS_DIR", "torch");
   }
+  return values;
 }
 
-}  // namespace longhaul::cli
+void prepare_frameworks(platform::Command& command, const std::string& program, bool quiet) {
+  for (const auto& [variable, value] : framework_variables(runs_python(command, program), quiet))
+    command.environment[variable] = value;
+}
+
+}  // namespace longhaul::run_folder
