@@ -168,6 +168,13 @@ CUresult api::cuCtxDestroy_v2(CUcontext handle) {
   return CUDA_SUCCESS;
 }
 
+// PyCUDA ends its context so. There is no cuCtxAttach here, so each reference is the last.
+CUresult api::cuCtxDetach(CUcontext handle) {
+  the_driver();
+  require(top_context() == handle, CUDA_ERROR_INVALID_CONTEXT);
+  return api::cuCtxDestroy_v2(handle);
+}
+
 CUresult api::cuCtxPushCurrent_v2(CUcontext context) {
   the_driver().contexts.at(context);
   push_context(context);

@@ -118,6 +118,13 @@ CUresult api::cuFuncSetCacheConfig(CUfunction function, CUfunc_cache /*config*/)
   return CUDA_SUCCESS;
 }
 
+// PyCUDA calls this before cuLaunchKernel, which ignores the shape. The launches that use it are unsupported.
+CUresult api::cuFuncSetBlockShape(CUfunction function, int x, int y, int z) {
+  the_driver().functions.at(function);
+  require(x > 0 && y > 0 && z > 0);
+  return CUDA_SUCCESS;
+}
+
 CUresult api::cuFuncIsLoaded(CUfunctionLoadingState* state, CUfunction function) {
   const bool loaded = the_driver().functions.at(function)->loaded;
   return answer(state, loaded ? CU_FUNCTION_LOADING_STATE_LOADED : CU_FUNCTION_LOADING_STATE_UNLOADED);

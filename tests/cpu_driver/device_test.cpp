@@ -52,6 +52,24 @@ TEST_F(CpuDriver, AnUnsupportedCallIsNamedAndIsNotSticky) {
   EXPECT_OK(cuCtxSynchronize());
 }
 
+TEST_F(CpuDriver, TheOldCallsOfPyCudaWork) {
+  const auto library = platform::SharedLibrary::load("libcuda.so.1").value();
+  EXPECT_TRUE(library.symbol("cuProfilerInitialize"));
+  for (const char* name : {"cuProfilerStart", "cuProfilerStop"})
+    EXPECT_OK(library.function<CUresult()>(name)());
+  auto* const set_shape = library.function<CUresult(CUfunction, int, int, int)>("cuFuncSetBlockShape");
+  EXPECT_OK(set_shape(function("append"), 32, 1, 1));
+  EXPECT_EQ(set_shape(function("append"), 0, 1, 1), CUDA_ERROR_INVALID_VALUE);
+
+  auto* const detach = library.function<CUresult(CUcontext)>("cuCtxDetach");
+  CUcontext second = nullptr;
+  ASSERT_OK(cuCtxCreate(&second, nullptr, 0, 0));
+  EXPECT_EQ(detach(context), CUDA_ERROR_INVALID_CONTEXT) << "it is not the current context";
+  EXPECT_OK(detach(second));
+  EXPECT_EQ(cuCtxPushCurrent(second), CUDA_ERROR_INVALID_CONTEXT);
+  EXPECT_OK(cuCtxSynchronize());
+}
+
 TEST_F(CpuDriver, ContextsStack) {
   CUcontext primary = nullptr, current = nullptr;
   ASSERT_OK(cuDevicePrimaryCtxRetain(&primary, 0));
