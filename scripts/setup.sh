@@ -130,6 +130,31 @@ install_old_compilers() {
   rm -rf "$scratch"
 }
 
+# install_test_toolkit VERSION WHEEL...: gathers the wheels' programs and libraries in one bin/ and one lib/.
+install_test_toolkit() {
+  local folder=${own_toolkit%/*}/cuda-$1 scratch
+  [[ ! -d $folder ]] || return 0
+  say "Installing tools of CUDA $1 into $folder"
+  unpack_wheels "$folder" "${@:2}" || die "cannot download CUDA $1; see pip's message above"
+  if [[ $1 == 12.* ]]; then
+    # The wheels of CUDA 12 have no fatbinary.
+    "$(find_conda)" create --quiet --yes --no-deps --prefix "$scratch/nvidia/conda" --override-channels \
+      --channel conda-forge "cuda-nvcc-tools=$1" || die "cannot install CUDA $1, which takes micromamba or conda"
+  fi
+  mkdir -p "$scratch/kept"/{bin,lib}
+  find "$scratch"/nvidia/*/bin \( -name ptxas -o -name fatbinary \) -exec mv -t "$scratch/kept/bin" {} +
+  mv "$scratch"/nvidia/*/lib/libnv@(rtc|jpeg)*.so* "$scratch/kept/lib"
+  mv -T "$scratch/kept" "$folder" || [[ -d $folder ]] || die "remove $folder and try again"
+  rm -rf "$scratch"
+}
+
+# For tests/compat/toolkits_test.cpp. No package has the fatbinary of CUDA 11.8, so nvJPEG supplies fatbins that it made.
+install_test_toolkits() {
+  install_test_toolkit 11.8 nvidia-cuda-{nvcc,nvrtc}-cu11==11.8.89 nvidia-nvjpeg-cu11==11.9.0.86
+  install_test_toolkit 12.9 nvidia-cuda-nvrtc-cu12==12.9.86
+  install_test_toolkit 13.5 nvidia-cuda-{nvcc,nvrtc}==13.5.37
+}
+
 # Sets nvcc. A toolkit of another version is left as it is, and ours goes into a folder of its own.
 find_or_install_nvcc() {
   for nvcc in "$(command -v nvcc || true)" "${CUDA_HOME:-/usr/local/cuda}/bin/nvcc" "$own_toolkit/bin/nvcc"; do

@@ -1,6 +1,6 @@
 # CUDA C++ as users write and build it, on the CPU device. hazards.cu, cub_tiles.cu and churn.cu are also
 # workloads for referee/judge.
-longhaul_test(compat longhaul_platform nlohmann_json::nlohmann_json)
+longhaul_test(compat longhaul_image longhaul_platform nlohmann_json::nlohmann_json)
 add_dependencies(compat_test product churn_loader)
 
 # compat_program(NAME SOURCE FLAG...)
@@ -39,8 +39,10 @@ target_link_libraries(churn_loader PRIVATE longhaul_cpu_cuda longhaul_platform l
 target_compile_options(churn_loader PRIVATE -O0)
 longhaul_warnings(churn_loader)
 
+# scripts/setup.sh puts the other toolkits beside CUDA 12.0.
+cmake_path(GET LONGHAUL_OLD_CUDA_DIR PARENT_PATH toolkits)
 find_program(LONGHAUL_CLANG NAMES clang++-19 clang++)
 target_compile_definitions(
   compat_test PRIVATE LONGHAUL_CLANG="${LONGHAUL_CLANG}" LONGHAUL_NVRTC="${LONGHAUL_NVRTC}"
-                      LONGHAUL_OLD_CUDA_DIR="${LONGHAUL_OLD_CUDA_DIR}"
+                      LONGHAUL_OLD_CUDA_DIR="${LONGHAUL_OLD_CUDA_DIR}" LONGHAUL_TOOLKITS_DIR="${toolkits}"
                       LONGHAUL_REQUIRE_COMPILERS=$<BOOL:${LONGHAUL_REQUIRE_COMPILERS}>)

@@ -1,6 +1,6 @@
 // Gets churn() at run time, in one of these ways:
 //   churn_loader library FILE SCALE           calls main() of churn.cu, built as a shared library
-//   churn_loader ptx FILE                     launches it through the driver API
+//   churn_loader ptx FILE                     launches it through the driver API; FILE may be any image
 //   churn_loader nvrtc LIBRARY SOURCE ARCH    the same, compiled by that NVRTC
 //   churn_loader print LIBRARY SOURCE ARCH    only prints that PTX
 #include <cuda.h>
@@ -33,14 +33,14 @@ int call_in(const char* library, const char* name, Arguments... arguments) {
 
 std::string text_of(const char* path) { return longhaul::platform::read_file(path, 1 << 20).value(); }
 
-// NVRTC is loaded by its path because the tests use two versions of it.
+// NVRTC is loaded by its path because the tests use several versions of it.
 std::string compile(const char* nvrtc, const char* source, const std::string& architecture) {
   void* program = nullptr;
   REQUIRE_SUCCESS(
       call_in(nvrtc, "nvrtcCreateProgram", &program, text_of(source).c_str(), source, 0, nullptr, nullptr));
   const std::string option = "-arch=" + architecture;
-  const char* options[] = {option.c_str()};
-  const bool compiled = call_in(nvrtc, "nvrtcCompileProgram", program, 1, options) == 0;
+  const char* options[] = {option.c_str(), "-std=c++17"};
+  const bool compiled = call_in(nvrtc, "nvrtcCompileProgram", program, 2, options) == 0;
   std::size_t size = 0;
   REQUIRE_SUCCESS(call_in(nvrtc, compiled ? "nvrtcGetPTXSize" : "nvrtcGetProgramLogSize", program, &size));
   std::string text(size, '\0');
