@@ -19,23 +19,6 @@ std::atomic<Dlsym> found_dlsym;
 std::atomic<void*> driver_handle;
 std::atomic<const LonghaulRuntime*> loaded_runtime;
 
-void* runtime_entry(const char* name) {
-  Dl_info self{};
-  dladdr(&loaded_runtime, &self);
-  const char* slash = self.dli_fname ? std::strrchr(self.dli_fname, '/') : nullptr;
-  const int folder_length = slash ? static_cast<int>(slash + 1 - self.dli_fname) : 0;
-  std::array<char, PATH_MAX> path{};
-  std::snprintf(path.data(), path.size(), "%.*s%s", folder_length, slash ? self.dli_fname : "",
-                LONGHAUL_RUNTIME_LIBRARY);
-
-  // A program that links longhaul may have brought another copy, and a process has one runtime.
-  void* library = dlopen(LONGHAUL_RUNTIME_LIBRARY, RTLD_NOW | RTLD_LOCAL | RTLD_NOLOAD);
-  if (!library) library = dlopen(path.data(), RTLD_NOW | RTLD_LOCAL);
-  void* entry = library ? system_dlsym()(library, name) : nullptr;
-  if (!entry) give_up("reinstall longhaul, because its runtime cannot be loaded", dlerror());
-  return entry;
-}
-
 const LonghaulRuntime* load_runtime() {
   void* entry = runtime_entry(LONGHAUL_RUNTIME_ENTRY);
   const LonghaulRuntime* table =
@@ -77,6 +60,23 @@ void* driver_symbol(const char* symbol) {
   void* found = system_dlsym()(handle, symbol);
   const HookedCall* call = call_of_stub(found);
   return call ? call->real : found;
+}
+
+void* runtime_entry(const char* name) {
+  Dl_info self{};
+  dladdr(&loaded_runtime, &self);
+  const char* slash = self.dli_fname ? std::strrchr(self.dli_fname, '/') : nullptr;
+  const int folder_length = slash ? static_cast<int>(slash + 1 - self.dli_fname) : 0;
+  std::array<char, PATH_MAX> path{};
+  std::snprintf(path.data(), path.size(), "%.*s%s", folder_length, slash ? self.dli_fname : "",
+                LONGHAUL_RUNTIME_LIBRARY);
+
+  // A program that links longhaul may have brought another copy, and a process has one runtime.
+  void* library = dlopen(LONGHAUL_RUNTIME_LIBRARY, RTLD_NOW | RTLD_LOCAL | RTLD_NOLOAD);
+  if (!library) library = dlopen(path.data(), RTLD_NOW | RTLD_LOCAL);
+  void* entry = library ? system_dlsym()(library, name) : nullptr;
+  if (!entry) give_up("reinstall longhaul, because its runtime cannot be loaded", dlerror());
+  return entry;
 }
 
 const LonghaulRuntime& runtime() {

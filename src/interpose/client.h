@@ -18,13 +18,16 @@ void* global_symbol(const char* symbol);
 // Loads the driver that the runtime uses, and returns its own definition, or null if it has none.
 void* driver_symbol(const char* symbol);
 
+// Loads the runtime's library but no driver, and returns one of its exports. It is not defined on Windows.
+void* runtime_entry(const char* name);
+
 // Loads the runtime. Without it the program would run unprotected, so this ends the process if it cannot.
 const LonghaulRuntime& runtime();
 
 // What the program gets in place of `real`, the driver's definition of `symbol`.
 void* hook_for(const char* symbol, void* real);
 
-// Likewise for a call of NVRTC or nvJitLink.
+// Likewise for a call of NVRTC, nvJitLink or Warp.
 void* compiler_hook_for(const char* symbol, void* real);
 
 // Our cuGetProcAddress, as the given CUDA version declares it.

@@ -13,7 +13,7 @@ CUresult unsupported_call() { return CUDA_ERROR_NOT_SUPPORTED; }
 bool is_hooked(Library library, const char* name) {
   if (library == Library::Driver) return starts_with(name, "cu") && name[2] >= 'A' && name[2] <= 'Z';
   return starts_with(name, "nvrtcCompileProgram") || starts_with(name, "nvJitLink") ||
-         starts_with(name, "__nvJitLink");
+         starts_with(name, "__nvJitLink") || starts_with(name, "wp_cuda_compile_program");
 }
 
 void* resolve(HookedCall& call) {

@@ -1,6 +1,6 @@
-// A function that the driver, NVRTC or nvJitLink exports. Once its library is hooked, the library's table of
-// exports names a stub in its place. At its first call the stub asks the runtime where to go: that loads
-// libraries, which is not allowed while the table is changed.
+// A function that the driver, NVRTC, nvJitLink or Warp exports. Once its library is hooked, the library's
+// table of exports names a stub in its place. At its first call the stub asks the runtime where to go: that
+// loads libraries, which is not allowed while the table is changed.
 #pragma once
 
 #include <atomic>

@@ -107,7 +107,7 @@ bool gets_unhooked_driver(const ElfObject& object) {
 void hook_if_cuda(const ElfObject& object) {
   if (gets_unhooked_driver(object)) rebind_dlsym(object);
   if (is_driver(object)) rebind_to_stubs(object, hook_exports(object, Library::Driver));
-  if (is_named(object, {"libnvrtc", "libnvJitLink"}))
+  if (is_named(object, {"libnvrtc", "libnvJitLink", "warp.so"}))
     rebind_to_stubs(object, hook_exports(object, Library::Compiler));
 }
 

@@ -19,6 +19,7 @@ namespace longhaul::run_folder {
 namespace {
 
 constexpr const char* kTorchTargetsVariable = "TORCH_CUDA_ARCH_LIST";
+constexpr const char* kJaxCacheVariable = "JAX_COMPILATION_CACHE_DIR";
 constexpr std::string_view kWithPtx = "+PTX";
 
 // Larger than any launcher script, such as pytest or torchrun.
@@ -108,6 +109,11 @@ std::map<std::string, std::string> framework_variables(bool may_replace, bool qu
   const FrameworkVariables variables = {values, may_replace, quiet};
   variables.move_cache("CUPY_CACHE_DIR", "cupy");
   variables.move_cache("NUMBA_CACHE_DIR", "numba");
+  variables.move_cache("PYCUDA_CACHE_DIR", "pycuda");
+  variables.move_cache("WARP_CACHE_PATH", "warp");
+  // Without the variable, JAX keeps no cubins between runs.
+  if (!platform::get_environment(kJaxCacheVariable).value_or("").empty())
+    variables.move_cache(kJaxCacheVariable, "jax");
 
   // Without the variable, PyTorch builds extensions with PTX.
   const auto amended = torch_targets_with_ptx(platform::get_environment(kTorchTargetsVariable).value_or(""));

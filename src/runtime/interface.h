@@ -29,10 +29,16 @@ struct LonghaulRuntime {
 /* Prints a message and returns null if the library is older than `version` or cannot load the driver. */
 const struct LonghaulRuntime* longhaul_runtime(unsigned version);
 
-/* Does the same as hook_symbol for a function of NVRTC or nvJitLink, which the file `library` defines. It
- * needs no driver. */
+/* Does the same as hook_symbol for a function of NVRTC, nvJitLink or Warp, which the file `library` defines.
+ * It needs no driver. */
 #define LONGHAUL_COMPILER_ENTRY "longhaul_hook_compiler"
 void* longhaul_hook_compiler(const char* symbol, const char* library, void* real);
+
+/* Call this with the arguments of main, before ptxas or nvlink starts in this process. Returns null, or a
+ * function to call if the tool exits with 0. It needs no driver. */
+#define LONGHAUL_TOOL_ENTRY "longhaul_watch_tool"
+typedef void (*LonghaulToolSucceeded)(void); /* NOLINT(modernize-use-using, modernize-redundant-void-arg) */
+LonghaulToolSucceeded longhaul_watch_tool(int is_linker, int count, char** words);
 
 /* Has plain launches sliced, in a program whose hooks were installed only for the jobs of the library.
  * Returns 0 if they were sliced already. It needs no driver. */

@@ -7,9 +7,7 @@
 
 #include "base/log.h"
 #include "image/cubin.h"
-#include "image/cures.h"
-#include "platform/environment.h"
-#include "platform/paths.h"
+#include "image/front_end_cures.h"
 #include "slicing/refusal_codes.h"
 #include "store/cache.h"
 
@@ -33,17 +31,6 @@ Cache origin_cache() { return Cache::for_user("origins"); }
 ContentHash origin_key(std::string_view cubin) {
   cubin = cubin.substr(0, image::length_of_elf(cubin));
   return hash_parts({"origin 1", cubin.substr(0, cubin.find_last_not_of('\0') + 1)});
-}
-
-bool is_python() {
-  const std::string path = platform::executable_path().value_or("");
-  return path.substr(path.find_last_of("/\\") + 1).starts_with("python");
-}
-
-// With line information, ptxas puts the PTX into the cubin.
-std::string cure_for_cubin() {
-  if (platform::get_environment("TRITON_DISABLE_LINE_INFO")) return "unset TRITON_DISABLE_LINE_INFO";
-  return "compile it with -lineinfo, or if a framework cached it, empty that cache";
 }
 
 }  // namespace
@@ -81,9 +68,9 @@ tl::expected<image::SelectedPtx, image::NoPtx> find_ptx(const image::Image& imag
   if (is_cubin && why.code == slicing::codes::kNoPtx) {
     log_debug("cubin {} of {} bytes has no recorded origin", origin_key(image.bytes).hex(),
               image.bytes.size());
-    why.cure = cure_for_cubin();
-  } else if (is_python()) {
-    why.cure = image::add_ptx_cure(why.missing_target, image::Builder::PyTorch);
+    why.cure = image::bare_cubin_cure();
+  } else {
+    why.cure = image::loaded_fatbin_cure(why.missing_target);
   }
   return selected;
 }

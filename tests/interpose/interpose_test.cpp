@@ -57,7 +57,7 @@ TEST(Interposer, TheLibrariesExportNothingElse) {
       "longhaul_process_cancel longhaul_process_cancels longhaul_process_describe "
       "longhaul_process_first_interrupt_cancels longhaul_process_forget_cancels longhaul_process_limit "
       "longhaul_process_protect longhaul_process_wait longhaul_range_run "
-      "longhaul_runtime longhaul_slice_all_launches longhaul_slice_ns longhaul_version ");
+      "longhaul_runtime longhaul_slice_all_launches longhaul_slice_ns longhaul_version longhaul_watch_tool ");
 }
 
 }  // namespace

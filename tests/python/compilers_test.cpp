@@ -7,9 +7,8 @@
 
 #include "image/cubin.h"
 #include "platform/file.h"
-#include "platform/preload.h"
 #include "platform/set_environment.h"
-#include "platform/temporary_folder.h"
+#include "python/fixture.h"
 #include "runtime/device/jit_options.h"
 #include "runtime/modules/compiler_options.h"
 #include "runtime/modules/link_records.h"
@@ -20,70 +19,9 @@ namespace longhaul {
 namespace {
 
 using testing::HasSubstr;
-using Words = std::vector<std::string>;
 
-constexpr const char* kJit = LONGHAUL_BINARY_DIR "/tests/python/jit";
-constexpr const char* kLonghaul = LONGHAUL_BINARY_DIR "/bin/longhaul";
 constexpr std::string_view kEmptyKernel =
     ".version 8.5\n.target sm_90\n.address_size 64\n.visible .entry k() { ret; }\n";
-
-std::string expected_output() {
-  unsigned state = 1;
-  for (int i = 0; i < 3000; ++i) state = state * 1664525 + 1013904223;
-  return std::to_string(state) + "\n";
-}
-
-class Compilers : public testing::Test {
- protected:
-  Compilers() { platform::set_environment("LONGHAUL_CACHE_DIR", folder_.path_of("cache")); }
-
-  // With the hooks, but no driver.
-  std::string compile(Words how, const Words& options = {}, bool hooked = true) {
-    how.insert(how.begin(), {kJit, "compile"});
-    how.push_back(file_);
-    how.insert(how.end(), options.begin(), options.end());
-    platform::Command command = {how, {{"ASAN_OPTIONS", "detect_leaks=0"}, {"LONGHAUL_LOG", std::nullopt}}};
-    platform::prepend_library_folder(command, LONGHAUL_CUDA_LIBRARY_DIR);
-    platform::prepend_library_folder(command, LONGHAUL_BINARY_DIR "/tests/python");
-    if (hooked) {
-      platform::add_preloaded_libraries(command,
-                                        {LONGHAUL_BINARY_DIR "/lib/longhaul/liblonghaul_interpose.so"});
-    }
-    const auto run = platform::run_and_capture(command).value();
-    EXPECT_EQ(run.status.code, 0);
-    EXPECT_EQ(run.out + run.err, "");
-    return contents(file_);
-  }
-
-  static std::string contents(const std::string& path) { return platform::read_file(path, 1 << 24).value(); }
-
-  static auto ptx_of(const std::string& cubin) {
-    return store::find_ptx(image::image_at(cubin.data()).value(), {.sm = 90});
-  }
-
-  std::string assemble(std::string_view ptx, const std::string& options) {
-    const std::string source = folder_.path_of("again.ptx");
-    const std::string cubin = folder_.path_of("again.cubin");
-    EXPECT_TRUE(platform::write_file_atomically(source, ptx, {.durable = false}));
-    const std::string script = R"("$0" -arch sm_90 $1 "$2" -o "$3")";
-    const auto run =
-        platform::run_and_capture({{"sh", "-c", script, LONGHAUL_PTXAS, options, source, cubin}});
-    EXPECT_EQ(run.value().status.code, 0) << run->err;
-    return contents(cubin);
-  }
-
-  // In a process that compiles nothing, as when a framework's cache is warm.
-  void expect_sliced() {
-    const std::string report = folder_.path_of("report.json");
-    const auto run = platform::run_and_capture({{kLonghaul, "run", "--device", "cpu", "--slice", "stress",
-                                                 "--report", report, "--", kJit, "launch", file_}});
-    EXPECT_EQ(run.value().out, expected_output()) << run->err;
-    EXPECT_THAT(contents(report), testing::ContainsRegex(R"("suspensions": [1-9])"));
-  }
-
-  platform::TemporaryFolder folder_ = platform::TemporaryFolder::create().value();
-  std::string file_ = folder_.path_of("the kernel.cubin");
-};
 
 TEST_F(Compilers, EveryRouteToACubinIsSlicedInALaterRun) {
   for (const Words& how :
@@ -208,8 +146,8 @@ class RunVariables : public Compilers {
     platform::Command command = {{kLonghaul, "run", "--device", "cpu", "--"}};
     command.arguments.insert(command.arguments.end(), program_.begin(), program_.end());
     command.arguments.push_back(variable);
-    for (const char* other :
-         {"CUPY_CACHE_DIR", "NUMBA_CACHE_DIR", "TORCH_EXTENSIONS_DIR", "TORCH_CUDA_ARCH_LIST"})
+    for (const char* other : {"CUPY_CACHE_DIR", "NUMBA_CACHE_DIR", "PYCUDA_CACHE_DIR", "WARP_CACHE_PATH",
+                              "TORCH_EXTENSIONS_DIR", "TORCH_CUDA_ARCH_LIST"})
       command.environment[other] = std::nullopt;
     command.environment[name] = value;
     return platform::run_and_capture(command).value();
@@ -236,7 +174,10 @@ TEST_F(RunVariables, TheUsersValuesAreReplacedOnlyForPython) {
 }
 
 TEST_F(RunVariables, FrameworksGetCachesOfTheirOwnAndTheUserIsToldOfAChange) {
-  for (const auto& [variable, name] : {std::pair("CUPY_CACHE_DIR", "cupy"), {"NUMBA_CACHE_DIR", "numba"}}) {
+  for (const auto& [variable, name] : {std::pair("CUPY_CACHE_DIR", "cupy"),
+                                       {"NUMBA_CACHE_DIR", "numba"},
+                                       {"PYCUDA_CACHE_DIR", "pycuda"},
+                                       {"WARP_CACHE_PATH", "warp"}}) {
     const std::string ours = folder_.path_of("cache/") + name;
     for (const auto& chosen : std::vector<std::optional<std::string>>{std::nullopt, ours, "/mine"}) {
       const auto run = show(variable, variable, chosen);
@@ -245,6 +186,12 @@ TEST_F(RunVariables, FrameworksGetCachesOfTheirOwnAndTheUserIsToldOfAChange) {
     }
     EXPECT_EQ(show(variable, "LONGHAUL_CACHE_DIR", "/dev/null/cache").out, "");
   }
+}
+
+TEST_F(RunVariables, JaxGetsACacheOnlyInPlaceOfTheUsers) {
+  const std::string variable = "JAX_COMPILATION_CACHE_DIR";
+  EXPECT_EQ(show(variable, variable, std::nullopt).out, "");
+  EXPECT_EQ(show(variable, variable, "/mine").out, folder_.path_of("cache/jax\n"));
 }
 
 TEST_F(RunVariables, PyTorchTargetsGainPtxUnlessThatChangesWhatAGpuRuns) {

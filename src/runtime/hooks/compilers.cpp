@@ -17,6 +17,7 @@
 #include "platform/file.h"
 #include "platform/shared_library.h"
 #include "runtime/hooks/hooks.h"
+#include "runtime/hooks/warp.h"
 #include "runtime/interface.h"
 #include "runtime/modules/compiler_options.h"
 #include "runtime/modules/link_records.h"
@@ -201,6 +202,7 @@ void* find_compiler_hook(std::string_view symbol, const char* library, void* rea
       {"nvJitLinkComplete", hook_in_slot<complete_jit_link>},
       {"nvJitLinkDestroy", hook_in_slot<destroy_jit_link>},
   }};
+  if (symbol == kWarpCompiler) return find_warp_hook(library, real);
   const std::string_view prefix = symbol.starts_with("__") ? "__" : "";
   symbol.remove_prefix(prefix.size());
   const std::string_view name = symbol.substr(0, symbol.find('_'));

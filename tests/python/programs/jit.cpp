@@ -1,6 +1,7 @@
 // Does what a framework does, in two runs, with a file for its cache.
 //
 //   jit compile local|global|deep linked|dlsym nvrtc|ptx|cubin|lto|lto+ptx|lto+cubin FILE [OPTION...]
+//   jit warp LIBRARY PLAIN WITH_LINE_INFO FILE
 //   jit launch FILE
 #include <cuda.h>
 #include <dlfcn.h>
@@ -40,11 +41,20 @@ int launch(const char* file) {
   return 0;
 }
 
+// Calls the function of static_nvrtc.cpp.
+int compile_with_warp(char** words) {
+  using Compile = std::size_t (*)(const char*, const char*, int, int, int, int, bool, bool, const char*, int);
+  void* compile = dlsym(dlopen(words[0], RTLD_NOW), "wp_cuda_compile_program");
+  return static_cast<int>(
+      reinterpret_cast<Compile>(compile)(words[1], words[2], 1, 2, 3, 4, false, true, words[3], 5));
+}
+
 }  // namespace
 
 int main(int count, char** words) {
   if (count == 3) return launch(words[2]);
   if (count < 6) return 2;
+  if (std::strcmp(words[1], "warp") == 0) return compile_with_warp(words + 2);
   // Python loads an extension, and so the libraries that it is linked to, locally.
   int scope = std::strcmp(words[2], "global") == 0 ? RTLD_GLOBAL : RTLD_LOCAL;
 #ifndef __SANITIZE_ADDRESS__  // AddressSanitizer refuses this flag.
