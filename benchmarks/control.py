@@ -284,7 +284,7 @@ class Benchmark:
         )
 
     def whole_run_progress(self) -> None:
-        program = [str(self.workloads / "many_launches"), "0.01" if self.device == "cpu" else "4"]
+        program = [str(self.workloads / "many_launches"), "0.00099" if self.device == "cpu" else "4"]
         watched = self.under_longhaul("--progress", "plain", "--heartbeat", "100ms")
         unwatched = [self.baseline or self.longhaul, *self.under_longhaul("--quiet")[1:]]
 

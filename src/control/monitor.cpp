@@ -25,7 +25,7 @@ constexpr std::uint64_t kLaunchesWorthShowing = 8;
 constexpr Duration kLongestIdleShown = std::chrono::seconds(10);
 // A stopped program is killed if it goes on launching for this long after its first error.
 constexpr Duration kTimeToHeedStop = std::chrono::seconds(2);
-// After --time-limit, it has this long to end, whatever it does.
+// After --time-limit it has this long to end, and after a cancel its launches have this long.
 constexpr Duration kTimeToEnd = std::chrono::seconds(10);
 
 }  // namespace
@@ -88,12 +88,16 @@ bool Monitor::ends_program() {
   if (!stopped_) stopped_ = now;
   if (!first_cancel_ && last_cancel >= stopped_) first_cancel_ = last_cancel;
   const bool goes_on = first_cancel_ && last_cancel - *first_cancel_ >= kTimeToHeedStop;
-  has_ended_program_ = goes_on || (stop == Stop::TimeLimit && now - *stopped_ >= kTimeToEnd);
+  const auto uses_gpu = [](const Process& process) { return process.page().timed_launches > 0; };
+  const bool is_late = now - *stopped_ >= kTimeToEnd &&
+                       (stop == Stop::TimeLimit || std::ranges::any_of(run_.processes(), uses_gpu));
+  has_ended_program_ = goes_on || is_late;
   if (has_ended_program_) {
-    platform::try_write_to_stderr(
-        goes_on ? "longhaul: the program goes on launching kernels in spite of its errors, so it is killed\n"
-                : fmt::format("longhaul: the program has not ended {} after --time-limit, so it is killed\n",
-                              format_duration(kTimeToEnd)));
+    run_.page().failed = true;
+    const std::string why =
+        goes_on ? "goes on launching kernels in spite of its errors"
+                : fmt::format("is still at work {} after the run was stopped", format_duration(kTimeToEnd));
+    platform::try_write_to_stderr(fmt::format("longhaul: the program {}, so it is killed\n", why));
   }
   return has_ended_program_;
 }

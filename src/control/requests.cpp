@@ -122,6 +122,7 @@ Answer cancel_launches(const Target& target, const std::vector<Process>& process
   run_folder::RunPage& run = target.run.page();
   const bool stops = !target.process && !run.is_session;
   const std::uint32_t earlier = count_cancelled(processes);
+  const bool has_launch = std::ranges::any_of(processes, holds_launch);
   if (stops) {
     auto none = run_folder::RunPage::Stop::None;
     run.stop.compare_exchange_strong(none, run_folder::RunPage::Stop::Cancel);
@@ -130,7 +131,7 @@ Answer cancel_launches(const Target& target, const std::vector<Process>& process
   }
   end_pause(target);
   const auto is_taken = [&] { return count_cancelled(processes) != earlier; };
-  wait_briefly(kLaunchPatience, is_taken);
+  wait_briefly(has_launch ? kAnswerPatience : kLaunchPatience, is_taken);
   // The request must not wait for a session that is idle, whose next command it would fail.
   bool stands = stops;
   for (const Process& process : processes) {
@@ -147,6 +148,8 @@ Answer cancel_launches(const Target& target, const std::vector<Process>& process
   answer.not_done.push_back(
       fmt::format("no launch came in {}, so nothing was cancelled{}", format_duration(kLaunchPatience),
                   stands ? " yet; the request stands, and the next launch will fail" : ""));
+  if (stops && !long_kernels(processes).empty())
+    answer.not_done.emplace_back("the program will be killed unless its kernels end soon");
   return answer;
 }
 

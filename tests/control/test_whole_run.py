@@ -4,8 +4,9 @@ import json
 import os
 import re
 import signal
+import subprocess
 
-from session import Case, wait_for
+from session import LONGHAUL, Case, wait_for
 
 CANCELLED = 909
 # Each adds 1 to word 0: a provably short launch, an unsliced one, a graph and a short job.
@@ -31,7 +32,8 @@ class Progress(Loop):
         guest("launch('stubborn', 1, 2)")
         wait_for(lambda: self.runs()[0]["busy"] > 0.5)
         guest("put(2, 1) or sync()")
-        wait_for(lambda: self.runs()[0]["top_kernel"] == "stubborn")
+        more = "put(2, 0), launch('stubborn', 1, 2), time.sleep(0.1), put(2, 1), sync()"
+        wait_for(lambda: guest(more) and self.runs()[0]["top_kernel"] == "stubborn")
         self.assertRegex(self.longhaul("status"), f"\n  {LINE}stubborn\n  no long kernel is running\n")
 
     def test_the_line_shows_the_whole_run_and_its_pause(self):
@@ -136,14 +138,18 @@ class Cancel(Loop):
             with self.subTest(step):
                 guest = self.loop(step, "--slice", "10s")
                 guest("device_word(77)")
+                # A program that checks only its waits must not take the word for finished.
+                guest.send("outcome(), sync(), words[0], device_word(), launch('await')")
                 if step == WHOLE:
                     self.longhaul("pause")
                     self.wait_until_held()
-                self.assertRegex(self.longhaul("cancel", guest.run.pid), "^cancelled run")
-                count, error = guest("outcome()")
-                # A program that checks only its waits must not take the word for finished.
-                self.assertEqual((error, guest("sync(), words[0]")), (CANCELLED, [CANCELLED, count]))
-                self.assertEqual(guest("device_word(), launch('await')"), [[0, 77], CANCELLED])
+                    self.assertRegex(self.longhaul("cancel", guest.run.pid), "^cancelled run")
+                else:
+                    # Its exit code says whether the next launch came within a second.
+                    command = [LONGHAUL, "cancel", str(guest.run.pid)]
+                    subprocess.run(command, env=self.environment, capture_output=True)
+                (count, error), *later = guest.answer()
+                self.assertEqual((error, later), (CANCELLED, [CANCELLED, count, [0, 77], CANCELLED]))
                 code, log = guest.finish()
                 self.assertEqual(code, 1)
                 self.assertIn("the results are incomplete, because the run was cancelled", log)
@@ -163,8 +169,8 @@ class TimeLimit(Case):
     def test_ends_a_pause_a_long_kernel_and_later_launches(self):
         guest = self.start("--time-limit", "1s")
         self.longhaul("pause")
-        self.assertEqual(guest("launch('await') or sync()"), CANCELLED)
-        self.assertEqual(guest("launch('bump'), sync(), words[0]"), [CANCELLED, CANCELLED, 0])
+        calls = "launch('await') or sync(), launch('bump'), sync(), words[0]"
+        self.assertEqual(guest(calls), [CANCELLED, CANCELLED, CANCELLED, 0])
         code, log = guest.finish()
         self.assertEqual(code, 124)
         self.assertIn("reached its --time-limit of 1s", log)

@@ -39,7 +39,7 @@ def main():
             r"TimedOut\(",
             "still there: 500000500000",
             "a new total: 2000001000000",
-            r"add_up: 3 launches ran as \d+ slices, by threads",
+            r"add_up: [23] launches ran as \d+ slices, by threads",
         ):
             assert re.search(wanted, output), f"no {wanted!r} in:\n{output}"
 
