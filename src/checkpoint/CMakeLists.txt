@@ -1,5 +1,5 @@
-# The top folder includes device/ and journal/, and hooks/ includes all three.
-longhaul_library(checkpoint longhaul_runtime longhaul_store)
+# device/ includes journal/, the top folder includes both, and hooks/ includes all three.
+longhaul_library(checkpoint longhaul_runtime longhaul_store longhaul::lz4)
 longhaul_add_sources(longhaul_checkpoint device journal)
 
 # The runtime's shared library links the hooks, which attach themselves to it under `longhaul run --checkpoint`.

@@ -7,17 +7,20 @@
 #include <cstdint>
 
 #include "base/duration.h"
+#include "platform/host_shim.h"
 #include "platform/life_sign.h"
 #include "run_folder/status_page.h"
 
 namespace longhaul::checkpoint {
 
 // These environment variables give the program the path of the channel's file, and its alias.
-inline constexpr const char* kChannelVariable = "LONGHAUL_CHECKPOINT_LINK";
-inline constexpr const char* kChannelAliasVariable = "LONGHAUL_CHECKPOINT_ALIAS";
+inline constexpr const char* kChannelVariable = platform::kShimPageVariable;
+inline constexpr const char* kChannelAliasVariable = platform::kShimAliasVariable;
 
 // This is EX_TEMPFAIL. It tells the caller that the same command will carry on from the checkpoint.
 inline constexpr int kStoppedExitCode = 75;
+// This says that the run was stopped on request, and that the same command cannot carry on from there.
+inline constexpr int kUnsavedExitCode = 74;
 
 enum class Phase : std::uint8_t {
   Unclaimed,  // No process has used the device yet.
@@ -29,17 +32,37 @@ enum class Phase : std::uint8_t {
   Ended,      // The program began to exit, and its device had not faulted.
 };
 
+// Says whether the program makes the same calls to the device when it is started again.
+enum class Repetition : std::uint8_t { Unknown, Repeats, Differs };
+
+// A *rehearsal* finds that out early: a confined copy of the program replays the first checkpoint.
+enum class RehearsalState : std::uint8_t { NotDue, Due, LacksMemory };
+
 struct CheckpointChannel {
+  bool is_asked_to_stop() const { return signalled || time_is_up; }
+  // Returns whether the device's work goes on, and none of it is being saved.
+  bool is_uncovered() const {
+    const Phase now = phase;
+    return now == Phase::Uncovered || (now == Phase::Ended && other_processes > 0);
+  }
+
+  // This must come first, because the shim maps only the start of the file.
+  platform::ShimPage shim;
+
   // `longhaul run` sets these before the program starts.
   run_folder::FixedText<4096> folder;
   run_folder::FixedText<100> identity;
+  run_folder::FixedText<100> saved_identity;  // This is that of the folder's checkpoint, if it has one.
   run_folder::FixedText<1000> command;
   Duration interval{};
+  Duration rehearse_after{};  // Zero means never.
   std::uint64_t journal_cap = 0;
-  std::array<int, 4> signals{};  // These are the signals that ask to save and stop, and then zeros.
-  int save_on = 0;               // This is the signal of --save-on, which is among them, or zero.
-  bool stops_early = false;      // This is the first of the two runs of --checkpoint-test.
-  bool testing = false;          // This is either run of --checkpoint-test.
+  std::uint64_t environment_bytes = 0;
+  bool has_fixed_addresses = false;  // Address randomisation is off.
+  std::array<int, 4> signals{};      // These are the signals that ask to save and stop, and then zeros.
+  int save_on = 0;                   // This is the signal of --save-on, which is among them, or zero.
+  bool stops_early = false;          // This is the first of the two runs of --checkpoint-test.
+  bool testing = false;              // This is either run of --checkpoint-test.
   bool strict = false;
   bool quiet = false;
 
@@ -52,6 +75,14 @@ struct CheckpointChannel {
   std::atomic<Phase> phase = Phase::Unclaimed;
   std::atomic<Duration> elapsed{};
   std::atomic<bool> ignores_hangup = false;
+  // This counts the later processes that use the device, until they exit.
+  std::atomic<int> other_processes = 0;
+
+  // A replay sets this, and `longhaul run` does after a rehearsal.
+  std::atomic<Repetition> repetition = Repetition::Unknown;
+  // The owner sets this, once it has filled in shim.saved_process and shim.early_reads for the rehearsal.
+  std::atomic<RehearsalState> rehearsal = RehearsalState::NotDue;
+  run_folder::FixedText<1000> refusal;  // This says why a replay failed.
 
   // `longhaul run` holds the first while it supervises, and the owner holds the second while it may save.
   platform::LifeSign supervisor_lives;

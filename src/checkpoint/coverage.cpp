@@ -9,6 +9,7 @@ namespace longhaul::checkpoint {
 namespace {
 
 // A final '*' matches any ending. Launches need no hook, because the runtime itself passes them to Launches.
+// Pools change nothing, because all allocations come from longhaul's heap.
 // clang-format off
 constexpr std::string_view kHarmlessCalls[] = {
     "cuInit", "cuGetError*", "cuGetExportTable", "cuGetProcAddress", "cuDriverGetVersion", "cuLogs*", "cuCoredump*",
@@ -20,11 +21,12 @@ constexpr std::string_view kHarmlessCalls[] = {
     "cuCtxResetPersistingL2Cache",
     "cuModuleLoad*", "cuModuleGetFunction*", "cuModuleGetLoadingMode", "cuModuleEnumerateFunctions",
     "cuLibraryLoad*", "cuLibraryGetKernel*", "cuLibraryGetModule", "cuLibraryEnumerateKernels", "cuLink*",
-    "cuKernelGet*", "cuKernelSetAttribute", "cuKernelSetCacheConfig", "cuFuncGet*", "cuFuncSetAttribute",
+    "cuKernelGet*", "cuKernelSetCacheConfig", "cuFuncGet*",
     "cuFuncSetCacheConfig", "cuFuncSetSharedMemConfig", "cuFuncIsLoaded", "cuFuncLoad", "cuOccupancy*",
     "cuLaunchKernel", "cuLaunchKernelEx", "cuLaunchCooperativeKernel",
     "cuPointerGet*", "cuMemHostGetFlags", "cuMemHostGetDevicePointer", "cuMemGetAllocationGranularity",
-    "cuMemPoolGet*", "cuMemPoolSetAttribute", "cuMemPoolTrimTo", "cuTexObjectGet*", "cuTexObjectDestroy",
+    "cuMemPoolGet*", "cuMemPoolSetAttribute", "cuMemPoolTrimTo", "cuMemPoolDestroy", "cuDeviceSetMemPool",
+    "cuTexObjectGet*", "cuTexObjectDestroy", "cuProfilerStart", "cuProfilerStop",
     "cuStreamDestroy", "cuStreamGet*", "cuStreamSetAttribute", "cuStreamCopyAttributes",
     "cuStreamIsCapturing", "cuStreamQuery", "cuStreamWaitEvent", "cuThreadExchangeStreamCaptureMode",
     "cuEventCreate", "cuEventQuery", "cuEventDestroy",
@@ -34,7 +36,7 @@ constexpr std::string_view kHarmlessCalls[] = {
 constexpr std::pair<std::string_view, std::string_view> kFeatureOfCall[] = {
     {"Managed", "managed memory"}, {"Graphics", "graphics interoperation"}, {"Graph", "graphs"},
     {"Capture", "graphs"}, {"Array", "CUDA arrays"}, {"Surf", "surfaces"}, {"Peer", "a second context or GPU"},
-    {"Ipc", "memory or events shared with other processes"}, {"Pool", "memory pools of the program's own"},
+    {"Ipc", "memory or events shared with other processes"}, {"Pool", "memory pools that are shared or on the host"},
     {"MemAddress", "virtual memory management"}, {"MemCreate", "virtual memory management"},
 };
 // clang-format on

@@ -13,4 +13,7 @@ bool is_harmless(std::string_view name);
 // Names a call that is not covered for the user, as in "managed memory (cuMemAllocManaged)".
 std::string describe_call(std::string_view name);
 
+// This is the name of the driver call that the program made last on this thread, for messages.
+inline thread_local std::string_view current_call;
+
 }  // namespace longhaul::checkpoint

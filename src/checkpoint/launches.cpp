@@ -5,8 +5,10 @@
 
 #include "base/demangle.h"
 #include "base/log.h"
+#include "checkpoint/coverage.h"
 #include "checkpoint/device/generic_windows.h"
 #include "checkpoint/overlap.h"
+#include "run_folder/own_page.h"
 #include "runtime/runtime.h"
 
 namespace longhaul::checkpoint {
@@ -14,10 +16,14 @@ namespace {
 
 thread_local bool is_launching = false;
 
-Result<void> relocate_module(Session& session, const Modules::Handle& module) {
+// Makes the module's variables part of checkpoints, and of the step.
+Result<void> adopt_module(Session& session, Step& step, const Modules::Handle& module) {
   DeviceState& device = session.device();
-  return device.modules.relocate(module, *device.context, [&](std::uint64_t bytes) {
+  const auto allocate = [&](std::uint64_t bytes) {
     return session.with_room([&] { return device.heap.allocate(bytes); }).value_or(0);
+  };
+  return device.modules.adopt(module, allocate).map([&](std::string_view variables) {
+    if (session.hashes_everything()) step.add_bytes(variables);
   });
 }
 
@@ -78,7 +84,7 @@ class Launches::CheckpointRunner : public runtime::SliceHooks {
   void between_slices(runtime::SavableSlicer& slicer) {
     // These checks run after every slice, so that the user hears of a problem before the first checkpoint.
     if (session_.is_covered()) launches_.check_for_spinning(watch_.spinning(), session_.elapsed() - began_);
-    if (!session_.is_covered() || !launches_.windows() ||
+    if (!session_.is_covered() || launches_.under_way_->holds_moving_address || !launches_.windows() ||
         !session_.journal_has_room_for(session_.output().of_launch().size())) {
       return;
     }
@@ -90,7 +96,7 @@ class Launches::CheckpointRunner : public runtime::SliceHooks {
     if (!launches_.has_left_host_memory_alone()) return false;
     const auto survey = slicer.survey();
     const double fraction = survey ? survey->fraction.value_or(0) : 0;
-    const auto output = std::make_shared<const std::string>(session_.output().of_launch());
+    snapshot.output = session_.output().of_launch();
     runtime::SlicerCode code = slicer.code();
     snapshot.summary.job = {.kernel = std::move(code.kernel),
                             .ptx = std::move(code.text),
@@ -100,8 +106,7 @@ class Launches::CheckpointRunner : public runtime::SliceHooks {
                             .plan = slicer.save(),
                             .elapsed = snapshot.summary.elapsed - began_,
                             .done = static_cast<std::uint64_t>(fraction * SavedJob::kWhole),
-                            .output_bytes = output->size()};
-    snapshot.texts.push_back(output);
+                            .output_bytes = snapshot.output.size()};
     snapshot.memory.push_back(state_);
     return true;
   }
@@ -118,40 +123,40 @@ CUresult Launches::launch(const runtime::Launch& launch, const Pass& proceed) {
   is_launching = true;
   const std::unique_ptr<bool, void (*)(bool*)> done(&is_launching, [](bool* flag) { *flag = false; });
   const auto identity = runtime::Runtime::instance().registry().identify(launch.function);
-  const std::string name = identity ? short_name(identity->name) : "an unknown kernel";
-  Step step(session_, "a launch of " + (identity ? identity->name : name), launch.stream);
+  const auto name = [&] { return identity ? short_name(identity->name) : "an unknown kernel"; };
+  Step step(session_, "a launch of " + (identity ? identity->name : name()), launch.stream);
   if (!step) return step.bypass(proceed);
-  if (!identity || !identity->module) return step.bypass(proceed, name + ", whose loading was not seen");
+  if (!identity || !identity->module) return step.bypass(proceed, name() + ", whose loading was not seen");
 
   DeviceState& device = session_.device();
-  const auto known = device.modules.describe(identity->module, identity->name, *device.context);
-  if (!known) return step.give_up(proceed, fmt::format("{}: {}", name, known.error().message));
-  const rewrite::Footprint& footprint = (*known)->footprint;
-  const bool may_spin = (*known)->may_spin;
+  const auto described = device.modules.describe(identity->module, identity->name);
+  if (!described) return step.give_up(proceed, fmt::format("{}: {}", name(), described.error().message));
+  const Modules::KnownKernel& known = **described;
+  const rewrite::Footprint& footprint = known.footprint;
   auto arguments = launch.pack_arguments(footprint.parameters, footprint.read_bytes.size());
-  if (!arguments) return step.bypass(proceed, name + ", whose arguments cannot be read");
+  if (!arguments) return step.bypass(proceed, known.name + ", whose arguments cannot be read");
   for (std::size_t i = 0; i < arguments->size(); ++i) {
     if (!footprint.read_bytes[i]) (*arguments)[i] = {};
   }
-  if (const auto what = obstacle(footprint, *arguments)) return step.give_up(proceed, name + *what);
-  if (const auto moved = relocate_module(session_, identity->module); !moved)
-    return step.give_up(proceed, moved.error().message);
+  const bool holds_moving_address = stabilise(*arguments);
+  if (const auto what = obstacle(known, *arguments)) return step.give_up(proceed, known.name + *what);
+  if (const auto adopted = adopt_module(session_, step, identity->module); !adopted)
+    return step.give_up(proceed, adopted.error().message);
   note_streams(launch.stream);
 
   const ContentHash watched = device.host_memory.watched_digest();
-  step.add_bytes((*known)->code);
+  step.add_bytes(known.code);
   step.add_bytes({reinterpret_cast<const char*>(arguments->data()), arguments->size()});
   step.add(launch.grid[0], launch.grid[1], launch.grid[2], launch.block[0], launch.block[1], launch.block[2],
            launch.dynamic_shared_bytes, launch.cooperative, watched.high, watched.low);
-  for (const CUlaunchAttribute& attribute : launch.attributes) {
-    const auto& cluster = attribute.value.clusterDim;
-    if (attribute.id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION) step.add(cluster.x, cluster.y, cluster.z);
-  }
+  add_attributes(step, launch, identity->name);
   return step.perform(
       [&](std::string& output) {
         under_way_ = {.step = &step,
-                      .kernel = name,
-                      .may_spin = may_spin,
+                      .kernel = known.name,
+                      .may_spin = known.may_spin,
+                      .is_machine_code = known.is_machine_code,
+                      .holds_moving_address = holds_moving_address,
                       .uses_windows = footprint.uses_windows,
                       .watched = watched};
         const CUresult result = run(proceed, output);
@@ -161,19 +166,49 @@ CUresult Launches::launch(const runtime::Launch& launch, const Pass& proceed) {
       [&](std::string_view output) { session_.output().hold(output); });
 }
 
-std::optional<std::string> Launches::obstacle(const rewrite::Footprint& footprint,
+void Launches::add_attributes(Step& step, const runtime::Launch& launch, const std::string& kernel) {
+  for (const CUlaunchAttribute& attribute : launch.attributes) {
+    const auto& cluster = attribute.value.clusterDim;
+    if (attribute.id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION) step.add(cluster.x, cluster.y, cluster.z);
+  }
+  const auto& of_kernels = session_.device().kernel_attributes;
+  const auto found = of_kernels.find(kernel);
+  if (found == of_kernels.end() || !session_.hashes_everything()) return;
+  for (const auto& [attribute, value] : found->second) step.add(attribute, value);
+}
+
+bool Launches::stabilise(std::span<std::byte> arguments) {
+  bool has_any = false;
+  std::uint64_t word = 0;
+  for (std::size_t at = 0; at + sizeof word <= arguments.size(); at += sizeof word) {
+    std::memcpy(&word, &arguments[at], sizeof word);
+    const std::uint64_t stable = session_.device().modules.variables().stable_address(word);
+    std::memcpy(&arguments[at], &stable, sizeof stable);
+    has_any |= stable != word;
+  }
+  return has_any;
+}
+
+std::optional<std::string> Launches::obstacle(const Modules::KnownKernel& kernel,
                                               std::span<const std::byte> arguments) {
+  const rewrite::Footprint& footprint = kernel.footprint;
   if (footprint.uses_heap) return ", which uses the device heap (malloc or new in a kernel)";
   if (!footprint.external_call.empty())
     return fmt::format(", which calls {}", short_name(footprint.external_call));
   if (footprint.prints && !session_.output().can_capture())
     return ", whose printf this driver gives no way to keep";
+  using Pointer = HostMemory::Pointer;
+  const DeviceState& device = session_.device();
+  // Machine code's arguments have unknown padding, which often holds an address on the stack.
+  const Pointer of_hmm = kernel.is_machine_code ? Pointer::ToPageable : Pointer::ToStack;
+  const Pointer forbidden = device.host_memory.reaches_pageable() ? of_hmm : Pointer::Suspect;
   std::uint64_t word = 0;
   for (std::size_t at = 0; at + sizeof word <= arguments.size(); at += sizeof word) {
     std::memcpy(&word, &arguments[at], sizeof word);
-    if (session_.device().host_memory.is_foreign_pointer(word))
+    if (device.host_memory.classify(word) >= forbidden) {
       return fmt::format(
-          ", which is given a pointer to mapped or other host memory (byte {} of its arguments)", at);
+          ", which is given a pointer to mapped or other host memory at byte {} of its arguments", at);
+    }
   }
   return std::nullopt;
 }
@@ -183,25 +218,38 @@ CUresult Launches::run(const Pass& proceed, std::string& output) {
   Step& step = *under_way_->step;
   CUcontext context = session_.device().context->handle;
   const bool may_wait_for_later_call = under_way_->may_spin && session_.device().has_streams;
+  // Machine code gives no sign of whether it is waiting, even between two boxes of its grid.
+  const bool is_opaque = may_wait_for_later_call && under_way_->is_machine_code;
+  const TimePoint deadline = is_opaque ? steady_now() + kOverlapPatience : TimePoint::max();
   bool is_slow_and_unsliced = false;
   // Once the session has given up, the launch returns at once, as it does natively.
   const CUresult result = step.unlocked([&] {
     const CUresult launched = proceed();
-    runtime::Runtime::instance().scheduler().wait_for(context, [&] { return session_.is_covered(); });
-    is_slow_and_unsliced = may_wait_for_later_call && session_.is_covered() && !do_waiters_end(context);
+    runtime::Runtime::instance().scheduler().wait_for(context, [&] {
+      is_slow_and_unsliced = is_opaque && steady_now() > deadline;
+      return session_.is_covered() && !is_slow_and_unsliced;
+    });
+    if (!is_slow_and_unsliced)
+      is_slow_and_unsliced = may_wait_for_later_call && session_.is_covered() && !do_waiters_end(context);
     return launched;
   });
   // The journal would give the refusal to every later run.
   if (result == static_cast<CUresult>(runtime::kCancelledError) && !session_.is_replaying())
     session_.give_up("what follows a launch that was cancelled");
-  if (is_slow_and_unsliced) check_for_spinning(runtime::Spinning::Perhaps, kOverlapPatience);
+  if (is_slow_and_unsliced && is_opaque) {
+    session_.give_up(
+        fmt::format("{}, which has no PTX, has run for {}, and may be waiting for another stream",
+                    under_way_->kernel, format_duration(kOverlapPatience)));
+  }
+  if (is_slow_and_unsliced && !is_opaque) check_for_spinning(runtime::Spinning::Perhaps, kOverlapPatience);
   if (!session_.is_covered()) return result;
   const CUresult ended = step.unlocked([&] { return session_.api().cuCtxSynchronize(); });
   if (result != CUDA_SUCCESS || session_.is_replaying()) return result;
   // The launch still returns success. The program learns of a failure from its next call, as it does
   // natively.
   if (ended != CUDA_SUCCESS) session_.give_up("a device that has faulted");
-  if (under_way_->has_job && !under_way_->finished)
+  // A job of the `blocks` method has no hooks, but a cancel marks the run as failed.
+  if (under_way_->has_job ? !under_way_->finished : run_folder::own_run_page().failed.load())
     session_.give_up("what follows a kernel that did not finish");
   if (!session_.is_covered() || !has_left_host_memory_alone()) return result;
   if (!under_way_->has_job) session_.count_work();
@@ -253,6 +301,7 @@ void Launches::check_for_spinning(runtime::Spinning evidence, Duration elapsed) 
 void Launches::on_kernel() {
   if (is_launching) return;
   const Session::Lock lock = session_.lock();
+  current_call = {};
   session_.give_up("the jobs and ranges of longhaul's library; a range has a checkpoint of its own");
 }
 
@@ -272,7 +321,7 @@ void Launches::on_unreadable_code(const Error& cause) {
 void Launches::on_unsliced(const runtime::OriginalKernel& kernel, const slicing::Reason& why) {
   const Session::Lock lock = session_.lock();
   const runtime::Identity& identity = *kernel.identity();
-  const std::string name = short_name(identity.name);
+  const std::string name = under_way_ && is_launching ? under_way_->kernel : short_name(identity.name);
   // The runtime launches a kernel unsliced if its job cannot start. That would run a restored kernel again
   // from its beginning, over memory that it has already changed.
   if (session_.is_replaying() || (under_way_ && under_way_->saved && under_way_->kernel == name))
@@ -283,7 +332,7 @@ void Launches::on_unsliced(const runtime::OriginalKernel& kernel, const slicing:
         "checkpoints do not cover a kernel in a conditional or unreadable graph, {}", kMovedVariables));
   }
   if (!identity.module || !identity.module->relocated_in(kernel.context()->handle)) return;
-  const auto known = session_.device().modules.describe(identity.module, identity.name, *kernel.context());
+  const auto known = session_.device().modules.describe(identity.module, identity.name);
   if (!known || (*known)->footprint.uses_module_state) {
     session_.end_in_failure(
         fmt::format("checkpoints do not cover {}, a kernel that cannot be sliced ({}), {}", name, why.code,
@@ -319,8 +368,8 @@ CUresult find_variable(Session& session, const void* module_handle, const char* 
   };
   Step step(session, fmt::format("a look-up of {}", name));
   if (!step || !module) return step.bypass(answer, "a module whose loading was not seen");
-  if (const auto moved = relocate_module(session, module); !moved)
-    return step.give_up(answer, moved.error().message);
+  if (const auto adopted = adopt_module(session, step, module); !adopted)
+    return step.give_up(answer, adopted.error().message);
   answer();
   return step.perform([](std::string& /*answer*/) { return CUDA_SUCCESS; });
 }

@@ -39,6 +39,9 @@ class Launches {
     Step* step = nullptr;
     std::string kernel;  // This is the short name, for messages.
     bool may_spin = false;
+    bool is_machine_code = false;
+    // Its threads hold an address that a restart cannot reproduce, so they cannot be saved.
+    bool holds_moving_address = false;
     bool uses_windows = false;
     ContentHash watched;  // This is the digest of watched host memory before the launch.
     std::optional<runtime::SlicerCode> saved;
@@ -47,8 +50,12 @@ class Launches {
   };
 
   // Returns what the kernel does that is not covered, if anything, as a clause to follow the kernel's name.
-  std::optional<std::string> obstacle(const rewrite::Footprint& footprint,
+  std::optional<std::string> obstacle(const Modules::KnownKernel& kernel,
                                       std::span<const std::byte> arguments);
+  // Replaces each address that differs from run to run with its stable address. Returns whether there was
+  // one.
+  bool stabilise(std::span<std::byte> arguments);
+  void add_attributes(Step& step, const runtime::Launch& launch, const std::string& kernel);
   CUresult run(const Pass& proceed, std::string& output);
   // Gives up and returns false if the kernel has changed watched host memory.
   bool has_left_host_memory_alone();

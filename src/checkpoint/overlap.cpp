@@ -14,7 +14,9 @@ bool do_waiters_end(CUcontext context) {
   while (runtime::Runtime::instance().scheduler().waiters().any_in(context)) {
     const Duration waited = steady_now() - began;
     if (waited > kOverlapPatience) return false;
-    std::this_thread::sleep_for(std::min(waited / 8, kLongestNap));
+    // The shortest nap would take longer than most kernels.
+    waited < kLongestNap ? std::this_thread::yield()
+                         : std::this_thread::sleep_for(std::min(waited / 8, kLongestNap));
   }
   return true;
 }

@@ -21,6 +21,9 @@ SavePolicy::Decision SavePolicy::decide(const Moment& moment) const {
 // A checkpoint starts early, so that it is on the disk before the last one is an interval old.
 bool SavePolicy::is_due(const Moment& moment) const {
   if (moment.is_writing) return false;
+  // A rehearsal needs a checkpoint to replay.
+  const Duration rehearsal = channel_.rehearse_after;
+  if (rehearsal > Duration::zero() && last_save_ == Duration::zero() && moment.now >= rehearsal) return true;
   const Duration interval = channel_.interval;
   const Duration write_time = moment.last_write_time.value_or(interval / 8);
   const Duration head_start = std::min(interval / 2, 2 * (write_time + moment.slice_length));

@@ -59,6 +59,7 @@ void Saver::begin(CUcontext context, Snapshot snapshot) {
   (void)wait();
   const driver::ContextScope scope(api_, context);
   const auto began = std::chrono::steady_clock::now();
+  if (!snapshot.journal) return conclude(tl::unexpected(snapshot.journal.error()), snapshot.summary);
   const Result<std::uint64_t> in_place =
       enter_context(context).and_then([&] { return copy_aside(snapshot.memory); });
   if (!in_place) return conclude(tl::unexpected(in_place.error()), snapshot.summary);
@@ -134,17 +135,17 @@ Result<std::uint64_t> Saver::copy_aside(std::vector<Span>& memory) {
 Result<void> Saver::write(store::CheckpointWriter& writer, const Snapshot& snapshot,
                           std::uint64_t bytes_in_place) {
   Result<void> done = writer.add(snapshot.summary.encode());
-  for (const auto& text : snapshot.texts) {
-    for (std::size_t at = 0; done && at < text->size(); at += kRecordBytes)
-      done = writer.add(std::string_view(*text).substr(at, kRecordBytes));
-  }
-  return done ? write_memory(writer, snapshot.memory, bytes_in_place) : done;
+  for (std::size_t at = 0; done && at < snapshot.output.size(); at += kRecordBytes)
+    done = writer.add(std::string_view(snapshot.output).substr(at, kRecordBytes));
+  if (done) done = write_memory(writer, snapshot, bytes_in_place);
+  return done && *snapshot.journal ? (*snapshot.journal)->flush() : done;
 }
 
-Result<void> Saver::write_memory(store::CheckpointWriter& writer, const std::vector<Span>& memory,
+Result<void> Saver::write_memory(store::CheckpointWriter& writer, const Snapshot& snapshot,
                                  std::uint64_t bytes_in_place) {
-  SpanCursor cursor(memory);
-  const std::uint64_t total = total_bytes(memory);
+  SpanCursor cursor(snapshot.memory);
+  const std::uint64_t total = total_bytes(snapshot.memory);
+  std::string seam;
   auto* const buffer = static_cast<char*>(buffer_.get());
   Result<void> done;
   for (std::uint64_t at = 0; done && at < total; at += kRecordBytes) {
@@ -155,9 +156,22 @@ Result<void> Saver::write_memory(store::CheckpointWriter& writer, const std::vec
     if (result == CUDA_SUCCESS) result = api_.cuStreamSynchronize(stream_.get());
     if (at + bytes >= bytes_in_place) let_device_go_on();
     done = api_.check(result, "reading device memory");
+    if (done) done = check_pointers(snapshot.variables, {buffer, bytes}, seam);
     if (done) done = writer.add({buffer, bytes});
   }
   return done;
+}
+
+// A pointer may lie across two records, so `seam` carries the end of one to the next.
+Result<void> Saver::check_pointers(const DriverVariables& variables, std::string_view record,
+                                   std::string& seam) {
+  constexpr std::size_t kOverlap = sizeof(CUdeviceptr) - 1;
+  const auto* target = variables.find_pointer_in(seam.append(record.substr(0, kOverlap)));
+  if (!target) target = variables.find_pointer_in(record);
+  seam = record.substr(record.size() - std::min(record.size(), kOverlap));
+  if (!target) return {};
+  uncovered_ = describe_pointer_to(*target);
+  return fail("{}", uncovered_);
 }
 
 void Saver::let_device_go_on() {
@@ -169,10 +183,11 @@ void Saver::let_device_go_on() {
 void Saver::conclude(const Result<void>& saved, const Summary& summary) {
   if (saved) log_debug("checkpoint: saved work {}", summary.work);
   if (saved) run_folder::own_run_page().last_save = std::chrono::steady_clock::now();
-  if (!saved && !failing_)
+  if (!saved && !failing_ && uncovered_.empty())
     log_warning("no checkpoint was saved: {}. longhaul will try again", saved.error().message);
   if (saved && failing_) log_note("checkpoints are being saved again");
   failing_ = !saved;
+  if (saved) has_saved_ = true;
   spare_.reset();
   busy_ = false;
 }

@@ -5,6 +5,7 @@
 
 #include <atomic>
 #include <condition_variable>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <string>
@@ -12,8 +13,8 @@
 #include <utility>
 #include <vector>
 
+#include "checkpoint/device/driver_variables.h"
 #include "checkpoint/device/heap.h"
-#include "checkpoint/journal/journal.h"
 #include "checkpoint/summary.h"
 #include "runtime/device/owned.h"
 #include "store/checkpoint_store.h"
@@ -22,8 +23,11 @@ namespace longhaul::checkpoint {
 
 struct Snapshot {
   Summary summary;
-  Journal::Pieces texts;  // These are the journal, and then the job's output.
+  // This is the journal's file if it must be flushed, or else what has kept the snapshot from being whole.
+  Result<std::shared_ptr<const platform::GrowingFile>> journal;
+  std::string output;  // The suspended job has printed this.
   std::vector<Span> memory;
+  DriverVariables variables;  // No memory may point to one of these.
 };
 
 std::uint64_t total_bytes(const std::vector<Span>& spans);
@@ -42,6 +46,9 @@ class Saver {
   bool is_busy() const { return busy_; }
   // Waits for the write to end. Returns false if the latest checkpoint could not be saved.
   bool wait();
+  // These two wait for nothing. The second names what the saved memory held that is not covered, if anything.
+  bool has_saved() const { return has_saved_; }
+  std::string_view uncovered() const { return busy_ ? std::string_view() : uncovered_; }
   // Waits for the write, and frees the saver's stream and buffer. Call this before their context is
   // destroyed.
   void leave_context();
@@ -56,8 +63,9 @@ class Saver {
   // copy. Returns how many bytes did not fit, and must be read in place.
   Result<std::uint64_t> copy_aside(std::vector<Span>& memory);
   Result<void> write(store::CheckpointWriter& writer, const Snapshot& snapshot, std::uint64_t bytes_in_place);
-  Result<void> write_memory(store::CheckpointWriter& writer, const std::vector<Span>& memory,
+  Result<void> write_memory(store::CheckpointWriter& writer, const Snapshot& snapshot,
                             std::uint64_t bytes_in_place);
+  Result<void> check_pointers(const DriverVariables& variables, std::string_view record, std::string& seam);
   void let_device_go_on();
   void conclude(const Result<void>& saved, const Summary& summary);
 
@@ -71,7 +79,9 @@ class Saver {
   std::uint64_t spare_bytes_ = 0;
   std::optional<Duration> last_write_time_;
   std::atomic<bool> busy_ = false;
+  std::atomic<bool> has_saved_ = false;
   bool failing_ = false;
+  std::string uncovered_;
 
   std::mutex mutex_;
   std::condition_variable changed_;

@@ -12,9 +12,12 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "checkpoint/coverage.h"
 #include "checkpoint/device/generic_windows.h"
 #include "checkpoint/overlap.h"
+#include "platform/confined_process.h"
 #include "platform/environment.h"
+#include "platform/paths.h"
 #include "platform/process.h"
 #include "platform/restart.h"
 #include "platform/threads.h"
@@ -28,6 +31,10 @@ namespace {
 // The session waits this long for the store's lock, which `longhaul run` has only just released.
 constexpr Duration kOwnerPatience = std::chrono::seconds(5);
 constexpr Duration kWatchPeriod = std::chrono::milliseconds(20);
+// Checkpoints end if this much of the journal cannot be written.
+constexpr std::uint64_t kMostUnwritten = std::uint64_t{256} << 20;
+// A rehearsal has a context of its own, so it needs this much free device memory, and a quarter of it all.
+constexpr std::uint64_t kRoomForRehearsal = std::uint64_t{2} << 30;
 
 }  // namespace
 
@@ -49,6 +56,7 @@ Session::Session(const driver::Driver& api, platform::SharedFile channel_file)
       channel_file_(std::move(channel_file)),
       channel_(*static_cast<CheckpointChannel*>(channel_file_.data())),
       device_(api),
+      journal_(platform::join_path(channel_.folder.get(), kJournalName)),
       policy_(channel_),
       warnings_(channel_) {}
 
@@ -61,34 +69,47 @@ void Session::begin() {
   phase_ = Phase::Recording;
   int nobody = 0;
   is_owner_ = channel_.owner.compare_exchange_strong(nobody, platform::own_process_id());
-  if (!is_owner_) return give_up("a second process that works on the device");
+  if (!is_owner_) return begin_as_other_process();
 
   catch_signals();
   start_watching();
+  host_.claim();
+  platform::on_fork_in_child([] { instance()->forked_ = true; });
+  if (channel_.shim.is_confined) return begin_rehearsal();
   // Starting the runtime publishes its status, by which `longhaul status` finds this process.
   runtime::Runtime::instance();
   auto store = store::CheckpointStore::open(
-      channel_.folder.get(), {std::string(kProgramKind), channel_.identity.get()}, kOwnerPatience);
+      channel_.folder.get(), {std::string(kProgramKind), channel_.saved_identity.get()}, kOwnerPatience);
   if (!store) end_in_failure(store.error().message);
+  store->relabel({std::string(kProgramKind), channel_.identity.get()});
   if (auto found = store->take_found()) load(std::move(*found));
   set_phase(phase_);
   saver_.emplace(api_, std::move(*store));
   output_.start_capture();
-  platform::on_fork_in_child([] { instance()->forked_ = true; });
   // Exit handlers run in reverse order, so this one runs before those with which CUDA shuts down.
   std::atexit([] { instance()->at_exit(); });
   give_up_if_one_of_several_ranks();
 }
 
-void Session::load(store::FoundCheckpoint found) {
-  Result<Summary> summary = Summary::read(found.reader);
-  Result<std::string> journal =
-      summary.and_then([&](const Summary& read) { return read_text(found.reader, read.journal_bytes); });
-  if (!journal) end_in_failure(journal.error().message);
-  saved_ = std::move(*summary);
-  journal_.load(std::move(*journal));
-  reader_ = std::move(found.reader);
-  phase_ = Phase::Replaying;
+void Session::begin_as_other_process() {
+  if (channel_.shim.is_confined) refuse("a second process uses the device");
+  give_up("a second process that works on the device");
+  ++channel_.other_processes;
+  platform::on_fork_in_child([] { instance()->forked_ = true; });
+  std::atexit([] {
+    if (!instance()->forked_) --instance()->channel_.other_processes;
+  });
+  platform::start_quiet_thread("longhaul-watch", [this] { watch_uncovered(); }).detach();
+}
+
+// The real run has the store, and goes on saving. A rehearsal only reads, and never gets past its replay.
+void Session::begin_rehearsal() {
+  auto found = store::find_checkpoint(channel_.folder.get());
+  if (!found || !*found) refuse("it cannot be read");
+  device_.heap.leave_large_allocations_unmapped();
+  load(std::move(**found));
+  set_phase(phase_);
+  output_.start_capture();
 }
 
 // Returns once `longhaul run` can see that this process is alive, and so will wait for it to save.
@@ -96,9 +117,12 @@ void Session::start_watching() {
   const auto started = std::make_shared<std::promise<void>>();
   const std::future<void> has_started = started->get_future();
   platform::start_quiet_thread("longhaul-watch", [this, started] {
-    const std::lock_guard alive(channel_.owner_lives);
-    started->set_value();
-    watch();
+    {
+      const std::lock_guard alive(channel_.owner_lives);
+      started->set_value();
+      watch();
+    }
+    watch_uncovered();
   }).detach();
   has_started.wait();
 }
@@ -117,12 +141,21 @@ void Session::watch() {
     if (!is_covered()) return;
     channel_.elapsed = elapsed();
     catch_signals();
+    show_replay_progress();
     try {
       if (!in_step_) consider_saving();
     } catch (const std::exception& error) {
       give_up(fmt::format("a failure of their own ({})", error.what()));
     }
   }
+}
+
+// If the run is asked to stop while nothing is saved, `longhaul run` kills the command. That may be a script,
+// which must not go on to its next command, so this process ends only afterwards.
+void Session::watch_uncovered() {
+  if (phase_ != Phase::Uncovered) return;
+  while (channel_.supervisor_lives.is_held()) std::this_thread::sleep_for(kWatchPeriod);
+  if (channel_.is_asked_to_stop() && channel_.is_uncovered()) std::_Exit(kUnsavedExitCode);
 }
 
 void Session::catch_signals() {
@@ -133,6 +166,7 @@ void Session::catch_signals() {
 }
 
 bool Session::enter_step(CUstream stream) {
+  if (!in_step_) step_call_ = current_call;
   begin();
   if (!is_covered() || !enter_context(stream)) return false;
   if (!threads_.admit_this_thread() || in_step_) {
@@ -161,7 +195,7 @@ bool Session::enter_context(CUstream stream) {
   const unsigned long long id = id_of_context(api_, current);
   if (id == 0) return false;
   if (!device_.context) {
-    if (const auto opened = device_.open(api_, current); !opened) {
+    if (const auto opened = device_.open(api_, current, journal_.rules()); !opened) {
       give_up(fmt::format("a device whose addresses cannot be reproduced ({})", opened.error().message));
       return false;
     }
@@ -173,7 +207,21 @@ bool Session::enter_context(CUstream stream) {
   return is_covered();
 }
 
+void Session::record_host_reads() {
+  if (journal_.steps() > 1) return journal_.record_host_reads(host_.reads());
+  early_reads_ = host_.reads();
+}
+
+void Session::end_host_reads() {
+  if (is_replaying()) return host_.end_step(journal_.next_host_reads());
+  host_.end_step(std::exchange(saved_.late_reads, {}));
+}
+
 bool Session::journal_has_room_for(std::uint64_t bytes) {
+  if (const JournalFile& file = journal_.file(); file.unwritten_bytes() > kMostUnwritten) {
+    give_up(fmt::format("results that the journal cannot take: {}", file.write_error().message));
+    return false;
+  }
   const std::uint64_t cap = channel_.journal_cap;
   if (is_replaying() || (bytes <= cap && journal_.bytes() <= cap - bytes)) return true;
   give_up(fmt::format("more than {} MiB of results from the device (--journal-cap)", cap >> 20));
@@ -197,6 +245,7 @@ void Session::after_release() {
   if (!device_.context || id_of_context(api_, device_.context->handle) == device_.context_id) return;
   output_.print_held();
   device_.close();
+  if (hashes_everything()) journal_.add_to_digest("a reset");
   threads_.forget_last_thread();
 }
 
@@ -224,7 +273,8 @@ SavePolicy::Moment Session::describe_moment(bool signalled, bool is_between_slic
 void Session::consider_saving(const AddJob& add_job) {
   const bool signalled = channel_.signalled;
   if (signalled && is_replaying()) end_process(Phase::Stopped);
-  if (phase_ != Phase::Recording || (!device_.has_steps && !signalled)) return;
+  if (phase_ != Phase::Recording || (!device_.has_steps && !signalled) || give_up_if_saver_has()) return;
+  consider_rehearsal();
   const SavePolicy::Moment moment = describe_moment(signalled, add_job != nullptr);
   const SavePolicy::Decision decision = policy_.decide(moment);
   if (decision.has_unsaved_work) {
@@ -236,6 +286,7 @@ void Session::consider_saving(const AddJob& add_job) {
   if ((decision.has_unsaved_work || !saver_->wait()) && device_.has_steps && !save(add_job)) return;
   if (!decision.should_stop) return;
   if (saver_->wait()) end_process(Phase::Stopped);
+  if (give_up_if_saver_has()) return;
   if (signalled || channel_.stops_early)
     end_in_failure("the program was stopped, and its latest work is not saved");
   policy_.postpone_stop();
@@ -245,19 +296,9 @@ void Session::consider_saving(const AddJob& add_job) {
 bool Session::save(const AddJob& add_job) {
   if (!device_.has_steps || give_up_if_one_of_several_ranks()) return false;
   const Duration now = elapsed();
-  warnings_.check_journal_growth(journal_, now - policy_.last_save());
   warnings_.check_write_time(saver_->last_write_time().value_or(Duration()));
-  Snapshot snapshot = {.summary = {.command = channel_.command.get(),
-                                   .saved_at = seconds_since_1970(),
-                                   .elapsed = now,
-                                   .device = device_.name,
-                                   .steps = journal_.steps(),
-                                   .digest = journal_.digest(),
-                                   .launches = launches_,
-                                   .work = policy_.work(),
-                                   .journal_bytes = journal_.bytes()},
-                       .texts = journal_.seal(),
-                       .memory = device_.heap.allocations()};
+  Snapshot snapshot = take_snapshot(now);
+  warnings_.check_journal_growth(journal_, now - policy_.last_save());
   if (add_job && !add_job(snapshot)) return false;
   snapshot.summary.memory_bytes = total_bytes(snapshot.memory);
   policy_.on_save(now);
@@ -267,42 +308,78 @@ bool Session::save(const AddJob& add_job) {
   return true;
 }
 
-void Session::check_device() {
-  if (device_.name != saved_.device)
-    refuse(fmt::format("it was saved on {}, and this run has {}", saved_.device, device_.name));
-}
-
-void Session::restore(std::optional<Span> arena) {
-  check_device();
-  std::vector<Span> memory = device_.heap.allocations();
-  if (arena) memory.push_back(*arena);
-  if (total_bytes(memory) != saved_.memory_bytes) refuse("it has another amount of device memory");
-  const auto restored = read_text(*reader_, saved_.job.output_bytes).and_then([&](std::string output) {
-    output_.restore_launch(std::move(output));
-    return read_memory(api_, *reader_, memory);
+Snapshot Session::take_snapshot(Duration now) {
+  Snapshot snapshot = {.summary = {.command = channel_.command.get(),
+                                   .saved_at = seconds_since_1970(),
+                                   .elapsed = now,
+                                   .device = device_.name,
+                                   .steps = journal_.steps(),
+                                   .digest = journal_.digest(),
+                                   .launches = launches_,
+                                   .work = policy_.work(),
+                                   .rules = journal_.rules(),
+                                   .process_key = host_.process_key(),
+                                   .early_reads = early_reads_,
+                                   .late_reads = in_step_ ? "" : host_.reads(),
+                                   .environment_bytes = channel_.environment_bytes,
+                                   .is_known_to_repeat = channel_.repetition == Repetition::Repeats},
+                       .memory = device_.heap.allocations(),
+                       .variables = device_.modules.variables()};
+  snapshot.journal = journal_.file().seal().map([&](const JournalFile::Sealed& sealed) {
+    snapshot.summary.journal_bytes = sealed.end.bytes;
+    snapshot.summary.journal_checksum = sealed.end.checksum;
+    return sealed.file;
   });
-  if (!restored) refuse(restored.error().message);
-  reader_.reset();
-
-  since_ = std::chrono::steady_clock::now() - saved_.elapsed;
-  launches_ = saved_.launches;
-  policy_.on_restore(saved_.elapsed, saved_.work);
-  warnings_.on_restore(journal_);
-  set_phase(Phase::Recording);
-  log_debug("checkpoint: restored work {} at {} ns", saved_.work, saved_.elapsed.count());
-  if (channel_.testing && !channel_.stops_early)
-    log_note("the checkpoint test passed: the program repeated its {} calls to the device", saved_.steps);
-  note(fmt::format("carrying on from the checkpoint: {}", saved_.describe_progress()));
+  const driver::ContextScope scope(api_, device_.context->handle);
+  const auto changed = snapshot.variables.changed(api_);
+  if (!changed) snapshot.journal = tl::unexpected(changed.error());
+  for (const DriverVariables::Variable* variable : changed.value_or(decltype(changed)::value_type())) {
+    snapshot.summary.variables.push_back(variable->stable);
+    snapshot.memory.push_back(variable->place);
+  }
+  return snapshot;
 }
 
-void Session::give_up(std::string_view what) {
+bool Session::give_up_if_saver_has() {
+  if (saver_->uncovered().empty()) return false;
+  // No one call is to blame.
+  step_call_ = current_call = {};
+  give_up(saver_->uncovered());
+  return true;
+}
+
+// Asks `longhaul run` for the rehearsal, once there is a checkpoint for it to replay.
+void Session::consider_rehearsal() {
+  if (channel_.rehearse_after == Duration::zero() || channel_.rehearsal != RehearsalState::NotDue ||
+      channel_.repetition != Repetition::Unknown || !saver_->has_saved() || !device_.context ||
+      elapsed() < channel_.rehearse_after) {
+    return;
+  }
+  const driver::ContextScope scope(api_, device_.context->handle);
+  std::size_t free = 0;
+  std::size_t total = 0;
+  api_.cuMemGetInfo_v2(&free, &total);
+  const bool has_room = free + borrowed_bytes() >= std::max<std::uint64_t>(kRoomForRehearsal, total / 4) &&
+                        platform::has_memory_for_twin();
+  channel_.shim.saved_process = host_.process_key();
+  decode_reads(early_reads_, channel_.shim.early_reads);
+  channel_.rehearsal = has_room ? RehearsalState::Due : RehearsalState::LacksMemory;
+}
+
+void Session::give_up(std::string_view feature) {
   begin();
   if (!is_covered()) return;
+  // A slice may end on another thread than the one that made its launch.
+  const std::string_view call = current_call.empty() && in_step_ ? step_call_ : current_call;
+  std::string what(feature);
+  if (feature.find(call) == std::string_view::npos) what += fmt::format(" ({})", call);
   if (is_replaying()) refuse(fmt::format("the program now uses {}, and the saved run had not", what));
   const std::string message = fmt::format("checkpoints do not cover {}", what);
   if (channel_.strict || channel_.stops_early) end_in_failure(message);
-  log_warning("{}. {} goes on, but NO MORE CHECKPOINTS are saved, and --stop-after does not stop it", message,
+  log_warning("{}. {} goes on, but NO MORE CHECKPOINTS are saved", message,
               is_owner_ ? "The program" : "That process");
+  // From here on, a request to stop ends the program at once.
+  if (saver_) saver_->wait();
   set_phase(Phase::Uncovered);
   if (is_owner_) leave_program_alone();
 }
@@ -311,25 +388,10 @@ void Session::give_up(std::string_view what) {
 void Session::leave_program_alone() {
   saver_->wait();
   platform::release_stop_signals();
-  // The program does not expect the signal of --save-on, so that one is still caught, and ignored.
-  static std::atomic<bool> unheeded;
-  if (channel_.save_on != 0) platform::catch_stop_signal(channel_.save_on, unheeded);
+  // The program does not expect the signal of --save-on, so that one is still caught.
+  if (channel_.save_on != 0) platform::catch_stop_signal(channel_.save_on, channel_.signalled);
   output_.stop_capture();
-}
-
-void Session::refuse(std::string_view cause) {
-  end_in_failure(fmt::format("cannot carry on from the checkpoint in {}: {}. The checkpoint is left as it is",
-                             quote(channel_.folder.get()), cause));
-}
-
-void Session::refuse_step(std::string_view what) {
-  check_device();
-  const std::uint64_t step = journal_.steps();
-  const std::uint64_t earlier = step - std::min(journal_.last_entry() + 1, step);
-  refuse(fmt::format(
-      "call {} to the device, {}{}, differs from the saved run's. The program must repeat itself: look for a "
-      "changed input, a seed from the time, or a host address or uninitialised bytes in a struct",
-      step, what, earlier > 0 ? fmt::format(", or one of the {} before it", earlier) : ""));
+  host_.end_step("");
 }
 
 void Session::end_in_failure(std::string_view message) {

@@ -21,12 +21,14 @@
 #include <functional>
 #include <mutex>
 #include <optional>
+#include <string>
 #include <string_view>
 
 #include "base/clock.h"
 #include "checkpoint/channel.h"
 #include "checkpoint/device/device_output.h"
 #include "checkpoint/device/device_state.h"
+#include "checkpoint/host.h"
 #include "checkpoint/journal/journal.h"
 #include "checkpoint/save_policy.h"
 #include "checkpoint/save_warnings.h"
@@ -56,6 +58,9 @@ class Session {
   DeviceState& device() { return device_; }
   DeviceOutput& output() { return output_; }
   Journal& journal() { return journal_; }
+  // Returns whether the digest covers all that reaches the device. It does not if an old run is carried on.
+  bool hashes_everything() const { return journal_.rules() != Rules::SameProgram; }
+  bool has_fixed_addresses() const { return channel_.has_fixed_addresses; }
   bool is_replaying() const { return phase_ == Phase::Replaying; }
   bool is_covered() const { return is_replaying() || phase_ == Phase::Recording; }
   // Returns how long the program has run, including the earlier runs up to their checkpoint.
@@ -65,18 +70,24 @@ class Session {
   // there is no valid context or stream. Otherwise leave_step() must follow.
   bool enter_step(CUstream stream);
   void leave_step() { in_step_ = false; }
+  // Call one of these two once the journal has advanced to a step. The second refuses if the step, `what`, is
+  // not the saved run's.
+  void record_host_reads();
+  Journal::Recalled recall(std::string_view what);
+  // Call this once a step has been performed.
+  void end_host_reads();
   bool is_in_step() const { return in_step_; }
   // Gives up and returns false if an answer of this size would take the journal past its cap.
   bool journal_has_room_for(std::uint64_t bytes);
 
-  // Reports that the program uses `what`, which is not covered. This ends the process during a replay, under
+  // Reports that the program uses `feature`, which is not covered, and names the driver call. This ends the
+  // process during a replay, under
   // --strict, and before the save of --checkpoint-test.
-  void give_up(std::string_view what);
+  void give_up(std::string_view feature);
   // Gives up if the device has faulted.
   void note_fault();
   // These end the process with an error, and leave the checkpoint as it is.
   [[noreturn]] void refuse(std::string_view cause);
-  [[noreturn]] void refuse_step(std::string_view what);
   [[noreturn]] void end_in_failure(std::string_view message);
   // Prints a note, except under --quiet.
   void note(std::string_view message) const;
@@ -114,9 +125,14 @@ class Session {
   Session(const driver::Driver& api, platform::SharedFile channel_file);
 
   void begin();
+  void begin_as_other_process();
+  void begin_rehearsal();
   void load(store::FoundCheckpoint found);
+  void show_replay_progress();
+  [[noreturn]] void refuse_step(std::string_view what);
   void start_watching();
   void watch();
+  void watch_uncovered();
   void catch_signals();
   bool enter_context(CUstream stream);
   void await_callback(CUstream stream);
@@ -124,6 +140,9 @@ class Session {
 
   SavePolicy::Moment describe_moment(bool signalled, bool is_between_slices);
   bool save(const AddJob& add_job);
+  Snapshot take_snapshot(Duration now);
+  bool give_up_if_saver_has();
+  void consider_rehearsal();
 
   void set_phase(Phase phase);
   void leave_program_alone();
@@ -147,11 +166,15 @@ class Session {
   DeviceOutput output_;
   ThreadCheck threads_;
   Journal journal_;
+  Host host_;
+  std::string early_reads_;     // The host made these before the first step.
+  std::string_view step_call_;  // This is the driver call of the latest step.
   SavePolicy policy_;
   SaveWarnings warnings_;
   std::optional<Saver> saver_;
 
   Summary saved_;
+  Duration next_progress_{};
   std::optional<store::CheckpointReader> reader_;
 };
 

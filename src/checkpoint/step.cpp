@@ -45,22 +45,24 @@ CUresult Step::perform(const Live& live, const Again& again) {
   session_.device().has_steps = true;
   if (session_.is_replaying()) {
     const Summary& saved = session_.saved();
-    const Journal::Recalled recalled = journal.recall();
+    const Journal::Recalled recalled = session_.recall(what_);
     const bool is_last = journal.steps() == saved.steps;
-    if (!recalled.matches || (is_last && journal.digest() != saved.digest)) session_.refuse_step(what_);
     // If the checkpoint has a suspended job, its launch is really made, and restores memory as it starts.
     if (!is_last || saved.job.kernel.empty()) {
       if (recalled.result == CUDA_SUCCESS && again) again(recalled.answer);
       if (is_last) session_.restore(std::nullopt);
+      session_.end_host_reads();
       return static_cast<CUresult>(recalled.result);
     }
+  } else {
+    session_.record_host_reads();
   }
   std::string answer;
   const CUresult result = live(answer);
   if (session_.is_replaying()) session_.refuse("its kernel could not be launched again");
   if (result != CUDA_SUCCESS) session_.note_fault();
-  if (session_.is_covered() && session_.journal_has_room_for(answer.size()))
-    journal.record(result, std::move(answer));
+  if (session_.is_covered() && session_.journal_has_room_for(answer.size())) journal.record(result, answer);
+  session_.end_host_reads();
   return result;
 }
 

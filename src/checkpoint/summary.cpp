@@ -10,20 +10,24 @@
 namespace longhaul::checkpoint {
 namespace {
 
-constexpr std::uint64_t kSummaryVersion = 1;
+constexpr std::uint64_t kSummaryVersion = 2;
 
 template <class Self, class Visit>
-void visit_fields(Self& all, Visit visit) {
+void visit_fields(Self& all, std::uint64_t version, Visit visit) {
   const auto each = [&](auto&... fields) { (visit(fields), ...); };
   each(all.finished, all.command, all.saved_at, all.elapsed, all.device, all.steps, all.digest.high,
        all.digest.low, all.launches, all.work, all.journal_bytes, all.memory_bytes);
   auto& job = all.job;
   each(job.kernel, job.ptx, job.manifest, job.compiler, job.windows, job.plan, job.elapsed, job.done,
        job.output_bytes);
+  if (version < 2) return;
+  each(all.rules, all.journal_checksum.high, all.journal_checksum.low, all.variables, all.process_key,
+       all.early_reads, all.late_reads, all.environment_bytes, all.is_known_to_repeat);
 }
 
 struct FieldWriter {
   void operator()(std::uint64_t number) const { put_number(bytes, number); }
+  void operator()(Rules rules) const { put_number(bytes, static_cast<std::uint64_t>(rules)); }
   void operator()(Duration time) const { put_number(bytes, static_cast<std::uint64_t>(time.count())); }
   void operator()(const std::string& text) const { put_text(bytes, text); }
   void operator()(const std::vector<std::uint64_t>& numbers) const {
@@ -37,6 +41,7 @@ struct FieldWriter {
 struct FieldReader {
   void operator()(bool& flag) const { flag = wire.number() != 0; }
   void operator()(std::uint64_t& number) const { number = wire.number(); }
+  void operator()(Rules& rules) const { rules = static_cast<Rules>(wire.number()); }
   void operator()(Duration& time) const { time = Duration(wire.number()); }
   void operator()(std::string& text) const { text = wire.text(); }
   void operator()(std::vector<std::uint64_t>& numbers) const {
@@ -52,7 +57,7 @@ struct FieldReader {
 std::string Summary::encode() const {
   std::string bytes;
   put_number(bytes, kSummaryVersion);
-  visit_fields(*this, FieldWriter{bytes});
+  visit_fields(*this, kSummaryVersion, FieldWriter{bytes});
   return bytes;
 }
 
@@ -60,10 +65,11 @@ Result<Summary> Summary::read(store::CheckpointReader& reader) {
   std::string record;
   if (const auto found = reader.next(record); !found) return fail("{}", found.error().message);
   WireReader wire(record);
-  if (const std::uint64_t version = wire.number(); version > kSummaryVersion)
+  const std::uint64_t version = wire.number();
+  if (version > kSummaryVersion)
     return fail("{} has format version {}, and needs a later longhaul", quote(reader.path()), version);
-  Summary summary;
-  visit_fields(summary, FieldReader{wire});
+  Summary summary = {.rules = Rules::SameProgram, .holds_journal = version < 2};
+  visit_fields(summary, version, FieldReader{wire});
   if (wire.failed()) return fail("{} is damaged: its summary is cut short", quote(reader.path()));
   return summary;
 }

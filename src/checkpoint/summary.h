@@ -1,11 +1,11 @@
-// Defines the format of a program's checkpoint, which later versions must go on reading. It has four parts,
-// in the records of store/checkpoint_file.h. The summary is one record, and the others are cut into records
-// of any size.
+// Defines the format of a program's checkpoint, which later versions must go on reading. Its parts are in the
+// records of store/checkpoint_file.h. The summary is one record, and the others are cut into records of any
+// size.
 //
-//   the summary        its fields, in the order of visit_fields() in summary.cpp
-//   the journal        see journal/journal.h
+//   the summary        its version, and its fields in the order of visit_fields() in summary.cpp
+//   the journal        only in version 1; see journal/journal.h. Version 2 has journal/journal_file.h instead
 //   the job's output   what the suspended kernel has printed so far
-//   device memory      every allocation in order of address, then the job's arena
+//   device memory      every allocation in order of address, then Summary::variables, then the job's arena
 #pragma once
 
 #include <cstdint>
@@ -16,6 +16,7 @@
 #include "base/duration.h"
 #include "base/hash.h"
 #include "base/result.h"
+#include "checkpoint/journal/journal.h"
 #include "store/checkpoint_file.h"
 
 namespace longhaul::checkpoint {
@@ -60,6 +61,18 @@ struct Summary {
   std::uint64_t journal_bytes = 0;
   std::uint64_t memory_bytes = 0;
   SavedJob job;
+
+  // Version 2 added the rest.
+  Rules rules = Rules::SameCalls;
+  ContentHash journal_checksum;
+  std::vector<std::uint64_t> variables;  // These are stable addresses; see device/driver_variables.h.
+  std::uint64_t process_key = 0;         // See platform/host_shim.h.
+  std::string early_reads;               // These came before the first step; see host.h.
+  std::string late_reads;                // These came after the last step, if that had ended.
+  std::uint64_t environment_bytes = 0;   // See platform/repetition.h.
+  bool is_known_to_repeat = false;
+
+  bool holds_journal = false;  // This is true of version 1, and is no field.
 };
 
 std::uint64_t seconds_since_1970();

@@ -13,5 +13,5 @@ longhaul_warnings(longhaul)
 # `run` needs them beside it.
 add_dependencies(longhaul longhaul_interpose longhaul_gate_test)
 if(NOT WIN32)
-  add_dependencies(longhaul longhaul_signal_witness)
+  add_dependencies(longhaul longhaul_signal_witness longhaul_shim)
 endif()

@@ -70,6 +70,7 @@ struct RunArguments {
   std::optional<std::string> stop_after;
   std::optional<std::string> save_on;
   std::optional<std::string> journal_cap;
+  std::optional<std::string> rehearse_after;
   slicing::Allowances allowed;
   bool checkpoint_test = false;
   bool quiet = false;

@@ -27,6 +27,7 @@ void add_program_fields(const checkpoint::Summary& summary, nlohmann::ordered_js
   if (job.done > 0) json["fraction"] = static_cast<double>(job.done) / checkpoint::SavedJob::kWhole;
   json["memory_bytes"] = summary.memory_bytes;
   json["journal_bytes"] = summary.journal_bytes;
+  json["known_to_repeat"] = summary.is_known_to_repeat;
 }
 
 std::string program_text(const checkpoint::Summary& summary) {

@@ -97,7 +97,9 @@ CLI::App* add_run(CLI::App& app, RunArguments& arguments) {
   add_text_option(*run, "--save-on", "SIGNAL", arguments.save_on,
                   "Save and exit 75 on this signal too, such as USR1");
   add_text_option(*run, "--journal-cap", "MIB", arguments.journal_cap,
-                  "The most that a checkpoint keeps of what the program read from the device (1024)");
+                  "The most disk space for what the program read from the device (1048576)");
+  add_text_option(*run, "--rehearse-after", "DURATION", arguments.rehearse_after,
+                  "When to try a restart in a confined copy of the program, or off (20s)");
   run->add_flag("--checkpoint-test", arguments.checkpoint_test,
                 "Save early and restart, to check that the program repeats itself");
   run->add_flag("-q,--quiet", arguments.quiet, "Show no progress and no notes");

@@ -89,7 +89,11 @@ std::shared_ptr<interpreter::LoadedModule> load_file(const char* path, const Jit
   require(path != nullptr);
   const Result<std::string> bytes = platform::read_file(path, image::kMaxImageBytes);
   if (!bytes) refuse_module(CUDA_ERROR_FILE_NOT_FOUND, jit, bytes.error().message);
-  return load_checked(image::image_in(*bytes), jit);
+  // The device runs no machine code, so a cubin's PTX may lie beside it, where the runtime does not look.
+  const auto beside = platform::read_file(std::string(path) + ".ptx", image::kMaxImageBytes);
+  const auto image = image::image_in(*bytes);
+  const bool is_cubin = image && image->format == image::Format::Cubin;
+  return load_checked(is_cubin && beside ? image::image_in(*beside) : image, jit);
 }
 
 }  // namespace longhaul::cpu_driver

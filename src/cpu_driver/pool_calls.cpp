@@ -1,4 +1,4 @@
-// Each device has one memory pool, its default pool, which keeps no memory that is not allocated.
+// A memory pool keeps no memory that is not allocated, so all of a device's pools are one.
 #include "cpu_driver/api.h"
 #include "cpu_driver/driver.h"
 
@@ -23,6 +23,17 @@ CUresult api::cuDeviceGetDefaultMemPool(CUmemoryPool* pool, CUdevice device) {
 
 CUresult api::cuDeviceGetMemPool(CUmemoryPool* pool, CUdevice device) {
   return api::cuDeviceGetDefaultMemPool(pool, device);
+}
+
+CUresult api::cuMemPoolCreate(CUmemoryPool* pool, const CUmemPoolProps* properties) {
+  require(properties != nullptr);
+  if (properties->location.type != CU_MEM_LOCATION_TYPE_DEVICE) unsupported("a pool of host memory");
+  return api::cuDeviceGetDefaultMemPool(pool, properties->location.id);
+}
+
+CUresult api::cuMemPoolDestroy(CUmemoryPool pool) {
+  check_pool(pool);
+  return CUDA_SUCCESS;
 }
 
 CUresult api::cuMemPoolTrimTo(CUmemoryPool pool, size_t /*bytes_to_keep*/) {

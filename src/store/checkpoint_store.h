@@ -47,6 +47,9 @@ class CheckpointStore {
   Result<void> save(std::string_view record);
   Result<void> save(const std::function<Result<void>(CheckpointWriter&)>& add_records);
 
+  // Gives later checkpoints another label.
+  void relabel(CheckpointLabel label) { label_ = std::move(label); }
+
   // Frees the space of the one before the newest, once the job is finished.
   Result<void> drop_previous();
 

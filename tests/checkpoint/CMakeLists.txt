@@ -2,11 +2,15 @@ longhaul_test(checkpoint longhaul_checkpoint)
 
 longhaul_cuda_program(tests/checkpoint_guest guest.cu FLAGS -I${PROJECT_SOURCE_DIR}/workloads
                       DEPENDS ${PROJECT_SOURCE_DIR}/workloads/workload.cuh)
+longhaul_cuda_program(tests/checkpoint_simulation simulation.cu FLAGS -I${PROJECT_SOURCE_DIR}/workloads -ldl
+                      DEPENDS ${PROJECT_SOURCE_DIR}/workloads/workload.cuh)
+longhaul_cuda_program(tests/no_ptx.cubin no_ptx.cu STATIC_RUNTIME PTX FLAGS -cubin)
 # Only its name matters.
 file(CONFIGURE OUTPUT mpi_stand_in.c CONTENT "int mpi_stand_in;\n")
 add_library(mpi_stand_in MODULE ${CMAKE_CURRENT_BINARY_DIR}/mpi_stand_in.c)
 set_target_properties(mpi_stand_in PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
-add_dependencies(checkpoint_test product workloads tests_checkpoint_guest mpi_stand_in)
+add_dependencies(checkpoint_test product workloads tests_checkpoint_guest tests_checkpoint_simulation
+                 tests_no_ptx.cubin mpi_stand_in)
 
 set(cases "")
 if(LONGHAUL_SANITIZE)

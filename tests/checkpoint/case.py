@@ -1,7 +1,9 @@
 import os
 import signal
 import subprocess
+import sys
 import tempfile
+import textwrap
 import unittest
 from pathlib import Path
 
@@ -10,6 +12,7 @@ import runs
 BUILD = Path(os.environ["LONGHAUL_BUILD"])
 LONGHAUL = BUILD / "bin/longhaul"
 GUEST = BUILD / "tests/checkpoint_guest"
+NO_PTX = BUILD / "tests/no_ptx.cubin"
 ON_CPU = [LONGHAUL, "run", "--device", "cpu"]
 
 
@@ -49,3 +52,18 @@ class Case(unittest.TestCase):
 
     def inspect(self):
         return runs.inspect(LONGHAUL, self.folder)
+
+    def contents(self):
+        return {file.name: file.read_bytes() for file in self.folder.iterdir()}
+
+
+class ScriptCase(Case):
+    """Its programs are a few lines of Python, which know script_guest.py as `gpu`."""
+
+    def script(self, body, name="script.py"):
+        head = f"import ctypes, os, sys, time\nsys.path.append({str(Path(__file__).parent)!r})\n"
+        (self.scratch / name).write_text(head + "import script_guest as gpu\n" + textwrap.dedent(body))
+        return [sys.executable, "-S", "-B", self.scratch / name]
+
+    def stop(self, program, place="here", *options):
+        return self.expect(75, "", program, *options, env={"STOP": place})

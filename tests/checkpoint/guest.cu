@@ -2,7 +2,6 @@
 #include <unistd.h>
 
 #include <atomic>
-#include <ctime>
 #include <new>
 #include <string>
 #include <thread>
@@ -186,6 +185,8 @@ void use(const std::string& feature, DeviceBuffer<uint32_t>& words) {
     cudaGraph_t graph;
     CUDA_CHECK(cudaGraphCreate(&graph, 0));
   } else if (feature == "address") {
+    DeviceBuffer<const void*>(std::vector<const void*>{std::vector<char>(1).data()});
+  } else if (feature == "stack_address") {
     DeviceBuffer<const void*>(std::vector<const void*>{&feature});
   } else if (feature == "results") {
     DeviceBuffer<char>(3 << 20).to_host();
@@ -218,7 +219,7 @@ int main(int argc, char** argv) {
     return iterate(rounds), 0;
   }
   const char* input = std::getenv("GUEST_INPUT");
-  const uint32_t seed = name == "seeded" ? std::time(nullptr) : input ? std::atoi(input) : 1;
+  const uint32_t seed = name == "seeded" ? getpid() : input ? std::atoi(input) : 1;
   DeviceBuffer<uint32_t> words(random_values<uint32_t>(kThreads, seed));
   const DeviceBuffer<char> large(name == "large" ? 2 << 20 : 1);
   for (int i = 0; name == "poll" && i < rounds; ++i) {

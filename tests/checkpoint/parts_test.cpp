@@ -5,6 +5,7 @@
 
 #include "checkpoint/coverage.h"
 #include "checkpoint/saver.h"
+#include "platform/file.h"
 #include "platform/temporary_folder.h"
 
 namespace longhaul::checkpoint {
@@ -37,18 +38,21 @@ TEST(FreeRanges, NeverOverlapNorCrossAWallAndMergeAgain) {
 TEST(Journal, StaysSmallAndGivesNoAnswerAfterAMismatch) {
   constexpr int kSteps = 50'000;
   const auto answer_of = [](int step) { return std::string(step % 20'000 == 19'999 ? 1 << 20 : 0, 'a'); };
-  Journal recorded;
+  const auto reads_of = [](int step) { return std::string(step % 15'000 == 7 ? "reads" : ""); };
+  const auto folder = platform::TemporaryFolder::create().value();
+  Journal recorded(folder.path_of("journal"));
   for (int step = 0; step < kSteps; ++step) {
     recorded.advance("same");
+    recorded.record_host_reads(reads_of(step));
     recorded.record(step == 30'000 ? 2 : 0, answer_of(step));
   }
-  EXPECT_LT(recorded.bytes(), (2 << 20) + 80'000);
-  std::string bytes;
-  for (const auto& piece : recorded.seal()) bytes += *piece;
+  const JournalFile::End end = recorded.file().seal().value().end;
+  EXPECT_LT(end.bytes, 150'000U);
 
   for (const int changed : {kSteps, 5, 39'990}) {
-    Journal replayed;
-    replayed.load(bytes);
+    Journal replayed(folder.path_of("journal"));
+    ASSERT_TRUE(replayed.file().read_up_to(end));
+    replayed.begin_replay(Rules::SameCalls);
     int step = 0;
     for (; step < kSteps; ++step) {
       replayed.advance(step == changed ? "other" : "same");
@@ -56,9 +60,41 @@ TEST(Journal, StaysSmallAndGivesNoAnswerAfterAMismatch) {
       if (!recalled.matches) break;
       ASSERT_EQ(recalled.result, step == 30'000 ? 2 : 0);
       ASSERT_EQ(recalled.answer, answer_of(step));
+      ASSERT_EQ(replayed.next_host_reads(), reads_of(step + 1));
     }
     EXPECT_EQ(step, changed == 39'990 ? 39'999 : changed);
     EXPECT_EQ(replayed.digest() == recorded.digest(), changed == kSteps);
+  }
+}
+
+TEST(JournalFile, KeepsWhatItCannotWriteAndWritesItLater) {
+  const auto folder = platform::TemporaryFolder::create().value();
+  const std::string path = folder.path_of("missing/journal");
+  const std::string bytes = std::string(3 << 20, 'a') + "end";
+  JournalFile written(path);
+  written.append(bytes);
+  EXPECT_FALSE(written.seal());
+  EXPECT_GT(written.unwritten_bytes(), 0U);
+  ASSERT_TRUE(platform::make_private_folder(folder.path_of("missing")));
+
+  JournalFile again(path);
+  ASSERT_TRUE(again.read_up_to(written.seal().value().end));
+  std::string read;
+  again.read(bytes.size(), read);
+  EXPECT_TRUE(read == bytes && again.is_all_read());
+}
+
+TEST(DriverVariables, FindAPointerAtAnyOffset) {
+  const driver::Driver api([](const char* /*symbol*/) { return nullptr; });
+  constexpr CUdeviceptr kPlace = 0x7F12'3456'0000;
+  DriverVariables variables;
+  ASSERT_TRUE(variables.add(api, {.name = "text", .place = {kPlace, 16}, .is_literal = true}));
+  for (std::size_t at = 0; at < 9; ++at) {
+    for (const CUdeviceptr pointer : {kPlace - 1, kPlace, kPlace + 15, kPlace + 16}) {
+      std::string bytes(16, '\1');
+      std::memcpy(&bytes[at], &pointer, sizeof pointer);
+      EXPECT_EQ(variables.find_pointer_in(bytes) != nullptr, pointer - kPlace < 16);
+    }
   }
 }
 

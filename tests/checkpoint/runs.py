@@ -43,8 +43,8 @@ class Run:
         self.events = []
         self.messages = ""
 
-    def next_event(self):
-        """None once the run has ended."""
+    def next_event(self, message=None):
+        """None once the run has ended, or has printed a line that holds `message`."""
         while line := self.process.stderr.readline().decode(errors="replace"):
             if found := EVENT.search(line):
                 kind = found[1] or ("writing" if found[4] else "gap")
@@ -52,12 +52,19 @@ class Run:
                 return self.events[-1]
             if not line.startswith("longhaul: debug:"):
                 self.messages += line
+                if message and message in line:
+                    break
         return None
 
     def until(self, *kinds):
         while (event := self.next_event()) and event.kind not in kinds:
             pass
         return event
+
+    def until_message(self, part):
+        while self.next_event(part):
+            pass
+        return self.messages
 
     def first(self, kind):
         return next((event for event in self.events if event.kind == kind), None)

@@ -7,19 +7,21 @@ import shutil
 import signal
 import time
 
-from case import BUILD, GUEST, Case, native
+from case import BUILD, GUEST, NO_PTX, Case, native
 
 KILLS = int(os.environ.get("LONGHAUL_KILLS", "200"))
 INTERVAL_S = 0.004
 WORKLOADS = BUILD / "workloads"
+SIMULATION = BUILD / "tests/checkpoint_simulation"
 # Each with its slice and its share of the kills.
 PROGRAMS = [
-    ([WORKLOADS / "sqrt_sum", "0.004"], "1ms", 0.15),
-    ([WORKLOADS / "local_pointers", "0.0009"], "500us", 0.15),
-    ([WORKLOADS / "module_state", "0.0009"], "500us", 0.15),
+    ([WORKLOADS / "sqrt_sum", "0.004"], "1ms", 0.1),
+    ([WORKLOADS / "local_pointers", "0.0009"], "500us", 0.1),
+    ([WORKLOADS / "module_state", "0.0009"], "500us", 0.1),
     ([WORKLOADS / "sgemm", "0.0003"], "500us", 0.1),
-    ([WORKLOADS / "many_launches", "0.0009"], "1ms", 0.15),
-    ([GUEST, "iterate", "60"], "300us", 0.3),
+    ([WORKLOADS / "many_launches", "0.0009"], "1ms", 0.1),
+    ([GUEST, "iterate", "60"], "300us", 0.2),
+    ([SIMULATION, "20", "400", NO_PTX], "300us", 0.3),
 ]
 
 
@@ -35,6 +37,12 @@ class KillsTest(Case):
             run.signal_all(signal.SIGKILL)
         else:
             run.process.kill()
+
+    def take_logs(self):
+        logs = {file.name: file.read_text() for file in self.scratch.glob("log*")}
+        for name in logs:
+            (self.scratch / name).unlink()
+        return logs
 
     def run_to_the_end(self, program, slicing, expected, chance, most_kills):
         """Returns how many kills it took."""
@@ -66,6 +74,7 @@ class KillsTest(Case):
             self.in_kernels += bool(saved and saved["fraction"])
 
         self.assertEqual(run.out, expected)
+        self.assertEqual(self.take_logs(), self.logs)
         if earlier and run.code == 0:
             made = sum(kernel["launches"] for kernel in json.loads(report.read_text())["kernels"])
             self.assertEqual(made, self.launches - earlier["launches"] + bool(earlier["kernel"]))
@@ -77,8 +86,10 @@ class KillsTest(Case):
         self.restores = self.during_writes = self.in_kernels = 0
         for program, slicing, share in PROGRAMS:
             with self.subTest(program[0].name):
-                expected = native(program)
-                self.launches = {"many_launches": 45, GUEST.name: 49}.get(program[0].name, 1)
+                if program[0] == SIMULATION:
+                    program = [*program, self.scratch / "log"]
+                expected, self.logs = native(program), self.take_logs()
+                self.launches = {"many_launches": 45, GUEST.name: 49, SIMULATION.name: 40}.get(program[0].name, 1)
                 left = round(KILLS * share)
                 while left > 0:
                     left -= self.run_to_the_end(program, slicing, expected, chance, left)

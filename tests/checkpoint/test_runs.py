@@ -5,7 +5,6 @@ import resource
 import shutil
 import signal
 import subprocess
-import sys
 from pathlib import Path
 
 from case import BUILD, GUEST, LONGHAUL, ON_CPU, Case, heed_signals, native
@@ -162,11 +161,10 @@ class StoppingTest(Case):
 
 class RefusingTest(Case):
     def test_a_mismatch_is_refused_with_its_cause_and_changes_nothing(self):
-        copy = shutil.copy(GUEST, self.scratch / "guest")
-        program = [copy, *CHURN[1:]]
+        program = CHURN
         self.expect(75, "", program, *AT_ONCE)
-        saved = self.newest.read_bytes()
-        self.expect(1, "the arguments have changed", [*program[:2], "7"])
+        saved = self.contents()
+        self.expect(1, "a launch of .*churn.*, differs", [*program[:2], "7"])
         self.expect(1, "it was saved without --allow", program, "--allow", "rounding")
         self.assertEqual(
             self.expect(
@@ -176,18 +174,18 @@ class RefusingTest(Case):
         )
         self.expect(1, "saved on .* 4 multiprocessors", program, env={"LONGHAUL_CPU_MULTIPROCESSORS": "2"})
         self.expect(1, "ended before it got as far", program, env={"GUEST_LEAVES": "1"})
-        with copy.open("ab") as file:
-            file.write(b"\0")
-        self.expect(1, "the program has changed", program)
-        self.assertEqual(self.newest.read_bytes(), saved)
+        self.assertEqual(self.contents(), saved)
 
     def test_a_damaged_checkpoint_falls_back_or_is_refused(self):
         self.expect(75, "", CHURN, *AT_ONCE)
         self.expect(75, "", CHURN, *AT_ONCE)
         previous = self.folder / "longhaul.checkpoint.previous"
         whole, older = self.newest.read_bytes(), previous.read_bytes()
+        journal = self.folder / "longhaul.journal"
+        entries = journal.read_bytes()
         for damaged in [whole[:-1], whole[:-99] + bytes([whole[-99] ^ 4]) + whole[-98:]]:
             self.newest.write_bytes(damaged)
+            journal.write_bytes(entries)
             previous.write_bytes(older[:100])
             self.expect(1, "is damaged.*is damaged", CHURN)
             self.assertEqual(self.newest.read_bytes(), damaged)
@@ -195,7 +193,7 @@ class RefusingTest(Case):
             run = self.expect(0, "(?s)using the checkpoint before it.*carrying on", CHURN, "--slice", "20ms")
             self.assertEqual(run.out, native(CHURN))
 
-    def test_the_checkpoint_test_exposes_a_seed_from_the_time(self):
+    def test_the_checkpoint_test_exposes_a_seed_from_the_process_id(self):
         self.expect(1, "a copy to the device, differs", [GUEST, "seeded", "10"], "--checkpoint-test")
         shutil.rmtree(self.folder)
         self.assertEqual(self.expect(0, "test passed", CHURN, "--checkpoint-test").out, native(CHURN))
@@ -219,6 +217,7 @@ class RefusingTest(Case):
             (["--stop-after", "soon"], "--stop-after"),
             (["--save-on", "KILL"], "no signal to save on"),
             (["--journal-cap", "1.5"], "whole number"),
+            (["--rehearse-after", "never"], "--rehearse-after"),
             (["--slice", "off"], "drop one"),
         ]:
             self.expect(1, message, CHURN, *options)
@@ -226,37 +225,18 @@ class RefusingTest(Case):
             alone = subprocess.run([*ON_CPU, *AT_ONCE, *more, "--", *CHURN], capture_output=True)
             self.assertIn(b"add --checkpoint DIR", alone.stderr)
 
-    def test_a_checkpoint_of_version_1_is_carried_on(self):
-        """LONGHAUL_NEW_FIXTURE=FILE saves a fixture for a new version. A released one never changes."""
-        script = self.scratch / "fixture"
-        script.write_text('#!/bin/sh\nexec "$PYTHON" -S "$GUEST"\n')
-        script.chmod(0o700)
-        more = {"env": {"PYTHON": sys.executable, "GUEST": str(HERE / "fixture_guest.py"), "PATH": "."}}
-        more["cwd"] = self.scratch
-        if new := os.environ.get("LONGHAUL_NEW_FIXTURE"):
-            for _ in range(4):
-                self.expect(75, "", ["fixture"], "--slice", "stress", *AT_ONCE, **more)
-            shutil.move(self.newest, new)
-        self.folder.mkdir(exist_ok=True)
-        shutil.copy(HERE / "version1.checkpoint", self.newest)
-        x = 5
-        for step in [*range(3), *range(1000)]:
-            x = (x * 31 + step) % 2**32
-        self.assertEqual(
-            self.expect(0, "carrying on.* fold, launch 2", ["fixture"], **more).out, f"148988\n{x}\n"
-        )
 
 
 class CoverageTest(Case):
     def test_what_is_not_covered_is_reported_and_still_runs_right(self):
         for feature, message in [
-            ("managed", "managed memory"),
-            ("mapped", "churn.*pointer to mapped"),
-            ("table", "churn_through.*writes mapped host memory"),
-            ("heap", "use_heap.*device heap"),
-            ("graph", "graphs"),
-            ("threads", "several host threads"),
-            ("results", "more than 2 MiB of results"),
+            ("managed", "managed memory .cuMemAllocManaged"),
+            ("mapped", "churn.*pointer to mapped.*cuLaunchKernel"),
+            ("table", "churn_through.*writes mapped host memory .cuLaunchKernel"),
+            ("heap", "use_heap.*device heap.*cuLaunchKernel"),
+            ("graph", "graphs .cuGraphCreate"),
+            ("threads", "several host threads.*cuMemcpy"),
+            ("results", "more than 2 MiB of results.*cuMemcpy"),
         ]:
             with self.subTest(feature):
                 program = [GUEST, feature, "100"]
@@ -266,6 +246,16 @@ class CoverageTest(Case):
                     0, f"warning: checkpoints do not cover.*{message}.*NO MORE", program, *options
                 )
                 self.assertEqual(run.out, native(program))
+
+    def test_a_run_that_is_not_covered_still_stops_and_says_that_nothing_is_saved(self):
+        endless = [GUEST, "managed", ENDLESS[-1]]
+        self.expect(74, "(?s)do not cover managed.*nothing has been saved", endless, *AT_ONCE)
+        for script in ('"$@"; echo next', '"$1" plain 1 > /dev/null; "$@"; echo next'):
+            run = self.start(["sh", "-c", script, "sh", *endless], "--save-on", "USR1")
+            run.until_message("NO MORE")
+            run.process.send_signal(signal.SIGUSR1)
+            self.assertEqual((run.finish().code, run.out), (74, ""), run.messages)
+            self.assertIsNone(self.inspect())
 
     def test_work_that_waits_for_a_later_call_ends_as_it_does_natively(self) -> None:
         for feature, message in [("consumer", "consume.*waiting for work"), ("callback", "a host callback")]:

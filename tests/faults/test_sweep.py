@@ -19,6 +19,7 @@ STRIDE = int(os.environ.get("LONGHAUL_SWEEP_STRIDE", "1"))
 OUT_OF_MEMORY = 2
 RELEASE = re.compile("Free|Destroy|Unload|Unmap|Release")
 STOPPED = 75
+STOPPED_UNSAVED = 74
 
 
 def failures(calls, every_call=False):
@@ -111,7 +112,7 @@ class CheckpointTest(SweepCase):
         if outcome.out or outcome.code == 0:
             self.assertEqual(outcome.out, "right\n", outcome.messages)
         else:
-            self.assertIn(outcome.code, (1, STOPPED), outcome.messages)
+            self.assertIn(outcome.code, (1, STOPPED, STOPPED_UNSAVED), outcome.messages)
             self.assertRegex(outcome.messages, "(?m)^longhaul: (?!the CPU device)")
 
     def test_saving(self):

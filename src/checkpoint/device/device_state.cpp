@@ -26,7 +26,7 @@ unsigned long long id_of_context(const driver::Driver& api, CUcontext context) {
   return context && driver::context_id(api, context, id) == CUDA_SUCCESS ? id + 1 : 0;
 }
 
-Result<void> DeviceState::open(const driver::Driver& api, CUcontext current) {
+Result<void> DeviceState::open(const driver::Driver& api, CUcontext current, Rules rules) {
   const run_folder::Settings settings = run_folder::Settings::from_environment();
   auto inspected = runtime::Context::inspect(api, current, settings);
   if (!inspected) return tl::unexpected(inspected.error());
@@ -36,6 +36,12 @@ Result<void> DeviceState::open(const driver::Driver& api, CUcontext current) {
   name = name_of_device(*context);
   is_simulated = settings.cpu_device;
   slice_length = settings.slicing.length;
+  modules.open(context, rules, is_simulated);
+  CUdevice device = 0;
+  int reaches_pageable = 1;
+  api.cuCtxGetDevice(&device);
+  api.cuDeviceGetAttribute(&reaches_pageable, CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS, device);
+  host_memory.open(api, reaches_pageable != 0);
   return {};
 }
 

@@ -26,7 +26,7 @@ struct DeviceState {
   explicit DeviceState(const driver::Driver& api) : heap(api) {}
 
   // Adopts the current context and opens the heap on its device.
-  Result<void> open(const driver::Driver& api, CUcontext current);
+  Result<void> open(const driver::Driver& api, CUcontext current, Rules rules);
   // Forgets what was in the context. Call this once the context has been destroyed.
   void close();
 
@@ -40,6 +40,8 @@ struct DeviceState {
   Modules modules;
   HostMemory host_memory;
   std::map<CUevent, EventTime> events;
+  // These are the attributes that the program has set on each kernel, and that can change what a launch does.
+  std::map<std::string, std::map<CUfunction_attribute, int>> kernel_attributes;
   bool has_callback_pending = false;
   // A replay restores memory at the end of a step, so nothing can be saved until this context has had one.
   bool has_steps = false;

@@ -80,7 +80,7 @@ tl::expected<CUdeviceptr, CUresult> Heap::allocate(std::uint64_t bytes) {
   CUdeviceptr start = (bytes > kLargestSmall ? large_ : small_)->take(room);
   if (bytes > kLargestSmall) {
     if (!start) return tl::unexpected(CUDA_ERROR_OUT_OF_MEMORY);
-    if (const CUresult result = map({start, room}); result != CUDA_SUCCESS) {
+    if (const CUresult result = maps_large_ ? map({start, room}) : CUDA_SUCCESS; result != CUDA_SUCCESS) {
       large_->give({start, room});
       return tl::unexpected(result);
     }
@@ -100,7 +100,7 @@ bool Heap::free(CUdeviceptr start) {
   const auto found = allocations_.find(start);
   if (found == allocations_.end()) return false;
   const bool is_large = found->second > kLargestSmall;
-  if (is_large) unmap(start);
+  if (is_large && maps_large_) unmap(start);
   (is_large ? large_ : small_)->give({start, room_for(found->second)});
   allocations_.erase(found);
   return true;

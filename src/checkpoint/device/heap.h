@@ -50,6 +50,9 @@ class Heap {
   // Prepares the heap for the current context's device. The heap must be empty.
   Result<void> open();
 
+  // A rehearsal calls this. It needs only the addresses, and must leave the memory to the real run.
+  void leave_large_allocations_unmapped() { maps_large_ = false; }
+
   tl::expected<CUdeviceptr, CUresult> allocate(std::uint64_t bytes);
   // Returns false if no allocation starts at `start`. The device must have finished with the allocation.
   bool free(CUdeviceptr start);
@@ -68,6 +71,7 @@ class Heap {
 
   const driver::Driver& api_;
   bool reserved_ = false;
+  bool maps_large_ = true;
   CUmemAllocationProp properties_ = {};
   std::map<CUdeviceptr, std::uint64_t> allocations_;
   std::map<CUdeviceptr, std::uint64_t> mappings_;

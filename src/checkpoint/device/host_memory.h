@@ -13,18 +13,30 @@ namespace longhaul::checkpoint {
 
 class HostMemory {
  public:
+  // A copy of more bytes than this is *large*.
+  static constexpr std::size_t kLargestDescriptor = 4096;
+
+  // `reaches_pageable` says that kernels can use any of the host's memory, as HMM allows.
+  void open(const driver::Driver& api, bool reaches_pageable);
+  bool reaches_pageable() const { return reaches_pageable_; }
+
   // Records a pinned region. `on_device` is the address at which kernels see it.
   void add(const void* start, CUdeviceptr on_device, std::uint64_t bytes);
   void remove(const void* start);
 
-  // Returns whether `word` points to memory outside the heap: pinned or other host memory, or the driver's
-  // own.
-  bool is_foreign_pointer(std::uint64_t word) const;
+  // Says what a word points to outside the heap. Later values are worse.
+  enum class Pointer : std::uint8_t {
+    None,
+    ToStack,     // It is the calling thread's stack.
+    ToPageable,  // It is any other ordinary memory of the host.
+    Suspect,     // It is the driver's own memory, or perhaps pinned memory.
+    ToPinned,
+  };
+  Pointer classify(std::uint64_t word) const;
 
-  enum class Pointer : std::uint8_t { None, Suspect, ToPinned };
-  // Searches `bytes`, which are part of a copy to the device. In a small copy, a pointer to pinned memory
-  // gives ToPinned, and any other foreign pointer gives Suspect. In a large copy, only pinned memory is
-  // looked for. A match there may be chance, so it gives Suspect, and that region is *watched* from then on.
+  // Searches `bytes`, which are part of a copy to the device, for the worst pointer. In a large copy, only
+  // pinned memory is looked for. A match there may be chance, so it gives Suspect, and that region is
+  // *watched* from then on.
   Pointer find_pointer_in(std::string_view bytes, std::uint64_t whole_copy_bytes);
   // Returns a hash of the contents of the watched regions, which shows whether a kernel has written to them.
   ContentHash watched_digest() const;
@@ -39,6 +51,8 @@ class HostMemory {
   template <class Map>
   static auto find_in(Map& regions, std::uint64_t word);
 
+  const driver::Driver* api_ = nullptr;
+  bool reaches_pageable_ = false;
   Regions regions_;
 };
 

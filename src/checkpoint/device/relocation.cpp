@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "base/demangle.h"
+#include "base/hash.h"
 #include "rewrite/bind.h"
 #include "rewrite/ir/extract.h"
 
@@ -71,12 +72,16 @@ Result<Relocation> relocate(const driver::Driver& api, runtime::ModulePtx& ptx, 
   std::uint64_t pointer = 0;
   for (const std::string& name : rewrite::address_taken_functions(*module))
     values[name] = pointer += kFunctionSpacing;
+  for (const auto& [name, value] : values)
+    result.digest = hash_parts({result.digest, name, std::to_string(value)}).hex();
   if (bytes == 0) return result;
 
   CUresult written = api.cuMemsetD8_v2(result.allocation, 0, bytes);
   for (const ptx::Variable* variable : variables) {
     const auto value = initial_value(*variable, values);
     if (!value) return tl::unexpected(value.error());
+    const std::string_view initial(reinterpret_cast<const char*>(value->data()), value->size());
+    result.digest = hash_parts({result.digest, std::to_string(variable->bytes()), initial}).hex();
     if (written == CUDA_SUCCESS && !value->empty())
       written = api.cuMemcpyHtoD_v2(values[variable->name], value->data(), value->size());
   }

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <string>
 
 #include "checkpoint/device/heap.h"
 #include "runtime/modules/module.h"
@@ -14,6 +15,7 @@ namespace longhaul::checkpoint {
 struct Relocation {
   runtime::Relocated relocated;  // This has no values if there was nothing to move.
   CUdeviceptr allocation = 0;
+  std::string digest;  // This covers the names, places and initial values. It is empty if there are none.
 };
 
 // Allocates the variables and gives them their initial values. `allocate` returns zero if it fails. An error

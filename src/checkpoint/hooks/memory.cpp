@@ -34,7 +34,21 @@ CUresult allocate_rows(const Pass& pass, CUdeviceptr* address, std::size_t* pitc
   return allocate(pass, address, *pitch * rows, std::nullopt);
 }
 
-// The pool is ignored. It can only be one of the device's own, because creating a pool is not covered.
+CUresult create_pool(const Pass& pass, CUmemoryPool* /*pool*/, const CUmemPoolProps* properties) {
+  const CUresult result = pass();
+  if (result != CUDA_SUCCESS) return result;
+  CUdevice device = -1;
+  api().cuCtxGetDevice(&device);
+  if (properties->allocType != CU_MEM_ALLOCATION_TYPE_PINNED ||
+      properties->handleTypes != CU_MEM_HANDLE_TYPE_NONE ||
+      properties->location.type != CU_MEM_LOCATION_TYPE_DEVICE || properties->location.id != device) {
+    const Session::Lock lock = session().lock();
+    session().give_up("a memory pool that can be shared, or is not in this GPU's memory");
+  }
+  return result;
+}
+
+// The pool is ignored, because only those in the device's own memory are covered.
 CUresult allocate_from_pool(const Pass& pass, CUdeviceptr* address, std::size_t bytes, CUmemoryPool /*pool*/,
                             CUstream stream) {
   return allocate(pass, address, bytes, stream);
@@ -129,6 +143,7 @@ std::span<const Wrapper> memory_wrappers() {
       LONGHAUL_WRAP(cuMemAllocPitch_v2, allocate_rows),
       LONGHAUL_WRAP_STREAMS(cuMemAllocAsync, allocate),
       LONGHAUL_WRAP_STREAMS(cuMemAllocFromPoolAsync, allocate_from_pool),
+      LONGHAUL_WRAP(cuMemPoolCreate, create_pool),
       LONGHAUL_WRAP(cuMemFree_v2, free_memory),
       LONGHAUL_WRAP_STREAMS(cuMemFreeAsync, free_memory),
       LONGHAUL_WRAP(cuMemGetAddressRange_v2, get_range),

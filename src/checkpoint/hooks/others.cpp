@@ -1,5 +1,5 @@
-// These hooks cover variables, textures, events, callbacks, synchronisation, and the release of modules and
-// contexts.
+// These hooks cover variables, attributes, textures, events, callbacks, synchronisation, and the release of
+// modules and contexts.
 #include <array>
 #include <bit>
 
@@ -31,6 +31,22 @@ CUresult unload(const Pass& pass, Handle handle) {
   if (!step) return result;
   step.add(device.heap.free(variables) ? variables : 0);
   return step.perform([&](std::string& /*answer*/) { return result; });
+}
+
+CUresult set_attribute(const Pass& pass, CUfunction function, CUfunction_attribute attribute, int value) {
+  const CUresult result = pass();
+  const bool is_hint = attribute == CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT ||
+                       attribute == CU_FUNC_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE;
+  if (result != CUDA_SUCCESS || is_hint) return result;
+  const auto identity = runtime::Runtime::instance().registry().identify(function);
+  const Session::Lock lock = session().lock();
+  if (identity) session().device().kernel_attributes[identity->name][attribute] = value;
+  return result;
+}
+
+CUresult set_kernel_attribute(const Pass& pass, CUfunction_attribute attribute, int value, CUkernel kernel,
+                              CUdevice /*device*/) {
+  return set_attribute(pass, reinterpret_cast<CUfunction>(kernel), attribute, value);
 }
 
 CUresult release_context(const Pass& pass) {
@@ -151,6 +167,8 @@ std::span<const Wrapper> other_wrappers() {
       LONGHAUL_WRAP(cuLibraryGetGlobal, get_variable<CUlibrary>),
       LONGHAUL_WRAP(cuModuleUnload, unload<CUmodule>),
       LONGHAUL_WRAP(cuLibraryUnload, unload<CUlibrary>),
+      LONGHAUL_WRAP(cuFuncSetAttribute, set_attribute),
+      LONGHAUL_WRAP(cuKernelSetAttribute, set_kernel_attribute),
       LONGHAUL_WRAP(cuCtxDestroy, release_context),
       LONGHAUL_WRAP(cuCtxDestroy_v2, release_context),
       LONGHAUL_WRAP(cuCtxDetach, release_context),

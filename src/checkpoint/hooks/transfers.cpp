@@ -20,9 +20,11 @@ struct Extent {
   std::size_t layers = 1;
 };
 
+const DriverVariables& variables() { return session().device().modules.variables(); }
+
 // Describes the source or the destination of a copy.
 struct Side {
-  bool on_device() const { return Heap::kAddresses.contains(start); }
+  bool on_device() const { return Heap::kAddresses.contains(start) || variables().find(start); }
 
   template <class Visit>
   void for_each_row(const Extent& extent, const Visit& visit) const {
@@ -36,7 +38,8 @@ struct Side {
   // only the heap's pages, which are larger.
   bool fits(const Extent& extent) const {
     if (!on_device()) return true;
-    const std::optional<Span> allocation = session().device().heap.find(start);
+    const DriverVariables::Variable* variable = variables().find(start);
+    const std::optional<Span> allocation = variable ? variable->place : session().device().heap.find(start);
     return allocation && allocation->contains(start, ((extent.layers - 1) * layer_pitch) +
                                                          ((extent.rows - 1) * pitch) + extent.width);
   }
@@ -69,6 +72,9 @@ CUresult copy_to_host(Step& step, const Pass& pass, const Side& to, const Extent
         if (result != CUDA_SUCCESS) return result;
         answer.reserve(bytes);
         to.for_each_row(extent, [&](const char* row) { answer.append(row, extent.width); });
+        // A replay would give the host the variable's old address.
+        if (const auto* target = variables().find_pointer_in(answer))
+          session().give_up(describe_pointer_to(*target));
         return result;
       },
       [&](std::string_view answer) {
@@ -77,12 +83,32 @@ CUresult copy_to_host(Step& step, const Pass& pass, const Side& to, const Extent
       });
 }
 
+const char* name_of_copy(const Side& to, const Side& from) {
+  const Session::Lock lock = session().lock();
+  if (!to.on_device()) return "a copy to the host";
+  return from.on_device() ? "a copy within the device" : "a copy to the device";
+}
+
+// A kernel may follow a host address that it finds in device memory only if the GPU reaches pageable memory.
+void warn_of_host_address(HostMemory::Pointer pointer) {
+  static bool has_warned = false;  // The step's lock guards it.
+  const bool is_reachable = session().device().host_memory.reaches_pageable();
+  const bool is_harmless =
+      pointer == HostMemory::Pointer::ToStack && session().has_fixed_addresses() && !is_reachable;
+  if (pointer == HostMemory::Pointer::None || is_harmless || session().is_replaying() ||
+      std::exchange(has_warned, true)) {
+    return;
+  }
+  log_warning(
+      "a copy to the device seems to hold a host address. If that differs from run to run, every restore "
+      "fails{}",
+      is_reachable ? ". If a kernel writes through it, a restore loses what it wrote" : "");
+}
+
 CUresult transfer(const Pass& pass, const Side& to, const Side& from, const Extent& extent,
                   OptionalStream stream) {
   if (extent.is_empty()) return pass();
-  const char* between = to.on_device() ? "a copy within the device" : "a copy to the host";
-  Step step(session(), to.on_device() && !from.on_device() ? "a copy to the device" : between,
-            stream.value_or(nullptr));
+  Step step(session(), name_of_copy(to, from), stream.value_or(nullptr));
   if (!step) return step.bypass(pass);
   if (!to.is_known(extent) || !from.is_known(extent)) return step.bypass(pass, kForeignMemory);
   if (!to.fits(extent) || !from.fits(extent)) return CUDA_ERROR_INVALID_VALUE;
@@ -94,7 +120,7 @@ CUresult transfer(const Pass& pass, const Side& to, const Side& from, const Exte
 
   step.add(extent.width, extent.rows, extent.layers);
   for (const Side& side : {to, from}) {
-    if (side.on_device()) step.add(side.start, side.pitch, side.layer_pitch);
+    if (side.on_device()) step.add(variables().stable_address(side.start), side.pitch, side.layer_pitch);
   }
   if (!to.on_device()) return copy_to_host(step, pass, to, extent);
   using Pointer = HostMemory::Pointer;
@@ -108,12 +134,10 @@ CUresult transfer(const Pass& pass, const Side& to, const Side& from, const Exte
   }
   if (pointer == Pointer::ToPinned)
     return step.give_up(pass, "a pointer to mapped host memory that is sent to the device");
-  static bool has_warned = false;  // The step's lock guards it.
-  if (pointer == Pointer::Suspect && !session().is_replaying() && !std::exchange(has_warned, true)) {
-    log_warning(
-        "a copy to the device seems to hold a host address. That differs from run to run, and would make "
-        "every restore fail; try --checkpoint-test");
-  }
+  if (pointer >= Pointer::ToPageable && session().device().host_memory.reaches_pageable() &&
+      extent.bytes() <= HostMemory::kLargestDescriptor)
+    return step.give_up(pass, "a pointer to host memory that is sent to a GPU which can follow it");
+  warn_of_host_address(pointer);
   return step.perform(pass);
 }
 
@@ -160,7 +184,7 @@ CUresult fill_rows(const Pass& pass, CUdeviceptr start, std::size_t pitch, Value
   if (!step) return step.bypass(pass);
   if (!to.on_device()) return step.bypass(pass, "a fill of memory that is not the device's own");
   if (!to.fits(extent)) return CUDA_ERROR_INVALID_VALUE;
-  step.add(start, pitch, value, sizeof value, width, rows);
+  step.add(variables().stable_address(start), pitch, value, sizeof value, width, rows);
   return step.perform(pass);
 }
 

@@ -2,15 +2,21 @@
 
 #include <algorithm>
 #include <charconv>
+#include <memory>
 #include <thread>
 
 #include "base/log.h"
 #include "base/text.h"
 #include "checkpoint/folder_name.h"
+#include "checkpoint/host.h"
 #include "checkpoint/summary.h"
+#include "cli/run/checkpoint_rehearsal.h"
 #include "cli/run/supervisor.h"
+#include "platform/environment.h"
 #include "platform/file.h"
 #include "platform/paths.h"
+#include "platform/preload.h"
+#include "platform/repetition.h"
 #include "platform/restart.h"
 #include "store/checkpoint_store.h"
 
@@ -22,7 +28,7 @@ using checkpoint::Phase;
 
 // A killed process keeps the store while the driver takes its memory back.
 constexpr Duration kStorePatience = 30s;
-// So that a seed from time() differs.
+// So that a seed from the time differs, if it is read in a way that is not replayed.
 constexpr Duration kPauseInTest = 1s;
 constexpr std::uint64_t kLargestProgram = std::uint64_t{8} << 30;
 constexpr std::size_t kHashDigits = 32;
@@ -51,32 +57,45 @@ Result<std::string> identity_of(const std::string& program, const std::vector<st
   });
 }
 
-std::string what_has_changed(std::string_view saved, std::string_view identity) {
+// Returns what keeps a run from carrying on, if anything does. The replay checks the rest.
+std::optional<std::string> what_has_changed(std::string_view saved, std::string_view identity,
+                                            checkpoint::Rules rules) {
   constexpr std::size_t kBothHashes = 2 * kHashDigits + 1;
-  if (!saved.starts_with(identity.substr(0, kHashDigits))) return "the program has changed";
-  if (!saved.starts_with(identity.substr(0, kBothHashes))) return "the arguments have changed";
-  return saved.size() == kBothHashes ? "it was saved without --allow"
-                                     : fmt::format("it was saved with --allow{}", saved.substr(kBothHashes));
+  constexpr std::string_view kOld = ", which a run that an earlier longhaul began does not allow";
+  if (rules == checkpoint::Rules::SameProgram) {
+    if (!saved.starts_with(identity.substr(0, kHashDigits)))
+      return fmt::format("the program has changed{}", kOld);
+    if (!saved.starts_with(identity.substr(0, kBothHashes)))
+      return fmt::format("the arguments have changed{}", kOld);
+  }
+  const std::string_view allowed = saved.substr(std::min(saved.size(), kBothHashes));
+  if (allowed == identity.substr(kBothHashes)) return std::nullopt;
+  return allowed.empty() ? "it was saved without --allow"
+                         : fmt::format("it was saved with --allow{}", allowed);
 }
 
-// Says more than the store can about a checkpoint that it would not open.
-Error explain_refusal(const std::string& folder, const store::CheckpointLabel& label, Error refusal) {
-  auto found = store::find_checkpoint(folder);
-  if (!found || !*found) return refusal;
-  const store::CheckpointLabel& saved = (*found)->reader.label();
-  if (saved.kind != label.kind || saved == label) return refusal;
-  const auto summary = checkpoint::Summary::read((*found)->reader);
-  if (!summary) return summary.error();
-  return {fmt::format("the checkpoint in {} is of {}, and {}. It is left as it is; choose another folder",
-                      quote(folder), quote(summary->command),
-                      what_has_changed(saved.identity, label.identity))};
-}
+struct SavedProgram {
+  std::string identity;
+  checkpoint::Summary summary;
+};
 
-bool holds_finished_run(const std::string& folder) {
+// Returns the folder's checkpoint, if it has one of a program. It waits for a process that was killed to let
+// go of the store.
+Result<std::optional<SavedProgram>> find_saved_program(const std::string& folder) {
+  const auto lock = store::hold_folder(folder, "longhaul.lock", kStorePatience);
+  if (!lock) return tl::unexpected(lock.error());
   auto found = store::find_checkpoint(folder);
-  if (!found || !*found || (*found)->reader.label().kind != checkpoint::kProgramKind) return false;
-  const auto summary = checkpoint::Summary::read((*found)->reader);
-  return summary && summary->finished;
+  if (!found) return tl::unexpected(found.error());
+  if (!*found) return std::nullopt;
+  const store::CheckpointLabel& label = (*found)->reader.label();
+  if (label.kind != checkpoint::kProgramKind) {
+    return fail("the checkpoint in {} is of the {} {}, and not of a program; choose another folder",
+                quote(folder), printable(label.kind), quote(label.identity));
+  }
+  if (!(*found)->warning.empty()) log_warning("{}", (*found)->warning);
+  return checkpoint::Summary::read((*found)->reader).map([&](checkpoint::Summary&& summary) {
+    return std::optional(SavedProgram{label.identity, std::move(summary)});
+  });
 }
 
 }  // namespace
@@ -90,6 +109,7 @@ Result<std::optional<CheckpointedRun>> CheckpointedRun::open(const RunArguments&
     for (const auto& [option, value] : {std::pair("--checkpoint-every", arguments.checkpoint_every),
                                         {"--stop-after", arguments.stop_after},
                                         {"--save-on", arguments.save_on},
+                                        {"--rehearse-after", arguments.rehearse_after},
                                         {"--journal-cap", unless_testing(arguments.journal_cap)}}) {
       if (value) return fail("{} is for checkpoints; add --checkpoint DIR, or drop it", option);
     }
@@ -117,6 +137,12 @@ Result<void> CheckpointedRun::read_options() {
     if (!length) return tl::unexpected(length.error());
     deadline_ = std::chrono::steady_clock::now() + std::min<Duration>(*length, std::chrono::years(100));
   }
+  if (arguments.rehearse_after && arguments.rehearse_after != "off") {
+    const auto length = parse_length("--rehearse-after", *arguments.rehearse_after);
+    if (!length) return tl::unexpected(length.error());
+    rehearse_after_ = *length;
+  }
+  if (arguments.rehearse_after == "off" || arguments.checkpoint_test) rehearse_after_ = {};
   if (const auto& text = arguments.journal_cap) {
     std::uint32_t mebibytes = 0;
     const char* end = text->data() + text->size();
@@ -150,31 +176,59 @@ Result<void> CheckpointedRun::check_folder(const std::string& program) {
   auto lock = store::hold_folder(folder_, "longhaul.run.lock", 500ms);
   if (!lock) return tl::unexpected(lock.error());
   lock_ = std::move(*lock);
-  auto store = store::CheckpointStore::open(folder_, label_, kStorePatience);
-  if (!store && holds_finished_run(folder_)) return start_afresh();
-  if (!store) return tl::unexpected(explain_refusal(folder_, label_, store.error()));
-
-  auto found = store->take_found();
-  if (!found) return {};
-  if (!found->warning.empty()) log_warning("{}", found->warning);
-  const auto summary = checkpoint::Summary::read(found->reader);
-  if (!summary) return tl::unexpected(summary.error());
-  if (summary->finished) return start_afresh();
-  has_checkpoint_ = true;
+  saved_identity_ = label_.identity;
+  auto found = find_saved_program(folder_);
+  if (!found) return tl::unexpected(found.error());
+  if (!*found) return {};
+  auto& [saved_identity, summary] = **found;
+  if (summary.finished) return start_afresh();
+  if (const auto change = what_has_changed(saved_identity, label_.identity, summary.rules)) {
+    return fail("the checkpoint in {} is of {}, and {}. It is left as it is; choose another folder",
+                quote(folder_), quote(summary.command), *change);
+  }
+  if (saved_identity != label_.identity && !arguments_->quiet) {
+    log_note(
+        "the checkpoint is of another program or other arguments, {}. It is restored only if the calls to "
+        "the device are the same",
+        quote(summary.command));
+  }
+  saved_identity_ = std::move(saved_identity);
+  saved_ = std::move(summary);
   return {};
 }
 
 // The record of a finished run holds no work, and cannot show whether the program's input is still the same.
 Result<void> CheckpointedRun::start_afresh() const {
   if (!arguments_->quiet) log_note("the run in {} had finished, so this one starts afresh", quote(folder_));
-  return store::remove_checkpoints(folder_);
+  return remove_side_files().and_then([&] { return store::remove_checkpoints(folder_); });
+}
+
+Result<void> CheckpointedRun::remove_side_files() const {
+  return platform::remove_file(platform::join_path(folder_, checkpoint::kAppendedListName)).and_then([&] {
+    return platform::remove_file(platform::join_path(folder_, checkpoint::kJournalName));
+  });
+}
+
+// Takes away the causes for which host code differs from run to run, as far as it can.
+Result<void> CheckpointedRun::make_repeatable(platform::Command& command) {
+  const auto folder = platform::library_folder().and_then(platform::loader_safe_folder);
+  if (!folder) return tl::unexpected(folder.error());
+  const std::string shim = platform::join_path(*folder, platform::kShimLibrary);
+  if (!platform::file_info(shim)) return fail("{} is missing; build or install longhaul again", quote(shim));
+  std::optional<std::string>& preloaded = command.environment["LD_PRELOAD"];
+  preloaded = preloaded.value_or("") + ':' + shim;
+  constexpr const char* kHashSeed = "PYTHONHASHSEED";
+  if (platform::get_environment(kHashSeed).value_or("").empty()) command.environment[kHashSeed] = "0";
+  has_fixed_addresses_ = platform::stop_address_randomisation();
+  return {};
 }
 
 CheckpointedRun::Outcome CheckpointedRun::run(platform::Command command, const control::Run& run,
                                               platform::ChildMonitor& monitor) {
+  if (const auto ready = make_repeatable(command); !ready)
+    return tl::unexpected(platform::StartError{ready.error().message, 1});
   // Restoring a checkpoint is the test.
-  if (!arguments_->checkpoint_test || has_checkpoint_)
-    return run_once(std::move(command), run, monitor, false);
+  if (!arguments_->checkpoint_test || saved_) return run_once(std::move(command), run, monitor, false);
   Outcome first = run_once(command, run, monitor, true);
   if (first && !has_stopped() && !has_failed()) {
     log_error("the checkpoint test failed: the program ended with nothing to save");
@@ -184,43 +238,61 @@ CheckpointedRun::Outcome CheckpointedRun::run(platform::Command command, const c
   if (!has_stopped() || was_asked_to_stop_) return first;
   if (!arguments_->quiet) log_note("saved early for the checkpoint test, and starting the program again");
   std::this_thread::sleep_for(kPauseInTest);
-  has_checkpoint_ = true;
+  auto found = find_saved_program(folder_);
+  if (!found) return tl::unexpected(platform::StartError{found.error().message, 1});
+  if (*found) saved_ = std::move((*found)->summary);
   return run_once(std::move(command), run, monitor, false);
+}
+
+void CheckpointedRun::fill_channel(checkpoint::CheckpointChannel& channel) const {
+  channel.folder.set(folder_);
+  channel.identity.set(label_.identity);
+  channel.saved_identity.set(saved_identity_);
+  channel.interval = interval_;
+  channel.rehearse_after = rehearse_after_;
+  channel.journal_cap = journal_cap_;
+  channel.has_fixed_addresses = has_fixed_addresses_;
+  std::ranges::copy(signals_, channel.signals.begin());
+  channel.save_on = save_on_;
+  channel.testing = arguments_->checkpoint_test;
+  channel.strict = arguments_->strict;
+  channel.quiet = arguments_->quiet;
+  auto& list = channel.shim.appended_list;
+  platform::join_path(folder_, checkpoint::kAppendedListName).copy(list.data(), list.size() - 1);
+  if (!saved_) return;
+  channel.environment_bytes = saved_->environment_bytes;
+  channel.shim.saved_process = saved_->process_key;
+  checkpoint::decode_reads(saved_->early_reads, channel.shim.early_reads);
+  if (saved_->is_known_to_repeat && saved_identity_ == label_.identity)
+    channel.repetition = checkpoint::Repetition::Repeats;
 }
 
 CheckpointedRun::Outcome CheckpointedRun::run_once(platform::Command command, const control::Run& run,
                                                    platform::ChildMonitor& monitor, bool stops_early) {
-  checkpoint::CheckpointChannel settings = {.interval = interval_,
-                                            .journal_cap = journal_cap_,
-                                            .save_on = save_on_,
-                                            .stops_early = stops_early,
-                                            .testing = arguments_->checkpoint_test,
-                                            .strict = arguments_->strict,
-                                            .quiet = arguments_->quiet};
-  settings.folder.set(folder_);
-  settings.identity.set(label_.identity);
-  settings.command = run.page().command;
-  std::ranges::copy(signals_, settings.signals.begin());
-  const std::string path = platform::join_path(run.folder, stops_early ? "early-link" : "link");
-  const std::string_view bytes(reinterpret_cast<const char*>(&settings), sizeof settings);
-  auto file = platform::SharedFile::create(path, bytes);
-  if (!file) file = platform::SharedFile::create_unnamed(bytes);
+  const auto contents = std::make_unique<checkpoint::CheckpointChannel>();
+  fill_channel(*contents);
+  contents->command = run.page().command;
+  contents->stops_early = stops_early;
+  const auto file =
+      share_channel(*contents, platform::join_path(run.folder, stops_early ? "early-link" : "link"), command);
   if (!file) return tl::unexpected(platform::StartError{file.error().message, 1});
   auto& channel = *static_cast<checkpoint::CheckpointChannel*>(file->data());
-  command.environment[checkpoint::kChannelVariable] = path;
-  command.environment[checkpoint::kChannelAliasVariable] = file->alias();
 
-  Supervisor supervisor(channel, deadline_, run, monitor);
+  Rehearsal rehearsal(channel, command, run.folder, monitor);
+  Supervisor supervisor(channel, deadline_, run, rehearsal);
   const Outcome outcome = platform::run_in_foreground(command, &supervisor);
   if (!outcome) return outcome;
   supervisor.wait_for_save();
   phase_ = channel.phase;
   elapsed_ = channel.elapsed;
   command_ = channel.command.get();
-  was_asked_to_stop_ = channel.signalled || channel.time_is_up;
+  repetition_ = channel.repetition;
+  was_asked_to_stop_ = channel.is_asked_to_stop();
+  was_stopped_uncovered_ = was_asked_to_stop_ && channel.is_uncovered();
+  if (was_stopped_uncovered_) return platform::ExitStatus{.code = checkpoint::kUnsavedExitCode};
 
   if (phase_ == Phase::Unclaimed && channel.signalled) phase_ = Phase::Stopped;
-  const bool is_behind = phase_ == Phase::Replaying || (phase_ == Phase::Unclaimed && has_checkpoint_);
+  const bool is_behind = phase_ == Phase::Replaying || (phase_ == Phase::Unclaimed && saved_);
   if (is_behind && outcome->code == 0) {
     log_error(
         "cannot carry on from the checkpoint in {}: the program ended before it got as far as the saved "
@@ -228,30 +300,50 @@ CheckpointedRun::Outcome CheckpointedRun::run_once(platform::Command command, co
         quote(folder_));
     phase_ = Phase::Failed;
   }
-  if (has_stopped()) return platform::ExitStatus{.code = temporary_ ? 1 : checkpoint::kStoppedExitCode};
+  if (has_stopped()) {
+    const bool can_go_on = repetition_ != checkpoint::Repetition::Differs;
+    const int code = can_go_on ? checkpoint::kStoppedExitCode : checkpoint::kUnsavedExitCode;
+    return platform::ExitStatus{.code = temporary_ ? 1 : code};
+  }
   return has_failed() ? platform::ExitStatus{.code = 1} : outcome;
 }
 
 void CheckpointedRun::conclude(int exit_code) const {
+  if (was_stopped_uncovered_)
+    return log_error("stopped as asked, but nothing has been saved since checkpoints ended");
   if (temporary_) {
     if (has_stopped()) log_error("stopped, and nothing is kept without --checkpoint DIR");
     return;
   }
-  if (has_stopped() && !arguments_->quiet)
-    log_note("stopped with its work saved in {}. The same command carries on", quote(folder_));
+  if (has_stopped() && repetition_ == checkpoint::Repetition::Differs) {
+    log_error(
+        "stopped as asked, but the checkpoint in {} cannot be restored, because the program does not repeat "
+        "itself",
+        quote(folder_));
+  } else if (has_stopped() && !arguments_->quiet) {
+    log_note("stopped with its work saved in {}. The same command carries on{}", quote(folder_),
+             repetition_ == checkpoint::Repetition::Repeats
+                 ? ""
+                 : " if the program repeats its calls to the device, which has not been tried yet");
+  }
   // A script may exit 0 although the program in it was killed, or never used the device.
   if (exit_code != 0 || phase_ != Phase::Ended) return;
   const checkpoint::Summary end = {.finished = true,
                                    .command = command_,
                                    .saved_at = checkpoint::seconds_since_1970(),
                                    .elapsed = elapsed_};
-  const auto marked = store::CheckpointStore::open(folder_, label_, kStorePatience)
-                          .and_then([&](store::CheckpointStore store) {
-                            return store.save(end.encode()).and_then([&] { return store.drop_previous(); });
-                          });
+  // The checkpoint still has the identity that it was found with, unless this run has saved one.
+  auto opened = store::CheckpointStore::open(folder_, label_, kStorePatience);
+  if (!opened && saved_identity_ != label_.identity)
+    opened = store::CheckpointStore::open(folder_, {label_.kind, saved_identity_}, kStorePatience);
+  const auto marked = std::move(opened).and_then([&](store::CheckpointStore store) {
+    store.relabel(label_);
+    return store.save(end.encode()).and_then([&] { return store.drop_previous(); });
+  });
   // On a full disk the record cannot be written, but the checkpoint must still go.
   if (!marked && !store::remove_checkpoints(folder_))
-    log_warning("the checkpoint is not marked as finished: {}", marked.error().message);
+    return log_warning("the checkpoint is not marked as finished: {}", marked.error().message);
+  (void)remove_side_files();
 }
 
 }  // namespace longhaul::cli

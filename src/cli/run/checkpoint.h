@@ -6,6 +6,7 @@
 #include <string>
 
 #include "checkpoint/channel.h"
+#include "checkpoint/summary.h"
 #include "cli/commands.h"
 #include "control/runs.h"
 #include "platform/file_lock.h"
@@ -22,7 +23,8 @@ class CheckpointedRun {
   static Result<std::optional<CheckpointedRun>> open(const RunArguments& arguments,
                                                      const std::string& program);
 
-  // In place of run_in_foreground(). The exit code is 75 if the same command will carry on.
+  // In place of run_in_foreground(). The exit code is 75 if the same command will carry on, and 74 if the
+  // run was stopped and it will not.
   Outcome run(platform::Command command, const control::Run& run, platform::ChildMonitor& monitor);
   bool has_stopped() const { return phase_ == checkpoint::Phase::Stopped; }
   bool has_failed() const { return phase_ == checkpoint::Phase::Failed; }
@@ -34,6 +36,9 @@ class CheckpointedRun {
   Result<void> read_options();
   Result<void> check_folder(const std::string& program);
   Result<void> start_afresh() const;
+  Result<void> remove_side_files() const;
+  Result<void> make_repeatable(platform::Command& command);
+  void fill_channel(checkpoint::CheckpointChannel& channel) const;
   Outcome run_once(platform::Command command, const control::Run& run, platform::ChildMonitor& monitor,
                    bool stops_early);
 
@@ -41,17 +46,22 @@ class CheckpointedRun {
   std::optional<platform::TemporaryFolder> temporary_;
   std::string folder_;
   Duration interval_ = std::chrono::minutes(5);
+  Duration rehearse_after_ = std::chrono::seconds(20);
   std::optional<std::chrono::steady_clock::time_point> deadline_;
-  std::uint64_t journal_cap_ = std::uint64_t{1} << 30;
+  std::uint64_t journal_cap_ = std::uint64_t{1} << 40;
   std::vector<int> signals_;
   int save_on_ = 0;
 
   std::optional<platform::FileLock> lock_;
   store::CheckpointLabel label_;
-  bool has_checkpoint_ = false;
+  std::string saved_identity_;  // This is that of the folder's checkpoint, which the program may replace.
+  std::optional<checkpoint::Summary> saved_;
+  bool has_fixed_addresses_ = false;
 
   checkpoint::Phase phase_ = checkpoint::Phase::Unclaimed;
+  checkpoint::Repetition repetition_ = checkpoint::Repetition::Unknown;
   bool was_asked_to_stop_ = false;
+  bool was_stopped_uncovered_ = false;
   Duration elapsed_{};
   std::string command_;
 };

@@ -53,6 +53,7 @@ bool Supervisor::takes(int signal) {
   had_signal_ = true;
   if (std::ranges::count(channel_.signals, signal) == 0) return false;
   const Phase phase = channel_.phase;
+  if (signal == channel_.save_on && channel_.is_uncovered()) channel_.signalled = true;
   if (phase == Phase::Uncovered || phase == Phase::Ended) return signal == channel_.save_on;
   // Until the program uses the device, it is not known whether it ignores SIGHUP, and there is nothing to
   // save.
@@ -73,6 +74,7 @@ bool Supervisor::ends_program() {
   const bool is_saving = may_save();
   const Phase phase = channel_.phase;
   return is_impatient_ || monitor_.ends_program() || phase == Phase::Stopped || phase == Phase::Failed ||
+         (channel_.is_uncovered() && channel_.is_asked_to_stop()) ||
          (channel_.signalled && phase != Phase::Ended && !is_saving);
 }
 

@@ -217,9 +217,7 @@ Route choose_method(Kernel& kernel, const Launch& launch, const LaunchTerms& ter
   const bool needs_companion = is_saved || original.is_relocated();
   if (const auto library = original.closed_library(); library && !needs_companion)
     return never_sliced(original, slicing::Reason::of(image::closed_library_refusal(*library)));
-  // A checkpoint cannot hold a job of the `blocks` method.
-  const bool may_gate = !needs_companion && !original.is_checkpointed();
-  return Choice(kernel, launch, terms, may_gate).make(is_saved);
+  return Choice(kernel, launch, terms, !needs_companion).make(is_saved);
 }
 
 Route choose_method_again(Kernel& kernel, const Launch& launch, LaunchTerms terms, const Route& earlier) {
