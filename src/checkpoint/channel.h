@@ -54,6 +54,7 @@ struct CheckpointChannel {
   run_folder::FixedText<100> identity;
   run_folder::FixedText<100> saved_identity;  // This is that of the folder's checkpoint, if it has one.
   run_folder::FixedText<1000> command;
+  int supervisor = 0;  // This is the id of `longhaul run`.
   Duration interval{};
   Duration rehearse_after{};  // Zero means never.
   std::uint64_t journal_cap = 0;
@@ -75,7 +76,11 @@ struct CheckpointChannel {
   std::atomic<Phase> phase = Phase::Unclaimed;
   std::atomic<Duration> elapsed{};
   std::atomic<bool> ignores_hangup = false;
-  // This counts the later processes that use the device, until they exit.
+  // An owner sets the first as it exits, if it was covered to its end. The next process to use the device
+  // clears it, becomes the owner, and counts itself in the second; see programs.h.
+  std::atomic<bool> hands_over = false;
+  std::atomic<int> program = 1;
+  // This counts the other processes that use the device, until they exit.
   std::atomic<int> other_processes = 0;
 
   // A replay sets this, and `longhaul run` does after a rehearsal.

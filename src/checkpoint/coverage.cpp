@@ -26,6 +26,7 @@ constexpr std::string_view kHarmlessCalls[] = {
     "cuLaunchKernel", "cuLaunchKernelEx", "cuLaunchCooperativeKernel",
     "cuPointerGet*", "cuMemHostGetFlags", "cuMemHostGetDevicePointer", "cuMemGetAllocationGranularity",
     "cuMemPoolGet*", "cuMemPoolSetAttribute", "cuMemPoolTrimTo", "cuMemPoolDestroy", "cuDeviceSetMemPool",
+    "cuMemPrefetchAsync", "cuMemAdvise", "cuMemRangeGet*", "cuStreamAttachMemAsync",
     "cuTexObjectGet*", "cuTexObjectDestroy", "cuProfilerStart", "cuProfilerStop",
     "cuStreamDestroy", "cuStreamGet*", "cuStreamSetAttribute", "cuStreamCopyAttributes",
     "cuStreamIsCapturing", "cuStreamQuery", "cuStreamWaitEvent", "cuThreadExchangeStreamCaptureMode",
@@ -34,7 +35,7 @@ constexpr std::string_view kHarmlessCalls[] = {
 
 // Each pair maps a part of a call's name to the CUDA feature that it belongs to. The first match counts.
 constexpr std::pair<std::string_view, std::string_view> kFeatureOfCall[] = {
-    {"Managed", "managed memory"}, {"Graphics", "graphics interoperation"}, {"Graph", "graphs"},
+    {"Managed", "managed variables"}, {"Graphics", "graphics interoperation"}, {"Graph", "graphs"},
     {"Capture", "graphs"}, {"Array", "CUDA arrays"}, {"Surf", "surfaces"}, {"Peer", "a second context or GPU"},
     {"Ipc", "memory or events shared with other processes"}, {"Pool", "memory pools that are shared or on the host"},
     {"MemAddress", "virtual memory management"}, {"MemCreate", "virtual memory management"},

@@ -10,7 +10,7 @@ namespace longhaul::checkpoint {
 // kernels decide. `name` is EntryPoint::name.
 bool is_harmless(std::string_view name);
 
-// Names a call that is not covered for the user, as in "managed memory (cuMemAllocManaged)".
+// Names a call that is not covered for the user, as in "graphs (cuGraphCreate)".
 std::string describe_call(std::string_view name);
 
 // This is the name of the driver call that the program made last on this thread, for messages.

@@ -84,8 +84,8 @@ class Launches::CheckpointRunner : public runtime::SliceHooks {
   void between_slices(runtime::SavableSlicer& slicer) {
     // These checks run after every slice, so that the user hears of a problem before the first checkpoint.
     if (session_.is_covered()) launches_.check_for_spinning(watch_.spinning(), session_.elapsed() - began_);
-    if (!session_.is_covered() || launches_.under_way_->holds_moving_address || !launches_.windows() ||
-        !session_.journal_has_room_for(session_.output().of_launch().size())) {
+    if (!session_.is_covered() || !launches_.can_save_threads(session_.elapsed() - began_) ||
+        !launches_.windows() || !session_.journal_has_room_for(session_.output().of_launch().size())) {
       return;
     }
     session_.consider_saving([&](Snapshot& snapshot) { return add_to(snapshot, slicer); });
@@ -94,6 +94,8 @@ class Launches::CheckpointRunner : public runtime::SliceHooks {
   bool add_to(Snapshot& snapshot, runtime::SavableSlicer& slicer) {
     session_.api().cuCtxSynchronize();  // This makes the driver flush the kernel's printf output.
     if (!launches_.has_left_host_memory_alone()) return false;
+    // A kernel that has found its own way to shared memory is saved at its end.
+    if (!session_.device().shared_memory.changes(session_.api()).value_or("unknown").empty()) return false;
     const auto survey = slicer.survey();
     const double fraction = survey ? survey->fraction.value_or(0) : 0;
     snapshot.output = session_.output().of_launch();
@@ -138,10 +140,14 @@ CUresult Launches::launch(const runtime::Launch& launch, const Pass& proceed) {
   for (std::size_t i = 0; i < arguments->size(); ++i) {
     if (!footprint.read_bytes[i]) (*arguments)[i] = {};
   }
-  const bool holds_moving_address = stabilise(*arguments);
+  const auto moving = stabilise(*arguments);
+  if (!moving) return step.give_up(proceed, moving.error().message);
+  if (moving->has_shared && known.may_spin && !known.is_machine_code)
+    return step.give_up(proceed, known.name + ", which may wait for the host in managed or mapped memory");
   if (const auto what = obstacle(known, *arguments)) return step.give_up(proceed, known.name + *what);
   if (const auto adopted = adopt_module(session_, step, identity->module); !adopted)
     return step.give_up(proceed, adopted.error().message);
+  if (const auto added = add_shared_memory(step); !added) return step.give_up(proceed, added.error().message);
   note_streams(launch.stream);
 
   const ContentHash watched = device.host_memory.watched_digest();
@@ -156,14 +162,14 @@ CUresult Launches::launch(const runtime::Launch& launch, const Pass& proceed) {
                       .kernel = known.name,
                       .may_spin = known.may_spin,
                       .is_machine_code = known.is_machine_code,
-                      .holds_moving_address = holds_moving_address,
+                      .moving = *moving,
                       .uses_windows = footprint.uses_windows,
                       .watched = watched};
         const CUresult result = run(proceed, output);
         under_way_.reset();
         return result;
       },
-      [&](std::string_view output) { session_.output().hold(output); });
+      [&](std::string_view answer) { repeat(answer); });
 }
 
 void Launches::add_attributes(Step& step, const runtime::Launch& launch, const std::string& kernel) {
@@ -175,18 +181,6 @@ void Launches::add_attributes(Step& step, const runtime::Launch& launch, const s
   const auto found = of_kernels.find(kernel);
   if (found == of_kernels.end() || !session_.hashes_everything()) return;
   for (const auto& [attribute, value] : found->second) step.add(attribute, value);
-}
-
-bool Launches::stabilise(std::span<std::byte> arguments) {
-  bool has_any = false;
-  std::uint64_t word = 0;
-  for (std::size_t at = 0; at + sizeof word <= arguments.size(); at += sizeof word) {
-    std::memcpy(&word, &arguments[at], sizeof word);
-    const std::uint64_t stable = session_.device().modules.variables().stable_address(word);
-    std::memcpy(&arguments[at], &stable, sizeof stable);
-    has_any |= stable != word;
-  }
-  return has_any;
 }
 
 std::optional<std::string> Launches::obstacle(const Modules::KnownKernel& kernel,
@@ -207,7 +201,7 @@ std::optional<std::string> Launches::obstacle(const Modules::KnownKernel& kernel
     std::memcpy(&word, &arguments[at], sizeof word);
     if (device.host_memory.classify(word) >= forbidden) {
       return fmt::format(
-          ", which is given a pointer to mapped or other host memory at byte {} of its arguments", at);
+          ", which is given a pointer to the host's or the driver's memory at byte {} of its arguments", at);
     }
   }
   return std::nullopt;
@@ -217,7 +211,8 @@ CUresult Launches::run(const Pass& proceed, std::string& output) {
   session_.count_launch();
   Step& step = *under_way_->step;
   CUcontext context = session_.device().context->handle;
-  const bool may_wait_for_later_call = under_way_->may_spin && session_.device().has_streams;
+  const bool may_wait_for_later_call =
+      under_way_->may_spin && (session_.device().has_streams || under_way_->moving.has_shared);
   // Machine code gives no sign of whether it is waiting, even between two boxes of its grid.
   const bool is_opaque = may_wait_for_later_call && under_way_->is_machine_code;
   const TimePoint deadline = is_opaque ? steady_now() + kOverlapPatience : TimePoint::max();
@@ -237,9 +232,8 @@ CUresult Launches::run(const Pass& proceed, std::string& output) {
   if (result == static_cast<CUresult>(runtime::kCancelledError) && !session_.is_replaying())
     session_.give_up("what follows a launch that was cancelled");
   if (is_slow_and_unsliced && is_opaque) {
-    session_.give_up(
-        fmt::format("{}, which has no PTX, has run for {}, and may be waiting for another stream",
-                    under_way_->kernel, format_duration(kOverlapPatience)));
+    session_.give_up(fmt::format("{}, which has no PTX, has run for {}, and may be waiting for a later call",
+                                 under_way_->kernel, format_duration(kOverlapPatience)));
   }
   if (is_slow_and_unsliced && !is_opaque) check_for_spinning(runtime::Spinning::Perhaps, kOverlapPatience);
   if (!session_.is_covered()) return result;
@@ -253,7 +247,8 @@ CUresult Launches::run(const Pass& proceed, std::string& output) {
     session_.give_up("what follows a kernel that did not finish");
   if (!session_.is_covered() || !has_left_host_memory_alone()) return result;
   if (!under_way_->has_job) session_.count_work();
-  output = session_.output().end_launch();
+  put_shared_changes(output);
+  output += session_.output().end_launch();
   return result;
 }
 
@@ -274,6 +269,18 @@ std::optional<std::vector<std::uint64_t>> Launches::windows() {
       fmt::format("{}, which points to local or shared memory: {}", under_way_->kernel,
                   found ? "this driver's addresses for them cannot be reproduced" : found.error().message));
   return std::nullopt;
+}
+
+bool Launches::can_save_threads(Duration elapsed) {
+  if (!under_way_->moving.has_any) return true;
+  if (elapsed > kOverlapPatience && !std::exchange(warned_of_moving_, true)) {
+    log_warning(
+        "{} cannot be saved or stopped before it ends, because it is given managed or mapped memory, or a "
+        "variable "
+        "of a module with no PTX. To save it halfway, give it only memory from cudaMalloc",
+        under_way_->kernel);
+  }
+  return false;
 }
 
 void Launches::note_streams(CUstream stream) {
@@ -341,11 +348,6 @@ void Launches::on_unsliced(const runtime::OriginalKernel& kernel, const slicing:
   if ((*known)->footprint.uses_literals)
     session_.give_up(
         fmt::format("{}, which cannot be sliced ({}) and uses its module's data", name, why.code));
-}
-
-bool Launches::is_covering() {
-  const Session::Lock lock = session_.lock();
-  return session_.is_covered();
 }
 
 bool Launches::wants_job() {

@@ -28,20 +28,24 @@ class Launches {
   const runtime::SlicerCode* saved_code();
   void on_unreadable_code(const Error& cause);
   void on_unsliced(const runtime::OriginalKernel& kernel, const slicing::Reason& why);
-  bool is_covering();
   bool wants_job();
   std::unique_ptr<runtime::SliceHooks> hooks_for_job(runtime::JobWatch& watch);
 
  private:
   class CheckpointRunner;
 
+  // Says which addresses that differ from run to run are among a launch's arguments.
+  struct MovingAddresses {
+    bool has_any = false;
+    bool has_shared = false;
+  };
+
   struct UnderWay {
     Step* step = nullptr;
     std::string kernel;  // This is the short name, for messages.
     bool may_spin = false;
     bool is_machine_code = false;
-    // Its threads hold an address that a restart cannot reproduce, so they cannot be saved.
-    bool holds_moving_address = false;
+    MovingAddresses moving;  // Threads that hold such an address cannot be saved.
     bool uses_windows = false;
     ContentHash watched;  // This is the digest of watched host memory before the launch.
     std::optional<runtime::SlicerCode> saved;
@@ -52,9 +56,6 @@ class Launches {
   // Returns what the kernel does that is not covered, if anything, as a clause to follow the kernel's name.
   std::optional<std::string> obstacle(const Modules::KnownKernel& kernel,
                                       std::span<const std::byte> arguments);
-  // Replaces each address that differs from run to run with its stable address. Returns whether there was
-  // one.
-  bool stabilise(std::span<std::byte> arguments);
   void add_attributes(Step& step, const runtime::Launch& launch, const std::string& kernel);
   CUresult run(const Pass& proceed, std::string& output);
   // Gives up and returns false if the kernel has changed watched host memory.
@@ -62,9 +63,20 @@ class Launches {
   // Returns the addresses of the generic windows, or an empty list if the kernel does not use them. Gives up
   // and returns nullopt if a restart could not reproduce them.
   std::optional<std::vector<std::uint64_t>> windows();
+  // Returns whether the job's threads can be saved now, and warns if they never can.
+  bool can_save_threads(Duration elapsed);
   void note_streams(CUstream stream);
   // Gives up or warns if the kernel, which has run for `elapsed`, may be waiting for a later call.
   void check_for_spinning(runtime::Spinning evidence, Duration elapsed);
+
+  // These are in launches_shared.cpp. An error names what is not covered.
+  // Replaces each address that differs from run to run with its stable address.
+  Result<MovingAddresses> stabilise(std::span<std::byte> arguments);
+  Result<void> add_shared_memory(Step& step);
+  Result<void> check_shared_pointers();
+  void put_shared_changes(std::string& answer);
+  // Has the effects on the host that a launch had in the saved run.
+  void repeat(std::string_view answer);
 
   Session& session_;
   std::optional<UnderWay> under_way_;
@@ -72,6 +84,7 @@ class Launches {
   CUstream first_stream_ = nullptr;
   bool noted_streams_ = false;
   bool warned_of_spinning_ = false;
+  bool warned_of_moving_ = false;
 };
 
 // Replaces the driver's address for the variable `name`, in `address`, with the variable's place in the heap.

@@ -15,6 +15,7 @@
 #include "checkpoint/coverage.h"
 #include "checkpoint/device/generic_windows.h"
 #include "checkpoint/overlap.h"
+#include "checkpoint/programs.h"
 #include "platform/confined_process.h"
 #include "platform/environment.h"
 #include "platform/paths.h"
@@ -55,8 +56,9 @@ Session::Session(const driver::Driver& api, platform::SharedFile channel_file)
     : api_(api),
       channel_file_(std::move(channel_file)),
       channel_(*static_cast<CheckpointChannel*>(channel_file_.data())),
+      folder_(channel_.folder.get()),
       device_(api),
-      journal_(platform::join_path(channel_.folder.get(), kJournalName)),
+      journal_(platform::join_path(folder_, kJournalName)),
       policy_(channel_),
       warnings_(channel_) {}
 
@@ -67,8 +69,7 @@ void Session::begin() {
   if (phase_ != Phase::Unclaimed) return;
   since_ = std::chrono::steady_clock::now();
   phase_ = Phase::Recording;
-  int nobody = 0;
-  is_owner_ = channel_.owner.compare_exchange_strong(nobody, platform::own_process_id());
+  is_owner_ = claim();
   if (!is_owner_) return begin_as_other_process();
 
   catch_signals();
@@ -78,10 +79,15 @@ void Session::begin() {
   if (channel_.shim.is_confined) return begin_rehearsal();
   // Starting the runtime publishes its status, by which `longhaul status` finds this process.
   runtime::Runtime::instance();
-  auto store = store::CheckpointStore::open(
-      channel_.folder.get(), {std::string(kProgramKind), channel_.saved_identity.get()}, kOwnerPatience);
+  // `longhaul run` checks the command against the first program's checkpoint only.
+  const auto label = [&](const auto& identity) {
+    const int number = channel_.program;
+    return store::CheckpointLabel{std::string(kProgramKind),
+                                  number == 1 ? identity.get() : fmt::format("number {}", number)};
+  };
+  auto store = store::CheckpointStore::open(folder_, label(channel_.saved_identity), kOwnerPatience);
   if (!store) end_in_failure(store.error().message);
-  store->relabel({std::string(kProgramKind), channel_.identity.get()});
+  store->relabel(label(channel_.identity));
   if (auto found = store->take_found()) load(std::move(*found));
   set_phase(phase_);
   saver_.emplace(api_, std::move(*store));
@@ -89,6 +95,17 @@ void Session::begin() {
   // Exit handlers run in reverse order, so this one runs before those with which CUDA shuts down.
   std::atexit([] { instance()->at_exit(); });
   give_up_if_one_of_several_ranks();
+}
+
+bool Session::claim() {
+  int nobody = 0;
+  if (channel_.owner.compare_exchange_strong(nobody, platform::own_process_id())) return true;
+  if (!channel_.hands_over.exchange(false)) return false;
+  channel_.owner = platform::own_process_id();
+  folder_ = folder_of_program(folder_, ++channel_.program);
+  journal_ = Journal(platform::join_path(folder_, kJournalName));
+  if (channel_.repetition == Repetition::Repeats) channel_.repetition = Repetition::Unknown;
+  return true;
 }
 
 void Session::begin_as_other_process() {
@@ -104,7 +121,7 @@ void Session::begin_as_other_process() {
 
 // The real run has the store, and goes on saving. A rehearsal only reads, and never gets past its replay.
 void Session::begin_rehearsal() {
-  auto found = store::find_checkpoint(channel_.folder.get());
+  auto found = store::find_checkpoint(folder_);
   if (!found || !*found) refuse("it cannot be read");
   device_.heap.leave_large_allocations_unmapped();
   load(std::move(**found));
@@ -169,7 +186,9 @@ bool Session::enter_step(CUstream stream) {
   if (!in_step_) step_call_ = current_call;
   begin();
   if (!is_covered() || !enter_context(stream)) return false;
-  if (!threads_.admit_this_thread() || in_step_) {
+  // Threads that share a stream usually take turns, as PyTorch's do. If they do not, the rehearsal tells.
+  const bool is_same_stream = std::exchange(last_stream_, stream) == stream;
+  if ((!threads_.admit_this_thread() && !is_same_stream) || in_step_) {
     give_up("several host threads that work on the device at the same time");
     return false;
   }
@@ -238,6 +257,8 @@ void Session::note_fault() {
 
 void Session::before_release() {
   note_fault();
+  // Libraries release the primary context often, and seldom for the last time.
+  if (current_call != "cuDevicePrimaryCtxRelease") save_for_next_program();
   if (saver_) saver_->leave_context();
 }
 
@@ -350,9 +371,9 @@ bool Session::give_up_if_saver_has() {
 
 // Asks `longhaul run` for the rehearsal, once there is a checkpoint for it to replay.
 void Session::consider_rehearsal() {
-  if (channel_.rehearse_after == Duration::zero() || channel_.rehearsal != RehearsalState::NotDue ||
-      channel_.repetition != Repetition::Unknown || !saver_->has_saved() || !device_.context ||
-      elapsed() < channel_.rehearse_after) {
+  if (channel_.rehearse_after == Duration::zero() || channel_.program > 1 ||
+      channel_.rehearsal != RehearsalState::NotDue || channel_.repetition != Repetition::Unknown ||
+      !saver_->has_saved() || !device_.context || elapsed() < channel_.rehearse_after) {
     return;
   }
   const driver::ContextScope scope(api_, device_.context->handle);
@@ -415,6 +436,23 @@ void Session::end_process(Phase phase) {
   std::_Exit(phase == Phase::Stopped ? kStoppedExitCode : 1);
 }
 
+// A script may go on to another program, and a restart should then not redo the end of this one's work.
+void Session::save_for_next_program() {
+  if (phase_ == Phase::Recording && !in_step_ && policy_.has_worked_since_save() &&
+      platform::parent_process_id() != channel_.supervisor) {
+    save({});
+  }
+}
+
+// The next program reads the clock before it uses the device, so the shim needs its checkpoint's reads now.
+void Session::hand_over() {
+  auto found = store::find_checkpoint(folder_of_program(channel_.folder.get(), channel_.program + 1));
+  const Summary next = found && *found ? Summary::read((*found)->reader).value_or(Summary()) : Summary();
+  channel_.shim.saved_process = next.process_key;
+  decode_reads(next.early_reads, channel_.shim.early_reads);
+  channel_.hands_over = true;
+}
+
 void Session::at_exit() {
   if (forked_) return;
   const Lock held = lock();
@@ -425,8 +463,12 @@ void Session::at_exit() {
   if (phase_ != Phase::Recording) return;
   if (channel_.stops_early && policy_.has_worked_since_save() && !in_step_ && save({}) && saver_->wait())
     end_process(Phase::Stopped);
+  save_for_next_program();
+  saver_->wait();
+  if (phase_ != Phase::Recording) return set_phase(Phase::Ended);
   set_phase(Phase::Ended);
   leave_program_alone();
+  hand_over();
 }
 
 }  // namespace longhaul::checkpoint

@@ -42,7 +42,7 @@ namespace longhaul::checkpoint {
 class Session {
  public:
   using Lock = std::unique_lock<std::recursive_mutex>;
-  // Adds the job that is between two slices to a snapshot. Gives up and returns false if it cannot be saved.
+  // Adds the job that is between two slices to a snapshot. Returns false if it cannot be saved.
   using AddJob = std::function<bool(Snapshot&)>;
 
   // Returns null outside `longhaul run --checkpoint`. The first call must come after the driver has loaded,
@@ -125,6 +125,7 @@ class Session {
   Session(const driver::Driver& api, platform::SharedFile channel_file);
 
   void begin();
+  bool claim();
   void begin_as_other_process();
   void begin_rehearsal();
   void load(store::FoundCheckpoint found);
@@ -147,6 +148,8 @@ class Session {
   void set_phase(Phase phase);
   void leave_program_alone();
   [[noreturn]] void end_process(Phase phase);
+  void save_for_next_program();
+  void hand_over();
   void at_exit();
 
   const driver::Driver& api_;
@@ -156,7 +159,8 @@ class Session {
 
   std::recursive_mutex mutex_;
   std::atomic<Phase> phase_ = Phase::Unclaimed;
-  bool is_owner_ = false;  // This was the first process of the run to use the device, so it is the one saved.
+  bool is_owner_ = false;  // This process has claimed the run, so it is the one saved.
+  std::string folder_;     // This program's checkpoints are here.
   bool in_step_ = false;
   bool has_faulted_ = false;
   TimePoint since_;  // A restore moves this back by the time that earlier runs took.
@@ -165,6 +169,7 @@ class Session {
   DeviceState device_;
   DeviceOutput output_;
   ThreadCheck threads_;
+  CUstream last_stream_ = nullptr;
   Journal journal_;
   Host host_;
   std::string early_reads_;     // The host made these before the first step.

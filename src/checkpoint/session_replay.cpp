@@ -89,7 +89,7 @@ void Session::restore(std::optional<Span> arena) {
 void Session::refuse(std::string_view cause) {
   channel_.refusal.set(cause);
   end_in_failure(fmt::format("cannot carry on from the checkpoint in {}: {}. The checkpoint is left as it is",
-                             quote(channel_.folder.get()), cause));
+                             quote(folder_), cause));
 }
 
 void Session::refuse_step(std::string_view what) {

@@ -1,7 +1,7 @@
 // Detects host threads whose calls to the device could come in another order when the program is restarted.
 //
 // Work may pass to a thread that has not used the device before, and back from a thread that has ended. Any
-// other change of thread counts as a race.
+// other change of thread counts as a race, which the Session excuses if the stream stays the same.
 #pragma once
 
 #include <atomic>

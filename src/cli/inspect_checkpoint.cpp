@@ -5,6 +5,7 @@
 #include "base/demangle.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "checkpoint/programs.h"
 #include "checkpoint/summary.h"
 #include "store/checkpoint_store.h"
 
@@ -46,7 +47,8 @@ std::string program_text(const checkpoint::Summary& summary) {
 }  // namespace
 
 Result<std::string> describe_checkpoint(const std::string& folder, bool as_json) {
-  auto found = store::find_checkpoint(folder);
+  const int program = checkpoint::last_saved_program(folder);
+  auto found = store::find_checkpoint(checkpoint::folder_of_program(folder, program));
   if (!found) return tl::unexpected(found.error());
   if (!*found)
     return fail("{} is a folder with no checkpoint in it; name one, or a program's file", quote(folder));
@@ -61,7 +63,9 @@ Result<std::string> describe_checkpoint(const std::string& folder, bool as_json)
     const auto summary = checkpoint::Summary::read(reader);
     if (!summary) return tl::unexpected(summary.error());
     add_program_fields(*summary, json);
+    json["program"] = program;
     text = program_text(*summary);
+    if (program > 1) text += fmt::format("  program:  number {} of those that use the device\n", program);
   }
   return as_json ? json.dump(2, ' ', true, nlohmann::ordered_json::error_handler_t::replace) + '\n' : text;
 }

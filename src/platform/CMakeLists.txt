@@ -19,10 +19,11 @@ else()
   longhaul_add_sources(longhaul_shim shim)
   target_include_directories(longhaul_shim PRIVATE ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(longhaul_shim PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
-  # Every process under --checkpoint loads it, so it needs nothing but libc, whose functions it replaces.
+  # Every process under --checkpoint loads it, so it needs nothing but the C library, whose functions it replaces.
   target_compile_options(longhaul_shim PRIVATE -fno-sanitize=all -fno-lto -U_FORTIFY_SOURCE)
-  # The C++ library has a definition of one of those too, which comes second.
-  target_link_options(longhaul_shim PRIVATE -fno-sanitize=all -static-libstdc++ -static-libgcc LINKER:--as-needed
+  # The C++ library has a definition of one of those too, which comes second. Before glibc 2.34 others are in
+  # libpthread, which must be loaded although nothing refers to it.
+  target_link_options(longhaul_shim PRIVATE -fno-sanitize=all -static-libstdc++ -static-libgcc LINKER:--no-as-needed
                       LINKER:--gc-sections LINKER:--exclude-libs,ALL LINKER:-z,defs LINKER:-z,muldefs
                       LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/shim/exports.map)
   longhaul_warnings(longhaul_shim)

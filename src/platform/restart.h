@@ -23,6 +23,8 @@ bool divert_output_of(const char* library);
 std::string take_diverted_output();
 void stop_diverting_output();
 
+int parent_process_id();
+
 // Whether a library whose file name starts so is loaded.
 bool has_loaded_library(std::string_view name_start);
 

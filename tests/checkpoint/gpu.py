@@ -17,19 +17,28 @@ import runs
 
 HERE = Path(__file__).resolve().parent
 WORKLOADS = HERE.parent.parent / "workloads"
+FEATURES = ["ops", "random", "rng", "matmul", "fft", "sort", "sum"]
+SCRIPTS = {
+    "cupy": [HERE / "cupy_script.py"],
+    **{f"cupy-{feature}": [HERE / "cupy_simulation.py", feature] for feature in FEATURES},
+    "cupy-all": [HERE / "cupy_simulation.py", ",".join(FEATURES)],
+    "torch": [HERE / "torch_training.py"],
+    "jax": [HERE / "jax_loop.py"],
+}
 PROGRAMS = ["sqrt_sum", "voxel_eigen", "sgemm", "local_pointers", "module_state", "cupy"]
+PROGRAMS += ["cupy-all", "torch", "jax"]
 TRIAL_SCALE = 0.2
 KILLS = 3
 
 
 def build(name, scratch):
-    if name == "cupy":
-        return [sys.executable, HERE / "cupy_script.py"]
-    own = {"iterate": "guest", "reset": "guest", "conditional": "conditional"}
+    if name in SCRIPTS:
+        return [sys.executable, *SCRIPTS[name]]
+    own = {"iterate": "guest", "reset": "guest", "conditional": "conditional", "simulation": "simulation"}
     source = HERE / f"{own[name]}.cu" if name in own else WORKLOADS / f"{name}.cu"
     flags = re.search(r"^// nvcc-flags:(.*)|\Z", source.read_text(), re.M)[1] or ""
     nvcc = ["nvcc", "-O3", "-std=c++17", "-arch=sm_90", f"-I{WORKLOADS}", *flags.split()]
-    subprocess.run([*nvcc, source, "-o", scratch / name], check=True)
+    subprocess.run([*nvcc, source, "-ldl", "-o", scratch / name], check=True)
     return [scratch / name, name] if source.stem == "guest" else [scratch / name]
 
 
@@ -80,6 +89,25 @@ def check(longhaul, folder, command, seconds, is_alone):
     return f"scale {command[-1]}, every {interval} s, carried on from " + ", ".join(notes)
 
 
+def check_simulation(longhaul, scratch):
+    """It has seeds, a cubin with no PTX, managed and mapped memory, a pool, and logs that it appends to."""
+    cubin, log = scratch / "no_ptx.cubin", scratch / "simulation.log"
+    subprocess.run(["nvcc", "-cubin", "-arch=sm_90", HERE / "no_ptx.cu", "-o", cubin], check=True)
+    command = [*build("simulation", scratch), "3000", "200000", cubin, log]
+    verdict = check(longhaul, scratch / "simulation.saved", command, 5, False)
+    rows = log.read_text().splitlines()[1:]
+    assert len(rows) == 6000 and rows[:3000] == rows[3000:], "the native run's rows are not there twice"
+    print("simulation      ok  ", verdict)
+
+
+def rehearse(longhaul, folder, command):
+    """The driver must start in the confined copy, and the copy must repeat the program's calls."""
+    run = runs.Run([longhaul, "run", "--checkpoint", folder, "--rehearse-after", "1ns", "--", *command])
+    messages = run.until_message("rehears")
+    run.process.terminate()
+    assert "has passed" in messages and run.finish().code == 75, messages
+
+
 def check_conditional_graph(longhaul, scratch):
     """Its kernels would read the variables where they no longer are."""
     command = build("conditional", scratch)
@@ -92,7 +120,9 @@ def check_conditional_graph(longhaul, scratch):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tree", type=Path, help="a built or installed tree, with bin/ and lib/")
-    parser.add_argument("programs", nargs="*", default=PROGRAMS, help="workloads, cupy, iterate or reset")
+    parser.add_argument(
+        "programs", nargs="*", default=PROGRAMS, help=f"workloads, iterate, reset, or of {list(SCRIPTS)}"
+    )
     parser.add_argument("--seconds", type=float, default=10, help="how long each takes alone on the GPU")
     parser.add_argument(
         "--jobs", type=int, default=1, help="how many share the GPU; above 1, times are not judged"
@@ -112,6 +142,8 @@ def main():
         try:
             saved = scratch / f"{name}.saved"
             verdict = "ok   " + check(longhaul, saved, commands[name], arguments.seconds, arguments.jobs == 1)
+            longer = [*commands[name][:-1], f"{10 * float(commands[name][-1]):.4f}"]
+            rehearse(longhaul, scratch / f"{name}.rehearsed", longer)
         except (AssertionError, subprocess.SubprocessError) as error:
             verdict = f"FAIL {error!s:.2000}"
         print(f"{name:16}{verdict}", flush=True)
@@ -129,6 +161,7 @@ def main():
         with ThreadPoolExecutor(arguments.jobs) as pool:
             passed = all(list(pool.map(attempt, commands)))
         check_conditional_graph(longhaul, scratch)
+        check_simulation(longhaul, scratch)
     return 0 if passed else 1
 
 

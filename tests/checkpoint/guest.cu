@@ -166,13 +166,17 @@ void overlap(bool in_callback, DeviceBuffer<uint32_t>& words) {
 
 void use(const std::string& feature, DeviceBuffer<uint32_t>& words) {
   uint32_t* other = nullptr;
-  if (feature == "managed") CUDA_CHECK(cudaMallocManaged(&other, words.bytes()));
-  if (feature == "mapped" || feature == "table") CUDA_CHECK(cudaMallocHost(&other, words.bytes()));
+  if (feature == "managed") CUDA_CHECK(cudaMallocManaged(&other, 65 << 20));
+  if (feature == "flag" || feature == "table") CUDA_CHECK(cudaMallocHost(&other, words.bytes()));
   if (other) std::fill_n(other, kThreads, 3);
   if (feature == "table") {
     std::vector<uint32_t*> table(4096);
     table[0] = other;
     churn_through<<<1, kThreads>>>(DeviceBuffer<uint32_t*>(table).data());
+  } else if (feature == "flag") {
+    other[0] = 0;
+    consume<<<1, 1>>>(other, words.data());
+    *static_cast<volatile uint32_t*>(other) = 1;
   } else if (other) {
     churn<<<1, kThreads>>>(other, 3);
   } else if (feature == "heap") {
@@ -192,10 +196,12 @@ void use(const std::string& feature, DeviceBuffer<uint32_t>& words) {
     DeviceBuffer<char>(3 << 20).to_host();
   } else if (feature == "handover") {
     std::thread([&] { churn<<<1, kThreads>>>(words.data(), 3); }).join();
-  } else if (feature == "threads") {
+  } else if (feature == "threads" || feature == "turns") {
     std::atomic<int> turn = 0;
     std::thread rival([&] {
-      words.to_host();
+      cudaStream_t stream = nullptr;
+      if (feature == "threads") CUDA_CHECK(cudaStreamCreate(&stream));
+      churn<<<1, kThreads, 0, stream>>>(words.data(), 3);
       for (turn = 1; turn != 2;) std::this_thread::yield();
     });
     while (turn != 1) std::this_thread::yield();

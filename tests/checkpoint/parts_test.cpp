@@ -88,7 +88,8 @@ TEST(DriverVariables, FindAPointerAtAnyOffset) {
   const driver::Driver api([](const char* /*symbol*/) { return nullptr; });
   constexpr CUdeviceptr kPlace = 0x7F12'3456'0000;
   DriverVariables variables;
-  ASSERT_TRUE(variables.add(api, {.name = "text", .place = {kPlace, 16}, .is_literal = true}));
+  ASSERT_TRUE(
+      variables.add(api, {.name = "text", .place = {kPlace, 16}, .kind = DriverVariables::Kind::Literal}));
   for (std::size_t at = 0; at < 9; ++at) {
     for (const CUdeviceptr pointer : {kPlace - 1, kPlace, kPlace + 15, kPlace + 16}) {
       std::string bytes(16, '\1');

@@ -1,7 +1,8 @@
 // A simulation with the habits of real ones. Usage: simulation STEPS ROUNDS CUBIN LOG
 //
 // Each step sends the device a key from the clock and the system's entropy, which cancels out. It then runs a
-// kernel that has no PTX, reads a frame from a memory pool, and appends a row to two logs.
+// kernel that has no PTX and one on managed and mapped memory, reads a frame from a memory pool, and appends
+// a row to two logs.
 #include <cuda.h>
 #include <dlfcn.h>
 #include <sys/random.h>
@@ -24,6 +25,12 @@ __global__ void advance(uint32_t* words, const uint32_t* copied_key, uint32_t ke
   uint32_t x = words[threadIdx.x] ^ *copied_key ^ key;
   for (int i = 0; i < rounds; ++i) x = mix(x ^ i);
   words[threadIdx.x] = x;
+}
+
+__global__ void exchange(uint32_t* words, uint32_t* managed, uint32_t* mapped) {
+  managed[threadIdx.x] += words[threadIdx.x];
+  mapped[threadIdx.x] ^= managed[threadIdx.x];
+  words[threadIdx.x] += mapped[threadIdx.x] >> 1;
 }
 
 uint32_t draw_key() {
@@ -56,6 +63,12 @@ int main(int argc, char** argv) {
   DRIVER(cuMemAllocFromPoolAsync, &frame, kFrameBytes, pool, nullptr);
   CUDA_CHECK(cudaMemset(reinterpret_cast<void*>(frame), 0, kFrameBytes));
 
+  uint32_t *managed, *mapped;
+  CUDA_CHECK(cudaMallocManaged(&managed, words.bytes()));
+  CUDA_CHECK(cudaMallocHost(&mapped, words.bytes()));
+  CUDA_CHECK(cudaMemset(managed, 1, words.bytes()));
+  CUDA_CHECK(cudaMemcpy(mapped, words.data(), words.bytes(), cudaMemcpyDeviceToHost));
+
   std::ofstream kept_open(std::string(argv[4]) + ".kept", std::ios::app);
   std::vector<char> image(kFrameBytes);
   for (uint32_t step = 0; step < std::stoul(argv[1]); ++step) {
@@ -68,10 +81,12 @@ int main(int argc, char** argv) {
     CUdeviceptr more = tally + 4;
     void* arguments[] = {&pointer, &more};
     DRIVER(cuLaunchKernel, blend, 1, 1, 1, kThreads, 1, 1, 0, nullptr, arguments, nullptr);
+    exchange<<<1, kThreads>>>(pointer, managed, mapped);
     DRIVER(cuMemcpyDtoD_v2, frame + step % 1000 * 128, reinterpret_cast<CUdeviceptr>(pointer), words.bytes());
     DRIVER(cuMemcpyDtoH_v2, image.data(), frame, image.size());
 
     const uint32_t seen = digest(image.data(), image.size());
+    managed[step % kThreads] += mapped[seen % kThreads] + managed[seen % 7];
     FILE* log = std::fopen(argv[4], "a");
     if (std::ftell(log) == 0) std::fputs("step,digest\n", log);
     std::fprintf(log, "%u,%08x\n", step, seen);

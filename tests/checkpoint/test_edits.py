@@ -41,9 +41,13 @@ class EditsTest(ScriptCase):
     def test_whatever_changes_on_the_device_is_refused_before_any_result(self):
         fold = "gpu.fold(gpu.function({})); print(gpu.receive())"
         read = "print(gpu.receive(gpu.variable({}, 'factor')))"
-        two = "one, two = gpu.load(), gpu.load(); gpu.send(2, gpu.variable(one, 'factor')); gpu.variable(two, 'factor');"
-        with_option = "gpu.make('cuModuleLoadDataEx', gpu.PTX.encode(), 1, (ctypes.c_int * 1)(7), (ctypes.c_void_p * 1)({}))"
-        with_room = "k = gpu.function(gpu.load()); gpu.call('cuFuncSetAttribute', k, 8, {}); gpu.fold(k); print(1)"
+        two = "one, two = gpu.load(), gpu.load(); gpu.send(2, gpu.variable(one, 'factor'));"
+        two += "gpu.variable(two, 'factor');"
+        level = "(ctypes.c_int * 1)(7), (ctypes.c_void_p * 1)({})"
+        with_option = f"gpu.make('cuModuleLoadDataEx', gpu.PTX.encode(), 1, {level})"
+        with_room = (
+            "k = gpu.function(gpu.load()); gpu.call('cuFuncSetAttribute', k, 8, {}); gpu.fold(k); print(1)"
+        )
         other_factor = "gpu.load(gpu.PTX.replace('31', '33'))"
         changes = {
             "code": (fold.format("gpu.load()"), fold.format("gpu.load(gpu.PTX.replace('%r2, 0', '%r2, 1'))")),
@@ -65,9 +69,11 @@ class EditsTest(ScriptCase):
     def test_bytes_of_an_argument_that_no_instruction_uses_may_differ(self):
         program = self.script('''
             gpu.start()
-            kernel = gpu.function(gpu.load(gpu.PTX + """.visible .entry pick(.param .u64 word, .param .align 8 .b8 s[16]) {
+            kernel = gpu.function(gpu.load(gpu.PTX + """
+            .visible .entry pick(.param .u64 word, .param .align 8 .b8 s[16]) {
               .reg .u32 %r<4>; .reg .u64 %a, %s;
-              ld.param.u64 %a, [word]; ld.param.v2.u32 {%r0, %r1}, [s]; mov.b64 %s, s; ld.param.u32 %r2, [%s+12];
+              ld.param.u64 %a, [word]; ld.param.v2.u32 {%r0, %r1}, [s];
+              mov.b64 %s, s; ld.param.u32 %r2, [%s+12];
               add.u32 %r0, %r0, %r2; st.global.u32 [%a], %r0;
             }"""), "pick")
             gpu.launch(kernel, gpu.word, (ctypes.c_uint32 * 4)(*map(int, sys.argv[1])))

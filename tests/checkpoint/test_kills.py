@@ -89,7 +89,9 @@ class KillsTest(Case):
                 if program[0] == SIMULATION:
                     program = [*program, self.scratch / "log"]
                 expected, self.logs = native(program), self.take_logs()
-                self.launches = {"many_launches": 45, GUEST.name: 49, SIMULATION.name: 40}.get(program[0].name, 1)
+                self.launches = {"many_launches": 45, GUEST.name: 49, SIMULATION.name: 60}.get(
+                    program[0].name, 1
+                )
                 left = round(KILLS * share)
                 while left > 0:
                     left -= self.run_to_the_end(program, slicing, expected, chance, left)

@@ -66,7 +66,12 @@ class AppendingTest(ScriptCase):
         """Returns the log. No run may change what is in it already."""
         program, log = self.script(ROWS.format(mode=mode, extra=extra)), self.scratch / "log"
         log.write_text("from another day\n")
-        for code, place in [(75, {"STOP": "1"}), (-signal.SIGKILL, {"KILL": "4"}), (75, {"STOP": "6"}), (0, {})]:
+        for code, place in [
+            (75, {"STOP": "1"}),
+            (-signal.SIGKILL, {"KILL": "4"}),
+            (75, {"STOP": "6"}),
+            (0, {}),
+        ]:
             before = log.read_text()
             self.expect(code, "", program, env=place, cwd=self.scratch)
             self.assertTrue(log.read_text().startswith(before))

@@ -63,7 +63,7 @@ class StoppingTest(Case):
         shutil.rmtree(self.folder)
         self.expect(0, "", ["true"])
         self.assertIsNone(self.inspect())
-        self.expect(0, "do not cover managed", [GUEST, "managed", "10"])
+        self.expect(0, "do not cover graphs", [GUEST, "graph", "10"])
         self.assertTrue(self.inspect()["finished"])
 
     def test_a_paused_run_saves_and_two_runs_cannot_share_a_folder(self):
@@ -226,12 +226,11 @@ class RefusingTest(Case):
             self.assertIn(b"add --checkpoint DIR", alone.stderr)
 
 
-
 class CoverageTest(Case):
     def test_what_is_not_covered_is_reported_and_still_runs_right(self):
         for feature, message in [
-            ("managed", "managed memory .cuMemAllocManaged"),
-            ("mapped", "churn.*pointer to mapped.*cuLaunchKernel"),
+            ("managed", "more than 64 MiB of managed memory .cuMemAllocManaged"),
+            ("flag", "consume.*may wait for the host.*cuLaunchKernel"),
             ("table", "churn_through.*writes mapped host memory .cuLaunchKernel"),
             ("heap", "use_heap.*device heap.*cuLaunchKernel"),
             ("graph", "graphs .cuGraphCreate"),
@@ -248,9 +247,9 @@ class CoverageTest(Case):
                 self.assertEqual(run.out, native(program))
 
     def test_a_run_that_is_not_covered_still_stops_and_says_that_nothing_is_saved(self):
-        endless = [GUEST, "managed", ENDLESS[-1]]
-        self.expect(74, "(?s)do not cover managed.*nothing has been saved", endless, *AT_ONCE)
-        for script in ('"$@"; echo next', '"$1" plain 1 > /dev/null; "$@"; echo next'):
+        endless = [GUEST, "graph", ENDLESS[-1]]
+        self.expect(74, "(?s)do not cover graphs.*nothing has been saved", endless, *AT_ONCE)
+        for script in ('"$@"; echo next', '"$1" graph 1 > /dev/null 2>&1; "$@"; echo next'):
             run = self.start(["sh", "-c", script, "sh", *endless], "--save-on", "USR1")
             run.until_message("NO MORE")
             run.process.send_signal(signal.SIGUSR1)
@@ -269,6 +268,7 @@ class CoverageTest(Case):
 
     def test_work_may_pass_from_thread_to_thread(self):
         self.expect(0, "test passed", [GUEST, "handover", "10"], "--checkpoint-test")
+        self.expect(0, "", [GUEST, "turns", "10"], "--strict")
 
     def test_an_unsliced_kernel_never_sees_stale_variables(self):
         self.assertEqual(
@@ -276,7 +276,9 @@ class CoverageTest(Case):
         )
 
     def test_a_second_process_is_reported(self):
-        self.expect(0, "second process", ["sh", "-c", '"$0" plain 1; "$0" plain 2', GUEST])
+        script = '"$0" idle 1 < "$1" | { exec 3> "$1"; read x; "$0" plain 2; }'
+        os.mkfifo(self.scratch / "pipe")
+        self.expect(0, "second process", ["sh", "-c", script, GUEST, self.scratch / "pipe"])
 
     def test_ranks_are_covered_unless_they_have_mpi(self):
         rank = {"OMPI_COMM_WORLD_SIZE": "2", "OMPI_COMM_WORLD_RANK": "1", "SLURM_JOB_ID": "7"}

@@ -160,7 +160,6 @@ struct KernelLockingHooks : CheckpointHooks {
     return nullptr;
   }
   void on_unreadable_code(const Error& /*cause*/) override {}
-  bool is_covering() override { return true; }
   bool wants_job() override { return false; }
   std::unique_ptr<SliceHooks> hooks_for_job(JobWatch& /*watch*/) override { return nullptr; }
 

@@ -45,11 +45,18 @@ Result<void> DeviceState::open(const driver::Driver& api, CUcontext current, Rul
   return {};
 }
 
+void DeviceState::forget_region(const void* start) {
+  host_memory.remove(start);
+  shared_memory.remove(start);
+  modules.variables().forget(start);
+}
+
 void DeviceState::close() {
   context.reset();
   modules.forget_all();
   heap.clear();
   host_memory = {};
+  shared_memory = {};
   events.clear();
   has_callback_pending = has_steps = false;
 }

@@ -27,6 +27,8 @@ struct DeviceState {
 
   // Adopts the current context and opens the heap on its device.
   Result<void> open(const driver::Driver& api, CUcontext current, Rules rules);
+  // Forgets a pinned or managed region that is about to be freed.
+  void forget_region(const void* start);
   // Forgets what was in the context. Call this once the context has been destroyed.
   void close();
 
@@ -39,6 +41,7 @@ struct DeviceState {
   Heap heap;
   Modules modules;
   HostMemory host_memory;
+  SharedMemory shared_memory;
   std::map<CUevent, EventTime> events;
   // These are the attributes that the program has set on each kernel, and that can change what a launch does.
   std::map<std::string, std::map<CUfunction_attribute, int>> kernel_attributes;

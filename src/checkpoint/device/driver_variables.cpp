@@ -20,7 +20,7 @@ Result<ContentHash> hash_on_device(const driver::Driver& api, Span place) {
 }  // namespace
 
 Result<void> DriverVariables::add(const driver::Driver& api, Variable variable) {
-  if (!variable.is_literal && variable.place.bytes <= kLargestCompared) {
+  if (variable.kind == Kind::Writable && variable.place.bytes <= kLargestCompared) {
     const auto hash = hash_on_device(api, variable.place);
     if (!hash) return tl::unexpected(hash.error());
     variable.initial = *hash;
@@ -31,8 +31,8 @@ Result<void> DriverVariables::add(const driver::Driver& api, Variable variable) 
   return {};
 }
 
-void DriverVariables::forget(const void* module) {
-  std::erase_if(by_address_, [&](const auto& entry) { return entry.second.module == module; });
+void DriverVariables::forget(const void* owner) {
+  std::erase_if(by_address_, [&](const auto& entry) { return entry.second.owner == owner; });
 }
 
 const DriverVariables::Variable* DriverVariables::find(CUdeviceptr address) const {
@@ -65,7 +65,7 @@ Result<std::vector<const DriverVariables::Variable*>> DriverVariables::changed(
     const driver::Driver& api) const {
   std::vector<const Variable*> found;
   for (const auto& [address, variable] : by_address_) {
-    if (variable.is_literal) continue;
+    if (variable.kind != Kind::Writable) continue;
     if (variable.initial) {
       const auto hash = hash_on_device(api, variable.place);
       if (!hash) return tl::unexpected(hash.error());
@@ -84,6 +84,8 @@ std::optional<Span> DriverVariables::place_of(std::uint64_t stable) const {
 }
 
 std::string describe_pointer_to(const DriverVariables::Variable& variable) {
+  if (variable.kind == DriverVariables::Kind::Shared)
+    return "a pointer in device memory to managed or mapped memory";
   return fmt::format("a pointer in device memory to {}, whose module has no PTX", short_name(variable.name));
 }
 

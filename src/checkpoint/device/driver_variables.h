@@ -4,6 +4,8 @@
 //
 // A checkpoint holds those that have changed since their module was first used. It cannot hold a pointer to
 // one, so saved memory is searched for those.
+//
+// The regions of shared_memory.h move in the same way, so they are listed here too, but never saved.
 #pragma once
 
 #include <cstdint>
@@ -20,18 +22,20 @@ namespace longhaul::checkpoint {
 
 class DriverVariables {
  public:
+  enum class Kind : std::uint8_t { Writable, Literal, Shared };
+
   struct Variable {
     std::string name;
     Span place;
     std::uint64_t stable = 0;
-    const void* module = nullptr;
-    bool is_literal = false;
+    const void* owner = nullptr;  // This is its module, or the host's address of a shared region.
+    Kind kind = Kind::Writable;
     std::optional<ContentHash> initial;  // A large variable has none, and is always saved.
   };
 
   // The device must be idle, and the variable must still have its initial value.
   Result<void> add(const driver::Driver& api, Variable variable);
-  void forget(const void* module);
+  void forget(const void* owner);
 
   // Returns the variable that holds `address`, or null.
   const Variable* find(CUdeviceptr address) const;

@@ -29,8 +29,37 @@ void HostMemory::open(const driver::Driver& api, bool reaches_pageable) {
   reaches_pageable_ = reaches_pageable;
 }
 
-void HostMemory::add(const void* start, CUdeviceptr on_device, std::uint64_t bytes) {
-  regions_[on_device] = {{static_cast<const char*>(start), bytes}};
+void HostMemory::add(void* start, CUdeviceptr on_device, std::uint64_t bytes, bool is_managed) {
+  regions_[on_device] = {{static_cast<char*>(start), bytes}, is_managed};
+}
+
+bool HostMemory::has_region_at(CUdeviceptr address) const {
+  return find_in(regions_, address) != regions_.end();
+}
+
+std::optional<SharedMemory::Region> HostMemory::share(CUdeviceptr address) {
+  const auto found = find_in(regions_, address);
+  if (found == regions_.end()) return std::nullopt;
+  Pinned& region = found->second;
+  region.is_shared = true;
+  return SharedMemory::Region{
+      region.contents.data(), {found->first, region.contents.size()}, region.is_managed};
+}
+
+bool HostMemory::has_pointer_to_region(std::string_view bytes) const {
+  if (regions_.empty()) return false;
+  const Span sought = extent();
+  std::uint64_t word = 0;
+  for (std::size_t at = 0; at + sizeof word <= bytes.size(); at += sizeof word) {
+    std::memcpy(&word, &bytes[at], sizeof word);
+    if (sought.contains(word) && has_region_at(word)) return true;
+  }
+  return false;
+}
+
+Span HostMemory::extent() const {
+  const auto& [last, region] = *regions_.rbegin();
+  return {regions_.begin()->first, last + region.contents.size() - regions_.begin()->first};
 }
 
 void HostMemory::remove(const void* start) {
@@ -39,7 +68,7 @@ void HostMemory::remove(const void* start) {
 
 HostMemory::Pointer HostMemory::classify(std::uint64_t word) const {
   if (Heap::kAddresses.contains(word)) return Pointer::None;
-  if (find_in(regions_, word) != regions_.end()) return Pointer::ToPinned;
+  if (has_region_at(word)) return Pointer::ToPinned;
   if (!kHostAddresses.contains(word) || !platform::is_address_in_use(word)) return Pointer::None;
   unsigned type = 0;
   api_->cuPointerGetAttribute(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, word);
@@ -50,11 +79,7 @@ HostMemory::Pointer HostMemory::classify(std::uint64_t word) const {
 HostMemory::Pointer HostMemory::find_pointer_in(std::string_view bytes, std::uint64_t whole_copy_bytes) {
   const bool is_small = whole_copy_bytes <= kLargestDescriptor;
   if (regions_.empty() && !is_small) return Pointer::None;
-  Span sought = {0, ~std::uint64_t{0}};
-  if (!is_small) {
-    const auto& [last, region] = *regions_.rbegin();
-    sought = {regions_.begin()->first, last + region.contents.size() - regions_.begin()->first};
-  }
+  const Span sought = is_small ? Span{0, ~std::uint64_t{0}} : extent();
   Pointer pointer = Pointer::None;
   std::uint64_t word = 0;
   for (std::size_t at = 0; at + sizeof word <= bytes.size(); at += sizeof word) {
@@ -74,7 +99,8 @@ HostMemory::Pointer HostMemory::find_pointer_in(std::string_view bytes, std::uin
 ContentHash HostMemory::watched_digest() const {
   ContentHash digest;
   for (const auto& [address, region] : regions_) {
-    if (region.watched) digest = hash_parts({digest.hex(), region.contents});
+    if (region.watched && !region.is_shared)
+      digest = hash_parts({digest.hex(), {region.contents.data(), region.contents.size()}});
   }
   return digest;
 }

@@ -1,13 +1,15 @@
-// Tracks pinned host memory, and finds pointers to host memory in what the program sends to the device. A
-// checkpoint does not hold host memory, so a kernel that uses any is not covered.
+// Tracks pinned and managed memory, and finds pointers to memory outside the heap in what the program sends
+// to the device. A checkpoint holds none of that memory. A kernel may use it only as shared_memory.h allows.
 #pragma once
 
 #include <cstdint>
 #include <map>
+#include <optional>
+#include <span>
 #include <string_view>
 
 #include "base/hash.h"
-#include "checkpoint/device/heap.h"
+#include "checkpoint/device/shared_memory.h"
 
 namespace longhaul::checkpoint {
 
@@ -20,9 +22,13 @@ class HostMemory {
   void open(const driver::Driver& api, bool reaches_pageable);
   bool reaches_pageable() const { return reaches_pageable_; }
 
-  // Records a pinned region. `on_device` is the address at which kernels see it.
-  void add(const void* start, CUdeviceptr on_device, std::uint64_t bytes);
+  // Records a pinned or managed region. `on_device` is the address at which kernels see it.
+  void add(void* start, CUdeviceptr on_device, std::uint64_t bytes, bool is_managed = false);
   void remove(const void* start);
+  bool has_region_at(CUdeviceptr address) const;
+  // Returns the region that holds `address`, if one does, and stops watching it.
+  std::optional<SharedMemory::Region> share(CUdeviceptr address);
+  bool has_pointer_to_region(std::string_view bytes) const;
 
   // Says what a word points to outside the heap. Later values are worse.
   enum class Pointer : std::uint8_t {
@@ -30,7 +36,7 @@ class HostMemory {
     ToStack,     // It is the calling thread's stack.
     ToPageable,  // It is any other ordinary memory of the host.
     Suspect,     // It is the driver's own memory, or perhaps pinned memory.
-    ToPinned,
+    ToPinned,    // Managed memory counts as pinned.
   };
   Pointer classify(std::uint64_t word) const;
 
@@ -43,13 +49,17 @@ class HostMemory {
 
  private:
   struct Pinned {
-    std::string_view contents;
+    std::span<char> contents;
+    bool is_managed = false;
+    bool is_shared = false;
     bool watched = false;
   };
   using Regions = std::map<CUdeviceptr, Pinned>;
 
   template <class Map>
   static auto find_in(Map& regions, std::uint64_t word);
+  // Returns the addresses from the first region to the last. There must be one.
+  Span extent() const;
 
   const driver::Driver* api_ = nullptr;
   bool reaches_pageable_ = false;

@@ -110,8 +110,9 @@ Result<std::string> Modules::track_variables(const Handle& module, const Machine
     if (!found) return fail("the variable {}, which the driver does not find", short_name(name));
     const auto added = variables_.add(context_->api, {.name = name,
                                                       .place = {found->address, found->bytes},
-                                                      .module = module.get(),
-                                                      .is_literal = is_literal});
+                                                      .owner = module.get(),
+                                                      .kind = is_literal ? DriverVariables::Kind::Literal
+                                                                         : DriverVariables::Kind::Writable});
     if (!added) return fail("the variable {} ({})", short_name(name), added.error().message);
   }
   // The number tells apart two loads of the same code.

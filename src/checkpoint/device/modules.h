@@ -41,7 +41,7 @@ class Modules {
   Result<std::string_view> adopt(const Handle& module,
                                  const std::function<CUdeviceptr(std::uint64_t bytes)>& allocate);
 
-  const DriverVariables& variables() const { return variables_; }
+  DriverVariables& variables() { return variables_; }
   bool has_moved_any() const;
 
   // Returns the allocation that holds the module's variables, for the caller to free, or zero if there is

@@ -103,7 +103,6 @@ class CheckpointAttachment : public runtime::CallInterceptor, public runtime::Ch
     if (launches()) launches()->on_unsliced(kernel, why);
   }
 
-  bool is_covering() override { return launches() && launches()->is_covering(); }
   bool wants_job() override { return launches() && launches()->wants_job(); }
 
   std::unique_ptr<runtime::SliceHooks> hooks_for_job(runtime::JobWatch& watch) override {

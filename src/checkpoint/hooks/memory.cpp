@@ -1,5 +1,6 @@
-// These hooks serve device allocations from longhaul's heap, and record which host memory is pinned.
+// These hooks serve device allocations from longhaul's heap, and record which memory is pinned or managed.
 #include <array>
+#include <cstring>
 
 #include "checkpoint/hooks/wrappers.h"
 #include "runtime/runtime.h"
@@ -32,6 +33,35 @@ CUresult allocate_rows(const Pass& pass, CUdeviceptr* address, std::size_t* pitc
   if (!is_valid || !address || !pitch || rows == 0 || width > Heap::kAddresses.bytes / rows) return pass();
   *pitch = (width + kPitchUnit - 1) / kPitchUnit * kPitchUnit;
   return allocate(pass, address, *pitch * rows, std::nullopt);
+}
+
+// New managed and pinned memory is zeroed, because all its bytes enter the digest once it is shared.
+CUresult allocate_managed(const Pass& pass, CUdeviceptr* address, std::size_t bytes, unsigned /*flags*/) {
+  if (!address || bytes == 0) return pass();
+  Step step(session(), "a managed allocation");
+  if (!step) return step.bypass(pass);
+  if (bytes > SharedMemory::kMostBytes)
+    return step.bypass(pass,
+                       fmt::format("more than {} MiB of managed memory", SharedMemory::kMostBytes >> 20));
+  const auto take = [&] {
+    const CUresult result = pass();
+    if (result != CUDA_SUCCESS) return result;
+    void* const start = reinterpret_cast<void*>(*address);
+    std::memset(start, 0, bytes);
+    session().device().host_memory.add(start, *address, bytes, true);
+    return result;
+  };
+  step.add(bytes);
+  return step.perform([&](std::string& /*answer*/) { return take(); },
+                      [&](std::string_view /*answer*/) {
+                        if (take() != CUDA_SUCCESS)
+                          session().refuse("its managed memory cannot be allocated");
+                      });
+}
+
+CUresult unpin(const Pass& pass, void* start) {
+  if (const Session::Lock lock = session().lock(); start) session().device().forget_region(start);
+  return pass();
 }
 
 CUresult create_pool(const Pass& pass, CUmemoryPool* /*pool*/, const CUmemPoolProps* properties) {
@@ -68,7 +98,7 @@ CUresult free_when_idle(CUdeviceptr address, OptionalStream stream) {
 }
 
 CUresult free_memory(const Pass& pass, CUdeviceptr address, OptionalStream stream) {
-  if (!Heap::kAddresses.contains(address)) return pass();
+  if (!Heap::kAddresses.contains(address)) return unpin(pass, reinterpret_cast<void*>(address));
   Step step(session(), "a free", stream.value_or(nullptr));
   if (!step) return step.bypass([&] { return free_when_idle(address, stream); });
   if (!stream) session().output().print_held();
@@ -120,19 +150,18 @@ CUresult note_pinned(CUresult result, void* const* start, std::size_t bytes) {
   return result;
 }
 
-CUresult pin(const Pass& pass, void** start, std::size_t bytes) { return note_pinned(pass(), start, bytes); }
+CUresult pin(const Pass& pass, void** start, std::size_t bytes) {
+  const CUresult result = pass();
+  if (result == CUDA_SUCCESS && bytes > 0 && bytes <= SharedMemory::kMostBytes) std::memset(*start, 0, bytes);
+  return note_pinned(result, start, bytes);
+}
 
 CUresult pin_with_flags(const Pass& pass, void** start, std::size_t bytes, unsigned /*flags*/) {
   return pin(pass, start, bytes);
 }
 
 CUresult pin_in_place(const Pass& pass, void* start, std::size_t bytes, unsigned /*flags*/) {
-  return pin(pass, &start, bytes);
-}
-
-CUresult unpin(const Pass& pass, void* start) {
-  if (const Session::Lock lock = session().lock(); start) session().device().host_memory.remove(start);
-  return pass();
+  return note_pinned(pass(), &start, bytes);
 }
 
 }  // namespace
@@ -143,6 +172,7 @@ std::span<const Wrapper> memory_wrappers() {
       LONGHAUL_WRAP(cuMemAllocPitch_v2, allocate_rows),
       LONGHAUL_WRAP_STREAMS(cuMemAllocAsync, allocate),
       LONGHAUL_WRAP_STREAMS(cuMemAllocFromPoolAsync, allocate_from_pool),
+      LONGHAUL_WRAP(cuMemAllocManaged, allocate_managed),
       LONGHAUL_WRAP(cuMemPoolCreate, create_pool),
       LONGHAUL_WRAP(cuMemFree_v2, free_memory),
       LONGHAUL_WRAP_STREAMS(cuMemFreeAsync, free_memory),

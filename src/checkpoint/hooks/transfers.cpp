@@ -24,7 +24,11 @@ const DriverVariables& variables() { return session().device().modules.variables
 
 // Describes the source or the destination of a copy.
 struct Side {
-  bool on_device() const { return Heap::kAddresses.contains(start) || variables().find(start); }
+  // Managed memory counts as the host's.
+  bool on_device() const {
+    const DriverVariables::Variable* variable = variables().find(start);
+    return variable ? variable->kind != DriverVariables::Kind::Shared : Heap::kAddresses.contains(start);
+  }
 
   template <class Visit>
   void for_each_row(const Extent& extent, const Visit& visit) const {
@@ -48,6 +52,7 @@ struct Side {
   bool is_known(const Extent& extent) const {
     if (extent.rows > 1 && pitch < extent.width) return false;
     if (on_device() || declared == CU_MEMORYTYPE_HOST) return start != 0;
+    if (session().device().host_memory.has_region_at(start)) return true;
     unsigned type = 0;
     api().cuPointerGetAttribute(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, start);
     return type == CU_MEMORYTYPE_HOST || (type == 0 && declared == CU_MEMORYTYPE_UNIFIED && start != 0);
@@ -61,6 +66,12 @@ struct Side {
 
 Side side_at(const void* host) { return {CU_MEMORYTYPE_HOST, reinterpret_cast<CUdeviceptr>(host)}; }
 Side side_at(CUdeviceptr device) { return {CU_MEMORYTYPE_DEVICE, device}; }
+
+// Such a call is no step, and is made in a replay too.
+CUresult change_host_memory(const Pass& pass) {
+  const CUresult result = pass();
+  return result == CUDA_SUCCESS ? api().cuCtxSynchronize() : result;
+}
 
 CUresult copy_to_host(Step& step, const Pass& pass, const Side& to, const Extent& extent) {
   const std::size_t bytes = extent.bytes();
@@ -113,10 +124,7 @@ CUresult transfer(const Pass& pass, const Side& to, const Side& from, const Exte
   if (!to.is_known(extent) || !from.is_known(extent)) return step.bypass(pass, kForeignMemory);
   if (!to.fits(extent) || !from.fits(extent)) return CUDA_ERROR_INVALID_VALUE;
   if (!to.on_device() || (!stream && !from.on_device())) session().output().print_held();
-  if (!to.on_device() && !from.on_device()) {
-    const CUresult result = pass();
-    return result == CUDA_SUCCESS ? api().cuCtxSynchronize() : result;
-  }
+  if (!to.on_device() && !from.on_device()) return change_host_memory(pass);
 
   step.add(extent.width, extent.rows, extent.layers);
   for (const Side& side : {to, from}) {
@@ -133,7 +141,7 @@ CUresult transfer(const Pass& pass, const Side& to, const Side& from, const Exte
     });
   }
   if (pointer == Pointer::ToPinned)
-    return step.give_up(pass, "a pointer to mapped host memory that is sent to the device");
+    return step.give_up(pass, "a pointer to managed or mapped memory that is sent to the device");
   if (pointer >= Pointer::ToPageable && session().device().host_memory.reaches_pageable() &&
       extent.bytes() <= HostMemory::kLargestDescriptor)
     return step.give_up(pass, "a pointer to host memory that is sent to a GPU which can follow it");
@@ -182,6 +190,7 @@ CUresult fill_rows(const Pass& pass, CUdeviceptr start, std::size_t pitch, Value
   if (extent.is_empty()) return pass();
   Step step(session(), "a fill", stream.value_or(nullptr));
   if (!step) return step.bypass(pass);
+  if (session().device().host_memory.has_region_at(start)) return change_host_memory(pass);
   if (!to.on_device()) return step.bypass(pass, "a fill of memory that is not the device's own");
   if (!to.fits(extent)) return CUDA_ERROR_INVALID_VALUE;
   step.add(variables().stable_address(start), pitch, value, sizeof value, width, rows);

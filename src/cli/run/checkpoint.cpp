@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "checkpoint/folder_name.h"
 #include "checkpoint/host.h"
+#include "checkpoint/programs.h"
 #include "checkpoint/summary.h"
 #include "cli/run/checkpoint_rehearsal.h"
 #include "cli/run/supervisor.h"
@@ -204,6 +205,7 @@ Result<void> CheckpointedRun::start_afresh() const {
 }
 
 Result<void> CheckpointedRun::remove_side_files() const {
+  checkpoint::remove_later_programs(folder_);
   return platform::remove_file(platform::join_path(folder_, checkpoint::kAppendedListName)).and_then([&] {
     return platform::remove_file(platform::join_path(folder_, checkpoint::kJournalName));
   });
@@ -248,6 +250,7 @@ void CheckpointedRun::fill_channel(checkpoint::CheckpointChannel& channel) const
   channel.folder.set(folder_);
   channel.identity.set(label_.identity);
   channel.saved_identity.set(saved_identity_);
+  channel.supervisor = platform::own_process_id();
   channel.interval = interval_;
   channel.rehearse_after = rehearse_after_;
   channel.journal_cap = journal_cap_;
@@ -292,7 +295,9 @@ CheckpointedRun::Outcome CheckpointedRun::run_once(platform::Command command, co
   if (was_stopped_uncovered_) return platform::ExitStatus{.code = checkpoint::kUnsavedExitCode};
 
   if (phase_ == Phase::Unclaimed && channel.signalled) phase_ = Phase::Stopped;
-  const bool is_behind = phase_ == Phase::Replaying || (phase_ == Phase::Unclaimed && saved_);
+  const bool is_behind =
+      phase_ == Phase::Replaying || (phase_ == Phase::Unclaimed && saved_) ||
+      (!has_stopped() && !has_failed() && checkpoint::last_saved_program(folder_) > channel.program);
   if (is_behind && outcome->code == 0) {
     log_error(
         "cannot carry on from the checkpoint in {}: the program ended before it got as far as the saved "

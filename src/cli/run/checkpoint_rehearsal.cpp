@@ -56,6 +56,8 @@ Duration Rehearsal::update_progress() {
 }
 
 void Rehearsal::advance() {
+  // Only a script's first program is rehearsed.
+  if (channel_.phase == checkpoint::Phase::Ended || channel_.program > 1) return end();
   if (copy_) {
     // A script around the copy would go on to its next command.
     const checkpoint::Phase phase = of_copy_->phase;

@@ -35,6 +35,7 @@ class Rehearsal : public platform::ChildMonitor {
   Duration update_progress() override;
   void on_interrupt(const std::function<bool(int)>& reached) override { monitor_.on_interrupt(reached); }
   void on_stop() override { monitor_.on_stop(); }
+  bool ends_program() override { return monitor_.ends_program(); }
 
  private:
   void advance();

@@ -53,7 +53,7 @@ bool Supervisor::takes(int signal) {
   had_signal_ = true;
   if (std::ranges::count(channel_.signals, signal) == 0) return false;
   const Phase phase = channel_.phase;
-  if (signal == channel_.save_on && channel_.is_uncovered()) channel_.signalled = true;
+  if (signal == channel_.save_on) channel_.signalled = true;
   if (phase == Phase::Uncovered || phase == Phase::Ended) return signal == channel_.save_on;
   // Until the program uses the device, it is not known whether it ignores SIGHUP, and there is nothing to
   // save.

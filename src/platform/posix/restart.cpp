@@ -111,6 +111,8 @@ std::string take_diverted_output() {
 
 void stop_diverting_output() { Diversion::instance().stream = stdout; }
 
+int parent_process_id() { return ::getppid(); }
+
 bool has_loaded_library(std::string_view name_start) {
   const auto matches = [](dl_phdr_info* library, std::size_t /*size*/, void* wanted) {
     const std::string_view path = library->dlpi_name;

@@ -16,6 +16,7 @@ void place_large_reservation(const char* /*library*/, std::uint64_t /*address*/)
 bool divert_output_of(const char* /*library*/) { return false; }
 std::string take_diverted_output() { return {}; }
 void stop_diverting_output() {}
+int parent_process_id() { return 0; }
 bool has_loaded_library(std::string_view /*name_start*/) { return false; }
 Result<std::vector<int>> stop_signals(std::string_view /*name*/) { return std::vector<int>(); }
 bool is_interrupt(int /*signal*/) { return false; }

@@ -22,9 +22,6 @@ class CheckpointHooks {
   // The kernel is about to run unsliced for this reason. This may not be repeated for its later launches.
   virtual void on_unsliced(const OriginalKernel& kernel, const slicing::Reason& why) = 0;
 
-  // Returns whether checkpoints still cover the program.
-  virtual bool is_covering() = 0;
-
   // If the current launch resumes a job from a checkpoint, this returns the code to run. Otherwise it is
   // null.
   virtual const SlicerCode* saved_code() = 0;

@@ -80,8 +80,6 @@ class OriginalKernel {
   // This version changes whenever the program sets an attribute of any kernel.
   Version attribute_version() const { return services_.attribute_version.current(); }
   bool has_checkpoints() const { return services_.checkpoints != nullptr; }
-  // Returns whether checkpoints cover the program. The caller must not hold lock().
-  bool is_checkpointed() const { return services_.checkpoints && services_.checkpoints->is_covering(); }
   // Call these two only if the kernel's module is known.
   ModuleCubin* module_cubin() { return identity_->module->cubin_for(context_->target); }
   slicing::OrRefusal<ModulePtx*> module_ptx() { return identity_->module->ptx_for(context_->target); }

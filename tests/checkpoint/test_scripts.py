@@ -1,0 +1,30 @@
+"""Several programs that use the device, one after another in a script."""
+
+from case import GUEST, ScriptCase, native
+
+STAGE = """
+name, key = sys.argv[1], int.from_bytes(os.urandom(4), "little")
+gpu.start()
+gpu.send(key)
+gpu.send(int(sys.argv[2]))
+kernel = gpu.function(gpu.load())
+for step in range(3):
+    gpu.fold(kernel)
+    gpu.halt(f"{name}{step}")
+print(gpu.receive())
+"""
+
+
+class ScriptsTest(ScriptCase):
+    def test_each_program_carries_on_and_none_redoes_its_work(self):
+        body = 'a=$("$@" a 1) && "$0" reset 2 | tail -1 && [ -z "$SHORT" ] || exit 0; "$@" b $a'
+        program = ["sh", "-c", body, GUEST, *self.script(STAGE)]
+        self.stop(program, "a1")
+        self.stop(program, "b0")
+        self.assertEqual((self.inspect()["program"], self.inspect()["launches"]), (3, 1))
+        self.expect(1, "ended before it got as far", program, env={"SHORT": "1"})
+
+        run = self.expect(0, "(?s)past launch 3.*past launch 98.*past launch 1", program)
+        self.assertEqual(run.out, native(program))
+        self.assertEqual([event.kind for event in run.events[:3]], ["restored"] * 3)
+        self.assertEqual((self.inspect()["finished"], self.inspect()["program"]), (True, 1))
