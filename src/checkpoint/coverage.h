@@ -14,6 +14,6 @@ bool is_harmless(std::string_view name);
 std::string describe_call(std::string_view name);
 
 // This is the name of the driver call that the program made last on this thread, for messages.
-inline thread_local std::string_view current_call;
+inline constinit thread_local std::string_view current_call;
 
 }  // namespace longhaul::checkpoint

@@ -150,7 +150,8 @@ void Session::watch() {
   for (;; std::this_thread::sleep_for(kWatchPeriod)) {
     // If a script started this process, it can outlive a killed `longhaul run`. The next run needs its store.
     if (!channel_.supervisor_lives.is_held()) {
-      log_error("`longhaul run` has ended, so the program that it was saving ends too");
+      if (phase_ != Phase::Stopped && phase_ != Phase::Failed)
+        log_error("`longhaul run` has ended, so the program that it was saving ends too");
       std::_Exit(1);
     }
     const Lock held(mutex_, std::try_to_lock);
@@ -433,13 +434,17 @@ void Session::set_phase(Phase phase) {
 void Session::end_process(Phase phase) {
   if (saver_) saver_->wait();
   set_phase(phase);
+  // A script must not go on to its next command, so `longhaul run` is given the time to kill it first.
+  while (is_in_script() && channel_.supervisor_lives.is_held())
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
   std::_Exit(phase == Phase::Stopped ? kStoppedExitCode : 1);
 }
 
+bool Session::is_in_script() const { return platform::parent_process_id() != channel_.supervisor; }
+
 // A script may go on to another program, and a restart should then not redo the end of this one's work.
 void Session::save_for_next_program() {
-  if (phase_ == Phase::Recording && !in_step_ && policy_.has_worked_since_save() &&
-      platform::parent_process_id() != channel_.supervisor) {
+  if (phase_ == Phase::Recording && !in_step_ && policy_.has_worked_since_save() && is_in_script()) {
     save({});
   }
 }

@@ -148,6 +148,7 @@ class Session {
   void set_phase(Phase phase);
   void leave_program_alone();
   [[noreturn]] void end_process(Phase phase);
+  bool is_in_script() const;
   void save_for_next_program();
   void hand_over();
   void at_exit();

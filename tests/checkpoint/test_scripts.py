@@ -28,3 +28,8 @@ class ScriptsTest(ScriptCase):
         self.assertEqual(run.out, native(program))
         self.assertEqual([event.kind for event in run.events[:3]], ["restored"] * 3)
         self.assertEqual((self.inspect()["finished"], self.inspect()["program"]), (True, 1))
+
+    def test_a_script_goes_no_further_once_its_program_has_stopped_or_been_refused(self):
+        program = ["sh", "-c", '"$0" plain 20000; echo next', GUEST]
+        self.assertEqual(self.expect(75, "", program, "--stop-after", "1ns").out, "")
+        self.assertEqual(self.expect(1, "differs", program, env={"GUEST_INPUT": "2"}).out, "")
