@@ -12,11 +12,11 @@ build_packages=(g++ cmake ninja-build python3 libfmt-dev libexpected-dev nlohman
 # shellcheck disable=SC2034
 test_packages=(libgtest-dev libgmock-dev librapidcheck-dev libbenchmark-dev libopenmpi-dev openmpi-bin git dpkg-dev file)
 
-# NVIDIA's own wheels. A workload needs cuRAND, tests NVRTC and nvJitLink, and the referee's launch tracer CUPTI.
+# NVIDIA's own wheels. A workload needs cuRAND, tests NVRTC, nvJitLink and the profiler's header, and the referee CUPTI.
 cuda_major=13
 cuda_wheels=(nvidia-cuda-nvcc==13.0.88 nvidia-nvvm==13.0.88 nvidia-cuda-crt==13.0.88 nvidia-cuda-nvrtc==13.0.88
   nvidia-cuda-runtime==13.0.96 nvidia-cuda-cccl==13.0.85 nvidia-curand==10.4.0.35 nvidia-cuda-cupti==13.0.85
-  nvidia-nvjitlink==13.0.88)
+  nvidia-nvjitlink==13.0.88 nvidia-cuda-profiler-api==13.0.85)
 own_toolkit=${XDG_DATA_HOME:-$HOME/.local/share}/longhaul/cuda-13.0
 
 # CUDA 13 no longer compiles for GPUs before Turing, so their tests use ptxas and NVRTC of CUDA 12.0.

@@ -11,7 +11,12 @@ DEFAULT_ARGUMENT = re.compile(r"__dv\([^)]*\)|=[^,]*")
 PER_THREAD = re.compile(r"__CUDART_API_(PTDS|PTSZ)\((cuda\w+)\)")
 ERROR = re.compile(r"\b(cudaSuccess|cudaError\w+)\s*=\s*\d+")
 
-CORE_HEADERS = ("cuda_runtime_api.h", "cuda_profiler_api.h")
+RUNTIME_HEADER = "cuda_runtime_api.h"
+# These are all of cuda_profiler_api.h, which NVIDIA's package of the runtime does not have.
+PROFILER_CALLS = """
+cudaError_t CUDARTAPI cudaProfilerStart(void);
+cudaError_t CUDARTAPI cudaProfilerStop(void);
+"""
 GRAPHICS_HEADERS = ("cuda_gl_interop.h", "cuda_egl_interop.h", "cuda_vdpau_interop.h")
 # Every other call stores its result as the last error.
 LAST_ERROR_CALLS = ("cudaGetLastError", "cudaPeekAtLastError")
@@ -42,7 +47,7 @@ def macro(name: str, columns: str, rows: list[str]) -> str:
 
 
 def render(folder: Path) -> str:
-    core = read_headers(folder, CORE_HEADERS)
+    core = read_headers(folder, (RUNTIME_HEADER,)) + PROFILER_CALLS
     calls = read_calls(core)
     suffixes = {name: suffix.lower() for suffix, name in PER_THREAD.findall(core) if name in calls}
     return "\n".join(
@@ -75,8 +80,8 @@ def main() -> None:
     parser.add_argument("include", type=Path)
     parser.add_argument("output", type=Path)
     args = parser.parse_args()
-    if not (args.include / CORE_HEADERS[0]).exists():
-        parser.error(f"{args.include} has no {CORE_HEADERS[0]}; give the toolkit's include folder")
+    if not (args.include / RUNTIME_HEADER).exists():
+        parser.error(f"{args.include} has no {RUNTIME_HEADER}; give the toolkit's include folder")
     text = render(args.include)
     # An unchanged file keeps its date, so that configuring again rebuilds nothing.
     if not args.output.exists() or args.output.read_text(encoding="utf-8") != text:
