@@ -92,6 +92,13 @@ struct CheckArguments {
 constexpr const char* kBuiltInKernelsOption = "--run-built-in-kernels";
 Result<int> check_command(const CheckArguments& arguments);
 
+struct DemoArguments {
+  std::string device = "auto";
+  bool runs_kernel = false;  // This process is the program that the demo runs.
+};
+constexpr const char* kDemoKernelOption = "--run-kernel";
+Result<int> demo_command(const DemoArguments& arguments);
+
 struct ControlArguments {
   std::string pid;  // As typed, or empty.
   bool json = false;

@@ -125,6 +125,17 @@ CLI::App* add_check(CLI::App& app, CheckArguments& arguments) {
   return check;
 }
 
+CLI::App* add_demo(CLI::App& app, DemoArguments& arguments) {
+  CLI::App* demo = app.add_subcommand(
+      "demo", "Show a built-in kernel die under a simulated watchdog, and finish when sliced");
+  demo->add_option("--device", arguments.device,
+                   "auto to go on to a GPU if there is one; a GPU, as for run; or cpu to leave the GPU alone")
+      ->type_name("DEVICE")
+      ->capture_default_str();
+  demo->add_flag(kDemoKernelOption, arguments.runs_kernel)->group("");
+  return demo;
+}
+
 CLI::App* add_doctor(CLI::App& app, DoctorArguments& arguments) {
   CLI::App* doctor = app.add_subcommand("doctor", "Find each GPU's watchdog, and say what to do about it");
   doctor->add_flag("--json", arguments.json, "Print JSON");
@@ -213,6 +224,7 @@ void add_examples(CLI::App& app) {
     app.get_subcommand(command)->footer(std::string("Examples:\n") + lines);
   app.footer(
       "Examples:\n"
+      "  longhaul demo               See what longhaul does, with or without a GPU\n"
       "  longhaul doctor             Is there a watchdog, and has it fired?\n"
       "  longhaul inspect ./render   Can its kernels be sliced?\n"
       "  longhaul run -- ./render    Run it as short launches\n"
@@ -280,6 +292,8 @@ Result<int> dispatch(int argc, char** argv) {
   WatchdogArguments watchdog_arguments;
   const CLI::App* doctor = add_doctor(app, doctor_arguments);
   const CLI::App* watchdog = add_watchdog(app, watchdog_arguments);
+  DemoArguments demo_arguments;
+  const CLI::App* demo = add_demo(app, demo_arguments);
   add_examples(app);
   try {
     const std::vector<const char*> words = with_help_as_option(argc, argv);
@@ -289,6 +303,7 @@ Result<int> dispatch(int argc, char** argv) {
   }
   if (run->parsed()) return run_command(run_arguments);
   if (check->parsed()) return check_command(check_arguments);
+  if (demo->parsed()) return demo_command(demo_arguments);
   if (status->parsed()) return status_command(control_arguments);
   if (pause->parsed()) return pause_command(control_arguments);
   if (resume->parsed()) return resume_command(control_arguments);
