@@ -1,0 +1,31 @@
+name: CI
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+concurrency:
+  group: ci-${{ github.ref }}
+  cancel-in-progress: true
+
+jobs:
+  ci:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 120
+    container:
+      image: debian:12
+      # Tests of signals need orphans to be reaped. The sanitizers and checkpoints turn address randomisation off.
+      options: --init --security-opt seccomp=unconfined
+    steps:
+      - name: Install git, and micromamba for the tests that read machine code
+        run: apt-get update && apt-get install -y --no-install-recommends git ca-certificates curl bzip2
+      - uses: actions/checkout@v4
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          micromamba-binary-path: /usr/local/bin/micromamba
+          init-shell: none
+      - run: .ci/run
