@@ -42,6 +42,7 @@ if(LONGHAUL_CUDA AND LONGHAUL_INSTALL)
   include(cmake/Install.cmake)
   if(PROJECT_IS_TOP_LEVEL)
     include(cmake/Packages.cmake)
+    include(cmake/Wheel.cmake)
   endif()
 endif()
 

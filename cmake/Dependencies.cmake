@@ -1,18 +1,23 @@
 find_package(Threads REQUIRED)
+if(LONGHAUL_FETCH)
+  include(${CMAKE_CURRENT_LIST_DIR}/Fetch.cmake)
+endif()
 
 # The injected library must not bring shared libraries of its own into somebody's program.
 function(longhaul_import_static name)
   find_path(LONGHAUL_${name}_INCLUDE_DIR ${name}.h REQUIRED)
-  find_library(LONGHAUL_${name}_LIBRARY ${CMAKE_STATIC_LIBRARY_PREFIX}${name}${CMAKE_STATIC_LIBRARY_SUFFIX} REQUIRED)
+  find_library(LONGHAUL_${name}_LIBRARY NAMES lib${name}.a lib${name}_static.lib REQUIRED)
   add_library(longhaul::${name} STATIC IMPORTED)
   set_target_properties(longhaul::${name} PROPERTIES IMPORTED_LOCATION ${LONGHAUL_${name}_LIBRARY}
                                                      INTERFACE_INCLUDE_DIRECTORIES ${LONGHAUL_${name}_INCLUDE_DIR})
   # Distributions compile these archives for executables. They link into a shared library only if hidden.
   cmake_path(GET LONGHAUL_${name}_LIBRARY FILENAME archive)
-  target_link_options(longhaul::${name} INTERFACE LINKER:--exclude-libs,${archive})
+  if(NOT MSVC)
+    target_link_options(longhaul::${name} INTERFACE LINKER:--exclude-libs,${archive})
+  endif()
 endfunction()
 
-if(WIN32)
+if(MINGW)
   include(${CMAKE_CURRENT_LIST_DIR}/windows/Dependencies.cmake)
 else()
   find_package(fmt REQUIRED)
@@ -21,7 +26,15 @@ else()
   find_package(CLI11 REQUIRED)
   longhaul_import_static(zstd)
   longhaul_import_static(lz4)
-  longhaul_import_static(xxhash)
+  if(MSVC)
+    # xxHash's header can stand alone, so its library is not needed.
+    find_path(LONGHAUL_xxhash_INCLUDE_DIR xxhash.h REQUIRED)
+    add_library(longhaul::xxhash INTERFACE IMPORTED)
+    target_include_directories(longhaul::xxhash INTERFACE ${LONGHAUL_xxhash_INCLUDE_DIR})
+    target_compile_definitions(longhaul::xxhash INTERFACE XXH_INLINE_ALL)
+  else()
+    longhaul_import_static(xxhash)
+  endif()
 endif()
 
 # Distributions ship no static fmt, and header-only fmt compiles the whole formatter again in every file.
@@ -42,8 +55,8 @@ if(LONGHAUL_BUILD_TESTS)
   find_package(Python3 REQUIRED COMPONENTS Interpreter)
 endif()
 
-# Only the toolkit's headers and programs are used. Nothing links to it: libcuda is loaded at run time.
-if(LONGHAUL_CUDA)
+# The product needs only the toolkit's headers, since libcuda is loaded at run time. The tests need its programs too.
+if(LONGHAUL_CUDA AND (LONGHAUL_BUILD_TESTS OR NOT LONGHAUL_CUDA_INCLUDE_DIR))
   # A parent project's toolkit comes first.
   get_filename_component(compiler_folder "${CMAKE_CUDA_COMPILER}" DIRECTORY)
   find_program(LONGHAUL_NVCC nvcc HINTS ${compiler_folder} ENV CUDA_HOME ENV CUDA_PATH
@@ -61,6 +74,8 @@ if(LONGHAUL_CUDA)
     find_library(LONGHAUL_CUDART cudart HINTS ${toolkit}/lib64 ${toolkit}/lib REQUIRED)
     cmake_path(GET LONGHAUL_CUDART PARENT_PATH LONGHAUL_CUDA_LIBRARY_DIR)
   endif()
+endif()
+if(LONGHAUL_CUDA)
   add_library(longhaul::cuda_headers INTERFACE IMPORTED)
   target_include_directories(longhaul::cuda_headers INTERFACE ${LONGHAUL_CUDA_INCLUDE_DIR})
 endif()

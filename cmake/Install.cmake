@@ -21,6 +21,8 @@ function(longhaul_install target)
       cmake_path(RELATIVE_PATH folder BASE_DIRECTORY ${PROJECT_BINARY_DIR})
       list(APPEND options ${kind} DESTINATION ${folder})
     endforeach()
+    # A wheel leaves this component out.
+    list(APPEND options NAMELINK_COMPONENT links)
   endif()
   install(TARGETS ${target} ${options})
 endfunction()
@@ -29,11 +31,14 @@ foreach(target IN LISTS LONGHAUL_TARGETS)
 endforeach()
 
 install(DIRECTORY include/ DESTINATION include)
-install(FILES LICENSE README.md ARCHITECTURE.md CHANGELOG.md CONTRIBUTING.md CONTRIBUTING.md DESTINATION share/doc/longhaul)
+install(FILES LICENSE README.md ARCHITECTURE.md CHANGELOG.md CONTRIBUTING.md DESTINATION share/doc/longhaul)
 install(DIRECTORY docs examples DESTINATION share/doc/longhaul PATTERN CMakeLists.txt EXCLUDE)
 
 if(WIN32)
   include(${CMAKE_CURRENT_LIST_DIR}/windows/Install.cmake)
+elseif(LONGHAUL_AARCH64_TOOLS)
+  install(DIRECTORY ${LONGHAUL_AARCH64_TOOLS}/libraries/usr/share/doc/ DESTINATION share/doc/longhaul/licences
+          FILES_MATCHING PATTERN copyright PATTERN examples EXCLUDE)
 endif()
 
 include(CMakePackageConfigHelpers)

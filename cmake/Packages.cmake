@@ -7,14 +7,16 @@ set(CPACK_STRIP_FILES ON)
 set(CPACK_VERBATIM_VARIABLES ON)
 if(WIN32)
   set(CPACK_GENERATOR ZIP)
-else()
+elseif(NOT CPACK_GENERATOR)
   set(CPACK_GENERATOR TGZ)
 endif()
 
 # The package depends on no driver, toolkit or MPI: they are found at run time, however they were installed.
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION devel)
-set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+if(NOT CPACK_DEBIAN_PACKAGE_DEPENDS)
+  set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+endif()
 string(CONCAT CPACK_PACKAGE_DESCRIPTION
        "longhaul rewrites a kernel's PTX so that it can stop and resume, which keeps\n"
        "it from the GPU's watchdog. This package has the program, the C++ library\n"

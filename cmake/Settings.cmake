@@ -1,6 +1,7 @@
 option(LONGHAUL_BUILD_TESTS "Build the tests and examples" ${PROJECT_IS_TOP_LEVEL})
 option(LONGHAUL_INSTALL "Add longhaul to what is installed" ${PROJECT_IS_TOP_LEVEL})
 option(LONGHAUL_CUDA "Build the parts that need the CUDA toolkit" ON)
+option(LONGHAUL_FETCH "Fetch the libraries and the CUDA headers, as a build by pip does" OFF)
 option(LONGHAUL_WERROR "Treat compiler warnings as errors" OFF)
 option(LONGHAUL_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(LONGHAUL_RACES "Also build the runtime with ThreadSanitizer, and test it" OFF)

@@ -21,7 +21,7 @@ jobs:
       # Tests of signals need orphans to be reaped. The sanitizers and checkpoints turn address randomisation off.
       options: --init --security-opt seccomp=unconfined
     steps:
-      - name: Install git, and micromamba for the tests that read machine code
+      - name: Install git, and micromamba for the tools of older CUDA toolkits
         run: apt-get update && apt-get install -y --no-install-recommends git ca-certificates curl bzip2
       - uses: actions/checkout@v4
       - uses: mamba-org/setup-micromamba@v2

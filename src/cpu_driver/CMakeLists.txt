@@ -3,6 +3,10 @@ if(NOT version_line MATCHES " 13[0-9][0-9][0-9]$")
   message(WARNING "The CPU device is left out: it needs the headers of CUDA 13, and cuda.h has '${version_line}'.")
   add_custom_target(longhaul_cpu_cuda)
   return()
+elseif(MSVC)
+  message(STATUS "The CPU device is left out: it needs weak symbols, which MSVC lacks.")
+  add_custom_target(longhaul_cpu_cuda)
+  return()
 endif()
 
 # longhaul_stand_in(TARGET NAME VERSION SYMBOL_MAP DEPENDENCY...): lib/longhaul/cpu/libNAME.so.VERSION, from the

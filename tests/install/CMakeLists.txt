@@ -4,8 +4,8 @@ if(LONGHAUL_SANITIZE OR NOT LONGHAUL_INSTALL)
 endif()
 
 add_custom_target(install_test ALL)
-add_dependencies(install_test product workloads_sqrt_sum)
-add_test(NAME install.packages COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/packages.sh ${PROJECT_BINARY_DIR})
+add_dependencies(install_test product)
+add_test(NAME install.demo COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/demo.sh ${PROJECT_BINARY_DIR})
 add_test(NAME install.architectures COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/architectures.sh)
 
 # The user's project compiles longhaul again. A build type that has no flags, and fewer files, make that quick.

@@ -29,12 +29,7 @@ quietly cmake -S source -B consumer -G Ninja "-DCMAKE_PREFIX_PATH=$scratch/prefi
 build_and_run prefix
 parent_settings >settings
 
-# A repository of the sources as they are now, committed or not.
-quietly git init --bare --initial-branch main longhaul.git
-git=(git -C "$source_folder" "--git-dir=$scratch/longhaul.git" --work-tree=. -c user.name=test -c user.email=test@localhost)
-quietly "${git[@]}" add CMakeLists.txt LICENSE cmake include src tests examples
-quietly "${git[@]}" commit --no-gpg-sign --no-verify --message sources
-
+commit_sources
 fetched=$scratch/consumer/_deps/longhaul
 quietly cmake consumer "-DLONGHAUL_GIT_URL=file://$scratch/longhaul.git"
 parent_settings | diff settings - || fail "longhaul changed its parent's settings"

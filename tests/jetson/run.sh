@@ -1,7 +1,9 @@
 #!/usr/bin/env bash
-# Runs the tarball of scripts/package-jetson under qemu-user, with an old glibc and with a new one.
+# Runs the tarball of scripts/package-jetson under qemu-user, with an old glibc and with a new one, and then its wheel.
 # shellcheck source=scripts/setup.sh
 source "$(dirname "$0")/../../scripts/setup.sh"
+# shellcheck source=scripts/packaging.sh
+source scripts/packaging.sh
 # shellcheck source=tests/install/story.sh
 source tests/install/story.sh
 
@@ -49,3 +51,11 @@ for root in "$aarch64_tools/aarch64-conda-linux-gnu/sysroot" "$aarch64_tools/new
   done
   check_doctor_and_watchdog
 done
+
+say "The wheel"
+install_python_tools
+wheel=("$packages"/longhaul-*-py3-none-manylinux_2_28_aarch64.whl)
+check_wheel "${wheel[0]}" aarch64
+quietly "$python_tools/bin/pip" install --no-index --platform manylinux_2_28_aarch64 --only-binary :all: \
+  --target "$scratch/site" "${wheel[0]}"
+watchdog_story "$scratch/site/longhaul/bin/longhaul" "$scratch/sqrt_sum"

@@ -1,6 +1,7 @@
 import json
 import re
 import subprocess
+import zipfile
 from xml.etree import ElementTree
 
 from programs import ROUNDS, WATCHED, import_library, result
@@ -21,6 +22,20 @@ class Package(WineTest):
             )
             self.assertIn("kernel32.dll", needed)
             self.assertLessEqual(set(needed), {"kernel32.dll", "advapi32.dll", "msvcrt.dll"}, path)
+
+    def test_the_wheel_holds_the_same_tree_and_runs_the_demo(self):
+        (wheel,) = (ROOT / "build/packages").glob("longhaul-*-py3-none-win_amd64.whl")
+        self.assertLess(wheel.stat().st_size, 15_000_000)
+        with zipfile.ZipFile(wheel) as contents:
+            contents.extractall(self.folder)
+        package = self.folder / "longhaul"
+        self.assertTrue((package / "__main__.py").is_file())
+        for path in filter(lambda path: path.is_file(), TREE.rglob("*")):
+            self.assertTrue((package / path.relative_to(TREE)).is_file(), path)
+        shown = self.wine(package / "bin/longhaul.exe", "demo", "--device", "cpu").stdout
+        self.assertRegex(
+            shown, r"(?s)CUDA_ERROR_LAUNCH_TIMEOUT.*That was \d\d+ launches.*The answer is the same"
+        )
 
     def test_rewrite_and_inspect(self):
         ptx = "".join(json.loads(text) for text in re.findall(r'".*"', (HERE / "mix_ptx.h").read_text()))
