@@ -18,7 +18,7 @@ jobs:
     timeout-minutes: 120
     container:
       image: debian:12
-      # Tests of signals need orphans to be reaped. The sanitizers and checkpoints turn address randomisation off.
+      # Tests of signals need orphans to be reaped. Checkpoints turn address randomisation off, and use Landlock.
       options: --init --security-opt seccomp=unconfined
     steps:
       - name: Install git, and micromamba for the tools of older CUDA toolkits

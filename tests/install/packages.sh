@@ -18,6 +18,9 @@ check_tree() {
   # Through a link, as when someone puts longhaul on their PATH.
   ln -sf "$2" "$scratch/longhaul"
   LD_DEBUG=libs LD_DEBUG_OUTPUT=$scratch/loader watchdog_story "$scratch/longhaul" "$scratch/sqrt_sum"
+  # Only a run that saves checkpoints loads the shim, which replaces functions of the C library.
+  quietly "$2" run --device cpu --checkpoint "$(mktemp -d -p "$scratch")" -- "$scratch/sqrt_sum" 0.0005
+  diff "$scratch/whole" "$scratch/out" || fail "--checkpoint changed the result"
   grep -q 'calling init: .*libcuda\.so' "$scratch"/loader.* || fail "the loader's log shows no CPU device"
   if grep -F "$build/" "$scratch"/loader.*; then fail "the installed tree looked in the build folder"; fi
 }
