@@ -1,6 +1,6 @@
 longhaul_library(rewrite longhaul_ptx longhaul_slicing)
 # A folder includes only those before it in this list. The top folder may include them all.
-longhaul_add_sources(longhaul_rewrite ir analysis bounds prepare frame safepoints warps convergence resume exits)
+longhaul_add_sources(longhaul_rewrite ir analysis bounds cost prepare frame safepoints warps convergence resume exits)
 
 include(source_digest.cmake)
 longhaul_digested_sources(digested ${PROJECT_SOURCE_DIR}/src CONFIGURE_DEPENDS)

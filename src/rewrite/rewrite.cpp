@@ -14,6 +14,7 @@
 #include "rewrite/convergence/nested_loops.h"
 #include "rewrite/convergence/settle.h"
 #include "rewrite/convergence/wait_failure.h"
+#include "rewrite/cost/derive.h"
 #include "rewrite/describe.h"
 #include "rewrite/exits/private_exits.h"
 #include "rewrite/finish.h"
@@ -45,6 +46,10 @@ namespace {
 // A frame of the software stack holds PTX registers, of which there are more than the hardware's. So the
 // stack gets this many times the program's limit.
 constexpr std::uint32_t kStackAllowance = 2;
+
+bool is_debug_build(const ptx::Module& module) {
+  return std::ranges::count(module.target_options, "debug") > 0;
+}
 
 OrRefusal<void> check_parameter_space(const ptx::Module& module, const Function& kernel) {
   const std::uint32_t limit = module.version >= 81 && module.sm() >= 70 ? 32764 : 4352;
@@ -97,7 +102,7 @@ OrRefusal<RewrittenKernel> rewrite_kernel(const ptx::Module& original, std::stri
   Manifest manifest = describe_original(module);
   const Origins origins(module);
   // ptxas fuses nothing in a debug build, but the companion is never built as one.
-  const bool fuses = options.fuse_multiply_add && std::ranges::count(original.target_options, "debug") == 0;
+  const bool fuses = options.fuse_multiply_add && !is_debug_build(original);
   passes.expect(Form::AsWritten);
   passes.run_if(!fuses, "forbid_fusion", forbid_fusion, module);
   passes.expect(Form::Normal);
@@ -206,6 +211,13 @@ bool has_bounded_threads(const ptx::Module& module, std::string_view kernel) {
   normalise_functions(extracted);
   const std::optional<std::uint64_t> cost = CallPlan(extracted, kPollBudget).of(std::string(kernel)).cost;
   return cost && *cost <= kLongestUnpolled;
+}
+
+std::optional<CostFormula> cost_formula(const ptx::Module& module, std::string_view kernel) {
+  ptx::Module extracted = extract_kernel(module, kernel);
+  if (is_debug_build(module) || !check_supported(extracted, module)) return std::nullopt;
+  normalise_functions(extracted);
+  return derive_cost(extracted);
 }
 
 }  // namespace longhaul::rewrite

@@ -2,11 +2,13 @@
 // suspend and resume. rewrite.cpp lists the passes, and docs/slicing.md explains the design.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "ptx/ir.h"
+#include "rewrite/cost/formula.h"
 #include "rewrite/ir/contract.h"
 #include "rewrite/ir/pass_output.h"
 #include "rewrite/options.h"
@@ -29,5 +31,9 @@ std::vector<std::string> pass_names();
 // Returns true if the kernel has no unbounded loop, so that a launch is short whenever its grid is small. It
 // also works on kernels that cannot be sliced.
 bool has_bounded_threads(const ptx::Module& module, std::string_view kernel);
+
+// Returns the bound on the work of the kernel's threads (cost/formula.h). Returns nothing for a kernel that
+// uses a feature which longhaul does not support, and for a debug build, whose code is many times slower.
+std::optional<CostFormula> cost_formula(const ptx::Module& module, std::string_view kernel);
 
 }  // namespace longhaul::rewrite

@@ -18,7 +18,8 @@ TEST(Intervals, HoldWhatTheInterpreterComputes) {
   std::vector<std::string> texts = {"not.b32 %x, %i;", "neg.s32 %x, %i;", "cvt.s32.s8 %x, %i;",
                                     "cvt.u32.u16 %x, %i;"};
   for (const char* name : {"add.s32", "sub.u32", "mul.lo.s32", "and.b32", "or.b32", "shl.b32", "shr.s32",
-                           "shr.u32", "min.s32", "min.u32", "max.s32", "max.u32", "rem.s32", "rem.u32"})
+                           "shr.u32", "min.s32", "min.u32", "max.s32", "max.u32", "rem.s32", "rem.u32",
+                           "div.s32", "div.u32", "xor.b32", "mul.hi.s32", "mul.hi.u32"})
     texts.push_back(fmt::format("{} %x, %i, %j;", name));
   for (const char* relation : {"eq", "ne", "lt", "le", "gt", "ge"}) {
     for (const char* type : {"s32", "u32"})

@@ -10,9 +10,6 @@
 namespace longhaul::rewrite {
 namespace {
 
-// A range that exceeds this magnitude becomes unknown, so that adding two ranges cannot overflow.
-constexpr std::int64_t kLargestBound = std::int64_t{1} << 61;
-
 Range bounded(std::int64_t least, std::int64_t most) {
   return least < -kLargestBound || most > kLargestBound ? Range() : Interval{least, most};
 }
@@ -68,14 +65,31 @@ IntervalOperation::IntervalOperation(const Instruction& instruction) {
     std::size_t inputs;
   };
   static constexpr auto kRows = std::to_array<Row>({
-      {"mov", "", Kind::Move, 1},          {"add", "", Kind::Add, 2},        {"sub", "", Kind::Subtract, 2},
-      {"and", "", Kind::And, 2},           {"or", "", Kind::Or, 2},          {"not", "", Kind::Not, 1},
-      {"neg", "", Kind::Negate, 1},        {"shl", "", Kind::ShiftLeft, 2},  {"shr", "", Kind::ShiftRight, 2},
-      {"min", "", Kind::Least, 2},         {"max", "", Kind::Most, 2},       {"rem", "", Kind::Remainder, 2},
-      {"selp", "", Kind::Select, 3},       {"mul", "lo", Kind::Multiply, 2}, {"mul", "wide", Kind::Widen, 2},
-      {"mad", "lo", Kind::MultiplyAdd, 3}, {"setp", "eq", Kind::Equal, 2},   {"setp", "ne", Kind::Unequal, 2},
-      {"setp", "lt", Kind::Less, 2},       {"setp", "ge", Kind::AtLeast, 2}, {"setp", "gt", Kind::Greater, 2},
+      {"mov", "", Kind::Move, 1},
+      {"add", "", Kind::Add, 2},
+      {"sub", "", Kind::Subtract, 2},
+      {"and", "", Kind::And, 2},
+      {"or", "", Kind::Or, 2},
+      {"not", "", Kind::Not, 1},
+      {"neg", "", Kind::Negate, 1},
+      {"shl", "", Kind::ShiftLeft, 2},
+      {"shr", "", Kind::ShiftRight, 2},
+      {"min", "", Kind::Least, 2},
+      {"max", "", Kind::Most, 2},
+      {"rem", "", Kind::Remainder, 2},
+      {"selp", "", Kind::Select, 3},
+      {"mul", "lo", Kind::Multiply, 2},
+      {"mul", "wide", Kind::Widen, 2},
+      {"mad", "lo", Kind::MultiplyAdd, 3},
+      {"setp", "eq", Kind::Equal, 2},
+      {"setp", "ne", Kind::Unequal, 2},
+      {"setp", "lt", Kind::Less, 2},
+      {"setp", "ge", Kind::AtLeast, 2},
+      {"setp", "gt", Kind::Greater, 2},
       {"setp", "le", Kind::AtMost, 2},
+      {"xor", "", Kind::Xor, 2},
+      {"div", "", Kind::Divide, 2},
+      {"mul", "hi", Kind::MultiplyHigh, 2},
   });
   const std::vector<std::string>& modifiers = instruction.modifiers;
   const Type type = ptx::type_of(instruction).value_or(Type::F32);
@@ -126,7 +140,18 @@ Range IntervalOperation::on_numbers(const Interval& a, const Interval& b) const 
     case Kind::And:
       if (exact || type_ == Type::Pred) return Interval{a.least & b.least, a.most & b.most};
       return a.least >= 0 && b.least >= 0 ? Interval{0, std::min(a.most, b.most)} : Range();
+    case Kind::Xor:
+      return exact ? Interval{a.least ^ b.least, a.least ^ b.least} : Range();
+    case Kind::MultiplyHigh: {
+      if (ptx::size_of(type_) != 4) return {};
+      const Range product = product_of(a, b);
+      return product ? Interval{product->least >> 32, product->most >> 32} : product;
+    }
+    case Kind::Divide:
+      if (b.least <= 0) return {};
+      return Interval{a.least / (a.least < 0 ? b.least : b.most), a.most / (a.most < 0 ? b.most : b.least)};
     case Kind::Remainder:
+      if (exact && a.least >= 0 && b.least > 0) return Interval{a.least % b.least, a.least % b.least};
       return b.least > 0 ? Interval{a.least < 0 ? 1 - b.most : 0, b.most - 1} : Range();
     case Kind::Widen:
       return product_of(a, b);
@@ -171,7 +196,8 @@ Range IntervalOperation::operator()(const Inputs& in) const {
     case Kind::MultiplyAdd:
       return sum_of(product_of(in[0], in[1]), in[2]);
     case Kind::Select:
-      return either(in[0], in[1]);
+      if (in[2] == Interval{0, 0}) return in[1];
+      return in[2] == Interval{1, 1} ? in[0] : either(in[0], in[1]);
     case Kind::ShiftLeft:
     case Kind::ShiftRight: {
       const Range by = read_as(in[1], Type::U32);

@@ -19,6 +19,9 @@ struct Interval {
   bool operator==(const Interval&) const = default;
 };
 
+// A range that exceeds this magnitude becomes unknown, so that adding two ranges cannot overflow.
+constexpr std::int64_t kLargestBound = std::int64_t{1} << 61;
+
 // A Range is empty if the register could hold anything.
 using Range = std::optional<Interval>;
 
@@ -36,6 +39,7 @@ class IntervalOperation {
   static constexpr std::size_t kMostInputs = 3;
   using Inputs = std::array<Range, kMostInputs>;
 
+  IntervalOperation() = default;
   // The instruction's guard is ignored. An instruction that is not understood has no inputs, and its result
   // may be anything.
   explicit IntervalOperation(const Instruction& instruction);
@@ -51,7 +55,7 @@ class IntervalOperation {
   // clang-format off
   enum class Kind : std::uint8_t {
     Unknown, Load, Move, Convert, Not, Negate, Add, Subtract, Multiply, Widen, MultiplyAdd, ShiftLeft, ShiftRight,
-    And, Or, Least, Most, Remainder, Select,
+    MultiplyHigh, And, Or, Xor, Least, Most, Divide, Remainder, Select,
     Equal, Unequal, Less, AtLeast, Greater, AtMost,  // These form pairs that negate each other.
   };
   // clang-format on

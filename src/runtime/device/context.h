@@ -21,6 +21,8 @@ struct DeviceLimits {
   std::uint32_t multiprocessors = 0;
   std::uint32_t threads_per_multiprocessor = 0;
   std::uint32_t registers_per_multiprocessor = 0;
+  std::uint32_t clock_khz = 0;
+  std::uint32_t fp64_ratio = 0;  // FP64 arithmetic is this many times slower than FP32.
   std::array<std::uint32_t, 3> grid{};
   std::array<std::uint32_t, 3> block{};
 };

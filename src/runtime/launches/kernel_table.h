@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include "runtime/kernels/launch_cost.h"
 #include "runtime/kernels/original_kernel.h"
 #include "runtime/slicers/blocks/gated_copies.h"
 #include "runtime/slicers/threads/companion_cache.h"
@@ -32,13 +33,16 @@ struct Kernel {
   Kernel(KernelServices& services, std::shared_ptr<Context> context, CUfunction handle,
          std::shared_ptr<const Identity> identity, bool stress)
       : original(services, std::move(context), handle, std::move(identity)),
+        cost(original),
         companions(original, services.checkpoints, stress),
         gated(original) {}
 
   OriginalKernel original;
+  LaunchCost cost;
   CompanionCache companions;
   GatedCopies gated;
   Cached<SmallLaunches> small_launches;  // The original's lock guards it.
+  bool may_gate_short_blocks = true;     // That lock guards this too. It is cleared once gating has failed.
   std::atomic<bool> was_launched = false;
 };
 

@@ -105,7 +105,9 @@ CUresult Launcher::launch_kernel(const std::shared_ptr<Kernel>& kernel, const La
     if (chosen.facts || !launch.can_be_held())
       return launch_unsliced(kernel, chosen, launch, stream, original);
     terms.may_run_whole = false;
-    chosen = route(*kernel, launch, terms);
+    Route as_job = route(*kernel, launch, terms);
+    if (!as_job.is_sliced()) return launch_unsliced(kernel, chosen, launch, stream, original);
+    chosen = std::move(as_job);
     if (chosen.awaits_load()) chosen.method = Method::Whole;
   }
   if (chosen.is_forbidden) return refuse(*chosen.stats, terms);
@@ -222,6 +224,7 @@ CUresult Launcher::fall_back(OriginalKernel& kernel, const LaunchTerms& terms, S
 void Launcher::name_long_block(run_folder::KernelStats& stats, const slicing::Reason& why,
                                const LaunchTerms& terms) {
   stats.count_long_block();
+  stats.distrust_bound();
   const std::string what =
       fmt::format("a block of {} has run for more than {}, and only its grid can be cut: {}. To fix: {}",
                   short_name(stats.symbol()), format_duration(terms.slicing.length), why.reason, why.cure);

@@ -6,6 +6,7 @@
 #include <optional>
 #include <utility>
 
+#include "base/log.h"
 #include "image/closed_libraries.h"
 
 namespace longhaul::runtime {
@@ -14,6 +15,11 @@ namespace {
 // One wave of blocks of a kernel with no safepoint takes at most this long. That is several times what
 // rewrite::kLongestUnpolled takes on a full GPU.
 constexpr Duration kLongestBoundedWave = std::chrono::milliseconds(3);
+
+// This explains a block that outlasts its slice although its cost said otherwise.
+constexpr slicing::Reason kBlocksSeemedShort = {
+    .reason = "its blocks seemed short, so its threads were not made able to suspend",
+    .cure = "nothing, since its later launches will suspend their threads"};
 
 Route unsliced(OriginalKernel& kernel, const slicing::Reason& why) {
   return {.method = Method::Unsliced, .stats = &kernel.stats(&why)};
@@ -55,8 +61,8 @@ std::optional<Route> remembered_route(Kernel& kernel, const Launch& launch, cons
   return route_of(*small);
 }
 
-// Makes the choice for one launch, under the kernel's lock. It tries `threads` first, since only that method
-// bounds a long block.
+// Makes the choice for one launch, under the kernel's lock. It tries what the launch's cost allows, and then
+// `threads`, since only that method bounds a long block.
 class Choice {
  public:
   // `may_gate` allows the `blocks` method.
@@ -75,6 +81,7 @@ class Choice {
     if ((launch_.cluster && slicing::volume_of(*launch_.cluster) != 1) ||
         original_.attributes().needs_clusters)
       return by_blocks(slicing::reasons::kCluster, false);
+    if (auto cheap = is_saved ? std::nullopt : by_cost()) return std::move(*cheap);
     const slicing::OrRefusal<RewrittenPtx>& plain = kernel_.companions.plain_form(is_saved);
     if (plain)
       return with_wave(
@@ -111,6 +118,55 @@ class Choice {
           slicing::reasons::kDriverError.because(resident.error().message).value());
     if (*resident == 0 || (launch_.cooperative && launch_.block_count() > *resident)) return {};
     return choose(*resident);
+  }
+
+  // Returns a route that needs no rewrite, if the launch or each of its blocks is provably short.
+  std::optional<Route> by_cost() {
+    if (terms_.slicing.mode != run_folder::Slicing::Mode::Timed || original_.is_relocated())
+      return std::nullopt;
+    const std::optional<rewrite::Work>& work = kernel_.cost.work(launch_);
+    if (!work || !original_.stats(nullptr).is_bound_trusted()) return std::nullopt;
+    const std::uint32_t resident = original_.resident_blocks(launch_).value_or(0);
+    if (resident == 0 || (launch_.cooperative && launch_.block_count() > resident)) return std::nullopt;
+    const Duration length = terms_.slicing.length;
+    const auto is_within = [&](Duration limit, std::uint64_t blocks) {
+      const rewrite::TimeBound time = kernel_.cost.time(*work, launch_, blocks, resident);
+      return time.usual <= limit && time.over_bus <= slicing::kUngatedMargin * length;
+    };
+    if (terms_.may_run_whole && is_within(length, launch_.block_count()))
+      return Route{.method = Method::Whole, .stats = &original_.stats(nullptr)};
+    // A few waves of a kernel that needs no safepoint run whole too, which by_threads() finds out.
+    if (terms_.may_run_whole && original_.is_provably_short(launch_)) return std::nullopt;
+    // The last wave of a slice may start just before its end.
+    if (is_within(slicing::longest_allowed(length) - length,
+                  std::min<std::uint64_t>(resident, launch_.block_count())))
+      return gate_short_blocks(resident);
+    return std::nullopt;
+  }
+
+  // Returns nothing if no gated copy can run the launch now, since a companion can take its place.
+  std::optional<Route> gate_short_blocks(std::uint32_t resident) {
+    if (!may_gate_ || launch_.cooperative || launch_.cluster || !kernel_.may_gate_short_blocks)
+      return std::nullopt;
+    const auto& facts = kernel_.gated.facts();
+    if (!facts || !*facts) return std::nullopt;
+    const slicing::GridShape shape = {.grid = launch_.grid,
+                                      .block = launch_.block,
+                                      .resident_blocks = resident,
+                                      .wave_time = (*facts)->wave_time};
+    auto gated = kernel_.gated.prepare(launch_, shape, terms_.slicing.length, [this] { return may_load(); });
+    loading_.reset();
+    if (!gated) {
+      log_debug("{}: its blocks are short, but cannot be gated: {}", original_.identity()->name,
+                gated.error().reason);
+      kernel_.may_gate_short_blocks = is_passing(gated.error().code);
+    }
+    if (!gated || !gated->copy) return std::nullopt;
+    return Route{.method = Method::Blocks,
+                 .stats = &original_.stats(nullptr),
+                 .facts = &**facts,
+                 .why_not_threads = kBlocksSeemedShort,
+                 .blocks = std::move(*gated)};
   }
 
   Route by_threads(const slicing::Manifest& plain, std::uint32_t resident, bool is_saved) {

@@ -15,7 +15,7 @@
 namespace longhaul::runtime {
 namespace {
 
-// A cache entry is a list of fields. The first says which kind of entry it is.
+// The cache entry of a rewrite is a list of fields. The first says which kind of entry it is.
 constexpr std::string_view kRefusedEntry = "refused";  // The code, the reason and the cure follow.
 constexpr std::string_view kKernelEntry = "kernel";    // The manifest and the rewritten PTX follow.
 
@@ -52,19 +52,19 @@ bool ModulePtx::is_ambiguous(std::string_view name) const {
 }
 
 template <class Make>
-std::vector<std::string> ModulePtx::cached(std::string_view kind, std::string_view kernel,
-                                           std::string_view variant, const Make& make) {
+std::string ModulePtx::cached(std::string_view kind, std::string_view kernel, std::string_view variant,
+                              const Make& make) {
   const ContentHash key = hash_parts({version(), kind, variant, digest_, kernel});
-  if (const auto entry = cache_.get(key)) {
+  if (auto entry = cache_.get(key)) {
     log_debug("{}: {} found in the cache", kernel, kind);
-    return run_folder::split_fields(*entry);
+    return std::move(*entry);
   }
   bool lasting = true;
-  const std::string entry = make(lasting);
+  std::string entry = make(lasting);
   log_debug("{}: {} made afresh", kernel, kind);
-  if (!lasting) return run_folder::split_fields(entry);
+  if (!lasting) return entry;
   if (const auto stored = cache_.put(key, entry); !stored) log_debug("{}", stored.error().message);
-  return run_folder::split_fields(entry);
+  return entry;
 }
 
 const Result<ptx::Module>& ModulePtx::parsed() {
@@ -123,7 +123,7 @@ slicing::OrRefusal<RewrittenPtx> ModulePtx::rewritten(const std::string& kernel,
   if (is_ambiguous(kernel)) return slicing::reasons::kAmbiguousName.because(kernel);
   const std::string variant = fmt::format("{} {} O{}", rewrite::fingerprint(options), compiler,
                                           jit_options_.optimization_level.value_or(4));
-  auto entry = cached("rewrite", kernel, variant, [&](bool& lasting) {
+  const std::string fields = cached("rewrite", kernel, variant, [&](bool& lasting) {
     // The assembler may fail for a temporary reason, such as a lack of memory, so that result is not cached.
     if (options.assemble) {
       options.assemble = [&lasting, assemble = std::move(options.assemble)](const std::string& text) {
@@ -137,28 +137,42 @@ slicing::OrRefusal<RewrittenPtx> ModulePtx::rewritten(const std::string& kernel,
     return run_folder::join_fields(
         {kKernelEntry, slicing::to_json(result->manifest), ptx::print(result->module)});
   });
+  std::vector<std::string> entry = run_folder::split_fields(fields);
   if (entry.size() != 3 || entry[0] != kKernelEntry) return refusal_in(entry);
   auto manifest = slicing::manifest_from_json(entry[1]);
   if (!manifest) return slicing::reasons::kUnreadablePtx.because(manifest.error().message);
   return RewrittenPtx{std::move(entry[2]), std::move(*manifest)};
 }
 
+const ptx::Module* ModulePtx::module_of(const std::string& kernel) {
+  const auto& module = parsed();
+  const ptx::Function* function = module ? module->function(kernel) : nullptr;
+  const bool is_there = function && function->is_kernel && function->is_defined();
+  return is_there && !is_ambiguous(kernel) && check_kernel(kernel) ? &*module : nullptr;
+}
+
 bool ModulePtx::has_bounded_threads(const std::string& kernel) {
-  const auto entry = cached("loop bound", kernel, rewrite::fingerprint({}), [&](bool& /*lasting*/) {
-    const auto& module = parsed();
-    const ptx::Function* function = module ? module->function(kernel) : nullptr;
-    const bool bounded = function && function->is_defined() && check_kernel(kernel) &&
-                         rewrite::has_bounded_threads(*module, kernel);
-    return run_folder::join_fields({bounded ? "bounded" : "unbounded"});
-  });
-  return !is_ambiguous(kernel) && !entry.empty() && entry[0] == "bounded";
+  const auto make = [&](bool& /*lasting*/) {
+    const ptx::Module* module = module_of(kernel);
+    return module && rewrite::has_bounded_threads(*module, kernel) ? "yes" : "no";
+  };
+  return !is_ambiguous(kernel) && cached("loop bound", kernel, rewrite::fingerprint({}), make) == "yes";
+}
+
+std::optional<rewrite::CostFormula> ModulePtx::cost_formula(const std::string& kernel) {
+  // Code that ptxas has not optimised is many times slower than the formula allows for.
+  if (is_ambiguous(kernel) || jit_options_.optimization_level == 0) return std::nullopt;
+  const auto make = [&](bool& /*lasting*/) {
+    const ptx::Module* module = module_of(kernel);
+    const auto formula = module ? rewrite::cost_formula(*module, kernel) : std::nullopt;
+    return formula ? formula->to_bytes() : "none";
+  };
+  return rewrite::CostFormula::from_bytes(cached("cost", kernel, rewrite::fingerprint({}), make));
 }
 
 std::optional<bool> ModulePtx::may_spin(const std::string& kernel) {
-  const auto& module = parsed();
-  const ptx::Function* function = module ? module->function(kernel) : nullptr;
-  if (!function || !function->is_defined() || is_ambiguous(kernel) || !check_kernel(kernel))
-    return std::nullopt;
+  const ptx::Module* module = module_of(kernel);
+  if (!module) return std::nullopt;
   bool spins = false;
   for (const ptx::Function& reached : rewrite::extract_kernel(*module, kernel).functions) {
     if (reached.unreadable) return std::nullopt;

@@ -54,16 +54,21 @@ class ModulePtx {
                                              std::string_view compiler = {});
   // Returns whether every thread of the kernel provably ends after a bounded amount of work.
   bool has_bounded_threads(const std::string& kernel);
+  // Returns the bound on the work of the kernel's threads, if it has one.
+  std::optional<rewrite::CostFormula> cost_formula(const std::string& kernel);
   // Returns whether the kernel has an instruction that can wait for another kernel or the host, or nothing if
   // its PTX cannot be read.
   std::optional<bool> may_spin(const std::string& kernel);
 
  private:
-  // Returns the fields of a cache entry, and calls `make(lasting)` if there is none. If `make` sets `lasting`
+  // Returns a cache entry, and calls `make(lasting)` if there is none. If `make` sets `lasting`
   // to false, its result is not stored.
   template <class Make>
-  std::vector<std::string> cached(std::string_view kind, std::string_view kernel, std::string_view variant,
-                                  const Make& make);
+  std::string cached(std::string_view kind, std::string_view kernel, std::string_view variant,
+                     const Make& make);
+
+  // Returns the parsed module, or null if it cannot tell what the kernel does.
+  const ptx::Module* module_of(const std::string& kernel);
 
   image::SelectedPtx selected_;
   JitOptions jit_options_;

@@ -1,0 +1,44 @@
+#include "runtime/kernels/launch_cost.h"
+
+#include <utility>
+
+#include "base/log.h"
+
+namespace longhaul::runtime {
+namespace {
+
+rewrite::DeviceSpeed speed_of(const Context& context) {
+  const DeviceLimits& limits = context.limits;
+  if (context.compiler.empty()) return rewrite::DeviceSpeed::of_interpreter(limits.multiprocessors);
+  return rewrite::DeviceSpeed::of_gpu(limits.multiprocessors, limits.clock_khz, limits.fp64_ratio);
+}
+
+}  // namespace
+
+LaunchCost::LaunchCost(OriginalKernel& original)
+    : original_(original), speed_(speed_of(*original.context())) {}
+
+const std::optional<rewrite::CostFormula>& LaunchCost::formula() {
+  if (std::exchange(has_read_formula_, true)) return formula_;
+  const auto step = original_.preparing();
+  if (const auto ptx = original_.module_ptx()) formula_ = (*ptx)->cost_formula(original_.identity()->name);
+  return formula_;
+}
+
+const std::optional<rewrite::Work>& LaunchCost::work(const Launch& launch) {
+  const std::optional<rewrite::CostFormula>& known = formula();
+  const auto buffer = known ? launch.pack_arguments(known->parameters) : std::nullopt;
+  if (!known || !buffer) {
+    last_inputs_.reset();
+    return last_work_ = std::nullopt;
+  }
+  rewrite::CostFormula::Inputs inputs = {launch.grid, launch.block, known->arguments_in(*buffer)};
+  if (inputs == last_inputs_) return last_work_;
+  last_work_ = known->evaluate(inputs);
+  last_inputs_ = std::move(inputs);
+  log_debug("{}: a thread of this launch runs {} instructions", original_.identity()->name,
+            last_work_ ? fmt::format("at most {:.0f} weighted", last_work_->total()) : "any number of");
+  return last_work_;
+}
+
+}  // namespace longhaul::runtime

@@ -1,0 +1,39 @@
+// Bounds the time of a kernel's launches from their arguments, before they run (rewrite/cost/formula.h).
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "rewrite/cost/formula.h"
+#include "runtime/kernels/original_kernel.h"
+
+namespace longhaul::runtime {
+
+// The caller must hold the original's lock.
+class LaunchCost {
+ public:
+  // `original` must outlive this object.
+  explicit LaunchCost(OriginalKernel& original);
+
+  // Returns work that no thread of the launch exceeds, or nothing if there is no bound. The result is valid
+  // until the next call. The kernel's module must be known.
+  const std::optional<rewrite::Work>& work(const Launch& launch);
+  // Bounds the time of this many of the launch's blocks, if each thread does `work`.
+  rewrite::TimeBound time(const rewrite::Work& work, const Launch& launch, std::uint64_t blocks,
+                          std::uint32_t resident_blocks) const {
+    return rewrite::TimeBound::of(work, blocks, launch.threads_per_block(), resident_blocks, speed_);
+  }
+
+ private:
+  const std::optional<rewrite::CostFormula>& formula();
+
+  OriginalKernel& original_;
+  rewrite::DeviceSpeed speed_;
+  bool has_read_formula_ = false;
+  std::optional<rewrite::CostFormula> formula_;
+  // Most launches repeat the one before in all that the formula reads.
+  std::optional<rewrite::CostFormula::Inputs> last_inputs_;
+  std::optional<rewrite::Work> last_work_;
+};
+
+}  // namespace longhaul::runtime
