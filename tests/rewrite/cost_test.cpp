@@ -80,8 +80,8 @@ TEST(Cost, AGridStrideLoopDependsOnTheGrid) {
   EXPECT_EQ(ticks(widened, {}, 1LL << 31), -1);
 }
 
-TEST(Cost, AnUnrolledLoopCountsOnlyThePartsThatRun) {
-  const std::string loop = R"(
+// This is how nvcc unrolls a loop of %r0 iterations.
+constexpr const char* kUnrolled = R"(
     setp.lt.s32 %p, %r0, 1; @%p bra End;
     and.b32 %j, %r0, 3; add.s32 %n, %r0, -1; setp.lt.u32 %p, %n, 3; @%p bra Rest;
     sub.s32 %i, %r0, %j;
@@ -89,8 +89,11 @@ TEST(Cost, AnUnrolledLoopCountsOnlyThePartsThatRun) {
     Rest: setp.eq.s32 %p, %j, 0; @%p bra End;
     One: TICK add.s32 %j, %j, -1; setp.ne.s32 %p, %j, 0; @%p bra One;
     End:)";
-  for (const int count : {0, 1, 3, 4, 1001}) EXPECT_EQ(ticks(loop, {count}), count);
-  EXPECT_EQ(ticks(loop, {-7}), 0);
+
+TEST(Cost, AnUnrolledLoopCountsOnlyThePartsThatRun) {
+  for (const int count : {0, 1, 3, 4, 1001}) EXPECT_EQ(ticks(kUnrolled, {count}), count);
+  EXPECT_EQ(ticks(kUnrolled, {-7}), 0);
+  EXPECT_EQ(ticks(std::string("mov.u32 %r0, %r4;") + kUnrolled), 63);
 }
 
 TEST(Cost, ALoopThatMissesItsLimitHasNoBound) {
@@ -248,8 +251,24 @@ class LoopWriter {
     return text + end + ":\n";
   }
 
+  // Writes a loop as nvcc unrolls it, or as it would with a mistake.
+  std::string unrolled_loop() {
+    const std::string count = known();
+    const std::string left = fresh();
+    const std::string top = label();
+    const std::string end = label();
+    std::string text = fmt::format("and.b32 {}, {}, {};", left, count, pick({"3", "3", "1", "-4", "6"}));
+    if (random_.percent(80)) text += fmt::format("setp.lt.s32 %p, {}, 1; @%p bra {};", count, end);
+    text += fmt::format("add.s32 %n, {}, {};", count, pick({"-1", "-1", "0", "1"}));
+    text += fmt::format("setp.lt.u32 %p, %n, {}; @%p bra {};", pick({"3", "3", "2"}), end);
+    if (random_.percent(70)) text += fmt::format("sub.s32 {0}, {1}, {0};", left, count);
+    text += fmt::format("{0}: TICK add.s32 {1}, {1}, {2};", top, left, pick({"-4", "-4", "-2", "-3"}));
+    return text + fmt::format("setp.ne.s32 %p, {}, 0; @%p bra {};\n{}:\n", left, top, end);
+  }
+
   std::string statement(int depth) {
     if (depth >= 3 || random_.percent(30)) return computation();
+    if (random_.percent(15)) return unrolled_loop();
     return random_.percent(25) ? condition(depth) : loop(depth);
   }
 

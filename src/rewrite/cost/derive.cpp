@@ -1,6 +1,7 @@
 #include "rewrite/cost/derive.h"
 
 #include <algorithm>
+#include <iterator>
 #include <utility>
 
 #include "ptx/instructions.h"
@@ -155,6 +156,9 @@ class FunctionWalk {
         });
       }
     }
+    std::ranges::copy_if(state, std::back_inserter(opened.terms.narrowed), [&](TermId term) {
+      return term != kNone && graph_[term].kind == Term::Kind::Narrowed;
+    });
     opened.terms.first = graph_.size();
     for (std::uint32_t place = 0; place < state.size(); ++place) {
       if (!is_written[place] || state[place] == kNone) continue;

@@ -35,7 +35,8 @@ Range passes_while_unequal(const Term& test, const Interval& step, const TermInp
   const std::int64_t stride = std::abs(step.least);
   const auto passes_over = [&](const Range& difference) {
     const Range way = as_unsigned(step.least > 0 ? difference : negated(difference), test.type);
-    const bool hits = way && (stride == 1 || (way->least == way->most && way->most % stride == 0));
+    const bool hits =
+        way && (stride == 1 || test.is_multiple || (way->least == way->most && way->most % stride == 0));
     return hits ? Interval{0, way->most / stride} : Range();
   };
   const auto& [first, unused, limit, difference] = in;

@@ -50,6 +50,7 @@ struct Term {
   Type counter_type = Type::B32;  // It differs from `type` if the counter is widened for the test.
   Relation relation = Relation::Less;
   bool outcome = false;
+  bool is_multiple = false;  // The step is known to divide the limit minus the first counter.
   std::uint8_t input_count = 0;
   IntervalOperation operation;
   std::array<TermId, 4> inputs = {};

@@ -1,6 +1,7 @@
 #include "rewrite/cost/loop_passes.h"
 
 #include <algorithm>
+#include <bit>
 #include <map>
 #include <optional>
 #include <utility>
@@ -15,6 +16,7 @@ namespace {
 constexpr int kUnrolledIterations = 34;
 constexpr std::size_t kMostUnrolledTerms = 512;
 constexpr std::size_t kMostTestsUnrolled = 4;
+constexpr std::size_t kMostWays = 4;
 
 // Returns the relation that input `side` of a comparison has to the other input, unless that is equality.
 std::optional<Relation> relation_of(std::string_view name, std::size_t side, bool outcome) {
@@ -26,6 +28,13 @@ std::optional<Relation> relation_of(std::string_view name, std::size_t side, boo
   const bool is_strict = (name[1] == 't') == outcome;
   if (is_below) return is_strict ? Relation::Less : Relation::AtMost;
   return is_strict ? Relation::Greater : Relation::AtLeast;
+}
+
+// Only a power of two still divides a sum that has wrapped around.
+bool divides(std::int64_t step, const Sum& sum) {
+  const auto stride = step < 0 ? 0 - static_cast<std::uint64_t>(step) : static_cast<std::uint64_t>(step);
+  return std::has_single_bit(stride) && sum.constant % stride == 0 &&
+         std::ranges::all_of(sum.multiples, [&](const auto& each) { return each.second % stride == 0; });
 }
 
 class LoopSolver {
@@ -43,8 +52,7 @@ class LoopSolver {
     std::optional<TermId> closed;
     for (const Fact& test : loop_.tests) {
       for (const std::size_t side : {0, 1}) {
-        if (const auto found = closed_form(test, side))
-          closed = closed ? graph_.add({.kind = Term::Kind::Fewest}, {*closed, *found}) : *found;
+        if (const auto found = closed_form(test, side)) keep_fewest(closed, *found);
       }
     }
     const TermId passes = closed ? *closed : unrolled();
@@ -102,8 +110,38 @@ class LoopSolver {
     if (step == Sum()) return std::nullopt;
     difference.constant -= first.constant;
     for (const auto& [part, factor] : first.multiples) difference.add(graph_.as_sum(part), 0 - factor);
-    return graph_.add(term, {graph_.of_sum(first, term.counter_type), graph_.of_sum(step, term.counter_type),
-                             fixed, graph_.of_sum(difference, type)});
+    term.is_multiple = step.multiples.empty() && divides(sign_extend(step.constant, type), difference);
+
+    const TermId start = graph_.of_sum(first, term.counter_type);
+    const TermId stride = graph_.of_sum(step, term.counter_type);
+    std::optional<TermId> best;
+    for (const Sum& way : with_known_quotients(difference))
+      keep_fewest(best, graph_.add(term, {start, stride, fixed, graph_.of_sum(way, type)}));
+    return best;
+  }
+
+  // A loop that is unrolled 4 times runs `n >> 2` passes, behind a branch such as `n - 1 >= 3`. This returns
+  // the sum, and the other ways to compute it that use what such branches show.
+  std::vector<Sum> with_known_quotients(const Sum& sum) {
+    std::vector<Sum> ways = {sum};
+    for (const auto& [part, factor] : sum.multiples) {
+      if (!graph_.is_quotient(part)) continue;
+      std::array<TermId, 4> inputs = graph_[part].inputs;
+      const Sum dividend = graph_.as_sum(inputs[0]);
+      for (const TermId known : loop_.narrowed) {
+        const Sum similar = graph_.as_sum(known);
+        if (similar.multiples != dividend.multiples || ways.size() > kMostWays) continue;
+        inputs[0] = graph_.of_sum({dividend.constant - similar.constant, {{known, 1}}}, graph_[part].type);
+        Sum& way = ways.emplace_back(sum);
+        way.multiples.erase(part);
+        way.multiples[graph_.add_like(part, inputs)] = factor;
+      }
+    }
+    return ways;
+  }
+
+  void keep_fewest(std::optional<TermId>& best, TermId passes) {
+    best = best ? graph_.add({.kind = Term::Kind::Fewest}, {*best, passes}) : passes;
   }
 
   TermId unrolled() {

@@ -21,7 +21,8 @@ struct Carried {
 struct LoopTerms {
   TermId first = 0;  // A term that does not vary since this one is the same in every iteration.
   std::vector<Carried> carried;
-  std::vector<Fact> tests;  // All of these hold in an iteration that is followed by another.
+  std::vector<TermId> narrowed;  // The branches that lead to the loop have narrowed these terms.
+  std::vector<Fact> tests;       // All of these hold in an iteration that is followed by another.
 };
 
 // Returns a bound on the number of iterations, and resolves the carried values that it can. Solve an outer

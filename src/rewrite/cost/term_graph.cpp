@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 
 #include "ptx/instructions.h"
 #include "rewrite/analysis/simple_loop.h"
@@ -10,6 +11,7 @@ namespace longhaul::rewrite {
 namespace {
 
 constexpr std::size_t kLongestSum = 8;
+constexpr std::uint64_t kLargestUnrolling = 64;
 constexpr std::size_t kMostPredicatesFollowed = 8;
 constexpr std::uint64_t kMinusOne = ~std::uint64_t{0};
 
@@ -82,10 +84,24 @@ TermId TermGraph::of_operand(const Operand& operand) {
                : add_varying();
 }
 
-std::optional<Sum> TermGraph::sum_for(const Instruction& instruction,
-                                      const std::array<TermId, 4>& inputs) const {
+std::optional<Sum> TermGraph::sum_for_mask(Type type, TermId value, std::uint64_t mask) {
+  const auto bits = static_cast<std::uint64_t>(sign_extend(mask, type));
+  const bool keeps_low_bits = bits % 2 == 1;
+  const std::uint64_t divisor = keeps_low_bits ? bits + 1 : 0 - bits;
+  if (!std::has_single_bit(divisor) || divisor > kLargestUnrolling) return std::nullopt;
+  const TermId quotient = compute("shr", {ptx::name_of(type)}, {value, constant(std::countr_zero(divisor))});
+  terms_[quotient].type = type;
+  notes_[quotient].is_quotient = true;
+  Sum result = keeps_low_bits ? as_sum(value) : Sum();
+  result.add(as_sum(quotient), keeps_low_bits ? 0 - divisor : divisor);
+  return result;
+}
+
+std::optional<Sum> TermGraph::sum_for(const Instruction& instruction, const std::array<TermId, 4>& inputs) {
   const std::string& opcode = instruction.opcode;
   if (!is_integer_type(ptx::type_of(instruction))) return std::nullopt;
+  if (opcode == "and" && terms_[inputs[1]].kind == Term::Kind::Constant)
+    return sum_for_mask(ptx::type_of(instruction).value_or(Type::B32), inputs[0], terms_[inputs[1]].value);
   Sum result;
   if (opcode == "add" || opcode == "sub") {
     result = as_sum(inputs[0]);
@@ -116,9 +132,10 @@ TermId TermGraph::of_instruction(const Instruction& instruction, const std::arra
   const bool is_cut = instruction.operands[1].is(Operand::Kind::Special) &&
                       ptx::size_of(ptx::type_of(instruction).value_or(Type::B32)) < 4;
   if (instruction.opcode == "mov" && !is_cut) return inputs[0];
+  std::optional<Sum> sum = sum_for(instruction, inputs);
   const TermId id = append(term);
   notes_[id].source = &instruction;
-  notes_[id].sum = sum_for(instruction, inputs);
+  notes_[id].sum = std::move(sum);
   return id;
 }
 

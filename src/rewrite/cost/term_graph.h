@@ -65,6 +65,9 @@ class TermGraph {
   // Returns the kernel's instruction that computed the value, or null.
   const Instruction* source(TermId id) const { return notes_[origin(id)].source; }
   Sum as_sum(TermId id) const;
+  // A mask is written as a sum with a quotient, as in `x & 3 = x - 4 * (x >> 2)`. This returns whether the
+  // term is such a quotient, whose first input is x.
+  bool is_quotient(TermId id) const { return notes_[id].is_quotient; }
   // Returns whether the term depends on a varying one whose id is `first` or more.
   bool varies_since(TermId id, TermId first) const { return notes_[id].varying_end > first; }
 
@@ -77,10 +80,12 @@ class TermGraph {
     TermId varying_end = 0;  // The varying terms that it depends on have lower ids than this.
     const Instruction* source = nullptr;
     std::optional<Sum> sum;
+    bool is_quotient = false;
   };
 
   TermId append(const Term& term);
-  std::optional<Sum> sum_for(const Instruction& instruction, const std::array<TermId, 4>& inputs) const;
+  std::optional<Sum> sum_for(const Instruction& instruction, const std::array<TermId, 4>& inputs);
+  std::optional<Sum> sum_for_mask(Type type, TermId value, std::uint64_t mask);
 
   std::vector<Term> terms_;
   std::vector<Note> notes_;
