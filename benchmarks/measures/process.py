@@ -47,7 +47,9 @@ def kill_group(process: "subprocess.Popen[str]") -> None:
             os.killpg(process.pid, signal.SIGKILL)
 
 
-def run(command: Command, timeout_s: float, environment: Mapping[str, str] | None = None) -> Run:
+def run(
+    command: Command, timeout_s: float, environment: Mapping[str, str] | None = None, codes: Sequence[int] = (0,)
+) -> Run:
     began = time.monotonic()
     process = subprocess.Popen(
         command,
@@ -66,7 +68,7 @@ def run(command: Command, timeout_s: float, environment: Mapping[str, str] | Non
         raise Failure(f"no end in {timeout_s:.0f} s. {tail(said)}") from None
     finally:
         kill_group(process)
-    if process.returncode != 0:
+    if process.returncode not in codes:
         raise Failure(f"exit {process.returncode}: {tail(stderr or stdout)}")
     return Run(stdout, stderr, began, time.monotonic())
 

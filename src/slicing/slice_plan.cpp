@@ -124,8 +124,9 @@ SlicePlan::Layout SlicePlan::lay_out() const {
       round_up((layout.slot_bytes + sizeof(protocol::BlockProgress)) * slot_count(), kArenaAlignment);
   const std::uint64_t rows = round_up(row_count(), protocol::kRowsInTile);
   layout.rows_bytes = round_up(rows * manifest_->thread_bytes, kArenaAlignment);
+  const std::uint64_t spare = shape_.is_capped ? 0 : most_spare_blocks(wave_);
   const std::uint64_t records =
-      slot_count() == 0 ? 0 : std::min(tickets_to_allow_for(), slot_count() + most_spare_blocks(wave_));
+      slot_count() == 0 ? 0 : std::min(tickets_to_allow_for(), slot_count() + spare);
 
   layout.grid_workspace = kArenaAlignment / 2;
   layout.parameter_copy = kArenaAlignment;
@@ -138,9 +139,18 @@ SlicePlan::Layout SlicePlan::lay_out() const {
 
 std::size_t SlicePlan::arena_bytes() const { return layout_.end; }
 
+std::optional<SlicePlan> SlicePlan::halved() const {
+  JobShape shape = shape_;
+  shape.resident_blocks = static_cast<std::uint32_t>(std::min<std::uint64_t>(wave_, shape.block_count()) / 2);
+  shape.lingering_blocks = 0;
+  shape.is_capped = true;
+  if (shape.resident_blocks == 0 || shape.cooperative) return std::nullopt;
+  return SlicePlan(*manifest_, shape, parameters_);
+}
+
 // Returns how many blocks to launch beyond the first wave, to replace those that finish during the slice.
 std::uint32_t SlicePlan::spare_blocks(nanoseconds length) const {
-  if (length == 0ns) return 0;
+  if (length == 0ns || shape_.is_capped) return 0;
   const nanoseconds idle = kLeastIdleTime + length / 16;
   std::uint64_t spare = std::min<std::uint64_t>(idle / kIdleWaveTime * wave_, idle / kIdleBlockTime);
   spare = std::min(spare, most_spare_blocks(wave_));

@@ -16,6 +16,7 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -48,6 +49,8 @@ struct JobShape {
   std::uint32_t multiprocessors = 1;
   // Unless the launch is cooperative, `grid.sync()` finds no workspace and traps, as it does natively.
   bool cooperative = false;
+  // No slice launches more than `resident_blocks`, which may then be fewer than the device holds.
+  bool is_capped = false;
 
   std::uint64_t block_count() const { return std::uint64_t{grid[0]} * grid[1] * grid[2]; }
   std::uint32_t threads_per_block() const { return block[0] * block[1] * block[2]; }
@@ -105,6 +108,10 @@ class SlicePlan {
 
   // Returns how much device memory the job needs. It must be aligned to 256 bytes, and may hold anything.
   std::size_t arena_bytes() const;
+
+  // Returns a plan that has not started, and that runs half as many blocks at once to need a smaller arena.
+  // Its blocks must not wait for each other. Returns nothing if this plan runs only one.
+  std::optional<SlicePlan> halved() const;
 
   // Describes the next slice to launch. A `length` of zero suspends every thread at its next safepoint.
   SliceLaunch next(std::uint64_t arena, std::chrono::nanoseconds length);

@@ -41,7 +41,7 @@ class DeviceFailure(Case):
                     self.assertEqual(guest.answer(), 700)
                     code, log = guest.finish()
                     self.assertEqual(code, 1)
-                    self.assertIn("count_up was in flight when the device failed with error 700", log)
+                    self.assertRegex(log, "count_up.* was in flight when the device failed with error 700")
 
     def test_a_kernel_that_faults_before_its_launch_has_returned_is_named(self):
         # The second event is the one that longhaul records behind the launch.

@@ -5,6 +5,7 @@ import sys
 
 MAX_DYNAMIC_SHARED_BYTES = 8  # This is a CUfunction_attribute.
 MUCH_SHARED_BYTES = 64 * 1024
+LITTLE_BYTES = 2 << 20
 
 
 def main(path, how):
@@ -21,12 +22,19 @@ def main(path, how):
     if how in ("much-shared-memory", "more-shared-memory-later"):
         shared_bytes = MUCH_SHARED_BYTES
         cuda.cuFuncSetAttribute(function, MAX_DYNAMIC_SHARED_BYTES, shared_bytes)
-    if how == "full-memory":
+    if how in ("full-memory", "little-memory"):
         address, free = ctypes.c_uint64(), ctypes.c_size_t()
         cuda.cuMemGetInfo_v2(ctypes.byref(free), None)
+        free.value -= LITTLE_BYTES if how == "little-memory" else 0
         cuda.cuMemAlloc_v2(ctypes.byref(address), free)
     if how == "deprecated":
         cuda.cuLaunchGrid(function, 1, 1)
+    elif how == "little-memory":
+        cuda.cuLaunchKernel(function, 41, 1, 1, 32, 1, 1, 0, None, None, None)
+        total = ctypes.c_uint32()
+        cuda.cuModuleGetGlobal_v2(ctypes.byref(address), None, module, b"total")
+        cuda.cuMemcpyDtoH_v2(ctypes.byref(total), address, ctypes.c_size_t(4))
+        print(total.value)
     else:
         cuda.cuLaunchKernel(function, 1, 1, 1, 2, 1, 1, shared_bytes, None, None, None)
     cuda.cuCtxSynchronize()

@@ -91,6 +91,17 @@ class RefusalTest(unittest.TestCase):
     def test_full_memory(self):
         self.expect_reported("no-memory", self.launch("full-memory"))
 
+    def test_little_memory_refuses_only_blocks_that_may_wait_for_each_other(self):
+        # A wave of these blocks saves 4 MiB, and the arena holds two such sets.
+        work = """{ .local .align 4 .b8 room[4096]; mov.u64 %target, room; st.local.u32 [%target], %left;
+            ld.local.u32 %a, [%target]; red.global.add.u32 [total], %a; }"""
+        report = self.file.with_name("report.json")
+        for wait, code in (("", None), ("ld.volatile.global.u32 %b, [total];", "no-memory")):
+            self.file.write_text(ptx(".global .u32 total;", work + wait).replace("3000", "300"))
+            outcome = self.expect_reported(code, self.launch("little-memory"), "--slice", "20us")
+            self.assertEqual(outcome.out, f"{41 * 32 * sum(range(301))}\n")
+            self.assertEqual(json.loads(report.read_text())["kernels"][0]["suspensions"] > 0, code is None)
+
     def test_a_deprecated_launch(self):
         self.expect_reported("deprecated-launch", self.launch("deprecated"), "--strict")
 

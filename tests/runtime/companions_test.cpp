@@ -136,6 +136,87 @@ TEST_F(MachineCodeRoutes, OnlyALaunchThatIsShortOrCannotBeCutRunsAsTheOriginal) 
   EXPECT_EQ(route_of({2, 1, 1}, true), "no-ptx");
 }
 
+struct CostRoutes : Companions {
+  CostRoutes() { load(""); }
+
+  // Makes `churn` a loop of as many rounds as its argument says, with `before` and `after` around it.
+  void load(const std::string& before, const std::string& after = "") {
+    source =
+        ".version 8.0\n.target sm_90\n.address_size 64\n.global .f32 x;\n"
+        ".visible .entry churn(.param .u32 rounds) { .reg .pred %p; .reg .b32 %i, %n; .reg .f32 %a, %b;"
+        "ld.param.u32 %n, [rounds]; mov.u32 %i, 0;" +
+        before + "again: add.u32 %i, %i, 1; setp.lt.u32 %p, %i, %n; @%p bra again;" + after + "ret; }";
+    EXPECT_EQ(api.cuModuleLoadData(&module, source.c_str()), CUDA_SUCCESS);
+    EXPECT_EQ(api.cuModuleGetFunction(&launch.function, module, "churn"), CUDA_SUCCESS);
+    registry.add_module(module, context, {image::image_at(source.c_str()).map(image::copy_of)});
+    registry.add_function(launch.function, module, "churn");
+    launch.block = {32, 1, 1};
+  }
+
+  Method method_for(std::int32_t rounds, std::uint32_t blocks = 1, bool may_run_whole = true) {
+    void* argument = &rounds;
+    launch.arguments = &argument;
+    launch.grid = {blocks, 1, 1};
+    return Launcher::route(*kernel(), launch, {.may_run_whole = may_run_whole, .waiters = &waiters}).method;
+  }
+
+  std::string source;
+};
+
+TEST_F(CostRoutes, TheArgumentsAndTheGridOfEachLaunchDecide) {
+  const Spy<&Driver::cuModuleLoadDataEx> loads(api);
+  EXPECT_EQ(method_for(100), Method::Whole);
+  EXPECT_EQ(method_for(10, 100), Method::Whole);
+  EXPECT_EQ(loads.calls, 0);
+  EXPECT_EQ(method_for(1 << 30), Method::Threads);
+  EXPECT_EQ(method_for(-1), Method::Threads);
+  EXPECT_EQ(method_for(100), Method::Whole);
+  EXPECT_EQ(method_for(100, 1 << 20), Method::Threads);
+  EXPECT_EQ(method_for(100, 1, false), Method::Threads);
+}
+
+TEST_F(CostRoutes, ARewriteThatRunsOutOfTimeForItsTrialsCanBeFinishedLater) {
+  const auto folder = platform::TemporaryFolder::create().value();
+  load("ld.global.f32 %a, [x]; mul.f32 %b, %a, %a;",
+       "ld.global.f32 %a, [x]; add.f32 %b, %b, %a; st.global.f32 [x], %b;");
+  // No cache has trials under this name.
+  kernel()->original.context()->compiler = folder.path();
+  const Spy<&Driver::cuLinkComplete> trials(api);
+  ASSERT_TRUE(kernel()->original.accepts(launch));
+  CompanionCache& companions = kernel()->companions;
+  EXPECT_FALSE(companions.rewrites_within(Duration::zero()));
+  EXPECT_FALSE(companions.rewrites_within(std::chrono::hours(1)));
+  EXPECT_EQ(trials.calls, 0);
+  EXPECT_EQ(method_for(-1), Method::Threads);
+  EXPECT_GT(trials.calls, 1);
+  EXPECT_TRUE(companions.rewrites_within(Duration::zero()));
+}
+
+// There is no self-test beside this program, so the gate cannot be used.
+TEST_F(CostRoutes, ShortBlocksSuspendTheirThreadsIfTheyCannotBeGated) {
+  const auto folder = platform::TemporaryFolder::create().value();
+  const std::string path = folder.path_of("k");
+  ASSERT_TRUE(platform::write_file_atomically(path, source));
+  // With line information the cubin holds its PTX.
+  const platform::Command ptxas = {{LONGHAUL_PTXAS, "-arch=sm_90", "-lineinfo", path, "-o", path + ".cubin"}};
+  ASSERT_EQ(platform::run_and_capture(ptxas).value().status.code, 0);
+  registry.add_module(
+      module, context,
+      {image::image_in(platform::read_file(path + ".cubin", 1 << 20).value()).map(image::copy_of)});
+  registry.add_function(launch.function, module, "churn");
+  kernel()->original.context()->target = {.sm = 90};
+  EXPECT_EQ(method_for(1 << 30, 1 << 20), Method::Threads);
+  EXPECT_TRUE(kernel()->may_gate_by_choice);
+  EXPECT_EQ(method_for(2, 1 << 20), Method::Threads);
+  EXPECT_FALSE(kernel()->may_gate_by_choice);
+}
+
+TEST_F(CostRoutes, ABoundThatHasFailedIsNotUsedAgain) {
+  EXPECT_EQ(method_for(100), Method::Whole);
+  kernel()->original.stats(nullptr).distrust_bound();
+  EXPECT_EQ(method_for(100), Method::Threads);
+}
+
 TEST_F(Companions, AHeldLaunchLeavesTheProgramInControlOfAKernelsSharedMemory) {
   constexpr auto kLimit = CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
   CUlibrary library = nullptr;

@@ -111,6 +111,19 @@ TEST_F(LaunchTimerTest, OnlyLaunchesThatWereBriefBeforeShareTheirEvents) {
   EXPECT_EQ(launch(second, 10), 2U);
 }
 
+TEST_F(LaunchTimerTest, ABoundIsDistrustedOnlyIfOneLaunchOutlastsASlice) {
+  run_folder::KernelStats& proved = run_stats.row("proved", nullptr);
+  launch(proved, 1);
+  run_for(10us, true);
+  EXPECT_EQ(launch(proved, 1, 100), 1U);
+  run_for(60ms, false);
+  run_for(1ms, true);
+  EXPECT_TRUE(proved.is_bound_trusted());
+  EXPECT_EQ(launch(proved, 1), 2U);
+  run_for(60ms, true);
+  EXPECT_FALSE(proved.is_bound_trusted());
+}
+
 TEST_F(LaunchTimerTest, OneSlowLaunchIsForgottenUnlessItOutlastedASlice) {
   launch(first, 1);
   run_for(5ms, true);

@@ -138,6 +138,16 @@ TEST(ModulePtx, AsksTheAssemblerAgainAfterAFailureAndForAnotherCompiler) {
   EXPECT_TRUE(rewrites("code", "old") && asked);
   EXPECT_TRUE(rewrites("code", "old") && !asked);
   EXPECT_TRUE(rewrites("code", "new") && asked);
+
+  // Another variant compiles only the unchanged kernel, unless that shows that the compiler is another.
+  const auto trials = [&](std::uint32_t registers, const char* code) {
+    int count = 0;
+    const auto assemble = [&](const std::string&) { return ++count, std::optional<std::string>(code); };
+    EXPECT_TRUE(ptx.rewritten("k", {.max_registers = registers, .assemble = assemble}, "new"));
+    return count;
+  };
+  EXPECT_EQ(trials(40, "code"), 1);
+  EXPECT_EQ(trials(48, "updated code"), 2);
 }
 
 TEST(Launch, AnAttributeThatCannotBeHonouredIsAnObstacle) {

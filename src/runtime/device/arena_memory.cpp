@@ -6,7 +6,6 @@
 namespace longhaul::runtime {
 namespace {
 
-constexpr std::size_t kSmallestArena = 1 << 20;
 constexpr std::size_t kSmallestRange = 512 << 20;
 constexpr std::size_t kLargestStep = 32 << 20;
 
@@ -85,7 +84,7 @@ CUresult ArenaMemory::map_more(std::size_t wanted) {
 // Replaces the arena with a new allocation. The old one is kept, so the size grows by at least a doubling or
 // kLargestStep, which keeps the number of old ones small.
 CUresult ArenaMemory::allocate(std::size_t wanted) {
-  Piece piece = {0, std::max({wanted, std::min(2 * bytes(), bytes() + kLargestStep), kSmallestArena})};
+  Piece piece = {0, std::max({wanted, std::min(2 * bytes(), bytes() + kLargestStep), kSmallestBytes})};
   const CUresult result = api_.cuMemAlloc_v2(&piece.address, piece.bytes);
   if (result == CUDA_SUCCESS) pieces_.push_back(piece);
   return result;

@@ -13,6 +13,8 @@ namespace longhaul::runtime {
 
 class ArenaMemory {
  public:
+  static constexpr std::size_t kSmallestBytes = 1 << 20;
+
   explicit ArenaMemory(const driver::Driver& api) : api_(api) {}
   ArenaMemory(const ArenaMemory&) = delete;
   ArenaMemory& operator=(const ArenaMemory&) = delete;

@@ -59,6 +59,9 @@ class Slicer {
 
   // Returns how much device memory the job needs for its saved state.
   virtual std::size_t state_bytes() const = 0;
+  // Makes the job run fewer blocks at once, so that it needs less. Call this before begin(), and only if no
+  // block can wait for another. Returns false if that cannot be done.
+  virtual bool shrink() { return false; }
   virtual Duration longest_slice() const = 0;
   // Returns whether a first slice of this length may join a chain.
   virtual bool can_chain(Duration length) const = 0;

@@ -95,7 +95,8 @@ class SlicedLaunch : public Operation {
     job_.reset();
     is_checkpointed_ = services_.checkpoints && !terms_.owner &&
                        method_ == run_folder::SlicingMethod::Threads && services_.checkpoints->wants_job();
-    const auto reserved = stream.reserve(original_.context(), is_checkpointed_ ? 0 : slicer_->state_bytes());
+    const auto reserved =
+        is_checkpointed_ ? stream.reserve(original_.context(), 0) : reserve_what_fits(stream);
     if (!reserved) return fall_back(stream, slicing::reasons::kNoMemory, reserved.error());
     const auto started = start(stream, !is_checkpointed_ && is_worth_chaining());
     if (started) return CUDA_SUCCESS;
@@ -136,6 +137,16 @@ class SlicedLaunch : public Operation {
             .on_long_block = [this] { services_.launcher.name_long_block(stats_, why_not_threads_, terms_); },
             .needs_times = (settings.reports || settings.trace) && !settings.checked,
             .waiters = terms_.waiters};
+  }
+
+  // With little memory free, the job runs fewer blocks at once. That would hang blocks that wait for each
+  // other.
+  Result<void> reserve_what_fits(DeviceStream& stream) {
+    Result<void> reserved = stream.reserve(original_.context(), slicer_->state_bytes());
+    while (!reserved && slicer_->state_bytes() > ArenaMemory::kSmallestBytes &&
+           original_.may_spin() == false && slicer_->shrink())
+      reserved = stream.reserve(original_.context(), slicer_->state_bytes());
+    return reserved;
   }
 
   // Chaining helps only jobs that end in their first slice. --slice stress chains all jobs, to test chains.

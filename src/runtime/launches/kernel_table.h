@@ -42,7 +42,7 @@ struct Kernel {
   CompanionCache companions;
   GatedCopies gated;
   Cached<SmallLaunches> small_launches;  // The original's lock guards it.
-  bool may_gate_short_blocks = true;     // That lock guards this too. It is cleared once gating has failed.
+  bool may_gate_by_choice = true;        // That lock guards this too. It is cleared once gating has failed.
   std::atomic<bool> was_launched = false;
 };
 

@@ -4,6 +4,7 @@
 #include <functional>
 #include <mutex>
 #include <optional>
+#include <type_traits>
 #include <utility>
 
 #include "base/log.h"
@@ -16,10 +17,16 @@ namespace {
 // rewrite::kLongestUnpolled takes on a full GPU.
 constexpr Duration kLongestBoundedWave = std::chrono::milliseconds(3);
 
-// This explains a block that outlasts its slice although its cost said otherwise.
-constexpr slicing::Reason kBlocksSeemedShort = {
-    .reason = "its blocks seemed short, so its threads were not made able to suspend",
-    .cure = "nothing, since its later launches will suspend their threads"};
+constexpr int kWholeLaunchesInBatchedSlice = 4;
+
+// The trial compilations of a kernel (rewrite/prepare/fusion_oracle.h) may take this long in one run.
+constexpr Duration kTrialBudget = std::chrono::seconds(3);
+
+// These explain a long block of a kernel that was gated by choice. It is not gated again after one.
+constexpr std::string_view kNoCureNeeded = "nothing, since its later launches will suspend their threads";
+constexpr slicing::Reason kBlocksSeemedShort = {.reason = "its blocks seemed short", .cure = kNoCureNeeded};
+constexpr slicing::Reason kSlowToRewrite = {.reason = "it was taking too long to rewrite",
+                                            .cure = kNoCureNeeded};
 
 Route unsliced(OriginalKernel& kernel, const slicing::Reason& why) {
   return {.method = Method::Unsliced, .stats = &kernel.stats(&why)};
@@ -82,6 +89,7 @@ class Choice {
         original_.attributes().needs_clusters)
       return by_blocks(slicing::reasons::kCluster, false);
     if (auto cheap = is_saved ? std::nullopt : by_cost()) return std::move(*cheap);
+    if (auto meanwhile = is_saved ? std::nullopt : unless_quickly_rewritten()) return std::move(*meanwhile);
     const slicing::OrRefusal<RewrittenPtx>& plain = kernel_.companions.plain_form(is_saved);
     if (plain)
       return with_wave(
@@ -111,7 +119,7 @@ class Choice {
 
   // Calls `choose` with the number of blocks in a wave, unless the driver would reject the launch.
   template <class Choose>
-  Route with_wave(const Choose& choose) {
+  std::invoke_result_t<Choose, std::uint32_t> with_wave(const Choose& choose) {
     const auto resident = original_.resident_blocks(launch_);
     if (!resident)
       return unsliced_unless_faulted(
@@ -126,27 +134,44 @@ class Choice {
       return std::nullopt;
     const std::optional<rewrite::Work>& work = kernel_.cost.work(launch_);
     if (!work || !original_.stats(nullptr).is_bound_trusted()) return std::nullopt;
-    const std::uint32_t resident = original_.resident_blocks(launch_).value_or(0);
-    if (resident == 0 || (launch_.cooperative && launch_.block_count() > resident)) return std::nullopt;
+    return with_wave([&](std::uint32_t resident) { return by_time(*work, resident); });
+  }
+
+  std::optional<Route> by_time(const rewrite::Work& work, std::uint32_t resident) {
     const Duration length = terms_.slicing.length;
     const auto is_within = [&](Duration limit, std::uint64_t blocks) {
-      const rewrite::TimeBound time = kernel_.cost.time(*work, launch_, blocks, resident);
+      const rewrite::TimeBound time = kernel_.cost.time(work, launch_, blocks, resident);
       return time.usual <= limit && time.over_bus <= slicing::kUngatedMargin * length;
     };
-    if (terms_.may_run_whole && is_within(length, launch_.block_count()))
+    // A driver that batches may run dozens of whole launches under one limit of the watchdog.
+    const Duration longest_whole =
+        original_.context()->batches ? length / kWholeLaunchesInBatchedSlice : length;
+    if (terms_.may_run_whole && is_within(longest_whole, launch_.block_count()))
       return Route{.method = Method::Whole, .stats = &original_.stats(nullptr)};
     // A few waves of a kernel that needs no safepoint run whole too, which by_threads() finds out.
     if (terms_.may_run_whole && original_.is_provably_short(launch_)) return std::nullopt;
     // The last wave of a slice may start just before its end.
     if (is_within(slicing::longest_allowed(length) - length,
                   std::min<std::uint64_t>(resident, launch_.block_count())))
-      return gate_short_blocks(resident);
+      return gate_by_choice(kBlocksSeemedShort, resident);
     return std::nullopt;
   }
 
+  // Gates a launch of several waves if its kernel takes too long to rewrite. One of its blocks may be long,
+  // so that is not done where a watchdog or --strict would then end the program.
+  std::optional<Route> unless_quickly_rewritten() {
+    if (!may_gate_ || terms_.strict || terms_.slicing.mode != run_folder::Slicing::Mode::Timed ||
+        !original_.module_cubin() || kernel_.companions.rewrites_within(kTrialBudget) ||
+        original_.context()->may_have_watchdog() || !original_.stats(nullptr).is_bound_trusted())
+      return std::nullopt;
+    return with_wave([&](std::uint32_t resident) {
+      return launch_.block_count() > resident ? gate_by_choice(kSlowToRewrite, resident) : std::nullopt;
+    });
+  }
+
   // Returns nothing if no gated copy can run the launch now, since a companion can take its place.
-  std::optional<Route> gate_short_blocks(std::uint32_t resident) {
-    if (!may_gate_ || launch_.cooperative || launch_.cluster || !kernel_.may_gate_short_blocks)
+  std::optional<Route> gate_by_choice(const slicing::Reason& why, std::uint32_t resident) {
+    if (!may_gate_ || launch_.cooperative || launch_.cluster || !kernel_.may_gate_by_choice)
       return std::nullopt;
     const auto& facts = kernel_.gated.facts();
     if (!facts || !*facts) return std::nullopt;
@@ -157,15 +182,14 @@ class Choice {
     auto gated = kernel_.gated.prepare(launch_, shape, terms_.slicing.length, [this] { return may_load(); });
     loading_.reset();
     if (!gated) {
-      log_debug("{}: its blocks are short, but cannot be gated: {}", original_.identity()->name,
-                gated.error().reason);
-      kernel_.may_gate_short_blocks = is_passing(gated.error().code);
+      log_debug("{}: cannot be gated: {}", original_.identity()->name, gated.error().reason);
+      kernel_.may_gate_by_choice = is_passing(gated.error().code);
     }
     if (!gated || !gated->copy) return std::nullopt;
     return Route{.method = Method::Blocks,
                  .stats = &original_.stats(nullptr),
                  .facts = &**facts,
-                 .why_not_threads = kBlocksSeemedShort,
+                 .why_not_threads = why,
                  .blocks = std::move(*gated)};
   }
 

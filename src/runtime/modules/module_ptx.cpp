@@ -118,6 +118,30 @@ slicing::OrRefusal<rewrite::RewrittenKernel> ModulePtx::rewrite_afresh(const std
   return rewrite::rewrite_kernel(*module, kernel, options);
 }
 
+// The first trial is the unchanged kernel, and is always compiled. Its hash is part of the other trials'
+// keys, so code from one compiler is never compared with code that another would not have made.
+ModulePtx::Assembler ModulePtx::caching(Assembler assemble, const std::string& kernel,
+                                        std::string_view compiler, bool& lasting) {
+  return [=, this, &lasting,
+          first = std::string()](const std::string& text) mutable -> std::optional<std::string> {
+    const auto make = [&](bool& succeeded) {
+      const std::optional<std::string> code = assemble(text);
+      succeeded = code.has_value();
+      lasting &= succeeded;
+      return code ? hash_bytes(*code).hex() : "";
+    };
+    bool succeeded = false;
+    std::string hash = first.empty()
+                           ? first = make(succeeded)
+                           : cached("trial", kernel,
+                                    fmt::format("{} {} {} {}", compiler, jit_options_.assembler_text(), first,
+                                                hash_bytes(text).hex()),
+                                    make);
+    if (hash.empty()) return std::nullopt;
+    return hash;
+  };
+}
+
 slicing::OrRefusal<RewrittenPtx> ModulePtx::rewritten(const std::string& kernel, rewrite::Options options,
                                                       std::string_view compiler) {
   if (is_ambiguous(kernel)) return slicing::reasons::kAmbiguousName.because(kernel);
@@ -125,13 +149,7 @@ slicing::OrRefusal<RewrittenPtx> ModulePtx::rewritten(const std::string& kernel,
                                           jit_options_.optimization_level.value_or(4));
   const std::string fields = cached("rewrite", kernel, variant, [&](bool& lasting) {
     // The assembler may fail for a temporary reason, such as a lack of memory, so that result is not cached.
-    if (options.assemble) {
-      options.assemble = [&lasting, assemble = std::move(options.assemble)](const std::string& text) {
-        std::optional<std::string> code = assemble(text);
-        lasting &= code.has_value();
-        return code;
-      };
-    }
+    if (options.assemble) options.assemble = caching(std::move(options.assemble), kernel, compiler, lasting);
     const auto result = rewrite_afresh(kernel, options);
     if (!result) return refused_entry(result.error());
     return run_folder::join_fields(
@@ -177,8 +195,7 @@ std::optional<bool> ModulePtx::may_spin(const std::string& kernel) {
   for (const ptx::Function& reached : rewrite::extract_kernel(*module, kernel).functions) {
     if (reached.unreadable) return std::nullopt;
     rewrite::for_each_instruction(reached, [&](const ptx::Instruction& each) {
-      const bool can_poll = (each.opcode == "ld" || each.opcode == "atom") && rewrite::can_wait_on(each);
-      spins = spins || (can_poll && !each.has("shared") && !each.has("local"));
+      spins = spins || (rewrite::can_wait_on(each) && !each.has("shared") && !each.has("local"));
     });
   }
   return spins;

@@ -61,6 +61,12 @@ class ModulePtx {
   std::optional<bool> may_spin(const std::string& kernel);
 
  private:
+  using Assembler = decltype(rewrite::Options::assemble);
+
+  // Returns an assembler that gives a hash in place of the machine code, which the rewriter only compares,
+  // and that caches it, since all variants of a kernel make the same trials. A failure clears `lasting`.
+  Assembler caching(Assembler assemble, const std::string& kernel, std::string_view compiler, bool& lasting);
+
   // Returns a cache entry, and calls `make(lasting)` if there is none. If `make` sets `lasting`
   // to false, its result is not stored.
   template <class Make>

@@ -16,15 +16,15 @@ class DurationHistory {
  public:
   explicit DurationHistory(Duration slice) : slice_(slice) {}
 
-  // A launch is brief if it takes no longer than this.
-  Duration longest_brief() const;
-
   void remember(const run_folder::KernelStats& kernel, std::uint64_t blocks, Duration time);
   // Returns the time to expect of a launch, if it should be brief. That is so if a launch with at least as
   // many blocks was brief, and none with as few was slow.
   std::optional<Duration> time_if_brief(const run_folder::KernelStats& kernel, std::uint64_t blocks);
 
  private:
+  // A launch is brief if it takes no longer than this.
+  Duration longest_brief() const;
+
   static constexpr std::uint64_t kNever = ~std::uint64_t{0};
 
   // The first three are sizes of grids, in blocks: the largest that was brief, the smallest that was not, and

@@ -129,8 +129,7 @@ bool LaunchTimer::join_group(run_folder::KernelStats& kernel, std::uint64_t bloc
   std::optional<Duration> expected;
   // The per-thread stream has no groups, because the thread that ends a group must be able to name its
   // stream.
-  if (stream.handle != CU_STREAM_PER_THREAD)
-    expected = is_short(&kernel) ? history_.longest_brief() : history_.time_if_brief(kernel, blocks);
+  if (stream.handle != CU_STREAM_PER_THREAD) expected = history_.time_if_brief(kernel, blocks);
   if (group_ && (!expected || !group_->has_room_on(stream) || group_->expected + *expected > slice_ / 2))
     close_group();
   if (!expected) return false;
@@ -264,7 +263,8 @@ bool LaunchTimer::collect(Watched& launch, std::size_t later_launches) {
 
 void LaunchTimer::warn(const Watched& launch) {
   const Kernels& kernels = launch.kernels;
-  if (std::ranges::all_of(kernels, is_short))
+  // Many short launches may well outlast a slice together.
+  if (!launch.is_group && std::ranges::all_of(kernels, is_short))
     std::ranges::for_each(kernels, &run_folder::KernelStats::distrust_bound);
   std::vector<const run_folder::KernelStats*> fresh;
   for (const run_folder::KernelStats* kernel : kernels) {

@@ -70,7 +70,7 @@ inline void consume_first(bool crowded, unsigned launches) {
   const TaskModule module(crowded);
   Word *flag = host_words(), *word = host_words();
   OK(launch(module.whole_consume, consumer_of(flag, word, 1), streams[0]));
-  for (unsigned i = 1; i < launches; ++i) OK(launch(module.produce, {host_words(), 1}, streams[1]));
+  for (unsigned i = 1; i < launches; ++i) OK(launch(module.produce, {host_words(), 1, kLongTicks}, streams[1]));
   OK(launch(module.produce, {host_words(), 1, kLongTicks, flag}, streams[1]));
   OK(cudaDeviceSynchronize());
   EQUAL(peek(word), after_task(0, 1, 1));
@@ -154,7 +154,7 @@ CASE(Alone, launch_beside_a_value_wait) {
   const TaskModule module(true);
   Word* flag = host_words();
   OK(wait_for_value(streams[0], flag));
-  OK(launch(module.produce, {host_words(), 1}, streams[1]));
+  OK(launch(module.produce, {host_words(), 1, kLongTicks}, streams[1]));
   AWAIT(cudaStreamQuery(streams[1]) != cudaErrorNotReady);
   set(flag);
   OK(cudaDeviceSynchronize());
@@ -169,7 +169,7 @@ CASE(Alone, unloaded_producer_among_blocking_streams) {
   OK(launch(module.whole_consume, consumer_of(open, host_words(), 1), cudaStreamLegacy));
   OK(cudaDeviceSynchronize());
   OK(wait_for_value(waiting, flag));
-  OK(launch(module.produce, {host_words(), 1, 0, flag}, producing));
+  OK(launch(module.produce, {host_words(), 1, kLongTicks, flag}, producing));
   OK(cudaDeviceSynchronize());
 }
 

@@ -143,7 +143,20 @@ slicing::OrRefusal<RewrittenPtx>& CompanionCache::rewritten(Variant variant) {
   return rewritten_.find_or(variant, [&] { return rewrite_now(variant); });
 }
 
-slicing::OrRefusal<RewrittenPtx> CompanionCache::rewrite_now(Variant variant) {
+bool CompanionCache::rewrites_within(Duration budget) {
+  if (rewritten_.contains({})) return true;
+  if (has_given_up_) return false;
+  std::optional<TimePoint> first_trial;
+  auto made = rewrite_now({}, [&] {
+    if (!first_trial) first_trial = steady_now();
+    return has_given_up_ = steady_now() - *first_trial >= budget;
+  });
+  if (!has_given_up_) rewritten_.find_or({}, [&] { return std::move(made); });
+  return !has_given_up_;
+}
+
+slicing::OrRefusal<RewrittenPtx> CompanionCache::rewrite_now(Variant variant,
+                                                             const std::function<bool()>& gives_up) {
   const auto step = original_.preparing();
   std::optional<slicing::Refusal> setback;
   const Context& context = *original_.context();
@@ -158,6 +171,7 @@ slicing::OrRefusal<RewrittenPtx> CompanionCache::rewrite_now(Variant variant) {
     options.bind_literals = original_.is_relocated();
     if (!context.compiler.empty()) {
       options.assemble = [&](const std::string& text) -> std::optional<std::string> {
+        if (gives_up && gives_up()) return std::nullopt;
         auto cubin = jit_assemble(context.api, text, ptx->jit_options());
         log_debug("{}: trial assembly: {}", name,
                   cubin ? fmt::format("{} bytes, {}", cubin->size(), hash_bytes(*cubin).hex())

@@ -42,6 +42,9 @@ class CompanionCache {
   // Returns the kernel as rewritten with default options, and loads nothing. With `is_saved`, it returns the
   // checkpoint's code instead.
   const slicing::OrRefusal<RewrittenPtx>& plain_form(bool is_saved) { return rewritten({.saved = is_saved}); }
+  // Makes plain_form(), unless its trial compilations take over `budget`. Returns false if they did, now or
+  // earlier, and the form has not been made since. The trials so far are kept for the next attempt.
+  bool rewrites_within(Duration budget);
   // Chooses and loads the companion for a launch. `plain` is the manifest of plain_form(). `resident_blocks`
   // is how many blocks of the original the device holds at once. `may_load` is called before anything is
   // loaded. If it returns false, a less suitable companion that is loaded is used, or else the error is null.
@@ -93,7 +96,8 @@ class CompanionCache {
   Variant tailored(Variant variant, const slicing::JobShape& shape, const slicing::Manifest& plain);
   std::uint32_t register_cap();
   slicing::OrRefusal<RewrittenPtx>& rewritten(Variant variant);
-  slicing::OrRefusal<RewrittenPtx> rewrite_now(Variant variant);
+  // No trial is compiled once `gives_up` returns true.
+  slicing::OrRefusal<RewrittenPtx> rewrite_now(Variant variant, const std::function<bool()>& gives_up = {});
   const slicing::OrRefusal<std::shared_ptr<Companion>>& loaded(Variant variant);
   slicing::OrRefusal<std::shared_ptr<Companion>> load_and_bind(Variant variant);
   const slicing::OrRefusal<Occupancy>& occupancy_of(Companion& companion, const slicing::JobShape& shape);
@@ -101,6 +105,7 @@ class CompanionCache {
   OriginalKernel& original_;
   CheckpointHooks* checkpoints_;
   bool stress_;
+  bool has_given_up_ = false;
 
   Outcomes<Variant, RewrittenPtx> rewritten_;
   Outcomes<Variant, std::shared_ptr<Companion>> loaded_;

@@ -22,6 +22,12 @@ Slicer::Progress absorb_status(slicing::SlicePlan& plan,
           .is_last = plan.finished()};
 }
 
+bool ThreadSlicer::shrink() {
+  std::optional<slicing::SlicePlan> halved = unstarted_.halved();
+  if (halved) unstarted_ = std::move(*halved);
+  return halved.has_value();
+}
+
 void ThreadSlicer::begin(DeviceStream& stream, FirstSlice first, Duration expected_time) {
   runner_.begin(stream, first, expected_time);
   plan_ = unstarted_;

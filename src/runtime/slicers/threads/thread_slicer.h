@@ -31,6 +31,7 @@ class ThreadSlicer : public SavableSlicer {
         runner_(context, companion_->manifest().kernel, companion_->constants()) {}
 
   std::size_t state_bytes() const override { return unstarted_.arena_bytes(); }
+  bool shrink() override;
   Duration longest_slice() const override { return slicing::kLongestSlice; }
   bool can_chain(Duration length) const override { return unstarted_.can_chain(length); }
 
