@@ -163,6 +163,9 @@ TEST(Cost, TimeScalesWithTheDevice) {
   EXPECT_GT(time(sums, 4, 2'000'000, 2), 31 * time(sums, 128, 2'000'000, 2));
   EXPECT_GT(time(sums, 4, 500'000, 2), 3 * time(sums, 4, 2'000'000, 2));
   EXPECT_GT(time({.fp64 = 1e5}, 4, 2'000'000, 64), 6 * time({.fp64 = 1e5}, 4, 2'000'000, 2));
+  DeviceSpeed managed = DeviceSpeed::of_gpu(128, 2'000'000, 2);
+  managed.may_migrate = true;
+  EXPECT_GE(TimeBound::of({.memory = 4096}, 4, 256, 1024, managed).over_bus, std::chrono::seconds(5));
   // More multiprocessors do not speed up atomics on one address, or one thread.
   EXPECT_GE(time({.atomic = 10}, 128, 2'000'000, 2).count(), 8192 * 256 * 10 * 4);
   EXPECT_GE(TimeBound::of({.memory = 1000}, 1, 1, 1024, DeviceSpeed::of_gpu(128, 2'000'000, 2)).usual,

@@ -181,14 +181,29 @@ TEST_F(CostRoutes, ARewriteThatRunsOutOfTimeForItsTrialsCanBeFinishedLater) {
        "ld.global.f32 %a, [x]; add.f32 %b, %b, %a; st.global.f32 [x], %b;");
   // No cache has trials under this name.
   kernel()->original.context()->compiler = folder.path();
-  const Spy<&Driver::cuLinkComplete> trials(api);
+  // This compiler gives its input back, so every product seems to be fused.
+  static std::string compiled;
+  static int trials = 0;
+  api.cuLinkCreate_v2 = [](unsigned, CUjit_option*, void**, CUlinkState*) { return CUDA_SUCCESS; };
+  api.cuLinkDestroy = [](CUlinkState) { return CUDA_SUCCESS; };
+  api.cuLinkAddData_v2 = [](CUlinkState, CUjitInputType, void* text, std::size_t size, const char*, unsigned,
+                            CUjit_option*, void**) {
+    compiled.assign(static_cast<const char*>(text), size);
+    return CUDA_SUCCESS;
+  };
+  api.cuLinkComplete = [](CUlinkState, void** code, std::size_t* size) {
+    *code = compiled.data();
+    *size = compiled.size();
+    ++trials;
+    return CUDA_SUCCESS;
+  };
   ASSERT_TRUE(kernel()->original.accepts(launch));
   CompanionCache& companions = kernel()->companions;
   EXPECT_FALSE(companions.rewrites_within(Duration::zero()));
   EXPECT_FALSE(companions.rewrites_within(std::chrono::hours(1)));
-  EXPECT_EQ(trials.calls, 0);
-  EXPECT_EQ(method_for(-1), Method::Threads);
-  EXPECT_GT(trials.calls, 1);
+  EXPECT_EQ(std::exchange(trials, 0), 2);
+  EXPECT_TRUE(companions.plain_form(false));
+  EXPECT_EQ(std::exchange(trials, 0), 2) << "the unchanged kernel, and the one trial that was left";
   EXPECT_TRUE(companions.rewrites_within(Duration::zero()));
 }
 

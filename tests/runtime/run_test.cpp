@@ -368,8 +368,8 @@ TEST_F(LonghaulRun, CachesKernelsAndRefusalsAndRebuildsDamagedOnes) {
     EXPECT_THAT(result.out, testing::EndsWith("ok\n"));
     return occurrences(result.err, "made afresh");
   };
-  // Each kernel has a cost formula, and one of the first's companions is for its block's shape alone.
-  for (const auto& [scenario, count] : {std::pair("plain", 3U), {"stubborn", 2U}}) {
+  // Each kernel has a cost formula. The first also has a bound on its loops, and a second companion.
+  for (const auto& [scenario, count] : {std::pair("plain", 4U), {"stubborn", 2U}}) {
     EXPECT_EQ(rewrites({}, scenario), count);
     EXPECT_EQ(rewrites({"--slice", "30us"}, scenario), 0U);
   }
@@ -377,7 +377,7 @@ TEST_F(LonghaulRun, CachesKernelsAndRefusalsAndRebuildsDamagedOnes) {
 
   const char* damage = R"(find "$0" -type f -size +0 -exec truncate -s -9 {} +)";
   ASSERT_EQ(platform::run_and_capture({{"sh", "-c", damage, folder_.path_of("cache")}})->status.code, 0);
-  EXPECT_EQ(rewrites({}, "plain"), 3U);
+  EXPECT_EQ(rewrites({}, "plain"), 4U);
   EXPECT_EQ(rewrites({}, "plain"), 0U);
 }
 

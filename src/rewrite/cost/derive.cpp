@@ -128,7 +128,6 @@ class FunctionWalk {
   }
 
   void count(const Instruction& instruction, BlockId block) {
-    ++whole_.instructions;
     const std::uint32_t region = region_of(forest_.innermost(block));
     const std::optional<Work> work = work_of(instruction);
     if (work) whole_.formula.regions[region].work.add(*work);
@@ -209,6 +208,9 @@ class FunctionWalk {
 void add_function(Derivation& whole, const Function& function, std::uint32_t region) {
   constexpr std::size_t kDeepestCall = 32;
   std::vector<const Function*>& stack = whole.call_stack;
+  if (!whole.is_too_large()) {
+    for (const ptx::Block& block : function.blocks) whole.instructions += block.code.size();
+  }
   if (!function.is_defined() || stack.size() > kDeepestCall || std::ranges::count(stack, &function) > 0 ||
       whole.is_too_large())
     return whole.add_endless_region(region);

@@ -14,6 +14,7 @@ constexpr double kLanes = 32;
 // and a laptop's bus has about 3 GB/s.
 constexpr double kSectorNs = 32 / 4.0;
 constexpr double kBusSectorNs = 32 / 3.0;
+constexpr double kBusPageNs = 4096 / 3.0;
 constexpr double kMemoryLatencyNs = 1000;
 // All the atomics of the GPU may hit one address. One in shared memory may be a loop of compare-and-swap, in
 // which all the warps of a block compete.
@@ -111,7 +112,7 @@ TimeBound TimeBound::of(const Work& work, std::uint64_t blocks, std::uint64_t th
   const double warps = std::ceil(count / std::max(speed.multiprocessors, 1U)) * std::ceil(threads / kLanes);
   return {.usual = from_nanoseconds((waves * (kEmptyWaveNs + work.weighed_by(speed.latency_ns))) +
                                     (warps * work.weighed_by(speed.busy_ns))),
-          .over_bus = from_nanoseconds(count * threads * (work.memory + work.atomic) * kBusSectorNs)};
+          .over_bus = from_nanoseconds(count * threads * (work.memory + work.atomic) * (speed.may_migrate ? kBusPageNs : kBusSectorNs))};
 }
 
 }  // namespace longhaul::rewrite

@@ -35,6 +35,7 @@ struct DeviceSpeed {
   std::uint32_t multiprocessors = 1;
   Work busy_ns;     // One warp's instruction keeps its multiprocessor busy for this long.
   Work latency_ns;  // The warp waits this long for the result.
+  bool may_migrate = false;  // The program has managed memory, so an access may move a whole page.
 };
 
 // A TimeBound holds two upper bounds on the time of some blocks.
@@ -44,7 +45,7 @@ struct TimeBound {
                       std::uint32_t resident_blocks, const DeviceSpeed& speed);
 
   Duration usual;     // This holds if the data lie in the device's own memory.
-  Duration over_bus;  // The accesses take this long if each goes to the host's memory instead.
+  Duration over_bus;  // The accesses take this long if the data lie in the host's memory instead.
 };
 
 }  // namespace longhaul::rewrite

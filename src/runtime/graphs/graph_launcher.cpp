@@ -73,6 +73,7 @@ Result<GraphPlan::NodeRoute> GraphLauncher::route_node(Graph& graph, CUgraphNode
   const Route route = Launcher::route(**kernel, launch, launcher_.default_terms());
   if (route.method == Method::Invalid)
     return fail("the graph has a kernel of another context, or with an unusual shape");
+  if (route.stats->is_bound_trusted()) decision.trusted.push_back(route.stats);
   if (!route.is_sliced()) {
     add_unsliced(decision, route);
     decision.limits_pieces = (*kernel)->original.context()->batches;

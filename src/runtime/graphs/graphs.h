@@ -1,6 +1,7 @@
 // Keeps a record of each of the program's executable graphs, and follows the program's updates to it.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <functional>
 #include <map>
@@ -20,10 +21,14 @@ struct Graph {
   // Says how the graph runs in one context. It is valid until the graph next changes, or it is stale.
   struct Decision {
     // Returns whether the graph must be routed afresh. The context must be current.
-    bool is_stale() const { return is_provisional || (stack && stack->native_bytes() > stack_bytes); }
+    bool is_stale() const {
+      return is_provisional || (stack && stack->native_bytes() > stack_bytes) ||
+             !std::ranges::all_of(trusted, &run_folder::KernelStats::is_bound_trusted);
+    }
 
     CUcontext context = nullptr;
     LaunchTimer::Kernels kernels;  // These are the rows of the kernels that are not sliced.
+    LaunchTimer::Kernels trusted;  // These kernels were routed while their bounds were trusted.
     // This is the first kernel that --strict forbids, if any.
     const run_folder::KernelStats* forbidden = nullptr;
     bool has_sliced = false;

@@ -89,6 +89,7 @@ CUresult gated(Args... args) {
   const driver::EntryPoint& entry = driver::entry_points()[Index];
   const auto real = reinterpret_cast<CUresult (*)(Args...)>(api().address(entry));
   if (class_of(entry) == driver::CallClass::Allocating) {
+    if (entry.name == "cuMemAllocManaged") LaunchCost::note_managed_memory();
     const CUresult result = real(args...);
     return watch_for_fault(api(),
                            result == CUDA_ERROR_OUT_OF_MEMORY && has_made_room() ? real(args...) : result);

@@ -1,11 +1,14 @@
 #include "runtime/kernels/launch_cost.h"
 
+#include <atomic>
 #include <utility>
 
 #include "base/log.h"
 
 namespace longhaul::runtime {
 namespace {
+
+std::atomic<bool> has_managed_memory;
 
 rewrite::DeviceSpeed speed_of(const Context& context) {
   const DeviceLimits& limits = context.limits;
@@ -21,8 +24,19 @@ LaunchCost::LaunchCost(OriginalKernel& original)
 const std::optional<rewrite::CostFormula>& LaunchCost::formula() {
   if (std::exchange(has_read_formula_, true)) return formula_;
   const auto step = original_.preparing();
-  if (const auto ptx = original_.module_ptx()) formula_ = (*ptx)->cost_formula(original_.identity()->name);
+  if (const auto ptx = original_.module_ptx()) {
+    formula_ = (*ptx)->cost_formula(original_.identity()->name);
+    speed_.may_migrate = (*ptx)->has_managed_variables();
+  }
   return formula_;
+}
+
+void LaunchCost::note_managed_memory() { has_managed_memory = true; }
+
+rewrite::TimeBound LaunchCost::time(const rewrite::Work& work, const Launch& launch, std::uint64_t blocks,
+                                    std::uint32_t resident_blocks) {
+  speed_.may_migrate |= has_managed_memory.load(std::memory_order_relaxed);
+  return rewrite::TimeBound::of(work, blocks, launch.threads_per_block(), resident_blocks, speed_);
 }
 
 const std::optional<rewrite::Work>& LaunchCost::work(const Launch& launch) {

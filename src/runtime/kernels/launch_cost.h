@@ -15,14 +15,15 @@ class LaunchCost {
   // `original` must outlive this object.
   explicit LaunchCost(OriginalKernel& original);
 
+  // Call this before the program gets any managed memory.
+  static void note_managed_memory();
+
   // Returns work that no thread of the launch exceeds, or nothing if there is no bound. The result is valid
   // until the next call. The kernel's module must be known.
   const std::optional<rewrite::Work>& work(const Launch& launch);
   // Bounds the time of this many of the launch's blocks, if each thread does `work`.
   rewrite::TimeBound time(const rewrite::Work& work, const Launch& launch, std::uint64_t blocks,
-                          std::uint32_t resident_blocks) const {
-    return rewrite::TimeBound::of(work, blocks, launch.threads_per_block(), resident_blocks, speed_);
-  }
+                          std::uint32_t resident_blocks);
 
  private:
   const std::optional<rewrite::CostFormula>& formula();

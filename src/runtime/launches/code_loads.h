@@ -35,7 +35,7 @@ class CodeLoads {
 
   // Notes a CUfunction or a CUkernel that the program has been given, and may launch.
   void note(const void* handle);
-  // Loads the companions of the kernels that were noted last and have not been launched.
+  // Loads the companions of the kernels that were noted last, unless their launches have settled that.
   void preload(CUcontext context);
   // Call this before `module` is unloaded, which makes its handles invalid, or with null before a context
   // ends.

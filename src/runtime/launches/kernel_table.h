@@ -44,6 +44,8 @@ struct Kernel {
   Cached<SmallLaunches> small_launches;  // The original's lock guards it.
   bool may_gate_by_choice = true;        // That lock guards this too. It is cleared once gating has failed.
   std::atomic<bool> was_launched = false;
+  // A launch got its method from its cost, so a later one may be the first to need a companion.
+  std::atomic<bool> was_routed_by_cost = false;
 };
 
 // Finds the Kernel that a handle stands for in a context. Any thread may use it.

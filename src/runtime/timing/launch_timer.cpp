@@ -159,7 +159,7 @@ void LaunchTimer::end_open_group() {
 
 void LaunchTimer::close_group() {
   const driver::ContextScope scope(api_, group_->stream.context);
-  end(std::move(group_->timing), group_->stream, {.kernels = std::move(group_->kernels), .is_group = true});
+  end(std::move(group_->timing), group_->stream, {.kernels = std::move(group_->kernels), .is_group = true, .grouped_launches = group_->launches});
   group_.reset();
   has_group_ = false;
 }
@@ -228,6 +228,7 @@ bool LaunchTimer::collect(Watched& launch, std::size_t later_launches) {
     if (!launch.listing && launch.seen_running && clock_() - *launch.seen_running > slice_) {
       launch.listing = control_.list_unsliced(likeliest_long(launch.kernels), *launch.seen_running);
       if (patience_) warn(launch);
+      check_bounds(launch, clock_() - *launch.seen_running);
       if (launch.is_group) remember(launch, run_folder::kDefaultSlice + patience_.value_or(Duration::zero()));
     }
     return false;
@@ -256,16 +257,22 @@ bool LaunchTimer::collect(Watched& launch, std::size_t later_launches) {
     likeliest_long(launch.kernels).on_fault(static_cast<int>(state), time, suspects);
   }
   if (time && launch.blocks > 0 && !times_all_) remember(launch, *time);
+  if (time) check_bounds(launch, *time);
   if (patience_ && time > patience_ && !launch.is_group && !launch.is_chained) warn(launch);
   recycle(timing);
   return true;
 }
 
+// Short launches may well outlast a slice together. A group that does is timed launch by launch from then on.
+void LaunchTimer::check_bounds(const Watched& launch, Duration time) const {
+  const Kernels& kernels = launch.kernels;
+  const auto launches = launch.is_group ? launch.grouped_launches : std::ssize(kernels);
+  if (patience_ && time > *patience_ * launches && !launch.is_chained && std::ranges::all_of(kernels, is_short))
+    std::ranges::for_each(kernels, &run_folder::KernelStats::distrust_bound);
+}
+
 void LaunchTimer::warn(const Watched& launch) {
   const Kernels& kernels = launch.kernels;
-  // Many short launches may well outlast a slice together.
-  if (!launch.is_group && std::ranges::all_of(kernels, is_short))
-    std::ranges::for_each(kernels, &run_folder::KernelStats::distrust_bound);
   std::vector<const run_folder::KernelStats*> fresh;
   for (const run_folder::KernelStats* kernel : kernels) {
     // A program that only links the library has not asked for its plain launches to be sliced.

@@ -118,6 +118,7 @@ class LaunchTimer {
     Kernels kernels;
     std::uint64_t blocks = 0;  // It is zero unless the launch's time should be remembered.
     bool is_group = false;
+    int grouped_launches = 0;
     bool is_chained = false;  // The launch's job counts and reports it, so only its time is wanted.
     Open open;  // If it is set, it holds the second event until that has been recorded, and then null.
     std::optional<TimePoint> launched;  // It is set only under --duty.
@@ -146,6 +147,7 @@ class LaunchTimer {
   void end(std::optional<Timing> timing, const Stream& stream, Watched launch);
   bool collect(Watched& launch, std::size_t later_launches);
   static void count_times(const Watched& launch, std::optional<Duration> time);
+  void check_bounds(const Watched& launch, Duration time) const;
   void warn(const Watched& launch);
   void recycle(Timing& timing) { events_.give_back(timing.context, timing.flags, timing.events); }
 

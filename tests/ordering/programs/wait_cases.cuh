@@ -78,6 +78,19 @@ inline void consume_first(bool crowded, unsigned launches) {
 
 CASE(Once, consumer_before_a_loaded_producer) { consume_first(false, 1); }
 
+// The warm-up is provably short, so it needs no companion itself.
+CASE(Once, consumer_before_a_producer_that_was_warmed_up) {
+  const ManyStreams streams;
+  const TaskModule module;
+  Word *flag = host_words(), *word = host_words();
+  OK(launch(module.produce, {host_words(), 1}, streams[1]));
+  OK(cudaDeviceSynchronize());
+  OK(launch(module.whole_consume, consumer_of(flag, word, 1), streams[0]));
+  OK(launch(module.produce, {host_words(), 1, kLongTicks, flag}, streams[1]));
+  OK(cudaDeviceSynchronize());
+  EQUAL(peek(word), after_task(0, 1, 1));
+}
+
 // The producer is long, so the waiters are issued while it has slices left. `wait` makes a stream wait for
 // it.
 template <class Wait>
