@@ -186,9 +186,9 @@ TEST_F(CostRoutes, ARewriteThatRunsOutOfTimeForItsTrialsCanBeFinishedLater) {
   static int trials = 0;
   api.cuLinkCreate_v2 = [](unsigned, CUjit_option*, void**, CUlinkState*) { return CUDA_SUCCESS; };
   api.cuLinkDestroy = [](CUlinkState) { return CUDA_SUCCESS; };
-  api.cuLinkAddData_v2 = [](CUlinkState, CUjitInputType, void* text, std::size_t size, const char*, unsigned,
+  api.cuLinkAddData_v2 = [](CUlinkState, CUjitInputType, void* input, std::size_t size, const char*, unsigned,
                             CUjit_option*, void**) {
-    compiled.assign(static_cast<const char*>(text), size);
+    compiled.assign(static_cast<const char*>(input), size);
     return CUDA_SUCCESS;
   };
   api.cuLinkComplete = [](CUlinkState, void** code, std::size_t* size) {

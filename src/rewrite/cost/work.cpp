@@ -112,7 +112,8 @@ TimeBound TimeBound::of(const Work& work, std::uint64_t blocks, std::uint64_t th
   const double warps = std::ceil(count / std::max(speed.multiprocessors, 1U)) * std::ceil(threads / kLanes);
   return {.usual = from_nanoseconds((waves * (kEmptyWaveNs + work.weighed_by(speed.latency_ns))) +
                                     (warps * work.weighed_by(speed.busy_ns))),
-          .over_bus = from_nanoseconds(count * threads * (work.memory + work.atomic) * (speed.may_migrate ? kBusPageNs : kBusSectorNs))};
+          .over_bus = from_nanoseconds(count * threads * (work.memory + work.atomic) *
+                                       (speed.may_migrate ? kBusPageNs : kBusSectorNs))};
 }
 
 }  // namespace longhaul::rewrite

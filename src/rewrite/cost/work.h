@@ -33,8 +33,8 @@ struct DeviceSpeed {
   static DeviceSpeed of_interpreter(std::uint32_t multiprocessors);
 
   std::uint32_t multiprocessors = 1;
-  Work busy_ns;     // One warp's instruction keeps its multiprocessor busy for this long.
-  Work latency_ns;  // The warp waits this long for the result.
+  Work busy_ns;              // One warp's instruction keeps its multiprocessor busy for this long.
+  Work latency_ns;           // The warp waits this long for the result.
   bool may_migrate = false;  // The program has managed memory, so an access may move a whole page.
 };
 

@@ -74,7 +74,8 @@ void CodeLoads::preload(CUcontext context) {
     const auto kernel = kernels_.find(context, each.handle);
     if (!kernel) return;
     const Identity& identity = *kernels.emplace_back(*kernel)->original.identity();
-    if ((*kernel)->was_launched && !(*kernel)->was_routed_by_cost) launched.emplace(identity.module.get(), identity.name);
+    if ((*kernel)->was_launched && !(*kernel)->was_routed_by_cost)
+      launched.emplace(identity.module.get(), identity.name);
   }
   const TimePoint deadline = steady_now() + kLongestPreload;
   for (const auto& kernel : kernels) {

@@ -89,9 +89,9 @@ class Choice {
         original_.attributes().needs_clusters)
       return by_blocks(slicing::reasons::kCluster, false);
     if (auto cheap = is_saved ? std::nullopt : by_cost()) {
- kernel_.was_routed_by_cost.store(true, std::memory_order_relaxed);
- return std::move(*cheap);
- }
+      kernel_.was_routed_by_cost.store(true, std::memory_order_relaxed);
+      return std::move(*cheap);
+    }
     if (auto meanwhile = is_saved ? std::nullopt : unless_quickly_rewritten()) return std::move(*meanwhile);
     const slicing::OrRefusal<RewrittenPtx>& plain = kernel_.companions.plain_form(is_saved);
     if (plain)

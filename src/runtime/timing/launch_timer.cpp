@@ -159,7 +159,8 @@ void LaunchTimer::end_open_group() {
 
 void LaunchTimer::close_group() {
   const driver::ContextScope scope(api_, group_->stream.context);
-  end(std::move(group_->timing), group_->stream, {.kernels = std::move(group_->kernels), .is_group = true, .grouped_launches = group_->launches});
+  end(std::move(group_->timing), group_->stream,
+      {.kernels = std::move(group_->kernels), .is_group = true, .grouped_launches = group_->launches});
   group_.reset();
   has_group_ = false;
 }
@@ -267,7 +268,8 @@ bool LaunchTimer::collect(Watched& launch, std::size_t later_launches) {
 void LaunchTimer::check_bounds(const Watched& launch, Duration time) const {
   const Kernels& kernels = launch.kernels;
   const auto launches = launch.is_group ? launch.grouped_launches : std::ssize(kernels);
-  if (patience_ && time > *patience_ * launches && !launch.is_chained && std::ranges::all_of(kernels, is_short))
+  if (patience_ && time > *patience_ * launches && !launch.is_chained &&
+      std::ranges::all_of(kernels, is_short))
     std::ranges::for_each(kernels, &run_folder::KernelStats::distrust_bound);
 }
 

@@ -70,7 +70,8 @@ inline void consume_first(bool crowded, unsigned launches) {
   const TaskModule module(crowded);
   Word *flag = host_words(), *word = host_words();
   OK(launch(module.whole_consume, consumer_of(flag, word, 1), streams[0]));
-  for (unsigned i = 1; i < launches; ++i) OK(launch(module.produce, {host_words(), 1, kLongTicks}, streams[1]));
+  for (unsigned i = 1; i < launches; ++i)
+    OK(launch(module.produce, {host_words(), 1, kLongTicks}, streams[1]));
   OK(launch(module.produce, {host_words(), 1, kLongTicks, flag}, streams[1]));
   OK(cudaDeviceSynchronize());
   EQUAL(peek(word), after_task(0, 1, 1));

@@ -146,12 +146,12 @@ slicing::OrRefusal<RewrittenPtx>& CompanionCache::rewritten(Variant variant) {
 bool CompanionCache::rewrites_within(Duration budget) {
   if (rewritten_.contains({})) return true;
   if (has_given_up_) return false;
-  // The unchanged kernel is compiled first in every run. One more is always allowed, so that each run advances.
+  // The unchanged kernel is compiled first in every run. One more is always allowed, so that each run
+  // advances.
   const TimePoint began = steady_now();
   int compilations = 0;
-  auto made = rewrite_now({}, [&] {
-    return has_given_up_ = ++compilations > 2 && steady_now() - began >= budget;
-  });
+  auto made =
+      rewrite_now({}, [&] { return has_given_up_ = ++compilations > 2 && steady_now() - began >= budget; });
   if (!has_given_up_) rewritten_.find_or({}, [&] { return std::move(made); });
   return !has_given_up_;
 }
