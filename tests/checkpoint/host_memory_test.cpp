@@ -19,7 +19,9 @@ TEST(HostMemory, TellsPinnedPageableAndTheDriversMemoryApart) {
   memory.add(reinterpret_cast<void*>(start), start, kPage);
 
   EXPECT_EQ(memory.classify(start + 8), Pointer::ToPinned);
-  EXPECT_EQ(memory.classify(start + kPage), Pointer::ToPageable);
+  EXPECT_EQ(memory.classify(start - 8), Pointer::Suspect);
+  EXPECT_EQ(memory.classify(start + kPage), Pointer::Suspect);
+  EXPECT_EQ(memory.classify(start + kPage + 8), Pointer::ToPageable);
   EXPECT_EQ(memory.classify(start + (2 * kPage)), Pointer::Suspect);
   EXPECT_EQ(memory.classify(Heap::kAddresses.start), Pointer::None);
   EXPECT_EQ(memory.classify(12345), Pointer::None);

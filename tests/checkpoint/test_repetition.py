@@ -1,6 +1,7 @@
 """The host code is made to repeat itself, and a rehearsal finds out whether it does."""
 
 import ctypes
+import os
 import signal
 import socket
 import subprocess
@@ -116,6 +117,15 @@ class RehearsalTest(ScriptCase):
         with (self.scratch / "input").open() as text:
             run = self.rehearse(self.script(SENDS.format("len(input())")), "reads its stdin", 75, stdin=text)
         self.assertIn("not been tried yet", run.messages)
+
+    def test_nothing_is_taken_from_a_pipe(self):
+        path = str(self.scratch / "pipe")
+        os.mkfifo(path)
+        with open(path, "r+b", buffering=0) as pipe:
+            pipe.write(b"abc")
+            takes = SENDS.format(f"os.read(os.open({path!r}, os.O_RDONLY), 1)[0]")
+            self.rehearse(self.script(takes), "opens a pipe", 75)
+            self.assertEqual(pipe.read(9), b"bc")
 
     def test_no_side_effect_happens_twice(self):
         work = self.scratch / "work"

@@ -57,6 +57,14 @@ bool HostMemory::has_pointer_to_region(std::string_view bytes) const {
   return false;
 }
 
+// A program may pass an array's end, or a base that lies before it so that its indices can start above zero.
+bool HostMemory::is_near_region(std::uint64_t word) const {
+  const auto after = regions_.upper_bound(word);
+  if (after != regions_.end() && after->first - word <= after->second.contents.size()) return true;
+  return after != regions_.begin() &&
+         word - std::prev(after)->first == std::prev(after)->second.contents.size();
+}
+
 Span HostMemory::extent() const {
   const auto& [last, region] = *regions_.rbegin();
   return {regions_.begin()->first, last + region.contents.size() - regions_.begin()->first};
@@ -69,7 +77,9 @@ void HostMemory::remove(const void* start) {
 HostMemory::Pointer HostMemory::classify(std::uint64_t word) const {
   if (Heap::kAddresses.contains(word)) return Pointer::None;
   if (has_region_at(word)) return Pointer::ToPinned;
-  if (!kHostAddresses.contains(word) || !platform::is_address_in_use(word)) return Pointer::None;
+  if (!kHostAddresses.contains(word)) return Pointer::None;
+  if (is_near_region(word)) return Pointer::Suspect;
+  if (!platform::is_address_in_use(word)) return Pointer::None;
   unsigned type = 0;
   api_->cuPointerGetAttribute(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, word);
   if (type != 0 || !platform::read_own_memory(word, 1)) return Pointer::Suspect;

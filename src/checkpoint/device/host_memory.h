@@ -35,7 +35,7 @@ class HostMemory {
     None,
     ToStack,     // It is the calling thread's stack.
     ToPageable,  // It is any other ordinary memory of the host.
-    Suspect,     // It is the driver's own memory, or perhaps pinned memory.
+    Suspect,     // It is the driver's own memory, or may lead to pinned memory.
     ToPinned,    // Managed memory counts as pinned.
   };
   Pointer classify(std::uint64_t word) const;
@@ -60,6 +60,7 @@ class HostMemory {
   static auto find_in(Map& regions, std::uint64_t word);
   // Returns the addresses from the first region to the last. There must be one.
   Span extent() const;
+  bool is_near_region(std::uint64_t word) const;
 
   const driver::Driver* api_ = nullptr;
   bool reaches_pageable_ = false;

@@ -60,7 +60,8 @@ class UsedBytes {
     const ptx::Operand& target = load.operands[0];
     std::int64_t at = base + load.operands[1].value;
     for (const ptx::Operand& part : target.elements.empty() ? std::vector{target} : target.elements) {
-      if (!part.is(Kind::Sink) && !(part.is(Kind::Register) && mentions_[part.id] == 1)) mark(at, each);
+      const bool is_unused = part.is(Kind::Sink) || (part.is(Kind::Register) && mentions_[part.id] == 1);
+      if (!is_unused) mark(at, each);
       at += each;
     }
   }

@@ -110,7 +110,7 @@ void Rehearsal::judge() {
   } else if (copy_->has_read_input()) {
     note_no_answer("the program reads its stdin");
   } else if (of_copy_->shim.was_misled) {
-    note_no_answer("the program reads a file that it also writes");
+    note_no_answer("the program opens a pipe or a device, or a file to update it");
   } else if (found == Repetition::Differs) {
     channel_.repetition = found;
     log_warning("this run's checkpoints CANNOT BE RESTORED. In a rehearsal of a restart, {}", refusal);

@@ -18,17 +18,21 @@
   Returned function(__VA_ARGS__)
 
 // Gives the definition of `symbol` that the program would have called without this library.
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define LONGHAUL_NEXT(symbol, Type)                                  \
   [] {                                                               \
     static std::atomic<void*> found;                                 \
     if (!found) found = ::dlsym(RTLD_NEXT, #symbol);                 \
     return reinterpret_cast<std::add_pointer_t<Type>>(found.load()); \
   }()
+// NOLINTEND(bugprone-macro-parentheses)
 
 namespace longhaul::platform::shim {
 
 // Returns null before the shim has started, outside a run, and in a forked child.
 ShimPage* page();
+// Returns the page if this process is confined, even in a forked child, and otherwise null.
+ShimPage* confined_page();
 std::uint64_t process_key();
 
 // While this exists, the calling thread's calls go straight to the C library. That covers the shim's own

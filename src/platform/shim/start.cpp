@@ -15,6 +15,7 @@ namespace longhaul::platform::shim {
 namespace {
 
 std::atomic<ShimPage*> shared_page;
+std::atomic<ShimPage*> page_if_confined;
 std::uint64_t own_key = 0;
 [[gnu::tls_model("initial-exec")]] thread_local bool is_entered = false;
 
@@ -53,12 +54,15 @@ std::uint32_t hash_name(std::string_view name) {
   start_reads(own_key == found->saved_process ? &found->early_reads : nullptr);
   // A child that got its parent's entropy again would draw the same numbers as its siblings.
   ::pthread_atfork(nullptr, nullptr, [] { shared_page = nullptr; });
+  if (found->is_confined) page_if_confined = found;
   shared_page = found;
 }
 
 }  // namespace
 
 ShimPage* page() { return shared_page.load(std::memory_order_acquire); }
+
+ShimPage* confined_page() { return page_if_confined; }
 
 std::uint64_t process_key() { return page() ? own_key : 0; }
 
