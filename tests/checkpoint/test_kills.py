@@ -92,7 +92,7 @@ class KillsTest(Case):
                 self.launches = {"many_launches": 45, GUEST.name: 49, SIMULATION.name: 60}.get(
                     program[0].name, 1
                 )
-                left = round(KILLS * share)
+                left = max(round(KILLS * share), 2)
                 while left > 0:
                     left -= self.run_to_the_end(program, slicing, expected, chance, left)
         print(
