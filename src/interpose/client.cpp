@@ -19,6 +19,12 @@ std::atomic<Dlsym> found_dlsym;
 std::atomic<void*> driver_handle;
 std::atomic<const LonghaulRuntime*> loaded_runtime;
 
+void* runtime_entry(const char* name) {
+  void* entry = find_runtime_entry(name);
+  if (!entry) give_up("reinstall longhaul, because its runtime cannot be loaded", dlerror());
+  return entry;
+}
+
 const LonghaulRuntime* load_runtime() {
   void* entry = runtime_entry(LONGHAUL_RUNTIME_ENTRY);
   const LonghaulRuntime* table =
@@ -62,7 +68,7 @@ void* driver_symbol(const char* symbol) {
   return call ? call->real : found;
 }
 
-void* runtime_entry(const char* name) {
+void* find_runtime_entry(const char* name) {
   Dl_info self{};
   dladdr(&loaded_runtime, &self);
   const char* slash = self.dli_fname ? std::strrchr(self.dli_fname, '/') : nullptr;
@@ -74,9 +80,7 @@ void* runtime_entry(const char* name) {
   // A program that links longhaul may have brought another copy, and a process has one runtime.
   void* library = dlopen(LONGHAUL_RUNTIME_LIBRARY, RTLD_NOW | RTLD_LOCAL | RTLD_NOLOAD);
   if (!library) library = dlopen(path.data(), RTLD_NOW | RTLD_LOCAL);
-  void* entry = library ? system_dlsym()(library, name) : nullptr;
-  if (!entry) give_up("reinstall longhaul, because its runtime cannot be loaded", dlerror());
-  return entry;
+  return library ? system_dlsym()(library, name) : nullptr;
 }
 
 const LonghaulRuntime& runtime() {

@@ -18,8 +18,9 @@ void* global_symbol(const char* symbol);
 // Loads the driver that the runtime uses, and returns its own definition, or null if it has none.
 void* driver_symbol(const char* symbol);
 
-// Loads the runtime's library but no driver, and returns one of its exports. It is not defined on Windows.
-void* runtime_entry(const char* name);
+// Loads the runtime's library but no driver, and returns one of its exports, or null if it cannot. It is not
+// defined on Windows.
+void* find_runtime_entry(const char* name);
 
 // Loads the runtime. Without it the program would run unprotected, so this ends the process if it cannot.
 const LonghaulRuntime& runtime();

@@ -2,9 +2,9 @@
 // writes.
 #include <cerrno>
 #include <cstdlib>
+#include <cstring>
 
 #include "interpose/client.h"
-#include "interpose/hooked_call.h"
 #include "interpose/loader.h"
 
 namespace longhaul::interpose {
@@ -16,11 +16,17 @@ void on_tool_exit(int status, void* succeeded) {
 
 // glibc gives a constructor the arguments of main. Triton has a second assembler, ptxas-blackwell.
 [[gnu::constructor]] void watch_if_tool(int count, char** words) {
-  const bool is_linker = starts_with(program_invocation_short_name, "nvlink");
-  if (!is_linker && !starts_with(program_invocation_short_name, "ptxas")) return;
+  const auto is_named = [](const char* name) {
+    return std::strcmp(program_invocation_short_name, name) == 0;
+  };
+  const bool is_linker = is_named("nvlink");
+  if (!is_linker && !is_named("ptxas") && !is_named("ptxas-blackwell")) return;
   // No run that writes a cubin has fewer words, but a front end's question for the version does.
   if (count < 3 || !is_following_loader()) return;
-  const auto watch = reinterpret_cast<decltype(&longhaul_watch_tool)>(runtime_entry(LONGHAUL_TOOL_ENTRY));
+  const auto watch =
+      reinterpret_cast<decltype(&longhaul_watch_tool)>(find_runtime_entry(LONGHAUL_TOOL_ENTRY));
+  // Without the runtime the cubin only has no origin, which is no reason to fail the tool.
+  if (!watch) return;
   if (const LonghaulToolSucceeded succeeded = watch(is_linker, count, words))
     on_exit(on_tool_exit, reinterpret_cast<void*>(succeeded));
 }

@@ -57,6 +57,7 @@ class ChildTools : public Compilers {
     forget_origins();
     const std::string native = shell(script, false);
     EXPECT_FALSE(store::find_origin(native));
+    std::filesystem::remove(file_);
     EXPECT_TRUE(shell(script) == native) << "the hooks changed the cubin";
     EXPECT_TRUE(store::find_origin(native));
     return ptx_of(native).value();
@@ -90,7 +91,6 @@ TEST_F(ChildTools, TheRecordedOptionsGiveTheSameMachineCode) {
                                         {"-O0", unoptimised},
                                         {"-O3 --opt-level 0", unoptimised},
                                         {"-O0 -O=1", {.optimization_level = 1}},
-                                        {"--Ofast-compile=max", {.fuse_multiply_add = false}},
                                         {"--device-debug", unoptimised},
                                         {"--maxrregcount=32 --def-load-cache cg",
                                          {.max_registers = 32, .cache_mode = CU_JIT_CACHE_OPTION_CG}}}) {
@@ -120,15 +120,21 @@ TEST_F(ChildTools, NothingIsRecordedUnlessItIsCertain) {
   write("other.ptx", kPtxHead + ".visible .entry other() { ret; }");
   write("broken.ptx", kPtxHead + "broken");
   write("options", "-O0");
+  write("edited.ptx", kPtxHead + ".visible .entry churn() { ret; }");
   for (
       const char* script : {
           // The output is left from an earlier run.
           R"(! ptxas -arch=sm_90 broken.ptx -o "$out")",
           R"(ptxas -arch=sm_90 other.ptx -o "$out" --version)",
-          // A program that is not the tool has its name.
-          R"(cp /bin/true ptxas; ./ptxas -arch=sm_90 other.ptx -o "$out")",
+          R"(ptxas -arch=compute_90 edited.ptx -o "$out")",
+          R"(cp "$out" elf.o; ptxas -arch=compute_90 edited.ptx)",
+          // A program that is not the tool has its name. It writes nothing, or another cubin.
+          R"(rm -f ptxas; cp /bin/true ptxas; ./ptxas -arch=sm_90 edited.ptx -o "$out")",
+          R"(rm -f ptxas; cp /bin/bash ptxas; mv "$out" kept; echo 'mv kept elf.o; exit' > start
+             rm -f elf.o; BASH_ENV=./start ./ptxas -v other.ptx; mv elf.o "$out")",
           // The companion would not get the option.
           R"(ptxas -arch=sm_90 -opt-fp-atomics whole.ptx -o "$out")",
+          R"(ptxas -arch=sm_90 --Ofast-compile=max whole.ptx -o "$out")",
           R"(ptxas -arch=sm_90 -dlcm=cv whole.ptx -o "$out")",
           R"(ptxas -arch=sm_90 --options-file options whole.ptx -o "$out")",
           // The input is not what it was.
@@ -144,6 +150,28 @@ TEST_F(ChildTools, NothingIsRecordedUnlessItIsCertain) {
     EXPECT_TRUE(image::read_cubin(cubin));
     EXPECT_FALSE(store::find_origin(cubin));
   }
+}
+
+TEST_F(ChildTools, OnlyTheKernelsThatThePtxDefinesMustBeInTheCubin) {
+  write("several.ptx", kPtxHead + R"(// .entry remark() {
+.extern .entry elsewhere(.param .u32 x);
+.entry hidden() .maxntid 32 .pragma "nounroll"; { ret; }
+.visible .entry shown() { ret; })");
+  follow(R"(ptxas -arch=sm_90 -c several.ptx -o "$out")");
+}
+
+TEST_F(ChildTools, OnlyTheToolsLoadTheRuntimeAndTheyRunWithoutIt) {
+  const auto loads_runtime = [&](const std::string& name) {
+    return shell("cp /bin/cat " + name + "; ./" + name + R"( /proc/self/maps /dev/null > "$out")")
+               .find("longhaul_runtime") != std::string::npos;
+  };
+  write("alone/liblonghaul_interpose.so", contents(kInterposer));
+  shell(
+      R"(LD_PRELOAD=$(echo "$LD_PRELOAD" | sed "s|/[^: ]*/liblonghaul_interpose|$PWD/alone/liblonghaul_interpose|")
+           ptxas -arch=sm_90 whole.ptx -o "$out")");
+  EXPECT_FALSE(store::find_origin(contents(file_)));
+  for (const char* name : {"nvlink", "ptxas", "ptxas-blackwell"}) EXPECT_TRUE(loads_runtime(name)) << name;
+  for (const char* name : {"nvlink_bw_test", "ptxas2"}) EXPECT_FALSE(loads_runtime(name)) << name;
 }
 
 class StaticNvrtc : public ChildTools {

@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <set>
 #include <string_view>
 #include <utility>
 
 #include "base/text.h"
 #include "image/cubin.h"
 #include "platform/file.h"
+#include "ptx/lexer.h"
 #include "store/origins.h"
 
 namespace longhaul::runtime {
@@ -34,10 +36,10 @@ constexpr std::array<ToolOption, 9> kOptionsOfBothTools = {{
     {"--preserve-relocs", "-preserve-relocs"},
 }};
 
-constexpr std::array<ToolOption, 16> kOptionsOfPtxas = {{
+// --Ofast-compile is left out, because the driver cannot repeat it.
+constexpr std::array<ToolOption, 15> kOptionsOfPtxas = {{
     {"--fmad", "-fmad", true, true},
     {"--opt-level", "-O", true, true},
-    {"--Ofast-compile", "-Ofc", true, true},
     {"--maxrregcount", "-maxrregcount", true, true},
     {"--def-load-cache", "-dlcm", true, true},
     {"--device-debug", "-g", false, true},
@@ -111,14 +113,15 @@ Result<ToolCommand> parse_tool_command(Tool tool, std::span<const std::string> w
     }
     // A library's PTX is not known, and a program's own library could override a weak function.
     if (option->name == "--library" && value != "cudadevrt") return fail("it links {}", quote(value));
+    // For a virtual target, such as compute_90, ptxas only checks the PTX.
+    if ((option->name == "--gpu-name" || option->name == "--arch") && !value.starts_with("sm_"))
+      return fail("{} is not a real GPU", quote(value));
   }
   return command;
 }
 
 // Spells the options in the one way that their readers are sure to know.
 Result<std::string> recorded_options(Tool tool, const ToolCommand& command) {
-  if (command.values.contains("--opt-level") && command.values.contains("--Ofast-compile"))
-    return fail("it has two levels of optimisation");
   std::string text;
   for (const auto& [name, value] : command.values) {
     const ToolOption& option = *find_tool_option(tool, name);
@@ -140,6 +143,27 @@ Result<std::string> read_regular_file(const std::string& path) {
   return platform::read_file(path, image::kMaxImageBytes);
 }
 
+// Returns the names of the kernels that the PTX defines. It is only scanned, so it may be newer than the
+// parser.
+Result<std::set<std::string>> kernels_defined_in(std::string_view ptx) try {
+  std::set<std::string> names;
+  ptx::syntax::Lexer lexer(ptx);
+  lexer.set_loose(true);
+  while (!lexer.at(ptx::syntax::Token::Kind::End)) {
+    if (lexer.take().text != ".entry") continue;
+    const std::string_view name = lexer.take().text;
+    while (!lexer.at("{") && !lexer.at(";") && !lexer.at(".entry") && !lexer.at(".func") &&
+           !lexer.at(ptx::syntax::Token::Kind::End)) {
+      // A kernel's header may hold a pragma, whose semicolon does not end it.
+      if (lexer.take().is(ptx::syntax::Token::Kind::String)) lexer.accept(";");
+    }
+    if (lexer.at("{")) names.emplace(name);
+  }
+  return names;
+} catch (const ptx::syntax::SyntaxError& error) {
+  return fail("its PTX cannot be read: {}", error.message);
+}
+
 }  // namespace
 
 Result<ToolRun> ToolRun::begin(Tool tool, std::span<const std::string> arguments) {
@@ -155,6 +179,7 @@ Result<ToolRun> ToolRun::begin(Tool tool, std::span<const std::string> arguments
   const auto output = command->values.find("--output-file");
   if (output == command->values.end() && tool == Tool::Nvlink) return fail("it names no output");
   run.output_ = output == command->values.end() ? "elf.o" : output->second;
+  run.earlier_output_ = platform::file_info(run.output_);
   for (const std::string& path : command->inputs) {
     auto bytes = read_regular_file(path);
     if (!bytes) return tl::unexpected(bytes.error());
@@ -176,10 +201,18 @@ Result<image::Origin> ToolRun::origin_of(std::string_view cubin) const {
   std::string ptx = *inputs_.front().bytes;
   ptx.resize(ptx.find_last_not_of('\0') + 1);
   if (ptx.find('\0') != std::string::npos) return fail("its PTX holds a zero byte");
+  const auto kernels = kernels_defined_in(ptx);
+  if (!kernels) return tl::unexpected(kernels.error());
+  if (*kernels != std::set(facts->kernels.begin(), facts->kernels.end()))
+    return fail("{} has other kernels than its PTX", quote(output_));
   return image::Origin{{{std::move(ptx), assembler_options_}}, facts->relocatable};
 }
 
 Result<void> ToolRun::record() const {
+  const auto output = platform::file_info(output_);
+  if (output && earlier_output_ && output->modified == earlier_output_->modified &&
+      output->size == earlier_output_->size)
+    return fail("it did not write {}", quote(output_));
   for (const LinkInput& input : inputs_) {
     const auto now = read_regular_file(input.name);
     if (!now || *now != *input.bytes) return fail("{} changed while it ran", quote(input.name));

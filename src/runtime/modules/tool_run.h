@@ -7,11 +7,13 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "base/result.h"
+#include "platform/file.h"
 #include "runtime/modules/link_records.h"
 
 namespace longhaul::runtime {
@@ -34,6 +36,7 @@ class ToolRun {
   Tool tool_;
   std::vector<LinkInput> inputs_;  // These are as they were before the tool started.
   std::string output_;
+  std::optional<platform::FileInfo> earlier_output_;
   std::string assembler_options_;
 };
 
