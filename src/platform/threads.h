@@ -20,7 +20,7 @@ void on_fork_in_child(void (*handler)());
 // ones.
 void at_exit(void (*handler)());
 
-// `handler` runs at exit if the exit code is 0. A library may have only one.
+// `handler` runs at exit if the exit code is 0. There may be 8 different ones, and the last runs first.
 void at_successful_exit(void (*handler)());
 
 // Windows kills all other threads before it finalises DLLs, whatever locks they hold.

@@ -1,10 +1,14 @@
 #include "platform/threads.h"
 
 #include <pthread.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <csignal>
 #include <cstdlib>
 #include <utility>
+
+#include "platform/thread_id.h"
 
 namespace longhaul::platform {
 namespace {
@@ -48,6 +52,11 @@ bool is_on_own_stack(std::uint64_t address) {
 void on_fork_in_child(void (*handler)()) { pthread_atfork(nullptr, nullptr, handler); }
 
 void at_exit(void (*handler)()) { std::atexit(handler); }
+
+std::uint64_t own_thread_id() {
+  thread_local const auto kId = static_cast<std::uint64_t>(::syscall(SYS_gettid));
+  return kId;
+}
 
 void at_successful_exit(void (*handler)()) {
   const auto run = [](int code, void* function) {

@@ -7,25 +7,35 @@
 
 #include "platform/isolated_call.h"
 #include "platform/loaded_object.h"
+#include "platform/thread_id.h"
 #include "platform/windows/imports.h"
 
 namespace longhaul::platform {
 namespace {
 
-std::array<std::atomic<void (*)()>, 8> exit_handlers;
-std::atomic<void (*)()> success_handler;
+using ExitHandlers = std::array<std::atomic<void (*)()>, 8>;
+
+ExitHandlers exit_handlers;
+ExitHandlers success_handlers;
 std::atomic<void*> next_exit_process;
 
-void run_exit_handlers() {
-  for (std::size_t i = exit_handlers.size(); i-- > 0;) {
-    if (const auto handler = exit_handlers[i].exchange(nullptr); handler && !other_threads_are_gone())
-      handler();
+void add_handler(ExitHandlers& handlers, void (*handler)()) {
+  for (auto& place : handlers) {
+    if (void (*none)() = nullptr; place.compare_exchange_strong(none, handler) || none == handler) break;
   }
 }
 
+void run_handlers(ExitHandlers& handlers) {
+  for (std::size_t i = handlers.size(); i-- > 0;) {
+    if (const auto handler = handlers[i].exchange(nullptr); handler && !other_threads_are_gone()) handler();
+  }
+}
+
+void run_exit_handlers() { run_handlers(exit_handlers); }
+
 void WINAPI exit_process(UINT code) {
   run_exit_handlers();
-  if (const auto handler = success_handler.exchange(nullptr); handler && code == 0) handler();
+  if (code == 0) run_handlers(success_handlers);
   reinterpret_cast<decltype(&exit_process)>(next_exit_process.load())(code);
 }
 
@@ -73,15 +83,15 @@ bool is_on_own_stack(std::uint64_t address) {
          region.AllocationBase == stack.AllocationBase;
 }
 
+std::uint64_t own_thread_id() { return ::GetCurrentThreadId(); }
+
 void on_fork_in_child(void (* /*handler*/)()) {}
 
 // A DLL's own atexit() list runs too late. So the handler joins the lists of the shared C libraries, and for
 // a program that has its own linked in, precedes ExitProcess.
 void at_exit(void (*handler)()) {
   precede_exit_process();
-  for (auto& place : exit_handlers) {
-    if (void (*none)() = nullptr; place.compare_exchange_strong(none, handler) || none == handler) break;
-  }
+  add_handler(exit_handlers, handler);
   for (const auto& [library, name] : {std::pair(L"ucrtbase.dll", "_crt_atexit"),
                                       {L"ucrtbased.dll", "_crt_atexit"},
                                       {L"msvcrt.dll", "atexit"}}) {
@@ -91,7 +101,7 @@ void at_exit(void (*handler)()) {
 
 // Only ExitProcess is told the exit code.
 void at_successful_exit(void (*handler)()) {
-  success_handler = handler;
+  add_handler(success_handlers, handler);
   precede_exit_process();
 }
 
