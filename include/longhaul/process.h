@@ -43,12 +43,13 @@ LONGHAUL_API longhaul_status longhaul_process_limit(uint64_t timeout_ns, double 
 /* Says whether the first SIGINT during a kernel cancels it, or only the second. */
 LONGHAUL_API longhaul_status longhaul_process_first_interrupt_cancels(int32_t cancels);
 
-/* Cancels the jobs that have been launched, or else the next launch. It does not wait. */
-LONGHAUL_API longhaul_status longhaul_process_cancel(void);
+/* Cancels the jobs that have been launched, or else the next launch. It does not wait. Unless `for_interrupt`
+ * is 0, this counts as an interrupt's cancel, which prints a message and fails the run. */
+LONGHAUL_API longhaul_status longhaul_process_cancel(int32_t for_interrupt);
 
-/* Waits for the jobs that had been launched when `*mark` was 0, and for the work that is held behind them. It
- * sets `*mark` to 0 if they have ended, and otherwise to the value with which to call again. */
-LONGHAUL_API longhaul_status longhaul_process_wait(uint64_t timeout_ns, uint64_t* mark);
+/* Waits for the jobs that had been launched when `*ticket` was 0, and for the work that is held behind them.
+ * It sets `*ticket` to 0 if they have ended, and otherwise to the value with which to call again. */
+LONGHAUL_API longhaul_status longhaul_process_wait(uint64_t timeout_ns, uint64_t* ticket);
 
 enum {
   LONGHAUL_CANCELLED_ON_REQUEST = 0, /* By `longhaul cancel` or longhaul_process_cancel. */
@@ -59,8 +60,15 @@ enum {
 /* Gives how many jobs and launches have been cancelled so far, and the cause of the last. */
 LONGHAUL_API longhaul_status longhaul_process_cancels(uint32_t* count, int32_t* cause);
 
-/* Says that the caller has been told of those cancels, so that no later CUDA call returns their error. */
-LONGHAUL_API longhaul_status longhaul_process_forget_cancels(void);
+/* Gives a mark that divides the work that has been launched from all later work. */
+LONGHAUL_API longhaul_status longhaul_process_mark(uint64_t* mark);
+
+/* Says that the caller knows of the cancelled work that was launched since `mark`, or of all if that is 0. No
+ * later CUDA call returns its error, except that each of `other_threads`, which are the system's thread ids,
+ * still gets the error of its own work. Older work keeps its error, and gets it back if a call has returned
+ * it since the mark. `*keeps_older` says whether there is such work. */
+LONGHAUL_API longhaul_status longhaul_process_forget_cancels(uint64_t mark, const uint64_t* other_threads,
+                                                             uint64_t thread_count, int32_t* keeps_older);
 
 enum {
   LONGHAUL_DESCRIBE_STATUS = 0,   /* A run of `longhaul status --json`, with only this process's kernels. */

@@ -59,12 +59,19 @@ def _apply_limits() -> None:
     _native.limit(int(min(max(left, 0) * 1e9, _native.FOREVER)), share)
 
 
+def _other_threads() -> list[int]:
+    """These are told of their own cancelled work. The threads of a front end work for the block instead."""
+    own = threading.get_native_id()
+    return [thread.native_id for thread in threading.enumerate() if thread.native_id and thread.native_id != own]
+
+
 class Block:
     def __init__(self, seconds: float = float("inf"), share: float = 1) -> None:
         self.share = share
         self.deadline = float("inf")
         self._seconds = seconds
         self._cancels = 0
+        self._mark = 0  # The work that is launched after this mark is the block's own.
         self._deferral: Deferral | None = None
 
     def begin(self) -> None:
@@ -78,6 +85,7 @@ class Block:
         if self in _open:
             raise Error("this block is open already; make another for a nested `with`")
         self._cancels, _ = _native.cancels()
+        self._mark = _native.mark()
         self._deferral = None
         try:
             handler = signal.getsignal(signal.SIGINT)
@@ -113,7 +121,7 @@ class Block:
 
     def settle(self, error: BaseException | None) -> BaseException | None:
         """Wait for the block's kernels, and return the exception with which it ends."""
-        mark, has_asked = 0, False
+        ticket, has_asked = 0, False
         while True:
             error = self._deliver_interrupt() or error
             if error is not None and not has_asked:
@@ -122,17 +130,21 @@ class Block:
                 if not is_new_interrupt and not self._has_lost_work():
                     return error
                 cause = _native.cancels()[1]
-                _native.cancel()
+                _native.cancel(for_interrupt=is_new_interrupt)
                 has_asked = True
-            if not (mark := _native.wait(_POLL_NS, mark)):
+            if not (ticket := _native.wait(_POLL_NS, ticket)):
                 break
         if not has_asked:
             if not self._has_lost_work():
                 return None
             cause = _native.cancels()[1]
         error = self._deliver_interrupt() or error
-        _thread.told, _ = _native.cancels()
-        _native.forget_cancels()
+        has_lost_work, (count, _) = self._has_lost_work(), _native.cancels()
+        # The loss of older work stays news for the enclosing blocks.
+        if not _native.forget_cancels(self._mark, _other_threads()):
+            _thread.told = count
+        if not has_lost_work:
+            return error
         if isinstance(error, KeyboardInterrupt) or cause == _native.BY_INTERRUPT:
             return Interrupted("an interrupt cancelled the GPU work, so its results are incomplete")
         if cause == _native.BY_TIME:

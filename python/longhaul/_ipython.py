@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
 from ._blocks import Block
 from ._progress import Watcher
 from ._protect import protect
+
+_LOST = "longhaul: GPU work of this cell or an earlier one was cancelled, so its results are incomplete"
 
 _watcher = Watcher()
 
@@ -18,9 +21,12 @@ def _before_cell(_info: object = None) -> None:
 
 def _after_cell(result: Any = None) -> None:
     _watcher.stop()
-    # The user has seen the interrupt, so its error must not fail the next cell too.
     if isinstance(error := getattr(result, "error_in_exec", None), KeyboardInterrupt):
-        Block().settle(error)
+        # The error of the cancelled work must not fail the next cell too, so the user is told here. The
+        # traceback is not enough, because the work may be an earlier cell's.
+        outcome = Block().settle(error)
+        if outcome is not error:
+            print(_LOST, file=sys.stderr, flush=True)
 
 
 def load_ipython_extension(shell: Any) -> None:

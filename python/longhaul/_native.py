@@ -119,13 +119,13 @@ def set_first_interrupt_cancels(cancels: bool) -> None:
     _check(_library().longhaul_process_first_interrupt_cancels(int(cancels)))
 
 
-def cancel() -> None:
-    _check(_library().longhaul_process_cancel())
+def cancel(for_interrupt: bool = False) -> None:
+    _check(_library().longhaul_process_cancel(int(for_interrupt)))
 
 
-def wait(timeout_ns: int, mark: int) -> int:
-    """Return 0 if the jobs have ended, and otherwise the mark with which to go on waiting."""
-    value = ctypes.c_uint64(mark)
+def wait(timeout_ns: int, ticket: int) -> int:
+    """Return 0 if the jobs have ended, and otherwise the ticket with which to go on waiting."""
+    value = ctypes.c_uint64(ticket)
     _check(_library().longhaul_process_wait(ctypes.c_uint64(timeout_ns), ctypes.byref(value)))
     return value.value
 
@@ -137,8 +137,22 @@ def cancels() -> tuple[int, int]:
     return count.value, cause.value
 
 
-def forget_cancels() -> None:
-    _check(_library().longhaul_process_forget_cancels())
+def mark() -> int:
+    value = ctypes.c_uint64()
+    _check(_library().longhaul_process_mark(ctypes.byref(value)))
+    return value.value
+
+
+def forget_cancels(since: int, other_threads: list[int]) -> bool:
+    """Withdraw the errors of the work since the mark. Return whether older work keeps one."""
+    threads = (ctypes.c_uint64 * len(other_threads))(*other_threads)
+    keeps_older = ctypes.c_int32()
+    _check(
+        _library().longhaul_process_forget_cancels(
+            ctypes.c_uint64(since), threads, ctypes.c_uint64(len(threads)), ctypes.byref(keeps_older)
+        )
+    )
+    return bool(keeps_older.value)
 
 
 def describe(what: int) -> str:

@@ -141,6 +141,11 @@ Outcome<std::shared_ptr<JobControl>> launch_job(runtime::Runtime& runtime,
   auto ready = check_arguments(*given, layout, symbol);
   if (ready) ready = check_cuda(api, runtime.scheduler().errors().lasting(handle), "an earlier kernel");
   if (!ready) return tl::unexpected(ready.error());
+  if (const CUresult refused = runtime.launcher().admission().check(handle); refused != CUDA_SUCCESS) {
+    return tl::unexpected(Failure{LONGHAUL_ERROR_INTERRUPTED,
+                                  short_name(symbol) + " was refused, because of a cancel or a time limit",
+                                  refused});
+  }
 
   runtime.register_exit_handler();
   auto control = std::make_shared<JobControl>(runtime, *own_stream, symbol, config.flags);

@@ -1,7 +1,11 @@
 #include "api/job_queueing.h"
 
 #include <atomic>
+#include <optional>
 #include <utility>
+
+#include "base/demangle.h"
+#include "base/log.h"
 
 namespace longhaul::api {
 namespace {
@@ -34,7 +38,9 @@ class JobOperation : public runtime::Operation {
         stream_(job.stream),
         program_stream_(job.program_stream),
         fence_(std::move(fence)),
-        layout_(job.layout) {
+        layout_(job.layout),
+        unsliced_(route.is_sliced() ? nullptr : route.stats),
+        cancel_requests_(runtime.control().page().cancel_requests) {
     runtime::LaunchTerms terms = job.terms;
     terms.owner = control_.get();
     if (!route.is_sliced()) control_->on_unsliced(route.stats->refusal().value());
@@ -86,6 +92,8 @@ class JobOperation : public runtime::Operation {
                      runtime::kCancelledError);
       return CUDA_SUCCESS;
     }
+    if (unsliced_ && obey_cancel()) return CUDA_SUCCESS;
+    if (unsliced_ && is_resting()) return CUDA_ERROR_NOT_READY;
     if (!control_->start()) return CUDA_ERROR_NOT_READY;
     stream_->borrower = number_;
     runtime_.scheduler().attached_memory().lend(program_stream_, device_stream.handle());
@@ -94,6 +102,26 @@ class JobOperation : public runtime::Operation {
     result = api_.cuEventRecord(fence_->event.get(), device_stream.handle());
     runs_unsliced_ = true;
     return result == CUDA_SUCCESS ? CUDA_ERROR_NOT_READY : result;
+  }
+
+  // These two do for an unsliced job, before it starts, what a JobWatch does before each slice.
+  bool obey_cancel() {
+    const auto who = runtime_.control().canceller(cancel_requests_);
+    if (!who) return false;
+    if (const auto words = runtime::outside_canceller(*who)) {
+      unsliced_->on_cancelled();
+      log_error("{} cancelled {} before it started", *words, short_name(unsliced_->symbol()));
+    }
+    runtime_.control().count_cancel(*who);
+    control_->fail(LONGHAUL_ERROR_INTERRUPTED, "was cancelled before it started", runtime::kCancelledError);
+    return true;
+  }
+
+  bool is_resting() {
+    const runtime::RunControl& run = runtime_.control();
+    // The end of the rest is read once, because other work may move it for ever.
+    if (!rest_until_) rest_until_ = run.owed_until();
+    return run.duty() < 1 && run.now() < *rest_until_;
   }
 
   CUresult poll_unsliced() {
@@ -112,6 +140,9 @@ class JobOperation : public runtime::Operation {
   runtime::Stream program_stream_;
   std::shared_ptr<JobFence> fence_;
   std::vector<slicing::Parameter> layout_;
+  run_folder::KernelStats* unsliced_;  // It is null for a sliced job.
+  std::uint32_t cancel_requests_;      // This was the count at the launch.
+  std::optional<TimePoint> rest_until_;
   std::unique_ptr<Operation> launch_;
   std::uint64_t number_ = 0;
   bool runs_unsliced_ = false;

@@ -11,6 +11,7 @@
 #include "platform/process.h"
 #include "platform/threads.h"
 #include "run_folder/frameworks.h"
+#include "run_folder/own_page.h"
 #include "runtime/hooks/installation.h"
 #include "runtime/runtime.h"
 
@@ -82,7 +83,8 @@ Outcome<> start_run(const longhaul_protect_config& config) {
   if (!made) return tl::unexpected(Failure{LONGHAUL_ERROR_INTERNAL, made.error().message});
   own_run = new control::OwnRun(std::move(*made));
   const control::Run& run = own_run->run();
-  run.page().is_session = true;
+  run.page().is_interactive = true;
+  run.page().is_unsupervised = true;
   settings->run_folder = run.folder;
   settings->page_alias = run.file.alias();
   run_folder::adopt_settings(*settings);
@@ -90,7 +92,8 @@ Outcome<> start_run(const longhaul_protect_config& config) {
   platform::at_exit(remove_run_folder);
 
   if (config.set_variable && settings->slicing.mode != run_folder::Slicing::Mode::Off) {
-    for (const auto& [name, value] : run_folder::framework_variables(true, !settings->shows_notes))
+    for (const auto& [name, value] : run_folder::framework_variables(
+             {.may_replace = true, .quiet = !settings->shows_notes, .follows_tools = false}))
       config.set_variable(name.c_str(), value.c_str(), config.user);
   }
   runtime::Launcher::slice_all_launches();
@@ -108,6 +111,8 @@ Outcome<> protect_process(const longhaul_protect_config& config) {
     if (auto started = start_run(config); !started) return started;
   } else if (const auto loaded = driver::Driver::load(); !loaded) {
     return tl::unexpected(Failure{LONGHAUL_ERROR_NO_DEVICE, loaded.error().message});
+  } else if (is_in_run) {
+    run_folder::own_run_page().is_interactive = true;
   }
   has_protected = true;
   return {};

@@ -101,25 +101,25 @@ longhaul_status longhaul_process_first_interrupt_cancels(int32_t cancels) {
   });
 }
 
-longhaul_status longhaul_process_cancel() {
+longhaul_status longhaul_process_cancel(int32_t for_interrupt) {
   using namespace longhaul::api;
-  return in_protected_process([](Runtime& runtime) -> Outcome<> {
-    runtime.control().cancel();
+  return in_protected_process([&](Runtime& runtime) -> Outcome<> {
+    runtime.control().cancel(for_interrupt != 0);
     return {};
   });
 }
 
-longhaul_status longhaul_process_wait(uint64_t timeout_ns, uint64_t* mark) {
+longhaul_status longhaul_process_wait(uint64_t timeout_ns, uint64_t* ticket) {
   using namespace longhaul::api;
   return in_protected_process([&](Runtime& runtime) -> Outcome<> {
-    if (!mark) return invalid("the pointer for the mark is null");
+    if (!ticket) return invalid("the pointer for the ticket is null");
     const longhaul::TimePoint deadline = deadline_after(timeout_ns);
-    if (*mark == 0) *mark = runtime.scheduler().newest();
-    while (!runtime.scheduler().has_ended(*mark)) {
+    if (*ticket == 0) *ticket = runtime.scheduler().newest();
+    while (!runtime.scheduler().has_ended(*ticket)) {
       if (longhaul::steady_now() >= deadline) return {};
       longhaul::platform::sleep_precisely(std::chrono::microseconds(200));
     }
-    *mark = 0;
+    *ticket = 0;
     return {};
   });
 }
@@ -134,11 +134,23 @@ longhaul_status longhaul_process_cancels(uint32_t* count, int32_t* cause) {
   });
 }
 
-longhaul_status longhaul_process_forget_cancels() {
+longhaul_status longhaul_process_mark(uint64_t* mark) {
   using namespace longhaul::api;
-  return in_protected_process([](Runtime& runtime) -> Outcome<> {
+  return in_protected_process([&](Runtime& /*unused*/) -> Outcome<> {
+    if (!mark) return invalid("the pointer for the mark is null");
+    *mark = longhaul::runtime::Author::next_mark();
+    return {};
+  });
+}
+
+longhaul_status longhaul_process_forget_cancels(uint64_t mark, const uint64_t* other_threads,
+                                                uint64_t thread_count, int32_t* keeps_older) {
+  using namespace longhaul::api;
+  return in_protected_process([&](Runtime& runtime) -> Outcome<> {
+    if (!keeps_older || (thread_count > 0 && !other_threads))
+      return invalid("the pointer for the threads or the answer is null");
     runtime.control().page().refuses_next_launch = false;
-    runtime.scheduler().errors().withdraw(static_cast<CUresult>(longhaul::runtime::kCancelledError));
+    *keeps_older = runtime.scheduler().errors().withdraw_losses(mark, {other_threads, thread_count}) ? 1 : 0;
     return {};
   });
 }

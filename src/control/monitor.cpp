@@ -6,8 +6,6 @@
 #include "control/json.h"
 #include "control/wording.h"
 #include "platform/environment.h"
-#include "platform/file.h"
-#include "platform/paths.h"
 
 namespace longhaul::control {
 namespace {
@@ -23,9 +21,7 @@ constexpr Duration kReadingPeriod = std::chrono::milliseconds(500);
 // The whole run is shown once it has made this many launches, until it has made none for this long.
 constexpr std::uint64_t kLaunchesWorthShowing = 8;
 constexpr Duration kLongestIdleShown = std::chrono::seconds(10);
-// A stopped program is killed if it goes on launching for this long after its first error.
-constexpr Duration kTimeToHeedStop = std::chrono::seconds(2);
-// After --time-limit it has this long to end, and after a cancel its launches have this long.
+// After --time-limit the program has this long to end, and after a cancel its launches have this long.
 constexpr Duration kTimeToEnd = std::chrono::seconds(10);
 
 }  // namespace
@@ -45,7 +41,7 @@ Duration Monitor::update_progress() {
     run_.page().stop = run_folder::RunPage::Stop::TimeLimit;
     run_.page().paused = false;
   }
-  resume_if_out_of_reach();
+  run_folder::resume_if_out_of_reach(run_.page(), run_.folder);
   follow_progress(now);
   const std::vector<LongKernel> all = long_kernels(run_.processes());
   warn_of_timeouts(all);
@@ -84,10 +80,8 @@ bool Monitor::ends_program() {
   const Stop stop = run_.page().stop;
   if (stop == Stop::None || has_ended_program_) return has_ended_program_;
   const TimePoint now = steady_now();
-  const TimePoint last_cancel = run_.page().last_cancel;
   if (!stopped_) stopped_ = now;
-  if (!first_cancel_ && last_cancel >= stopped_) first_cancel_ = last_cancel;
-  const bool goes_on = first_cancel_ && last_cancel - *first_cancel_ >= kTimeToHeedStop;
+  const bool goes_on = run_.page().ignores_stop;
   const auto uses_gpu = [](const Process& process) { return process.page().timed_launches > 0; };
   const bool is_late = now - *stopped_ >= kTimeToEnd &&
                        (stop == Stop::TimeLimit || std::ranges::any_of(run_.processes(), uses_gpu));
@@ -127,14 +121,6 @@ void Monitor::beat(const std::vector<LongKernel>& kernels) {
                                                     describe_progress(kernel)));
   }
   *next_beat_ += (1 + (now - *next_beat_) / heartbeat_) * heartbeat_;
-}
-
-// `longhaul resume` cannot find a run whose folder has been removed, so its pause would last for ever.
-void Monitor::resume_if_out_of_reach() const {
-  if (!run_.page().paused || platform::file_info(platform::join_path(run_.folder, run_folder::kRunPageFile)))
-    return;
-  run_.page().paused = false;
-  platform::try_write_to_stderr("longhaul: warning: the run's folder has gone, so its pause ends\n");
 }
 
 void Monitor::warn_of_timeouts(const std::vector<LongKernel>& kernels) {

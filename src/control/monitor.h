@@ -37,7 +37,6 @@ class Monitor : public platform::ChildMonitor {
   bool shows_whole_run(TimePoint now) const;
   void draw(const std::vector<LongKernel>& kernels);
   void beat(const std::vector<LongKernel>& kernels);
-  void resume_if_out_of_reach() const;
   void warn_of_timeouts(const std::vector<LongKernel>& kernels);
 
   const Run& run_;
@@ -49,9 +48,8 @@ class Monitor : public platform::ChildMonitor {
   std::set<std::string> warned_;
   RunProgress progress_;
   TimePoint next_reading_;
-  TimePoint last_launch_;                  // The count of launches was last seen to grow at this time.
-  std::optional<TimePoint> stopped_;       // RunPage::stop was first seen at this time.
-  std::optional<TimePoint> first_cancel_;  // The program was first seen to have been told of it at this time.
+  TimePoint last_launch_;             // The count of launches was last seen to grow at this time.
+  std::optional<TimePoint> stopped_;  // RunPage::stop was first seen at this time.
   bool has_ended_program_ = false;
 };
 

@@ -120,7 +120,7 @@ Answer cancel_long_kernels(const Target& target, const std::vector<Process>& pro
 
 Answer cancel_launches(const Target& target, const std::vector<Process>& processes) {
   run_folder::RunPage& run = target.run.page();
-  const bool stops = !target.process && !run.is_session;
+  const bool stops = !target.process && !run.is_interactive;
   const std::uint32_t earlier = count_cancelled(processes);
   const bool has_launch = std::ranges::any_of(processes, holds_launch);
   if (stops) {
@@ -132,7 +132,7 @@ Answer cancel_launches(const Target& target, const std::vector<Process>& process
   end_pause(target);
   const auto is_taken = [&] { return count_cancelled(processes) != earlier; };
   wait_briefly(has_launch ? kAnswerPatience : kLaunchPatience, is_taken);
-  // The request must not wait for a session that is idle, whose next command it would fail.
+  // The request must not wait for an interactive run that is idle, whose next command it would fail.
   bool stands = stops;
   for (const Process& process : processes) {
     const bool is_at_work = process.page().timed_launches > 0;

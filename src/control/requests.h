@@ -27,9 +27,9 @@ struct Answer {
 Answer pause(const Target& target);
 Answer resume(const Target& target);
 
-// Cancels the long sliced kernels. If there is none, it stops the run, but of a session or a named process it
-// cancels only the short jobs or the next launch. It also ends a pause, unless that holds a kernel of a
-// process that was not named.
+// Cancels the long sliced kernels. If there is none, it stops the run, but of an interactive run or a named
+// process it cancels only the short jobs or the next launch. It also ends a pause, unless that holds a kernel
+// of a process that was not named.
 Answer cancel(const Target& target);
 
 }  // namespace longhaul::control

@@ -104,15 +104,17 @@ std::optional<std::string> torch_targets_with_ptx(std::string_view list) {
 
 }  // namespace
 
-std::map<std::string, std::string> framework_variables(bool may_replace, bool quiet) {
+std::map<std::string, std::string> framework_variables(const FrameworkOptions& options) {
   std::map<std::string, std::string> values;
-  const FrameworkVariables variables = {values, may_replace, quiet};
-  variables.move_cache("CUPY_CACHE_DIR", "cupy");
+  const FrameworkVariables variables = {values, options.may_replace, options.quiet};
+  // A cubin of a ptxas that was not followed has no origin, and must stay out of the caches of runs that do
+  // follow it. PyCUDA and JAX always run ptxas, and CuPy does for backend="nvcc".
+  variables.move_cache("CUPY_CACHE_DIR", options.follows_tools ? "cupy" : "cupy-protect");
   variables.move_cache("NUMBA_CACHE_DIR", "numba");
-  variables.move_cache("PYCUDA_CACHE_DIR", "pycuda");
+  if (options.follows_tools) variables.move_cache("PYCUDA_CACHE_DIR", "pycuda");
   variables.move_cache("WARP_CACHE_PATH", "warp");
   // Without the variable, JAX keeps no cubins between runs.
-  if (!platform::get_environment(kJaxCacheVariable).value_or("").empty())
+  if (options.follows_tools && !platform::get_environment(kJaxCacheVariable).value_or("").empty())
     variables.move_cache(kJaxCacheVariable, "jax");
 
   // Without the variable, PyTorch builds extensions with PTX.
@@ -126,7 +128,7 @@ std::map<std::string, std::string> framework_variables(bool may_replace, bool qu
 }
 
 void prepare_frameworks(platform::Command& command, const std::string& program, bool quiet) {
-  for (const auto& [variable, value] : framework_variables(runs_python(command, program), quiet))
+  for (const auto& [variable, value] : framework_variables({runs_python(command, program), quiet}))
     command.environment[variable] = value;
 }
 

@@ -8,9 +8,14 @@
 
 namespace longhaul::run_folder {
 
-// Returns the variables to set, and makes the folders that they name. A value that the user has set is
-// replaced only if `may_replace`, and then a note says so, unless `quiet`.
-std::map<std::string, std::string> framework_variables(bool may_replace, bool quiet);
+struct FrameworkOptions {
+  bool may_replace = false;  // A value that the user has set is replaced, and a note says so unless `quiet`.
+  bool quiet = false;
+  bool follows_tools = true;  // The interposer will be in the ptxas and nvlink that the program starts.
+};
+
+// Returns the variables to set, and makes the folders that they name.
+std::map<std::string, std::string> framework_variables(const FrameworkOptions& options);
 
 // Sets them for a command. The user's values are replaced only if it plainly runs Python. `program` is the
 // path of the file that the command runs.

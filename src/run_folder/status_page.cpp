@@ -3,6 +3,10 @@
 #include <bit>
 #include <cmath>
 
+#include "platform/file.h"
+#include "platform/paths.h"
+#include "platform/terminal.h"
+
 namespace longhaul::run_folder {
 
 static_assert(std::atomic<std::uint64_t>::is_always_lock_free && std::is_trivially_copyable_v<JobStatus>);
@@ -15,6 +19,12 @@ std::string JobStatus::Place::describe() const {
 std::string format_percentage(double fraction) {
   if (fraction > 0 && fraction < 0.001) return "<0.1%";
   return fmt::format("{:.1f}%", std::min(std::floor(fraction * 1000), 999.0) / 10);
+}
+
+void resume_if_out_of_reach(RunPage& run, const std::string& folder) {
+  if (!run.paused || platform::file_info(platform::join_path(folder, kRunPageFile))) return;
+  if (run.paused.exchange(false))
+    platform::try_write_to_stderr("longhaul: warning: the run's folder has gone, so its pause ends\n");
 }
 
 std::optional<std::size_t> StatusPage::claim() {

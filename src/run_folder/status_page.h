@@ -28,7 +28,7 @@ constexpr const char* kStatsFolder = "ledger";
 constexpr const char* kTraceFolder = "trace";
 
 // Change this whenever the layout of a type below changes.
-constexpr std::uint64_t kPageVersion = 0x6c68'626f'6172'0004;
+constexpr std::uint64_t kPageVersion = 0x6c68'626f'6172'0005;
 
 // A string of fixed capacity, which can lie in shared memory. Longer text is cut, and ends in "...".
 template <std::size_t kBytes>
@@ -98,12 +98,13 @@ struct RunPage {
 
   std::uint64_t version = kPageVersion;
   TimePoint started;
-  // The program is a session, such as a notebook, so `longhaul cancel` never stops the run.
-  bool is_session = false;
+  // `longhaul cancel` never stops an interactive run, such as a notebook's.
+  std::atomic<bool> is_interactive = false;
+  bool is_unsupervised = false;  // There is no `longhaul run`: the process has made the run itself.
   std::atomic<bool> paused = false;
   std::atomic<Stop> stop = Stop::None;  // Once this is set, every job is cancelled and every launch refused.
-  std::atomic<TimePoint> last_cancel;   // A job was last cancelled, or a launch refused, at this time.
-  std::atomic<TimePoint> last_save;     // It is zero until a checkpoint has been written.
+  std::atomic<bool> ignores_stop = false;  // A process has gone on launching long after its first refusal.
+  std::atomic<TimePoint> last_save;        // It is zero until a checkpoint has been written.
   std::atomic<std::uint64_t> busy_ns = 0;  // The processes have had kernels on the GPU for this long.
   // Whoever reads the run's progress keeps these about a second apart, with the older first.
   std::array<Totals, 2> recent;
@@ -114,6 +115,9 @@ struct RunPage {
   std::atomic<int> device_error = 0;          // This is the first lasting error that the device gave.
   FixedText<1000> command;
 };
+
+// `longhaul resume` cannot find a run whose folder has been removed, so its pause would last for ever.
+void resume_if_out_of_reach(RunPage& run, const std::string& folder);
 
 // Only the process that owns the page posts statuses to it. Readers never make that process wait.
 class StatusPage {

@@ -154,7 +154,7 @@ class Cancel(Loop):
                 self.assertEqual(code, 1)
                 self.assertIn("the results are incomplete, because the run was cancelled", log)
 
-    def test_a_session_loses_only_one_launch(self):
+    def test_an_interactive_run_loses_only_one_launch(self):
         guest = self.loop(WHOLE, "--interrupt", "cancel", "--slice", "10s")
         self.longhaul("pause")
         self.wait_until_held()
@@ -174,6 +174,12 @@ class TimeLimit(Case):
         code, log = guest.finish()
         self.assertEqual(code, 124)
         self.assertIn("reached its --time-limit of 1s", log)
+
+    def test_after_a_refusal_the_first_copy_fails_and_the_next_works(self):
+        guest = self.start("--time-limit", "1ms")
+        guest("device_word(77)")
+        wait_for(lambda: guest("launch('bump')"))
+        self.assertEqual(guest("device_word(), device_word()"), [[CANCELLED, 0], [0, 77]])
 
     def test_kills_a_program_that_ignores_its_errors(self):
         guest = self.start("--time-limit", "1ms")

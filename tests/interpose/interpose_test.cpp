@@ -56,7 +56,7 @@ TEST(Interposer, TheLibrariesExportNothingElse) {
       "longhaul_last_cuda_error longhaul_last_error longhaul_launch longhaul_on_message "
       "longhaul_process_cancel longhaul_process_cancels longhaul_process_describe "
       "longhaul_process_first_interrupt_cancels longhaul_process_forget_cancels longhaul_process_limit "
-      "longhaul_process_protect longhaul_process_wait longhaul_range_run "
+      "longhaul_process_mark longhaul_process_protect longhaul_process_wait longhaul_range_run "
       "longhaul_runtime longhaul_slice_all_launches longhaul_slice_ns longhaul_version longhaul_watch_tool ");
 }
 

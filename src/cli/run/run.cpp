@@ -81,7 +81,7 @@ Result<platform::ExitStatus> run_and_report(platform::Command command, run_folde
   const auto own = control::OwnRun::create(arguments.command, settings.reports || settings.trace);
   if (!own) return tl::unexpected(own.error());
   const control::Run& run = own->run();
-  run.page().is_session = settings.first_interrupt_cancels;
+  run.page().is_interactive = settings.first_interrupt_cancels;
   settings.run_folder = run.folder;
   settings.page_alias = run.file.alias();
   command.environment.merge(settings.to_environment());

@@ -194,8 +194,11 @@ void JobWatch::update_progress(TimePoint now, Slicer& slicer) {
 
 // Returns whether the job must stay paused. `longhaul pause` sets its flag and then waits until no job is
 // busy. A job marks itself busy and then reads the flag, so at least one of the two sees the other.
+// The load in is_paused() is too weak for that.
 bool JobWatch::obey_pause(TimePoint now, Slicer& slicer) {
-  const auto paused = [&] { return control_.run().paused || (owner_ && owner_->is_paused()); };
+  const auto paused = [&] {
+    return (control_.run().paused && control_.is_paused()) || (owner_ && owner_->is_paused());
+  };
   const bool was_paused = long_ && long_->status.state == run_folder::JobStatus::State::Paused;
   if (was_paused && paused()) return true;
   set_busy(true);

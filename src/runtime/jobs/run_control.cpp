@@ -13,6 +13,9 @@ namespace {
 
 // After a longer gap between two samples, the background thread has been parked.
 constexpr Duration kLongestSamplingGap = std::chrono::milliseconds(40);
+// A stopped run is killed if a process goes on launching for this long after its first refusal.
+constexpr Duration kTimeToHeedStop = std::chrono::seconds(2);
+constexpr Duration kFolderCheckPeriod = std::chrono::milliseconds(100);
 
 // Lists a long unsliced launch, and adds it to the trace when it ends.
 class UnslicedListing : public Listing {
@@ -54,7 +57,8 @@ std::optional<std::string_view> outside_canceller(Canceller who) {
 }
 
 RunControl::RunControl(const run_folder::Settings& settings, Clock clock)
-    : clock_(clock),
+    : folder_(settings.run_folder),
+      clock_(clock),
       timeout_(settings.timeout),
       duty_(settings.duty),
       relays_interrupts_(settings.relays_interrupts),
@@ -79,6 +83,14 @@ Result<void> RunControl::share_page(const std::string& folder) {
   return {};
 }
 
+// Where there is a `longhaul run`, it watches the folder, which its processes may be unable to see.
+bool RunControl::stays_paused() const {
+  if (!run_->is_unsupervised || now() < next_folder_check_.load()) return true;
+  next_folder_check_ = now() + kFolderCheckPeriod;
+  run_folder::resume_if_out_of_reach(*run_, folder_);
+  return run_->paused;
+}
+
 std::unique_ptr<Listing> RunControl::list_unsliced(const run_folder::KernelStats& stats, TimePoint since) {
   auto listing = std::make_unique<UnslicedListing>(*this, stats);
   run_folder::JobStatus& status = listing->status;
@@ -94,7 +106,8 @@ std::optional<Canceller> RunControl::canceller(std::uint32_t requests) const {
   using Stop = run_folder::RunPage::Stop;
   if (const Stop stop = run_->stop.load(std::memory_order_relaxed); stop != Stop::None)
     return stop == Stop::TimeLimit ? Canceller::TimeLimit : Canceller::Command;
-  if (page_->cancel_requests.load(std::memory_order_relaxed) != requests) return requester();
+  if (page_->cancel_requests.load(std::memory_order_relaxed) != requests)
+    return interrupt_request_ > requests ? Canceller::Interrupt : requester();
   const TimePoint deadline = deadline_.load(std::memory_order_relaxed);
   if (deadline != TimePoint::max() && now() >= deadline) return Canceller::Deadline;
   return std::nullopt;
@@ -102,18 +115,29 @@ std::optional<Canceller> RunControl::canceller(std::uint32_t requests) const {
 
 Canceller RunControl::requester() const {
   const std::uint32_t own = own_request_;
-  return own != 0 && page_->cancel_requests <= own ? Canceller::Program : Canceller::Command;
+  if (own == 0 || page_->cancel_requests > own) return Canceller::Command;
+  return own == interrupt_request_ ? Canceller::Interrupt : Canceller::Program;
 }
 
 void RunControl::count_cancel(Canceller who) {
   last_canceller_ = who;
-  run_->last_cancel = now();
   page_->refuses_next_launch = false;
   ++page_->cancelled_jobs;
 }
 
-void RunControl::cancel() {
-  own_request_ = page_->cancel_requests + 1;
+// A cancelled job does not start the time, because the program may hear of that only much later.
+void RunControl::count_refusal(Canceller who) {
+  count_cancel(who);
+  if (run_->stop == run_folder::RunPage::Stop::None) return;
+  TimePoint first = TimePoint::max();
+  if (!first_refusal_.compare_exchange_strong(first, now()) && now() - first >= kTimeToHeedStop)
+    run_->ignores_stop = true;
+}
+
+void RunControl::cancel(bool for_interrupt) {
+  const std::uint32_t request = page_->cancel_requests + 1;
+  if (for_interrupt) interrupt_request_ = request;
+  own_request_ = request;
   page_->cancel_jobs_or_next_launch();
 }
 

@@ -6,6 +6,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <string>
 #include <string_view>
 
 #include "base/clock.h"
@@ -60,26 +61,28 @@ class RunControl {
 
   // Returns whether a pause or --duty may keep a new job from launching its first slice.
   bool holds_launches() const { return duty() < 1 || is_paused(); }
-  // Returns false if a launch may surely go ahead at once. It takes only relaxed loads.
+  // Returns false if a launch may surely go ahead at once. It then has taken only relaxed loads.
   bool has_requests() const {
     return holds_launches() ||
            run_->stop.load(std::memory_order_relaxed) != run_folder::RunPage::Stop::None ||
            page_->refuses_next_launch.load(std::memory_order_relaxed) ||
            deadline_.load(std::memory_order_relaxed) != TimePoint::max();
   }
-  bool is_paused() const { return run_->paused.load(std::memory_order_relaxed); }
+  bool is_paused() const { return run_->paused.load(std::memory_order_relaxed) && stays_paused(); }
 
   // Returns what cancels work that began when StatusPage::cancel_requests was `requests`, if anything does.
   // It leaves out interrupts and --timeout.
   std::optional<Canceller> canceller(std::uint32_t requests) const;
   // Returns who made the latest request on the status page.
   Canceller requester() const;
-  // Call this for each job that is cancelled, and each launch that is refused.
+  // Call the first for each job that is cancelled, and the second for each launch that is refused.
   void count_cancel(Canceller who);
+  void count_refusal(Canceller who);
   Canceller last_canceller() const { return last_canceller_; }
 
-  // These three are the program's own requests. After the deadline, all its launches are cancelled.
-  void cancel();
+  // These three are the program's own requests. After the deadline, all its launches are cancelled. A cancel
+  // with which it answers an interrupt counts as that interrupt's.
+  void cancel(bool for_interrupt);
   void set_deadline(TimePoint deadline) { deadline_ = deadline; }
   void set_duty(double duty);
 
@@ -109,7 +112,9 @@ class RunControl {
 
  private:
   Result<void> share_page(const std::string& folder);
+  bool stays_paused() const;
 
+  std::string folder_;
   Clock clock_;
   std::optional<Duration> timeout_;
   std::atomic<double> duty_;
@@ -125,7 +130,10 @@ class RunControl {
 
   std::atomic<TimePoint> deadline_ = TimePoint::max();
   std::atomic<std::uint32_t> own_request_ = 0;  // The program's cancel() left this in `cancel_requests`.
+  std::atomic<std::uint32_t> interrupt_request_ = 0;  // The last one that was for an interrupt left this.
   std::atomic<Canceller> last_canceller_ = Canceller::Command;
+  std::atomic<TimePoint> first_refusal_ = TimePoint::max();  // Only those of a stopped run count.
+  mutable std::atomic<TimePoint> next_folder_check_;
 
   TimePoint sampled_;  // Only the background thread uses these two.
   bool was_busy_ = false;

@@ -65,8 +65,7 @@ CUresult Admission::decide(CUcontext context, bool waits) {
   if (!who && waits && control_.holds_launches()) who = hold(requests);
   if (!who) return CUDA_SUCCESS;
 
-  const auto error = static_cast<CUresult>(kCancelledError);
-  errors_.set_once(context, error);
+  errors_.set_lost(context, Author::current());
   const bool is_stopped = control_.run().stop != run_folder::RunPage::Stop::None;
   if (const auto words = outside_canceller(*who);
       words && !(is_stopped && has_told_of_stop_.exchange(true))) {
@@ -74,8 +73,8 @@ CUresult Admission::decide(CUcontext context, bool waits) {
     log_error("{} refused {}. The program gets CUDA error {}", *words,
               is_stopped ? "this launch and all later ones" : "a launch", kCancelledError);
   }
-  control_.count_cancel(*who);
-  return error;
+  control_.count_refusal(*who);
+  return static_cast<CUresult>(kCancelledError);
 }
 
 std::optional<Canceller> Admission::hold(std::uint32_t requests) {

@@ -422,16 +422,17 @@ bool Scheduler::has_work_before(const Stream& stream) {
 
 // Marks as dropped every entry after `number` in the streams that are ordered with the queue's. If that drops
 // work in the legacy stream, it goes on from there, because every blocking stream waits for that stream.
-void Scheduler::cancel_dependents(Queue& queue, Number number) {
+void Scheduler::cancel_dependents(Queue& queue, Number number, bool tells_authors) {
   for (auto& [key, other] : queues_) {
     if (!are_ordered(other.stream, queue.stream)) continue;
     Number first = kNone;
     for (Entry& entry : other.entries) {
-      if (entry.number > number && !std::exchange(entry.is_dropped, true))
-        first = std::min(first, entry.number);
+      if (entry.number <= number || std::exchange(entry.is_dropped, true)) continue;
+      first = std::min(first, entry.number);
+      if (tells_authors) errors_.set_lost(other.stream.context, entry.author);
     }
     if (first != kNone && &other != &queue && other.stream.handle == CU_STREAM_LEGACY)
-      cancel_dependents(other, first);
+      cancel_dependents(other, first, tells_authors);
   }
 }
 

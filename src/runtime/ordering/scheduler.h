@@ -188,6 +188,7 @@ class Scheduler {
     bool yields = false;         // It yields to a stall. This is kept up to date only while one is possible.
     bool runs_unsliced = false;  // It is a sliced launch that has given way to a stall.
     std::optional<TimePoint> awaited_since;  // This is when younger work first waited for its job.
+    Author author = Author::current();
 
     JobNumber job() const { return operation ? operation->job_in_place() : 0; }
   };
@@ -254,7 +255,7 @@ class Scheduler {
                    const Awaited* awaited = nullptr);
   template <class Predicate>
   void wait_for_submitted(const Predicate& matters, Number through = kNone);
-  void cancel_dependents(Queue& queue, Number number);
+  void cancel_dependents(Queue& queue, Number number, bool tells_authors);
   bool has_older_work(CUcontext context, Number number) const;
   bool is_guarded(const Queue& queue, Number number) const;
   bool awaits_older_jobs(Lock& lock, CUcontext context, Number number, bool outlasts_patience);

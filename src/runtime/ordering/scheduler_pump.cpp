@@ -109,9 +109,9 @@ void Scheduler::Pump::settle_jobs() {
     // A cancelled job of the library leaves no error in the context, because its own handle reports the
     // cancel.
     const bool is_cancelled = state == Job::State::Cancelled && !queue_.stream.of_library_jobs;
-    if (is_cancelled) scheduler_.errors_.set_once(queue_.stream.context, kCancelled);
+    if (is_cancelled) scheduler_.errors_.set_lost(queue_.stream.context, queue_.entries.front().author);
     if (state == Job::State::Abandoned || is_cancelled)
-      scheduler_.cancel_dependents(queue_, queue_.entries.front().number);
+      scheduler_.cancel_dependents(queue_, queue_.entries.front().number, is_cancelled);
     queue_.unconfirmed = queue_.unfenced = kNone;  // All work before the job has ended too.
     --queue_.in_flight;
     pop_front();
@@ -135,7 +135,7 @@ bool Scheduler::Pump::issue_next() {
   }
   if (!entry.is_dropped && entry.operation->follows_dropped_work()) {
     entry.is_dropped = true;
-    scheduler_.cancel_dependents(queue_, entry.number);
+    scheduler_.cancel_dependents(queue_, entry.number, false);
   }
   const bool is_guarded = !entry.is_dropped && scheduler_.is_guarded(queue_, entry.number);
   must_retry_ = is_behind_waiter(entry) || (is_guarded && keeps_out(entry));
