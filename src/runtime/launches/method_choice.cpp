@@ -174,6 +174,8 @@ class Choice {
 
   // Returns nothing if no gated copy can run the launch now, since a companion can take its place.
   std::optional<Route> gate_by_choice(const slicing::Reason& why, std::uint32_t resident) {
+    // A checkpoint can hold a companion's job halfway, but not a gated one.
+    if (original_.has_checkpoints()) return std::nullopt;
     if (!may_gate_ || launch_.cooperative || launch_.cluster || !kernel_.may_gate_by_choice)
       return std::nullopt;
     const auto& facts = kernel_.gated.facts();
