@@ -62,7 +62,9 @@ def _apply_limits() -> None:
 def _other_threads() -> list[int]:
     """These are told of their own cancelled work. The threads of a front end work for the block instead."""
     own = threading.get_native_id()
-    return [thread.native_id for thread in threading.enumerate() if thread.native_id and thread.native_id != own]
+    return [
+        thread.native_id for thread in threading.enumerate() if thread.native_id and thread.native_id != own
+    ]
 
 
 class Block:

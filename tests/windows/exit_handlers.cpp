@@ -1,6 +1,4 @@
 // Registers two handlers for a successful exit, and exits with the number of its arguments.
-#include <windows.h>
-
 #include <cstdio>
 
 #include "platform/threads.h"
@@ -17,5 +15,5 @@ void say(const char* word) {
 int main(int count, char** /*unused*/) {
   longhaul::platform::at_successful_exit([] { say("first"); });
   longhaul::platform::at_successful_exit([] { say("second"); });
-  ::ExitProcess(static_cast<UINT>(count - 1));
+  return count - 1;
 }

@@ -13,7 +13,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "runtime/ordering/context_errors.h"
+#include "runtime/jobs/context_errors.h"
 #include "runtime/timing/launch_timer.h"
 
 namespace longhaul::runtime {

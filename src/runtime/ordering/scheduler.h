@@ -51,7 +51,7 @@
 
 #include "runtime/device/stall_notice.h"
 #include "runtime/device/wait_policy.h"
-#include "runtime/ordering/context_errors.h"
+#include "runtime/jobs/context_errors.h"
 #include "runtime/ordering/operation.h"
 
 namespace longhaul::runtime {

@@ -1,4 +1,4 @@
-#include "runtime/ordering/context_errors.h"
+#include "runtime/jobs/context_errors.h"
 
 #include <algorithm>
 #include <utility>
