@@ -153,7 +153,6 @@ std::optional<Work> CostFormula::evaluate(const Inputs& inputs) const {
     }
     return {};
   };
-  for (const Term& term : terms) ranges.push_back(range_of(term));
 
   // Far fewer passes than this already take years, and the limit keeps the products finite.
   constexpr double kMostPasses = 1e30;
@@ -162,6 +161,8 @@ std::optional<Work> CostFormula::evaluate(const Inputs& inputs) const {
   counts.reserve(regions.size());
   for (const Region& region : regions) {
     const double outer = counts.empty() ? 1 : counts[region.parent];
+    // The terms are in the order of the regions, so those after a region with no bound are never evaluated.
+    while (ranges.size() <= region.times) ranges.push_back(range_of(terms[ranges.size()]));
     const Range& times = ranges[region.times];
     if (outer > 0 && !times) return std::nullopt;
     counts.push_back(outer > 0 && times ? outer * static_cast<double>(times->most) : 0);

@@ -8,6 +8,8 @@
 namespace longhaul::runtime {
 namespace {
 
+constexpr std::size_t kMostRecent = 16;
+
 std::atomic<bool> has_managed_memory;
 
 rewrite::DeviceSpeed speed_of(const Context& context) {
@@ -39,20 +41,22 @@ rewrite::TimeBound LaunchCost::time(const rewrite::Work& work, const Launch& lau
   return rewrite::TimeBound::of(work, blocks, launch.threads_per_block(), resident_blocks, speed_);
 }
 
-const std::optional<rewrite::Work>& LaunchCost::work(const Launch& launch) {
+std::optional<rewrite::Work> LaunchCost::work(const Launch& launch) {
   const std::optional<rewrite::CostFormula>& known = formula();
   const auto buffer = known ? launch.pack_arguments(known->parameters) : std::nullopt;
-  if (!known || !buffer) {
-    last_inputs_.reset();
-    return last_work_ = std::nullopt;
-  }
+  if (!known || !buffer) return std::nullopt;
   rewrite::CostFormula::Inputs inputs = {launch.grid, launch.block, known->arguments_in(*buffer)};
-  if (inputs == last_inputs_) return last_work_;
-  last_work_ = known->evaluate(inputs);
-  last_inputs_ = std::move(inputs);
-  log_debug("{}: a thread of this launch runs {} instructions", original_.identity()->name,
-            last_work_ ? fmt::format("at most {:.0f} weighted", last_work_->total()) : "any number of");
-  return last_work_;
+  for (const auto& [earlier, work] : recent_) {
+    if (earlier == inputs) return work;
+  }
+  const std::optional<rewrite::Work> work = known->evaluate(inputs);
+  if (recent_.size() == kMostRecent) recent_.pop_back();
+  recent_.emplace_front(std::move(inputs), work);
+  if (debug_log_enabled()) {
+    log_debug("{}: a thread of this launch runs {} instructions", original_.identity()->name,
+              work ? fmt::format("at most {:.0f} weighted", work->total()) : "any number of");
+  }
+  return work;
 }
 
 }  // namespace longhaul::runtime

@@ -135,7 +135,7 @@ class Choice {
   std::optional<Route> by_cost() {
     if (terms_.slicing.mode != run_folder::Slicing::Mode::Timed || original_.is_relocated())
       return std::nullopt;
-    const std::optional<rewrite::Work>& work = kernel_.cost.work(launch_);
+    const std::optional<rewrite::Work> work = kernel_.cost.work(launch_);
     if (!work || !original_.stats(nullptr).is_bound_trusted()) return std::nullopt;
     return with_wave([&](std::uint32_t resident) { return by_time(*work, resident); });
   }
