@@ -7,6 +7,7 @@
 #include "platform/shared_library.h"
 #include "python/fixture.h"
 #include "runtime/device/jit_options.h"
+#include "runtime/modules/tool_run.h"
 
 namespace longhaul {
 namespace {
@@ -128,10 +129,8 @@ TEST_F(ChildTools, NothingIsRecordedUnlessItIsCertain) {
           R"(ptxas -arch=sm_90 other.ptx -o "$out" --version)",
           R"(ptxas -arch=compute_90 edited.ptx -o "$out")",
           R"(cp "$out" elf.o; ptxas -arch=compute_90 edited.ptx)",
-          // A program that is not the tool has its name. It writes nothing, or another cubin.
-          R"(rm -f ptxas; cp /bin/true ptxas; ./ptxas -arch=sm_90 edited.ptx -o "$out")",
-          R"(rm -f ptxas; cp /bin/bash ptxas; mv "$out" kept; echo 'mv kept elf.o; exit' > start
-             rm -f elf.o; BASH_ENV=./start ./ptxas -v other.ptx; mv elf.o "$out")",
+          // A program that is not the tool has its name.
+          R"(cp /bin/true ptxas; ./ptxas -arch=sm_90 other.ptx -o "$out")",
           // The companion would not get the option.
           R"(ptxas -arch=sm_90 -opt-fp-atomics whole.ptx -o "$out")",
           R"(ptxas -arch=sm_90 --Ofast-compile=max whole.ptx -o "$out")",
@@ -150,6 +149,27 @@ TEST_F(ChildTools, NothingIsRecordedUnlessItIsCertain) {
     EXPECT_TRUE(image::read_cubin(cubin));
     EXPECT_FALSE(store::find_origin(cubin));
   }
+}
+
+TEST_F(ChildTools, TheOutputMustBeNewAndHaveTheKernelsOfThePtx) {
+  using runtime::ToolRun;
+  const auto begin = [&] {
+    return ToolRun::begin(runtime::Tool::Ptxas, Words{folder_.path_of("whole.ptx"), "-o", file_}).value();
+  };
+  const std::string right = assemble(contents(folder_.path_of("whole.ptx")), "");
+  const auto error_with = [&](const std::string& before, const std::string& after) {
+    write("the kernel.cubin", before);
+    const ToolRun run = begin();
+    if (after != before) write("the kernel.cubin", after);
+    const auto recorded = run.record();
+    return recorded ? "" : recorded.error().message;
+  };
+  EXPECT_THAT(error_with(right, right), testing::HasSubstr("did not write"));
+  EXPECT_THAT(error_with("", assemble(kPtxHead + ".visible .entry other() { ret; }", "")),
+              testing::HasSubstr("other kernels"));
+  EXPECT_FALSE(store::find_origin(right));
+  EXPECT_EQ(error_with("", right), "");
+  EXPECT_TRUE(store::find_origin(right));
 }
 
 TEST_F(ChildTools, OnlyTheKernelsThatThePtxDefinesMustBeInTheCubin) {
