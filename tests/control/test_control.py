@@ -156,7 +156,8 @@ class Trace(Case):
     def test_holds_jobs_and_slices_and_shows_the_duty_even_after_a_kill(self):
         path = self.folder / "the trace.json"
         guest = self.start("--trace", path, "--duty", "25 %")
-        self.assertEqual(guest("[launch('count_up', 4, 2) or sync() for _ in range(3)]"), [0, 0, 0])
+        # These end at once, but they are jobs, because nothing bounds their loop.
+        self.assertEqual(guest("put(2, 1) or [launch('await', 1, 2) or sync() for _ in range(3)]"), [0, 0, 0])
         guest("launch('await')")
         self.kernel("await", trend="unchanged")
         self.longhaul("cancel")
@@ -169,7 +170,7 @@ class Trace(Case):
         events = [event for event in json.loads(path.read_text())["traceEvents"] if event["ph"] == "X"]
         jobs = [event for event in events if event["cat"] == "job"]
         outcomes = [(job["name"], job["args"]["outcome"]) for job in jobs]
-        self.assertEqual(outcomes[:4], 3 * [("count_up", "finished")] + [("await", "cancelled")])
+        self.assertEqual(outcomes[:4], 3 * [("await", "finished")] + [("await", "cancelled")])
         self.assertCountEqual(outcomes[4:], [("await", "unfinished"), ("wander", "unfinished")])
         self.assertNotEqual(jobs[4]["tid"], jobs[5]["tid"])
         self.assertEqual({event["pid"] for event in events}, {guest.pid})

@@ -128,7 +128,7 @@ class Protect(PythonCase):
         self.assertEqual(guest.finish(), (0, ""))
 
     def test_a_pause_ends_when_the_folder_goes(self):
-        for step in ("launch('bump')", "launch('count_up')"):
+        for step in ("launch('bump')", "put(0, 1) or launch('await')"):
             guest = self.protected()
             self.longhaul("pause")
             guest.send(f"{step}, sync(), words[0]")
