@@ -41,9 +41,9 @@ enum class RehearsalState : std::uint8_t { NotDue, Due, LacksMemory };
 struct CheckpointChannel {
   bool is_asked_to_stop() const { return signalled || time_is_up; }
   // Returns whether the device's work goes on, and none of it is being saved.
-  bool is_uncovered() const {
+  bool is_uncovered() {
     const Phase now = phase;
-    return now == Phase::Uncovered || (now == Phase::Ended && other_processes > 0);
+    return now == Phase::Uncovered || is_killed_uncovered || (now == Phase::Ended && another_lives.is_held());
   }
 
   // This must come first, because the shim maps only the start of the file.
@@ -80,8 +80,8 @@ struct CheckpointChannel {
   // clears it, becomes the owner, and counts itself in the second; see programs.h.
   std::atomic<bool> hands_over = false;
   std::atomic<int> program = 1;
-  // This counts the other processes that use the device, until they exit.
-  std::atomic<int> other_processes = 0;
+  // `longhaul run` sets this before it kills a command that is not covered.
+  std::atomic<bool> is_killed_uncovered = false;
 
   // A replay sets this, and `longhaul run` does after a rehearsal.
   std::atomic<Repetition> repetition = Repetition::Unknown;
@@ -92,6 +92,8 @@ struct CheckpointChannel {
   // `longhaul run` holds the first while it supervises, and the owner holds the second while it may save.
   platform::LifeSign supervisor_lives;
   platform::LifeSign owner_lives;
+  // Each other process that uses the device holds this or waits for it, until it ends in whatever way.
+  platform::LifeSign another_lives;
 };
 
 }  // namespace longhaul::checkpoint

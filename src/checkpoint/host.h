@@ -20,14 +20,27 @@ void decode_reads(std::string_view encoded, platform::HostReads& into);
 // It does nothing in a process that lacks the shim. One thread at a time may call it.
 class Host {
  public:
+  // While this exists, what the calling thread reads is longhaul's or the driver's own. The shim cannot tell
+  // that from the caller if the read goes through the C++ library or a sanitizer.
+  class Pause {
+   public:
+    Pause();
+    Pause(const Pause&) = delete;
+    Pause& operator=(const Pause&) = delete;
+    ~Pause();
+
+   private:
+    bool was_paused_;
+  };
+
   // Call this in the process that is saved.
   void claim();
   std::uint64_t process_key() const { return shim_ ? shim_->process_key() : 0; }
 
   // Returns what the program has read since the last step ended.
   std::string reads();
-  // Call this when a step ends. The program's next reads give `replayed`, and after that real values.
-  void end_step(std::string_view replayed);
+  // Call this when a step ends. The program's next reads give `replayed`.
+  void end_step(std::string_view replayed, bool is_before_checkpoint = false);
 
  private:
   const platform::ShimCalls* shim_ = nullptr;

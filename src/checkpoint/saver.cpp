@@ -107,6 +107,7 @@ void Saver::leave_context() {
 }
 
 Result<std::uint64_t> Saver::copy_aside(std::vector<Span>& memory) {
+  origins_ = memory;
   const std::uint64_t total = total_bytes(memory);
   std::size_t free = 0;
   std::size_t capacity = 0;
@@ -156,7 +157,7 @@ Result<void> Saver::write_memory(store::CheckpointWriter& writer, const Snapshot
     if (result == CUDA_SUCCESS) result = api_.cuStreamSynchronize(stream_.get());
     if (at + bytes >= bytes_in_place) let_device_go_on();
     done = api_.check(result, "reading device memory");
-    if (done) done = check_pointers(snapshot.variables, {buffer, bytes}, seam);
+    if (done) done = check_pointers(snapshot.variables, {buffer, bytes}, at, seam);
     if (done) done = writer.add({buffer, bytes});
   }
   return done;
@@ -164,10 +165,22 @@ Result<void> Saver::write_memory(store::CheckpointWriter& writer, const Snapshot
 
 // A pointer may lie across two records, so `seam` carries the end of one to the next.
 Result<void> Saver::check_pointers(const DriverVariables& variables, std::string_view record,
-                                   std::string& seam) {
+                                   std::uint64_t offset, std::string& seam) {
   constexpr std::size_t kOverlap = sizeof(CUdeviceptr) - 1;
-  const auto* target = variables.find_pointer_in(seam.append(record.substr(0, kOverlap)));
-  if (!target) target = variables.find_pointer_in(record);
+  const auto addresses_from = [this](std::uint64_t start) {
+    return [this, start](std::uint64_t at) -> CUdeviceptr {
+      at += start;
+      for (const Span& origin : origins_) {
+        if (at < origin.bytes) return origin.start + at;
+        at -= origin.bytes;
+      }
+      return 0;
+    };
+  };
+  const std::uint64_t seam_start = offset - seam.size();
+  const auto* target =
+      variables.find_pointer_in(seam.append(record.substr(0, kOverlap)), addresses_from(seam_start));
+  if (!target) target = variables.find_pointer_in(record, addresses_from(offset));
   seam = record.substr(record.size() - std::min(record.size(), kOverlap));
   if (!target) return {};
   uncovered_ = describe_pointer_to(*target);

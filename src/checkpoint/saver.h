@@ -65,7 +65,8 @@ class Saver {
   Result<void> write(store::CheckpointWriter& writer, const Snapshot& snapshot, std::uint64_t bytes_in_place);
   Result<void> write_memory(store::CheckpointWriter& writer, const Snapshot& snapshot,
                             std::uint64_t bytes_in_place);
-  Result<void> check_pointers(const DriverVariables& variables, std::string_view record, std::string& seam);
+  Result<void> check_pointers(const DriverVariables& variables, std::string_view record, std::uint64_t offset,
+                              std::string& seam);
   void let_device_go_on();
   void conclude(const Result<void>& saved, const Summary& summary);
 
@@ -77,6 +78,7 @@ class Saver {
   runtime::OwnedStream stream_;
   runtime::DeviceMemory spare_;
   std::uint64_t spare_bytes_ = 0;
+  std::vector<Span> origins_;  // The memory that is being saved lay here before it was copied aside.
   std::optional<Duration> last_write_time_;
   std::atomic<bool> busy_ = false;
   std::atomic<bool> has_saved_ = false;

@@ -111,11 +111,11 @@ bool Session::claim() {
 void Session::begin_as_other_process() {
   if (channel_.shim.is_confined) refuse("a second process uses the device");
   give_up("a second process that works on the device");
-  ++channel_.other_processes;
   platform::on_fork_in_child([] { instance()->forked_ = true; });
-  std::atexit([] {
-    if (!instance()->forked_) --instance()->channel_.other_processes;
-  });
+  platform::start_quiet_thread("longhaul-alive", [this] {
+    channel_.another_lives.lock();
+    for (;;) std::this_thread::sleep_for(std::chrono::hours(1));
+  }).detach();
   platform::start_quiet_thread("longhaul-watch", [this] { watch_uncovered(); }).detach();
 }
 
@@ -233,7 +233,7 @@ void Session::record_host_reads() {
 }
 
 void Session::end_host_reads() {
-  if (is_replaying()) return host_.end_step(journal_.next_host_reads());
+  if (is_replaying()) return host_.end_step(journal_.next_host_reads(), true);
   host_.end_step(std::exchange(saved_.late_reads, {}));
 }
 

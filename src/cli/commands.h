@@ -73,6 +73,7 @@ struct RunArguments {
   std::optional<std::string> rehearse_after;
   slicing::Allowances allowed;
   bool checkpoint_test = false;
+  bool no_host_replay = false;
   bool quiet = false;
   bool strict = false;
   bool summary = false;

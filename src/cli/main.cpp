@@ -100,6 +100,8 @@ CLI::App* add_run(CLI::App& app, RunArguments& arguments) {
                   "The most disk space for what the program read from the device (1048576)");
   add_text_option(*run, "--rehearse-after", "DURATION", arguments.rehearse_after,
                   "When to try a restart in a confined copy of the program, or off (20s)");
+  run->add_flag("--no-host-replay", arguments.no_host_replay,
+                "Give a restart the real clock and real entropy");
   run->add_flag("--checkpoint-test", arguments.checkpoint_test,
                 "Save early and restart, to check that the program repeats itself");
   run->add_flag("-q,--quiet", arguments.quiet, "Show no progress and no notes");

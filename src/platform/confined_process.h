@@ -38,6 +38,10 @@ class ConfinedProcess {
   int input_ = -1;
 };
 
+// Returns whether a program that this process starts gets more descriptors than the standard streams. A
+// confined one does not get them.
+bool passes_on_descriptors();
+
 // Returns whether the host has ample memory for a second process as large as this one has been.
 bool has_memory_for_twin();
 

@@ -39,8 +39,9 @@ class Case(unittest.TestCase):
     def start(self, program, *options, **more):
         slicing = [] if "--slice" in options else ["--slice", "1ms"]
         folder = [] if "--checkpoint" in options else ["--checkpoint", self.folder]
+        rehearsal = [] if "--rehearse-after" in options else ["--rehearse-after", "off"]
         more["env"] = {"LONGHAUL_RUNTIME_DIR": str(self.scratch), **more.get("env", {})}
-        run = runs.Run([*ON_CPU, *slicing, *folder, *options, "--", *program], **more)
+        run = runs.Run([*ON_CPU, *slicing, *folder, *rehearsal, *options, "--", *program], **more)
         self.addCleanup(lambda: run.process.returncode is None and run.signal_all(9))
         return run
 

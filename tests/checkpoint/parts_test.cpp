@@ -99,6 +99,20 @@ TEST(DriverVariables, FindAPointerAtAnyOffset) {
   }
 }
 
+TEST(DriverVariables, FindAPointerToSharedMemoryOnlyWhereItWasAligned) {
+  const driver::Driver api([](const char* /*symbol*/) { return nullptr; });
+  constexpr CUdeviceptr kPlace = 0x7F12'3456'0000;
+  DriverVariables variables;
+  ASSERT_TRUE(variables.add(api, {.place = {kPlace, 16}, .kind = DriverVariables::Kind::Shared}));
+  for (std::size_t at = 0; at < 9; ++at) {
+    std::string bytes(16, '\1');
+    std::memcpy(&bytes[at], &kPlace, sizeof kPlace);
+    EXPECT_EQ(variables.find_pointer_in(bytes) != nullptr, at % 8 == 0);
+    EXPECT_EQ(variables.find_pointer_in(bytes, [](std::uint64_t offset) { return offset + 3; }) != nullptr,
+              at == 5);
+  }
+}
+
 std::size_t room_on_device = 0;
 
 // Its memory is the host's.

@@ -28,6 +28,14 @@ for step in range(9):
     assert f"\\n{{step}} " in open("log").read()
     gpu.halt(str(step))
 """
+STEPS = """
+gpu.start()
+for step in range(3):
+    gpu.send(step)
+    with open("log", "a") as log:
+        print(step, file=log)
+    gpu.halt(str(step))
+"""
 
 
 class JournalTest(ScriptCase):
@@ -96,3 +104,17 @@ class AppendingTest(ScriptCase):
                 log.write("x\n")
 
         self.assertEqual(self.run_with_kills(meanwhile=append), list("01x234x56x78x"))
+
+    def test_equal_rows_that_another_writer_appends_during_a_stop_hide_none(self):
+        program, log = self.script(STEPS), self.scratch / "log"
+        self.expect(75, "", program, env={"STOP": "0"}, cwd=self.scratch)
+        log.write_text(log.read_text() + "1\n2\n")
+        self.expect(75, "", program, env={"STOP": "1"}, cwd=self.scratch)
+        self.expect(0, "", program, cwd=self.scratch)
+        self.assertEqual(log.read_text().split(), list("01212"))
+
+    def test_with_no_checkpoint_only_the_same_command_skips_rows(self):
+        program, log = self.script(STEPS), self.scratch / "log"
+        for argument, rows in [("a", "0"), ("a", "0"), ("b", "00")]:
+            self.expect(-signal.SIGKILL, "", [*program, argument], env={"KILL": "0"}, cwd=self.scratch)
+            self.assertEqual(log.read_text().split(), list(rows))

@@ -2,14 +2,17 @@
 
 import ctypes
 import os
+import shutil
 import signal
 import socket
 import subprocess
 import unittest
 
-from case import GUEST, ScriptCase, native
+from case import BUILD, GUEST, ScriptCase, native
 
-CAN_FIX_ADDRESSES = subprocess.run(["setarch", "-R", "true"], capture_output=True).returncode == 0
+CAN_FIX_ADDRESSES = (
+    shutil.which("setarch") and subprocess.run(["setarch", "-R", "true"], capture_output=True).returncode == 0
+)
 HAS_LANDLOCK = ctypes.CDLL(None).syscall(444, None, 0, 1) > 0
 AT_ONCE = ["--rehearse-after", "1ns"]
 SENDS = """
@@ -46,6 +49,22 @@ class HostTest(ScriptCase):
         self.assertEqual((len(first), second[:2], last[:3]), (2, first, second))
         self.assertGreater(int(last[-1]), int(before))
         self.assertNotEqual(self.expect(0, "starts afresh", program).out.splitlines()[0], first[0])
+
+    def test_the_replay_can_be_turned_off_and_a_failed_restart_says_so(self):
+        program = self.script("os.mkdir(f'{time.time_ns()}-{os.urandom(8).hex()}')" + SENDS.format(1))
+        self.expect(75, "", program, env={"STOP": "here"}, cwd=self.scratch)
+        self.expect(1, "(?s)FileExistsError.*--no-host-replay", program, cwd=self.scratch)
+        self.expect(0, "carrying on", program, "--no-host-replay", cwd=self.scratch)
+
+    def test_a_clock_that_is_read_more_often_does_not_jump_before_the_checkpoint(self):
+        reads = """
+began = time.monotonic_ns()
+times = [time.time_ns() for _ in range(int(sys.argv[1]))]
+print(0 <= times[-1] - times[0] <= time.monotonic_ns() - began, flush=True)
+"""
+        program = self.script(reads + SENDS.format(1))
+        self.stop([*program, "1"])
+        self.assertEqual(self.expect(0, "carrying on", [*program, "9"]).out, "True\n")
 
     def test_other_processes_get_real_entropy(self):
         program = self.script("""
@@ -94,8 +113,8 @@ class HostTest(ScriptCase):
 
 @unittest.skipUnless(HAS_LANDLOCK, "this system has no Landlock")
 class RehearsalTest(ScriptCase):
-    def rehearse(self, program, verdict, code, **more):
-        run = self.start(program, *AT_ONCE, env={"WAIT": "here"}, **more)
+    def rehearse(self, program, verdict, code, env=None, **more):
+        run = self.start(program, *AT_ONCE, env={"WAIT": "here", **(env or {})}, **more)
         self.assertRegex(run.until_message("rehears"), verdict)
         run.process.send_signal(signal.SIGTERM)
         self.assertEqual(run.finish().code, code, run.messages)
@@ -126,6 +145,23 @@ class RehearsalTest(ScriptCase):
             takes = SENDS.format(f"os.read(os.open({path!r}, os.O_RDONLY), 1)[0]")
             self.rehearse(self.script(takes), "opens a pipe", 75)
             self.assertEqual(pipe.read(9), b"bc")
+
+    def test_a_copy_that_sees_something_else_gives_no_verdict(self):
+        rewrites = "open('f', 'w').write('1')\nsent = open('f').read()\nopen('f', 'w').write('22')"
+        falls_back = "try: sent = os.mkdir(str(os.getpid())) or ''\nexcept OSError: sent = 'x'"
+        inherits = "try: sent = os.pread(int(sys.argv[1]), 1, 0)\nexcept OSError: sent = ''"
+        opens_device = "try: sent = str(os.open('/dev/full', os.O_RDONLY))\nexcept OSError: sent = ''"
+        with open(__file__) as file:
+            for start in (rewrites, falls_back, inherits, opens_device):
+                with self.subTest(start):
+                    program = [*self.script(start + SENDS.format("len(sent)")), str(file.fileno())]
+                    passed = [file.fileno()] if start == inherits else []
+                    self.rehearse(program, "could not be rehearsed", 75, cwd=self.scratch, pass_fds=passed)
+                    shutil.rmtree(self.folder)
+
+    def test_no_copy_starts_that_might_lack_its_libraries(self):
+        preload = {"LD_PRELOAD": f"/proc/self/root{BUILD}/tests/libmpi_stand_in.so"}
+        self.rehearse(self.script(SENDS.format(1)), "preloaded through /proc", 75, env=preload)
 
     def test_no_side_effect_happens_twice(self):
         work = self.scratch / "work"

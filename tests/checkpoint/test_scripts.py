@@ -29,6 +29,12 @@ class ScriptsTest(ScriptCase):
         self.assertEqual([event.kind for event in run.events[:3]], ["restored"] * 3)
         self.assertEqual((self.inspect()["finished"], self.inspect()["program"]), (True, 1))
 
+    def test_a_second_process_that_has_ended_does_not_get_its_script_killed(self):
+        second = self.script("gpu.start()\nos._exit(0)", "second.py")
+        first = self.script("import subprocess\ngpu.start()\nsubprocess.run(sys.argv[1:])")
+        program = ["sh", "-c", '"$@"; kill -USR1 $PPID; sleep 0.1; echo next', "sh", *first, *second]
+        self.assertEqual(self.expect(0, "second process", program, "--save-on", "USR1").out, "next\n")
+
     def test_a_script_goes_no_further_once_its_program_has_stopped_or_been_refused(self):
         program = ["sh", "-c", '"$0" plain 20000; echo next', GUEST]
         self.assertEqual(self.expect(75, "", program, "--stop-after", "1ns").out, "")

@@ -47,7 +47,8 @@ std::uint64_t DriverVariables::stable_address(CUdeviceptr address) const {
   return variable ? variable->stable + (address - variable->place.start) : address;
 }
 
-const DriverVariables::Variable* DriverVariables::find_pointer_in(std::string_view bytes) const {
+const DriverVariables::Variable* DriverVariables::find_pointer_in(std::string_view bytes,
+                                                                  const AddressOf& address_of) const {
   if (by_address_.empty()) return nullptr;
   const CUdeviceptr lowest = by_address_.begin()->first;
   const Span last = by_address_.rbegin()->second.place;
@@ -56,7 +57,8 @@ const DriverVariables::Variable* DriverVariables::find_pointer_in(std::string_vi
   for (std::size_t at = 0; at + sizeof word <= bytes.size(); ++at) {
     std::memcpy(&word, &bytes[at], sizeof word);
     if (word - lowest >= range) continue;
-    if (const Variable* variable = find(word)) return variable;
+    const Variable* variable = find(word);
+    if (variable && (variable->kind != Kind::Shared || address_of(at) % sizeof word == 0)) return variable;
   }
   return nullptr;
 }

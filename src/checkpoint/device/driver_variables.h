@@ -9,6 +9,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -41,8 +42,12 @@ class DriverVariables {
   const Variable* find(CUdeviceptr address) const;
   // Returns any other address unchanged.
   std::uint64_t stable_address(CUdeviceptr address) const;
-  // Returns a variable that any 8 consecutive bytes point into, or null.
-  const Variable* find_pointer_in(std::string_view bytes) const;
+  // Returns a variable that any 8 consecutive bytes point into, or null. Shared regions are large enough to
+  // be hit by chance, so for them only aligned words count. `address_of` says where the byte at an offset
+  // lay.
+  using AddressOf = std::function<CUdeviceptr(std::uint64_t offset)>;
+  const Variable* find_pointer_in(std::string_view bytes,
+                                  const AddressOf& address_of = std::identity()) const;
 
   // Returns those that a checkpoint must hold. The device must be idle.
   Result<std::vector<const Variable*>> changed(const driver::Driver& api) const;

@@ -44,6 +44,7 @@ Result<Modules::Known*> Modules::know(const Handle& module) {
   if (!cubin && ptx) return &(known_[module] = {.ptx = *ptx});
   if (!cubin) return fail("{}", ptx.error().reason);
   auto code = MachineCode::read(*cubin);
+  if (!code && ptx) return &(known_[module] = {.ptx = *ptx});
   if (!code) return fail("its module runs as machine code, and {}", code.error().message);
   return &(known_[module] = {.machine_code = std::move(*code)});
 }

@@ -130,7 +130,10 @@ class CheckpointAttachment : public runtime::CallInterceptor, public runtime::Ch
 CUresult guard(const Pass& pass, const Pass& body) {
   if (session().is_forked()) return pass();
   try {
-    const CUresult result = body();
+    const CUresult result = [&] {
+      const Host::Pause pause;
+      return body();
+    }();
     wipe_stack();
     return result;
   } catch (const std::exception& error) {

@@ -38,6 +38,12 @@ struct Side {
     }
   }
 
+  // `offset` counts the bytes of the extent, row after row.
+  CUdeviceptr address_at(const Extent& extent, std::uint64_t offset) const {
+    const std::uint64_t row = offset / extent.width;
+    return start + (row / extent.rows * layer_pitch) + (row % extent.rows * pitch) + (offset % extent.width);
+  }
+
   // Returns whether the extent stays within one allocation. The driver cannot check that, because it sees
   // only the heap's pages, which are larger.
   bool fits(const Extent& extent) const {
@@ -73,7 +79,7 @@ CUresult change_host_memory(const Pass& pass) {
   return result == CUDA_SUCCESS ? api().cuCtxSynchronize() : result;
 }
 
-CUresult copy_to_host(Step& step, const Pass& pass, const Side& to, const Extent& extent) {
+CUresult copy_to_host(Step& step, const Pass& pass, const Side& to, const Side& from, const Extent& extent) {
   const std::size_t bytes = extent.bytes();
   if (!session().journal_has_room_for(bytes)) return step.bypass(pass);
   return step.perform(
@@ -84,7 +90,8 @@ CUresult copy_to_host(Step& step, const Pass& pass, const Side& to, const Extent
         answer.reserve(bytes);
         to.for_each_row(extent, [&](const char* row) { answer.append(row, extent.width); });
         // A replay would give the host the variable's old address.
-        if (const auto* target = variables().find_pointer_in(answer))
+        const auto address_of = [&](std::uint64_t offset) { return from.address_at(extent, offset); };
+        if (const auto* target = variables().find_pointer_in(answer, address_of))
           session().give_up(describe_pointer_to(*target));
         return result;
       },
@@ -116,6 +123,19 @@ void warn_of_host_address(HostMemory::Pointer pointer) {
       is_reachable ? ". If a kernel writes through it, a restore loses what it wrote" : "");
 }
 
+// A suspect word, which two ordinary integers can make, does not count, and must not hide one that does.
+bool has_pageable_pointer(const Side& from, const Extent& extent) {
+  bool has_one = false;
+  from.for_each_row(extent, [&](const char* row) {
+    std::uint64_t word = 0;
+    for (std::size_t at = 0; at + sizeof word <= extent.width; at += sizeof word) {
+      std::memcpy(&word, row + at, sizeof word);
+      has_one |= session().device().host_memory.classify(word) == HostMemory::Pointer::ToPageable;
+    }
+  });
+  return has_one;
+}
+
 CUresult transfer(const Pass& pass, const Side& to, const Side& from, const Extent& extent,
                   OptionalStream stream) {
   if (extent.is_empty()) return pass();
@@ -130,7 +150,7 @@ CUresult transfer(const Pass& pass, const Side& to, const Side& from, const Exte
   for (const Side& side : {to, from}) {
     if (side.on_device()) step.add(variables().stable_address(side.start), side.pitch, side.layer_pitch);
   }
-  if (!to.on_device()) return copy_to_host(step, pass, to, extent);
+  if (!to.on_device()) return copy_to_host(step, pass, to, from, extent);
   using Pointer = HostMemory::Pointer;
   Pointer pointer = Pointer::None;
   if (!from.on_device()) {
@@ -143,7 +163,8 @@ CUresult transfer(const Pass& pass, const Side& to, const Side& from, const Exte
   if (pointer == Pointer::ToPinned)
     return step.give_up(pass, "a pointer to managed or mapped memory that is sent to the device");
   if (pointer >= Pointer::ToPageable && session().device().host_memory.reaches_pageable() &&
-      extent.bytes() <= HostMemory::kLargestDescriptor)
+      session().hashes_everything() && extent.bytes() <= HostMemory::kLargestDescriptor &&
+      has_pageable_pointer(from, extent))
     return step.give_up(pass, "a pointer to host memory that is sent to a GPU which can follow it");
   warn_of_host_address(pointer);
   return step.perform(pass);

@@ -7,11 +7,13 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "checkpoint/appended_list.h"
 #include "checkpoint/folder_name.h"
 #include "checkpoint/host.h"
 #include "checkpoint/programs.h"
 #include "checkpoint/summary.h"
 #include "cli/run/checkpoint_rehearsal.h"
+#include "cli/run/device.h"
 #include "cli/run/supervisor.h"
 #include "platform/environment.h"
 #include "platform/file.h"
@@ -114,6 +116,8 @@ Result<std::optional<CheckpointedRun>> CheckpointedRun::open(const RunArguments&
                                         {"--journal-cap", unless_testing(arguments.journal_cap)}}) {
       if (value) return fail("{} is for checkpoints; add --checkpoint DIR, or drop it", option);
     }
+    if (arguments.no_host_replay && !arguments.checkpoint_test)
+      return fail("--no-host-replay is for checkpoints; add --checkpoint DIR, or drop it");
     if (!arguments.checkpoint_test) return std::nullopt;
   }
   if (const auto supported = platform::check_restart_support(); !supported)
@@ -123,6 +127,9 @@ Result<std::optional<CheckpointedRun>> CheckpointedRun::open(const RunArguments&
   CheckpointedRun run(arguments);
   const auto ready = run.read_options().and_then([&] { return run.check_folder(program); });
   if (!ready) return tl::unexpected(ready.error());
+  // A checkpoint lacks what a kernel writes through a host pointer that went unnoticed. If that pointer
+  // differs after a restart, the restore is refused.
+  run.may_fix_addresses_ = arguments.device == "cpu" || !may_reach_pageable_memory();
   return std::optional(std::move(run));
 }
 
@@ -180,7 +187,7 @@ Result<void> CheckpointedRun::check_folder(const std::string& program) {
   saved_identity_ = label_.identity;
   auto found = find_saved_program(folder_);
   if (!found) return tl::unexpected(found.error());
-  if (!*found) return {};
+  if (!*found) return checkpoint::drop_appended_list_of_others(folder_, label_.identity);
   auto& [saved_identity, summary] = **found;
   if (summary.finished) return start_afresh();
   if (const auto change = what_has_changed(saved_identity, label_.identity, summary.rules)) {
@@ -221,7 +228,7 @@ Result<void> CheckpointedRun::make_repeatable(platform::Command& command) {
   preloaded = preloaded.value_or("") + ':' + shim;
   constexpr const char* kHashSeed = "PYTHONHASHSEED";
   if (platform::get_environment(kHashSeed).value_or("").empty()) command.environment[kHashSeed] = "0";
-  has_fixed_addresses_ = platform::stop_address_randomisation();
+  has_fixed_addresses_ = may_fix_addresses_ && platform::stop_address_randomisation();
   return {};
 }
 
@@ -262,6 +269,8 @@ void CheckpointedRun::fill_channel(checkpoint::CheckpointChannel& channel) const
   channel.quiet = arguments_->quiet;
   auto& list = channel.shim.appended_list;
   platform::join_path(folder_, checkpoint::kAppendedListName).copy(list.data(), list.size() - 1);
+  label_.identity.copy(channel.shim.identity.data(), channel.shim.identity.size() - 1);
+  channel.shim.replays_reads = !arguments_->no_host_replay;
   if (!saved_) return;
   channel.environment_bytes = saved_->environment_bytes;
   channel.shim.saved_process = saved_->process_key;
@@ -283,9 +292,11 @@ CheckpointedRun::Outcome CheckpointedRun::run_once(platform::Command command, co
 
   Rehearsal rehearsal(channel, command, run.folder, monitor);
   Supervisor supervisor(channel, deadline_, run, rehearsal);
+  checkpoint::record_appended_sizes(folder_, platform::kResumeRecord);
   const Outcome outcome = platform::run_in_foreground(command, &supervisor);
-  if (!outcome) return outcome;
   supervisor.wait_for_save();
+  checkpoint::record_appended_sizes(folder_, platform::kStopRecord);
+  if (!outcome) return outcome;
   phase_ = channel.phase;
   elapsed_ = channel.elapsed;
   command_ = channel.command.get();
@@ -304,6 +315,13 @@ CheckpointedRun::Outcome CheckpointedRun::run_once(platform::Command command, co
         "run. The checkpoint is left as it is",
         quote(folder_));
     phase_ = Phase::Failed;
+  }
+  const bool has_differed = has_failed() && repetition_ == checkpoint::Repetition::Differs;
+  if ((is_behind || has_differed) && !was_asked_to_stop_ && !arguments_->no_host_replay) {
+    log_note(
+        "the restart was given the saved run's clock and entropy. If the program needs new values, as for "
+        "the "
+        "name of a new folder, add --no-host-replay");
   }
   if (has_stopped()) {
     const bool can_go_on = repetition_ != checkpoint::Repetition::Differs;

@@ -56,6 +56,7 @@ class CheckpointedRun {
   store::CheckpointLabel label_;
   std::string saved_identity_;  // This is that of the folder's checkpoint, which the program may replace.
   std::optional<checkpoint::Summary> saved_;
+  bool may_fix_addresses_ = false;
   bool has_fixed_addresses_ = false;
 
   checkpoint::Phase phase_ = checkpoint::Phase::Unclaimed;

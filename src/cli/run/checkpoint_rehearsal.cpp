@@ -76,13 +76,19 @@ void Rehearsal::advance() {
 }
 
 Result<void> Rehearsal::start() {
+  // Landlock would keep the copy from these libraries, and it would run its kernels natively.
+  const std::string preloaded = ':' + command_.environment["LD_PRELOAD"].value_or("");
+  if (preloaded.find(":/proc/") != std::string::npos)
+    return fail("a library is preloaded through /proc, as when longhaul's path has a space");
   auto scratch = platform::TemporaryFolder::create_in(folder_, "rehearsal");
   if (!scratch) return tl::unexpected(scratch.error());
   scratch_.emplace(std::move(*scratch));
   const auto contents = std::make_unique<CheckpointChannel>();
   contents->shim.saved_process = channel_.shim.saved_process;
   contents->shim.early_reads = channel_.shim.early_reads;
+  contents->shim.replays_reads = channel_.shim.replays_reads;
   contents->shim.is_confined = true;
+  contents->shim.was_misled = platform::passes_on_descriptors();
   contents->folder = channel_.folder;
   contents->journal_cap = channel_.journal_cap;
   contents->environment_bytes = channel_.environment_bytes;
@@ -110,7 +116,8 @@ void Rehearsal::judge() {
   } else if (copy_->has_read_input()) {
     note_no_answer("the program reads its stdin");
   } else if (of_copy_->shim.was_misled) {
-    note_no_answer("the program opens a pipe or a device, or a file to update it");
+    note_no_answer(
+        "the program opens a pipe or a device, inherits a descriptor, or depends on files that it changes");
   } else if (found == Repetition::Differs) {
     channel_.repetition = found;
     log_warning("this run's checkpoints CANNOT BE RESTORED. In a rehearsal of a restart, {}", refusal);

@@ -12,6 +12,7 @@
 #include "doctor/gpus.h"
 #include "doctor/system.h"
 #include "driver/availability.h"
+#include "driver/driver.h"
 #include "image/host_file.h"
 #include "platform/environment.h"
 #include "platform/file.h"
@@ -140,6 +141,26 @@ Result<void> use_device(platform::Command& command, const std::string& program, 
                         bool quiet) {
   return device.cpu ? use_cpu_device(command, program, device.watchdog)
                     : use_gpu(command, device.name, quiet);
+}
+
+bool may_reach_pageable_memory() {
+  const auto ask = []() -> Result<std::string> {
+    const auto loaded = driver::Driver::load();
+    if (!loaded) return tl::unexpected(loaded.error());
+    const driver::Driver& api = **loaded;
+    int count = 0;
+    if (api.cuInit(0) != CUDA_SUCCESS || api.cuDeviceGetCount(&count) != CUDA_SUCCESS || count == 0)
+      return "unknown";
+    for (int index = 0; index < count; ++index) {
+      CUdevice device = 0;
+      int reaches = 1;
+      if (api.cuDeviceGet(&device, index) == CUDA_SUCCESS)
+        api.cuDeviceGetAttribute(&reaches, CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS, device);
+      if (reaches != 0) return "yes";
+    }
+    return "no";
+  };
+  return platform::call_isolated(ask, kDriverPatience).value_or("unknown") != "no";
 }
 
 Result<void> use_batching(platform::Command& command, const RunDevice& device, const std::string& batching) {

@@ -29,6 +29,10 @@ Result<run_folder::Slicing> slicing_for(const RunDevice& device, const std::stri
 Result<void> use_device(platform::Command& command, const std::string& program, const RunDevice& device,
                         bool quiet = false);
 
+// Returns whether kernels on a visible GPU can use ordinary host memory (HMM), or that cannot be learned. It
+// starts the driver in another process.
+bool may_reach_pageable_memory();
+
 // `batching` is as typed, or empty. "on" also makes the CPU device simulate it.
 Result<void> use_batching(platform::Command& command, const RunDevice& device, const std::string& batching);
 

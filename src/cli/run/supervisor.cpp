@@ -27,6 +27,7 @@ Supervisor::Supervisor(checkpoint::CheckpointChannel& channel, std::optional<Tim
                        const control::Run& run, platform::ChildMonitor& monitor)
     : channel_(channel), deadline_(deadline), run_(run), monitor_(monitor) {
   channel_.owner_lives.prepare();
+  channel_.another_lives.prepare();
   channel_.supervisor_lives.prepare();
   channel_.supervisor_lives.lock();
   // A logout sends several signals, and the program cannot finish its save once this process has died.
@@ -73,9 +74,9 @@ bool Supervisor::ends_program() {
   // The program sets its last phase before it dies, so the phase must be read second.
   const bool is_saving = may_save();
   const Phase phase = channel_.phase;
+  if (channel_.is_asked_to_stop() && channel_.is_uncovered()) channel_.is_killed_uncovered = true;
   return is_impatient_ || monitor_.ends_program() || phase == Phase::Stopped || phase == Phase::Failed ||
-         (channel_.is_uncovered() && channel_.is_asked_to_stop()) ||
-         (channel_.signalled && phase != Phase::Ended && !is_saving);
+         channel_.is_killed_uncovered || (channel_.signalled && phase != Phase::Ended && !is_saving);
 }
 
 void Supervisor::wait_for_save() {

@@ -183,6 +183,14 @@ bool ConfinedProcess::has_ended() const {
 
 bool ConfinedProcess::has_read_input() const { return ::lseek(input_, 0, SEEK_CUR) != 0; }
 
+bool passes_on_descriptors() {
+  return std::ranges::any_of(list_folder("/proc/self/fd").value_or(std::vector<std::string>()),
+                             [](const std::string& name) {
+                               const int descriptor = std::stoi(name);
+                               return descriptor > STDERR_FILENO && ::fcntl(descriptor, F_GETFD) == 0;
+                             });
+}
+
 bool has_memory_for_twin() {
   constexpr std::uint64_t kKibibyte = 1024;
   rusage usage{};

@@ -31,6 +31,8 @@ namespace longhaul::platform::shim {
 namespace {
 
 constexpr std::size_t kChunkBytes = 1 << 20;
+// This ends a part of a file whose run was not seen to stop.
+constexpr std::uint64_t kNoEnd = ~std::uint64_t{0};
 
 std::string read_at(int file, std::uint64_t offset, std::size_t count) {
   std::string bytes(count, '\0');
@@ -45,6 +47,13 @@ bool write_all(int file, std::string_view bytes) {
     bytes.remove_prefix(std::max<ssize_t>(count, 0));
   }
   return true;
+}
+
+// The program takes these bytes to be written, so it must not go on if they are not.
+void append_or_end(int file, std::string_view bytes) {
+  if (write_all(file, bytes)) return;
+  ::dprintf(STDERR_FILENO, "longhaul: cannot append to a file of the program's: %s\n", std::strerror(errno));
+  std::_Exit(1);
 }
 
 std::string path_of_descriptor(int descriptor) { return "/proc/self/fd/" + std::to_string(descriptor); }
@@ -85,21 +94,14 @@ struct StandIn {
 
   void drain() {
     const std::uint64_t size = status_of(memory).st_size;
+    matcher.begin_batch();
     while (taken < size) {
       const std::string bytes = read_at(memory, taken, std::min<std::uint64_t>(kChunkBytes, size - taken));
       if (bytes.empty()) break;
       taken += bytes.size();
-      append(matcher.take(bytes));
+      matcher.take(bytes);
       if (!is_readable) ::fallocate(memory, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, taken);
     }
-  }
-
-  // The program takes these bytes to be written, so it must not go on if they are not.
-  void append(std::string_view bytes) const {
-    if (write_all(real, bytes)) return;
-    ::dprintf(STDERR_FILENO, "longhaul: cannot append to a file of the program's: %s\n",
-              std::strerror(errno));
-    std::_Exit(1);
   }
 
   // Returns the program's descriptors of the stand-in.
@@ -119,7 +121,7 @@ struct StandIn {
   void settle(Moment moment) {
     drain();
     if (moment == Moment::Exit || (moment == Moment::OpenOrClose && matcher.holds_any() && users().empty()))
-      append(matcher.flush());
+      matcher.flush();
     if (!matcher.is_done() || std::exchange(is_left, true)) return;
     for (const int descriptor : users()) reopen_as(descriptor, real);
     drain();
@@ -166,12 +168,13 @@ class AppendedFiles {
  private:
   void meet(const std::string& path, int descriptor, std::uint64_t size) {
     const auto listed = listed_.find(path);
-    if (listed == listed_.end() || listed->second > size) {
+    if (listed == listed_.end() || listed->second.front().first > size) {
       unwritten_ += std::to_string(process_key()) + ' ' + std::to_string(size) + ' ' + path + '\0';
       return write_list();
     }
-    const std::uint64_t first = listed->second;
+    const std::uint64_t first = listed->second.front().first;
     if (first == size) return;
+    for (RowMatcher::Part& part : listed->second) part.end = std::min(part.end, size);
     const int real = ::open(path_of_descriptor(descriptor).c_str(), O_RDWR | O_APPEND | O_CLOEXEC);
     const int memory = real < 0 ? -1 : ::memfd_create("longhaul-stand-in", MFD_CLOEXEC);
     if (memory < 0 || ::ftruncate(memory, static_cast<off_t>(first)) != 0) {
@@ -181,7 +184,8 @@ class AppendedFiles {
     const auto read = [real](std::uint64_t offset, std::size_t count) {
       return read_at(real, offset, count);
     };
-    stand_ins_.push_back({real, memory, first, RowMatcher(first, size, read)});
+    const auto append = [real](std::string_view bytes) { append_or_end(real, bytes); };
+    stand_ins_.push_back({real, memory, first, RowMatcher(listed->second, size, read, append)});
     settler = ::getpid();
   }
 
@@ -191,11 +195,22 @@ class AppendedFiles {
     const std::string list = read_at(file, 0, status_of(file).st_size);
     ::close(file);
     for (std::size_t at = 0, end = 0; (end = list.find('\0', at)) != std::string::npos; at = end + 1) {
+      const std::string_view word(&list[at], std::strcspn(&list[at], " "));
       char* rest = nullptr;
-      const std::uint64_t key = std::strtoull(&list[at], &rest, 10);
-      const std::uint64_t size = std::strtoull(rest, &rest, 10);
-      if (key == process_key() && *rest == ' ') listed_[rest + 1] = size;
+      const std::uint64_t size = std::strtoull(&list[at + word.size()], &rest, 10);
+      if (*rest == ' ') read_record(word, size, rest + 1);
     }
+  }
+
+  void read_record(std::string_view word, std::uint64_t size, const std::string& path) {
+    if (word == std::to_string(process_key())) listed_[path] = {{size, kNoEnd}};
+    const auto listed = listed_.find(path);
+    if (listed == listed_.end() || (word != kStopRecord && word != kResumeRecord)) return;
+    std::vector<RowMatcher::Part>& parts = listed->second;
+    if (word == kResumeRecord && parts.back().end == kNoEnd) return;
+    // The file may have been cut meanwhile.
+    for (RowMatcher::Part& part : parts) part.end = std::min(part.end, size);
+    if (word == kResumeRecord) parts.push_back({size, kNoEnd});
   }
 
   // Only the process that is saved is listed. A shell must not get a stand-in, since it hands its files on.
@@ -203,11 +218,15 @@ class AppendedFiles {
     if (!is_claimed_ || unwritten_.empty()) return;
     const int file = ::open(page()->appended_list.data(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
     if (file < 0) return;
-    if (write_all(file, unwritten_) && ::fdatasync(file) == 0) unwritten_.clear();
+    const std::string heading = std::string(kCommandRecord) + ' ' + page()->identity.data() + '\0';
+    if (write_all(file, status_of(file).st_size == 0 ? heading + unwritten_ : unwritten_) &&
+        ::fdatasync(file) == 0)
+      unwritten_.clear();
     ::close(file);
   }
 
-  std::map<std::string, std::uint64_t> listed_;
+  // These are the parts of each file that it gained while the command ran.
+  std::map<std::string, std::vector<RowMatcher::Part>> listed_;
   std::set<std::string> seen_;
   std::string unwritten_;
   bool is_claimed_ = false;

@@ -15,6 +15,8 @@
 #include <cstring>
 #include <ctime>
 #include <mutex>
+#include <optional>
+#include <utility>
 
 #include "platform/shim/shim.h"
 
@@ -55,8 +57,12 @@ std::mutex sources_mutex;
 Source clock_source;
 Source entropy_source;
 std::atomic<int> entropy_descriptor = -1;
+bool is_in_replay = false;
+// The latest time that was replayed was this many nanoseconds ahead of the monotonic clock.
+std::optional<std::int64_t> replayed_lead;
 
 [[gnu::tls_model("initial-exec")]] thread_local bool is_main_thread = false;
+[[gnu::tls_model("initial-exec")]] thread_local bool has_paused = false;
 // The thread's latest reading of the wall clock was this many nanoseconds behind the truth.
 [[gnu::tls_model("initial-exec")]] thread_local std::int64_t clock_lag = 0;
 
@@ -69,19 +75,27 @@ bool is_program_code(const void* caller) {
   static std::array<Known, 251> cache;
   Known& known = cache[reinterpret_cast<std::uintptr_t>(caller) % cache.size()];
   if (known.caller == caller) return known.is_program;
-  Dl_info library{};
-  std::string_view name = ::dladdr(caller, &library) != 0 && library.dli_fname ? library.dli_fname : "";
-  name.remove_prefix(name.rfind('/') + 1);
-  known = {caller, std::ranges::none_of(kLiveLibraries, [&](auto live) { return name.starts_with(live); })};
+  known = {caller, !is_in_live_library(caller)};
   return known.is_program;
 }
 
-bool pass_through(Source& source, void* bytes, std::size_t count, const void* caller) {
-  if (!is_main_thread) return false;
+template <class Pass>
+void if_read_by_program(const void* caller, const Pass& pass) {
+  if (!is_main_thread || has_paused) return;
   const Entered entered;
-  if (!entered || !is_program_code(caller)) return false;
+  if (!entered || !is_program_code(caller)) return;
   const std::lock_guard lock(sources_mutex);
-  return source.pass(bytes, count);
+  pass();
+}
+
+void pass_through(Source& source, void* bytes, std::size_t count, const void* caller) {
+  if_read_by_program(caller, [&] { source.pass(bytes, count); });
+}
+
+std::int64_t monotonic_now() {
+  timespec now{};
+  LONGHAUL_NEXT(clock_gettime, int(clockid_t, timespec*))(CLOCK_MONOTONIC, &now);
+  return (now.tv_sec * kSecond) + now.tv_nsec;
 }
 
 timespec time_of(std::int64_t nanoseconds) { return {nanoseconds / kSecond, nanoseconds % kSecond}; }
@@ -89,7 +103,12 @@ timespec time_of(std::int64_t nanoseconds) { return {nanoseconds / kSecond, nano
 void pass_time(timespec& time, const void* caller) {
   const std::int64_t real = (time.tv_sec * kSecond) + time.tv_nsec;
   std::int64_t given = real;
-  if (pass_through(clock_source, &given, sizeof given, caller)) time = time_of(given);
+  if_read_by_program(caller, [&] {
+    // A loop that polls may read the clock more often than it did, and a jump would make it time out.
+    if (is_in_replay && replayed_lead) given = monotonic_now() + *replayed_lead;
+    if (clock_source.pass(&given, sizeof given)) replayed_lead = given - monotonic_now();
+  });
+  if (given != real) time = time_of(given);
   clock_lag = real - given;
 }
 
@@ -111,9 +130,19 @@ bool is_entropy(int descriptor) {
 
 }  // namespace
 
+bool is_in_live_library(const void* caller) {
+  Dl_info library{};
+  std::string_view name = ::dladdr(caller, &library) != 0 && library.dli_fname ? library.dli_fname : "";
+  name.remove_prefix(name.rfind('/') + 1);
+  return std::ranges::any_of(kLiveLibraries, [&](auto live) { return name.starts_with(live); });
+}
+
+bool pause_reads(bool is_paused) { return std::exchange(has_paused, is_paused); }
+
 void start_reads(const HostReads* early) {
   is_main_thread = true;
   if (!early) return;
+  is_in_replay = true;
   clock_source.begin(early->clock.view());
   entropy_source.begin(early->entropy.view());
 }
@@ -127,12 +156,13 @@ void copy_reads(HostReads& into) {
   into.entropy.assign(entropy_source.noted.view());
 }
 
-void begin_reads(std::string_view clock, std::string_view entropy) {
+void begin_reads(std::string_view clock, std::string_view entropy, bool is_before_checkpoint) {
   const Entered entered;
   if (!entered) return;
   const std::lock_guard lock(sources_mutex);
-  clock_source.begin(clock);
-  entropy_source.begin(entropy);
+  is_in_replay = is_before_checkpoint;
+  clock_source.begin(page()->replays_reads ? clock : "");
+  entropy_source.begin(page()->replays_reads ? entropy : "");
 }
 
 void note_if_entropy(int descriptor, const char* path) {

@@ -34,6 +34,7 @@ ShimPage* page();
 // Returns the page if this process is confined, even in a forked child, and otherwise null.
 ShimPage* confined_page();
 std::uint64_t process_key();
+std::uint32_t hash_name(std::string_view name);
 
 // While this exists, the calling thread's calls go straight to the C library. That covers the shim's own
 // calls, and those of a signal handler.
@@ -55,7 +56,10 @@ class Entered {
 // These are in reads.cpp.
 void start_reads(const HostReads* early);
 void copy_reads(HostReads& into);
-void begin_reads(std::string_view clock, std::string_view entropy);
+void begin_reads(std::string_view clock, std::string_view entropy, bool is_before_checkpoint);
+bool pause_reads(bool is_paused);
+// Returns whether the code at `caller` is longhaul's, the driver's or that of a library of cryptography.
+bool is_in_live_library(const void* caller);
 // Call this when a descriptor has been opened, so that reads of /dev/urandom are recognised.
 void note_if_entropy(int descriptor, const char* path);
 

@@ -37,13 +37,6 @@ ShimPage* map_page(const char* variable) {
   return nullptr;
 }
 
-// This is FNV-1a. Checkpoints hold it, so it must not change.
-std::uint32_t hash_name(std::string_view name) {
-  std::uint32_t hash = 2166136261;
-  for (const char letter : name) hash = (hash ^ static_cast<unsigned char>(letter)) * 16777619;
-  return hash;
-}
-
 [[gnu::constructor]] void start() {
   const Entered entered;
   ShimPage* found = map_page(kShimPageVariable);
@@ -51,7 +44,7 @@ std::uint32_t hash_name(std::string_view name) {
   if (!found) return;
   const std::uint32_t name = hash_name(program_invocation_short_name);
   own_key = std::uint64_t{name} << 32 | ++found->started[name % found->started.size()];
-  start_reads(own_key == found->saved_process ? &found->early_reads : nullptr);
+  start_reads(own_key == found->saved_process && found->replays_reads ? &found->early_reads : nullptr);
   // A child that got its parent's entropy again would draw the same numbers as its siblings.
   ::pthread_atfork(nullptr, nullptr, [] { shared_page = nullptr; });
   if (found->is_confined) page_if_confined = found;
@@ -66,6 +59,13 @@ ShimPage* confined_page() { return page_if_confined; }
 
 std::uint64_t process_key() { return page() ? own_key : 0; }
 
+// This is FNV-1a. Checkpoints hold it, so it must not change.
+std::uint32_t hash_name(std::string_view name) {
+  std::uint32_t hash = 2166136261;
+  for (const char letter : name) hash = (hash ^ static_cast<unsigned char>(letter)) * 16777619;
+  return hash;
+}
+
 Entered::Entered() : is_first_(!std::exchange(is_entered, true)), error_(errno) {}
 
 Entered::~Entered() {
@@ -77,7 +77,7 @@ Entered::~Entered() {
 
 extern "C" [[gnu::visibility("default")]] const longhaul::platform::ShimCalls* longhaul_shim() {
   using namespace longhaul::platform::shim;
-  static constexpr longhaul::platform::ShimCalls kCalls = {process_key, claim_files, copy_reads, begin_reads,
-                                                           [] { settle_files(Moment::Step); }};
+  static constexpr longhaul::platform::ShimCalls kCalls = {
+      process_key, claim_files, copy_reads, begin_reads, pause_reads, [] { settle_files(Moment::Step); }};
   return &kCalls;
 }

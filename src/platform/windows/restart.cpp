@@ -35,6 +35,7 @@ Result<ConfinedProcess> ConfinedProcess::start(const Command& /*command*/, const
 ConfinedProcess::~ConfinedProcess() = default;
 bool ConfinedProcess::has_ended() const { return true; }
 bool ConfinedProcess::has_read_input() const { return false; }
+bool passes_on_descriptors() { return false; }
 bool has_memory_for_twin() { return false; }
 
 Result<GrowingFile> GrowingFile::open(const std::string& /*path*/, Access /*access*/) {
