@@ -6,8 +6,10 @@
 #include <pthread.h>
 #include <semaphore.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/sysmacros.h>
 #include <sys/time.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -66,6 +68,19 @@ std::optional<std::int64_t> replayed_lead;
 // The thread's latest reading of the wall clock was this many nanoseconds behind the truth.
 [[gnu::tls_model("initial-exec")]] thread_local std::int64_t clock_lag = 0;
 
+// An allocator, such as AddressSanitizer's, may read the clock inside malloc, even before this library has
+// started. dlsym may call the allocator, so it cannot be used then.
+std::atomic<int (*)(clockid_t, timespec*)> next_clock;
+
+[[gnu::constructor]] void find_clock() {
+  next_clock = LONGHAUL_NEXT(clock_gettime, int(clockid_t, timespec*));
+}
+
+int read_real_clock(clockid_t clock, timespec* time) {
+  auto* const next = next_clock.load();
+  return next ? next(clock, time) : static_cast<int>(::syscall(SYS_clock_gettime, clock, time));
+}
+
 // Only the main thread calls this.
 bool is_program_code(const void* caller) {
   struct Known {
@@ -94,7 +109,7 @@ void pass_through(Source& source, void* bytes, std::size_t count, const void* ca
 
 std::int64_t monotonic_now() {
   timespec now{};
-  LONGHAUL_NEXT(clock_gettime, int(clockid_t, timespec*))(CLOCK_MONOTONIC, &now);
+  read_real_clock(CLOCK_MONOTONIC, &now);
   return (now.tv_sec * kSecond) + now.tv_nsec;
 }
 
@@ -171,7 +186,7 @@ void note_if_entropy(int descriptor, const char* path) {
 }
 
 LONGHAUL_REPLACES(clock_gettime, int, get_clock, clockid_t clock, timespec* time) {
-  const int result = LONGHAUL_NEXT(clock_gettime, int(clockid_t, timespec*))(clock, time);
+  const int result = read_real_clock(clock, time);
   if (result == 0 && (clock == CLOCK_REALTIME || clock == CLOCK_REALTIME_COARSE))
     pass_time(*time, __builtin_return_address(0));
   return result;
