@@ -59,7 +59,8 @@ Runtime::Runtime(const driver::Driver& api, run_folder::Settings settings, Check
       graphs_(api, events_),
       graph_launcher_(api, scheduler_, events_, kernels_, timer_, launcher_, graphs_),
       background_([this] { return step_in_background(); }),
-      standby_([this] { return scheduler_.stand_by(); }) {}
+      relief_([this] { return scheduler_.relieve(); }),
+      standby_([this] { return scheduler_.stand_by([this] { relief_.wake(); }); }) {}
 
 std::optional<Duration> Runtime::step_in_background() {
   const std::optional<Duration> nap = scheduler_.poll_in_background();
@@ -100,6 +101,7 @@ void Runtime::prepare_for_exit() {
   exiting_ = true;
   background_.stop();
   standby_.stop();
+  relief_.stop();
   timer_.collect();
 }
 

@@ -87,6 +87,7 @@ class Runtime {
   Graphs graphs_;
   GraphLauncher graph_launcher_;
   Background background_;
+  Background relief_;
   Background standby_;
 
   TimePoint next_collection_;  // Only the background thread uses these two.

@@ -117,6 +117,12 @@ TEST(Waits, AJobThatALoadInsideACallKeepsOutIsNamed) {
   EXPECT_THAT(run.err, ContainsRegex("consume has been unable to run a slice.*in a call that waits"));
 }
 
+TEST(Waits, AJobThatALoadInsideAHeldCallKeepsOutIsNamed) {
+  const WaitsRun run = run_waits({"held_launch_that_grows_local_memory_starves_a_job"}, {"--slice", "20ms"});
+  EXPECT_EQ(run.status.code, 0) << run.err;
+  EXPECT_THAT(run.err, ContainsRegex("consume has been unable to run a slice.*in a call that waits"));
+}
+
 // ORDERING_FIRST_SEED and ORDERING_LAST_SEED choose other programs.
 TEST(Waits, RandomProgramsEndSliced) {
   const WaitsRun run = run_waits({"--seeds", platform::get_environment("ORDERING_FIRST_SEED").value_or("1"),

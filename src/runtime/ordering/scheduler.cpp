@@ -450,7 +450,7 @@ std::optional<Duration> Scheduler::poll_in_background() {
   return nap;
 }
 
-std::optional<Duration> Scheduler::stand_by() {
+std::optional<Duration> Scheduler::stand_by(const std::function<void()>& wake_relief) {
   if (is_idle()) return std::nullopt;
   Lock lock(mutex_);
   is_stuck_ = false;
@@ -464,8 +464,15 @@ std::optional<Duration> Scheduler::stand_by() {
   if (stuck_job)
     notice_stall(lock, *stuck_job, stuck_job->claimed_since,
                  "the program is in a call that waits for other work");
-  if (is_stuck_) pump_all(lock, Effort::Background);
+  if (is_stuck_) unlocked(lock, wake_relief);
   return long_blocked_ > 0 && !is_stuck_ ? kBesideBlockedNap : kStandbyNap;
+}
+
+std::optional<Duration> Scheduler::relieve() {
+  Lock lock(mutex_);
+  if (is_idle() || !is_stuck_) return std::nullopt;
+  pump_all(lock, Effort::Background);
+  return kStandbyNap;
 }
 
 void Scheduler::forget(CUcontext context) {

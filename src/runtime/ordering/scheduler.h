@@ -29,7 +29,8 @@
 // - A thread that submits work moves its own queue on, and returns.
 // - A thread that waits moves every queue on, in the loop of WaitPolicy.
 // - The background thread does so while no thread waits. It sleeps until a slice is nearly due.
-// - The standby thread does so only while another thread is stuck in the driver with a queue claimed.
+// - The relief thread does so only while another thread is stuck in the driver with a queue claimed. The
+//   standby thread finds that out. It claims no queue, so it can name a stall even if both others are stuck.
 //
 // Locks. `mutex_` guards the set of queues, their entries and their flags. It is never held across a driver
 // call. To call the driver for a queue, a thread claims the queue and unlocks. Only that thread then uses the
@@ -151,10 +152,11 @@ class Scheduler {
   // Moves every queue on as far as it can go without waiting.
   void poll();
 
-  // The background thread and the standby thread call these. They return how long to sleep, or nothing if
-  // there is no work.
+  // The background, standby and relief threads call these. They return how long to sleep, or nothing if there
+  // is no work. stand_by() calls `wake_relief` if a thread is stuck.
   std::optional<Duration> poll_in_background();
-  std::optional<Duration> stand_by();
+  std::optional<Duration> stand_by(const std::function<void()>& wake_relief);
+  std::optional<Duration> relieve();
 
   // Returns a number that stands for all work submitted so far.
   std::uint64_t newest();

@@ -263,8 +263,9 @@ CASE(Alone, filling_kernel_starves_a_job_that_spins) {
   });
 }
 
-// The driver waits for all work before it gives the threads more local memory.
-CASE(Alone, launch_that_grows_local_memory_starves_a_job) {
+// The driver waits for all work before it gives the threads more local memory. A launch that is held gets
+// stuck in one of longhaul's threads, and not in the program's.
+inline void grow_local_memory_beside_a_job(bool is_held) {
   CUmodule large = nullptr;
   CUfunction kernel = nullptr;
   const std::string text = kEmptyModule + std::string(R"(.visible .entry large() {
@@ -274,6 +275,10 @@ CASE(Alone, launch_that_grows_local_memory_starves_a_job) {
   starve_a_job(7, [&](const TaskModule& module, cudaStream_t stream, Word* flag) {
     const Stream other(cudaStreamNonBlocking);
     OK(launch(module.whole_consume, consumer_of(flag, host_words(), 1), stream));
+    if (is_held) OK(launch(module.produce, {host_words(), 1, kLongTicks}, other));
     OK(DRIVER(cuLaunchKernel)(kernel, 1, 1, 1, 1, 1, 1, 0, other, nullptr, nullptr));
   });
 }
+
+CASE(Alone, launch_that_grows_local_memory_starves_a_job) { grow_local_memory_beside_a_job(false); }
+CASE(Alone, held_launch_that_grows_local_memory_starves_a_job) { grow_local_memory_beside_a_job(true); }
