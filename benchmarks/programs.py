@@ -4,7 +4,8 @@
     benchmarks/programs.py build/bin/longhaul programs.txt
 
 Each line of the list is a command, as a shell would split it. It runs in the list's folder. Blank lines and
-those that start with # are skipped. The GPU must be otherwise idle. Exits with 1 unless every verdict is `same`.
+those that start with # are skipped. The GPU must be otherwise idle. Exits with 1 unless every verdict is
+`same`.
 """
 
 import argparse
@@ -46,13 +47,15 @@ def read_commands(path: Path) -> list[list[str]]:
 
 
 def measure(args: argparse.Namespace, command: list[str]) -> Row:
-    """The cold time is what a first run takes beyond a second, with longhaul's and the driver's caches empty."""
+    """The cold start is what a first run with empty caches takes beyond a second run."""
     with tempfile.TemporaryDirectory() as caches:
         environment = os.environ | {"LONGHAUL_CACHE_DIR": caches, "CUDA_CACHE_PATH": f"{caches}/driver"}
         rest = [*(["--device", args.device] if args.device else []), "--", *command]
         try:
             cold, warm = (run([args.longhaul, "run", *rest], args.timeout, environment) for _ in range(2))
-            checked = run([args.longhaul, "check", "--json", *rest], 6 * args.timeout, environment, codes=(0, 1))
+            checked = run(
+                [args.longhaul, "check", "--json", *rest], 6 * args.timeout, environment, codes=(0, 1)
+            )
             if not checked.stdout:
                 raise Failure(checked.stderr)
         except Failure as failure:
@@ -90,7 +93,9 @@ def sum_up(rows: list[Row]) -> str:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("longhaul", type=lambda text: Path(text).absolute(), help="the executable")
     parser.add_argument("list", type=Path, help="the file of commands")
     parser.add_argument("--device", help="as for longhaul run")

@@ -48,7 +48,10 @@ def kill_group(process: "subprocess.Popen[str]") -> None:
 
 
 def run(
-    command: Command, timeout_s: float, environment: Mapping[str, str] | None = None, codes: Sequence[int] = (0,)
+    command: Command,
+    timeout_s: float,
+    environment: Mapping[str, str] | None = None,
+    codes: Sequence[int] = (0,),
 ) -> Run:
     began = time.monotonic()
     process = subprocess.Popen(

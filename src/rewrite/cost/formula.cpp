@@ -99,7 +99,7 @@ bool take(std::string_view& bytes, std::vector<T>& items) {
   bytes.remove_prefix(sizeof count);
   if (count > bytes.size() / sizeof(T)) return false;
   items.resize(count);
-  std::copy_n(bytes.data(), count * sizeof(T), reinterpret_cast<char*>(items.data()));
+  bytes.copy(reinterpret_cast<char*>(items.data()), count * sizeof(T));
   bytes.remove_prefix(count * sizeof(T));
   return true;
 }
