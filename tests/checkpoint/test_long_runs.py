@@ -88,6 +88,13 @@ class AppendingTest(ScriptCase):
         self.assertEqual(kept, "".join(f"{step} {'.' * 3000}\n" for step in range(9)))
         return [row.split()[0] for row in log.read_text().splitlines()[1:]]
 
+    def test_the_files_of_longhauls_own_cache_are_not_the_programs(self):
+        program = self.script("gpu.start()\ngpu.fold(gpu.function(gpu.load()))\ngpu.halt()")
+        cache = self.scratch / "cache"
+        self.expect(75, "", program, env={"STOP": "here", "LONGHAUL_CACHE_DIR": str(cache)})
+        self.assertTrue((cache / "kernels/usage").read_bytes())
+        self.assertNotIn(b"kernels/usage", self.contents().get("longhaul.appended", b""))
+
     def test_no_row_is_written_twice(self):
         self.assertEqual(self.run_with_kills(), list("012345678"))
 

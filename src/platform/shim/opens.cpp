@@ -17,13 +17,14 @@
 namespace longhaul::platform::shim {
 namespace {
 
-// Returns true if the descriptor now refers to a stand-in.
-bool note_opened(int descriptor, const char* path, int flags) {
+// Returns true if the descriptor now refers to a stand-in. What longhaul or the driver appends to its own
+// files is not the program's output.
+bool note_opened(int descriptor, const char* path, int flags, const void* caller) {
   const Entered entered;
   if (!entered) return false;
   note_if_entropy(descriptor, path);
   return (flags & O_APPEND) != 0 && (flags & O_ACCMODE) != O_RDONLY && !page()->is_confined &&
-         note_appending(descriptor, flags);
+         !is_in_live_library(caller) && note_appending(descriptor, flags);
 }
 
 // The descriptor that finds the device's real name does not open the device.
@@ -125,7 +126,7 @@ int open_descriptor(int folder, const char* path, int flags, const void* caller,
   settle_files(Moment::OpenOrClose);
   const int descriptor = open();
   if (descriptor < 0) return open_stand_in(path, flags, caller);
-  note_opened(descriptor, path, flags);
+  note_opened(descriptor, path, flags, caller);
   return descriptor;
 }
 
@@ -140,7 +141,7 @@ FILE* open_stream(const char* path, const char* mode, const void* caller, const 
     const int stand_in = open_stand_in(path, flags, caller);
     return stand_in < 0 ? nullptr : ::fdopen(stand_in, mode);
   }
-  if (note_opened(::fileno(stream), path, flags) && (flags & O_ACCMODE) == O_WRONLY)
+  if (note_opened(::fileno(stream), path, flags, caller) && (flags & O_ACCMODE) == O_WRONLY)
     std::fseek(stream, 0, SEEK_END);
   return stream;
 }
