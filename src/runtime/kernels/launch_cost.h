@@ -20,7 +20,8 @@ class LaunchCost {
   // Call this before the program gets any managed memory.
   static void note_managed_memory();
 
-  // Returns work that no thread of the launch exceeds, or nothing if there is no bound. The kernel's module must be known.
+  // Returns work that no thread of the launch exceeds, or nothing if there is no bound. The kernel's module
+  // must be known.
   std::optional<rewrite::Work> work(const Launch& launch);
   // Bounds the time of this many of the launch's blocks, if each thread does `work`.
   rewrite::TimeBound time(const rewrite::Work& work, const Launch& launch, std::uint64_t blocks,
