@@ -30,7 +30,7 @@ def main(path, how):
     if how == "deprecated":
         cuda.cuLaunchGrid(function, 1, 1)
     elif how == "little-memory":
-        cuda.cuLaunchKernel(function, 41, 1, 1, 32, 1, 1, 0, None, None, None)
+        cuda.cuLaunchKernel(function, 9, 1, 1, 32, 1, 1, 0, None, None, None)
         total = ctypes.c_uint32()
         cuda.cuModuleGetGlobal_v2(ctypes.byref(address), None, module, b"total")
         cuda.cuMemcpyDtoH_v2(ctypes.byref(total), address, ctypes.c_size_t(4))

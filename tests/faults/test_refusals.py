@@ -99,7 +99,7 @@ class RefusalTest(unittest.TestCase):
         for wait, code in (("", None), ("ld.volatile.global.u32 %b, [total];", "no-memory")):
             self.file.write_text(ptx(".global .u32 total;", work + wait).replace("3000", "300"))
             outcome = self.expect_reported(code, self.launch("little-memory"))
-            self.assertEqual(outcome.out, f"{41 * 32 * sum(range(301))}\n")
+            self.assertEqual(outcome.out, f"{9 * 32 * sum(range(301))}\n")
             self.assertEqual(json.loads(report.read_text())["kernels"][0]["suspensions"] > 0, code is None)
 
     def test_a_deprecated_launch(self):
