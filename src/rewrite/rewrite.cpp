@@ -217,7 +217,10 @@ std::optional<CostFormula> cost_formula(const ptx::Module& module, std::string_v
   ptx::Module extracted = extract_kernel(module, kernel);
   if (is_debug_build(module) || !check_supported(extracted, module)) return std::nullopt;
   normalise_functions(extracted);
-  return derive_cost(extracted);
+  std::optional<CostFormula> formula = derive_cost(extracted);
+  if (formula && std::ranges::count(formula->terms, Term::Kind::Argument, &Term::kind) > 0)
+    formula->parameters = describe_original(extracted).parameters;
+  return formula;
 }
 
 }  // namespace longhaul::rewrite

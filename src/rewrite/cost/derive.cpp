@@ -226,15 +226,8 @@ std::optional<CostFormula> derive_cost(const ptx::Module& extracted) {
   Derivation whole = {.module = extracted};
   add_function(whole, kernel, whole.add_region(0, whole.graph.constant(1)));
   if (whole.is_too_large()) return std::nullopt;
-  CostFormula& formula = whole.formula;
-  whole.graph.finish(formula);
-  if (std::ranges::count(formula.terms, Term::Kind::Argument, &Term::kind) > 0) {
-    const std::vector<ptx::Variable>& parameters = kernel.signature.parameters;
-    const ptx::ParameterLayout layout = ptx::lay_out(parameters);
-    for (std::size_t i = 0; i < parameters.size(); ++i)
-      formula.parameters.push_back({layout.offsets[i], static_cast<std::uint32_t>(parameters[i].bytes())});
-  }
-  return std::move(formula);
+  whole.graph.finish(whole.formula);
+  return std::move(whole.formula);
 }
 
 }  // namespace longhaul::rewrite

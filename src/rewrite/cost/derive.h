@@ -14,7 +14,7 @@
 namespace longhaul::rewrite {
 
 // `extracted` must come from extract_kernel(), have passed check_supported(), and be in normal form. Returns
-// nothing if the kernel is too large to analyse quickly.
+// nothing if the kernel is too large to analyse quickly. It leaves CostFormula::parameters to the caller.
 std::optional<CostFormula> derive_cost(const ptx::Module& extracted);
 
 }  // namespace longhaul::rewrite
