@@ -10,15 +10,12 @@
 namespace longhaul::rewrite {
 namespace {
 
-Range bounded(std::int64_t least, std::int64_t most) {
-  return least < -kLargestBound || most > kLargestBound ? Range() : Interval{least, most};
-}
+// A range that exceeds this magnitude becomes unknown, so that adding two ranges cannot overflow.
+constexpr std::int64_t kLargestBound = std::int64_t{1} << 61;
 
 Range sum_of(const Range& a, const Range& b) {
   return a && b ? bounded(a->least + b->least, a->most + b->most) : Range();
 }
-
-Range negative_of(const Range& a) { return a ? Interval{-a->most, -a->least} : a; }
 
 Range product_of(const Range& a, const Range& b) {
   if (!a || !b) return {};
@@ -32,6 +29,12 @@ Range product_of(const Range& a, const Range& b) {
 Range outcome_of(bool always, bool never) { return Interval{always ? 1 : 0, never ? 0 : 1}; }
 
 }  // namespace
+
+Range bounded(std::int64_t least, std::int64_t most) {
+  return least < -kLargestBound || most > kLargestBound ? Range() : Interval{least, most};
+}
+
+Range negative_of(const Range& a) { return a ? Interval{-a->most, -a->least} : a; }
 
 Range read_as(Range range, Type type) {
   if (type == Type::Pred) return range && range->least >= 0 && range->most <= 1 ? range : Interval{0, 1};

@@ -19,12 +19,12 @@ struct Interval {
   bool operator==(const Interval&) const = default;
 };
 
-// A range that exceeds this magnitude becomes unknown, so that adding two ranges cannot overflow.
-constexpr std::int64_t kLargestBound = std::int64_t{1} << 61;
-
 // A Range is empty if the register could hold anything.
 using Range = std::optional<Interval>;
 
+// Returns this range, or an unknown one if it is so large that adding two such ranges could overflow.
+Range bounded(std::int64_t least, std::int64_t most);
+Range negative_of(const Range& a);
 // Returns the numbers that an instruction of this type sees in the register, after wrapping to its width and
 // sign.
 Range read_as(Range range, Type type);

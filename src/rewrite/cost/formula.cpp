@@ -14,8 +14,6 @@ using TermInputs = std::array<Range, 4>;
 
 Range fewest(const Range& a, const Range& b) { return a && (!b || a->most <= b->most) ? a : b; }
 
-Range negated(const Range& a) { return a ? Interval{-a->most, -a->least} : a; }
-
 Range as_unsigned(const Range& range, Type type) { return read_as(range, unsigned_type(ptx::size_of(type))); }
 
 // Returns the values that the counter can have, and that the test sees unchanged.
@@ -34,7 +32,7 @@ Range passes_while_unequal(const Term& test, const Interval& step, const TermInp
   if (step.least != step.most || step.least == 0) return {};
   const std::int64_t stride = std::abs(step.least);
   const auto passes_over = [&](const Range& difference) {
-    const Range way = as_unsigned(step.least > 0 ? difference : negated(difference), test.type);
+    const Range way = as_unsigned(step.least > 0 ? difference : negative_of(difference), test.type);
     const bool hits =
         way && (stride == 1 || test.is_multiple || (way->least == way->most && way->most % stride == 0));
     return hits ? Interval{0, way->most / stride} : Range();
@@ -49,7 +47,7 @@ Range passes_while_unequal(const Term& test, const Interval& step, const TermInp
 Range passes_while_ordered(const Term& test, const Interval& signed_step, const TermInputs& in) {
   const bool rises = test.relation == Relation::Less || test.relation == Relation::AtMost;
   const std::int64_t gap = test.relation == Relation::Less || test.relation == Relation::Greater ? 1 : 0;
-  const auto mirrored = [&](const Range& range) { return rises ? range : negated(range); };
+  const auto mirrored = [&](const Range& range) { return rises ? range : negative_of(range); };
   const Interval step = mirrored(signed_step).value_or(Interval{});
   const Interval window = mirrored(window_of(test)).value_or(Interval{});
   const Range first = mirrored(read_as(in[0], test.counter_type));
@@ -76,12 +74,10 @@ Range passes(const Term& test, const TermInputs& in) {
   if (!step) return {};
   const Range found = test.relation == Relation::Unequal ? passes_while_unequal(test, *step, in)
                                                          : passes_while_ordered(test, *step, in);
-  return found && found->most <= kLargestBound ? found : Range();
+  return found ? bounded(found->least, found->most) : found;
 }
 
-Range exactly(std::int64_t value) {
-  return value >= -kLargestBound && value <= kLargestBound ? Interval{value, value} : Range();
-}
+Range exactly(std::int64_t value) { return bounded(value, value); }
 
 template <class T>
 void append(std::string& bytes, const std::vector<T>& items) {
